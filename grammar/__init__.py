@@ -1,0 +1,1 @@
+"""The lark grammar, installed as `tosa_mx.grammar`."""

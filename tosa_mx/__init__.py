@@ -1,0 +1,58 @@
+"""The reference for microscaling (MX) casts in TOSA. `docs/python.md` describes these names."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from tosa_mx.errors import Error, ParseError, RoundingWarning
+
+if TYPE_CHECKING:
+    from tosa_mx import memref, nvvm, packing, spirv
+    from tosa_mx.api import run
+    from tosa_mx.checker import check
+    from tosa_mx.numerics.api import BlockScaled, from_block_scaled, to_block_scaled
+    from tosa_mx.readers import load, parse
+    from tosa_mx.spec.target import Target
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BlockScaled",
+    "Error",
+    "ParseError",
+    "RoundingWarning",
+    "Target",
+    "check",
+    "from_block_scaled",
+    "load",
+    "memref",
+    "nvvm",
+    "packing",
+    "parse",
+    "run",
+    "spirv",
+    "to_block_scaled",
+]
+
+# Imported on first use, so that checking a model never pays for numpy.
+_MODULE_OF = {
+    "BlockScaled": "numerics.api",
+    "Target": "spec.target",
+    "check": "checker",
+    "from_block_scaled": "numerics.api",
+    "load": "readers",
+    "parse": "readers",
+    "run": "api",
+    "to_block_scaled": "numerics.api",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if name not in _MODULE_OF:
+            return importlib.import_module(f"{__name__}.{name}")
+        return getattr(importlib.import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -1,0 +1,92 @@
+"""Located messages, and how they are shown."""
+
+from bisect import bisect_right
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+Severity = Literal["error", "warning", "unsupported"]
+
+_EXCERPT_WIDTH = 100
+_MESSAGE_WIDTH = 600
+_COLOURS: dict[Severity, str] = {"error": "1;31", "warning": "1;35", "unsupported": "1;33"}
+
+
+def clip(text: str, width: int = 60) -> str:
+    """Shorten text from a user's file before quoting it."""
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def printable(text: str) -> str:
+    """Escape whatever a terminal would act on rather than show."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    """One finding. Lines and columns count from 1, and are None for a flatbuffer."""
+
+    severity: Severity
+    code: str
+    message: str
+    path: str
+    line: int | None = None
+    column: int | None = None
+    remedy: str | None = None
+    notes: tuple[str, ...] = ()
+    excerpt: tuple[str, int] | None = field(default=None, repr=False)  # source text, caret position
+
+    def render(self, colour: bool = False) -> str:
+        place = self.path if self.line is None else f"{self.path}:{self.line}:{self.column}"
+        label = f"\x1b[{_COLOURS[self.severity]}m{self.severity}\x1b[0m" if colour else self.severity
+        details = []
+        if self.excerpt is not None:
+            text, caret = self.excerpt
+            details += [text, " " * len(printable(text[:caret])) + "^"]
+        details += [f"note: {note}" for note in self.notes]
+        if self.remedy is not None:
+            details.append(f"help: {self.remedy}")
+        head = f"{printable(place)}: {label}: {printable(clip(self.message, _MESSAGE_WIDTH))} [{self.code}]"
+        return "\n  ".join([head, *(printable(clip(line, _MESSAGE_WIDTH)) for line in details)])
+
+    def __str__(self) -> str:
+        return self.render()
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Where a model came from. The IR holds offsets into `text`, which a flatbuffer lacks."""
+
+    path: str
+    text: str | None = field(default=None, repr=False)
+    first_line: int = 1  # later for a chunk of a split file
+
+    def diagnostic(
+        self,
+        offset: int | None,
+        code: str,
+        message: str,
+        *,
+        severity: Severity = "error",
+        remedy: str | None = None,
+        notes: tuple[str, ...] = (),
+    ) -> Diagnostic:
+        if self.text is None or offset is None:
+            return Diagnostic(severity, str(code), message, self.path, remedy=remedy, notes=notes)
+        row = bisect_right(self._line_starts, offset) - 1
+        line_start = self._line_starts[row]
+        start = max(line_start, offset - _EXCERPT_WIDTH * 2 // 3)
+        shown = self.text[start : start + _EXCERPT_WIDTH + 1].partition("\n")[0].rstrip("\r")
+        lead = "..." if start > line_start else ""
+        excerpt = (lead + clip(shown, _EXCERPT_WIDTH).replace("\t", " "), len(lead) + offset - start)
+        line, column = self.first_line + row, offset - line_start + 1
+        return Diagnostic(severity, str(code), message, self.path, line, column, remedy, notes, excerpt)
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        starts = [0]
+        while self.text and (start := self.text.find("\n", starts[-1]) + 1):
+            starts.append(start)
+        return starts

@@ -1,0 +1,49 @@
+"""Every exception that bad input causes, and the exit status that goes with it."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+
+from tosa_mx.diagnostics import Diagnostic
+
+
+class Status(IntEnum):
+    OK = 0
+    INVALID = 1  # the model or the result is wrong
+    USAGE = 2  # the call is wrong
+    UNSUPPORTED = 3  # nothing wrong was found, but there is no verdict
+
+
+class Error(Exception):
+    """The base of all our exceptions. It holds one line of text, or located diagnostics."""
+
+    status = Status.INVALID
+
+    def __init__(self, problem: str | Sequence[Diagnostic], status: Status | None = None) -> None:
+        self.diagnostics = () if isinstance(problem, str) else tuple(problem)
+        super().__init__(problem if isinstance(problem, str) else "\n".join(map(str, problem)))
+        if status is not None:
+            self.status = status
+
+
+class ParseError(Error):
+    """A model could not be read. `status` tells a malformed one from an unreadable or foreign one."""
+
+
+class InvalidModelError(Error):
+    """A model breaks a rule of the specification, or a REQUIRE failed while it ran."""
+
+
+class UsageError(Error):
+    """A wrong flag or argument, an unreadable file, unfit inputs, or a stated limit exceeded."""
+
+    status = Status.USAGE
+
+
+class UnsupportedError(Error):
+    """The request may well be valid, but we cannot carry it out."""
+
+    status = Status.UNSUPPORTED
+
+
+class RoundingWarning(UserWarning):
+    """An input held numbers that its element type cannot represent, so they were rounded."""

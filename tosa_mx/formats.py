@@ -1,0 +1,156 @@
+"""One record for each number format.
+
+A *code* is the bit pattern of one element. In arrays and files an element has its format's `storage`
+dtype: the native one where numpy has it, else the code in an unsigned integer, one to an entry.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+from tosa_mx.diagnostics import clip
+from tosa_mx.errors import UsageError
+
+BLOCK_SIZE = 32
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Format:
+    name: str  # as MLIR spells it
+    bits: int
+    storage: str  # a numpy dtype
+    ml_dtype: str | None  # the name in ml_dtypes, for a format that numpy lacks
+
+    @property
+    def code_bytes(self) -> int:
+        """The bytes that one element takes in a constant."""
+        return (self.bits + 7) // 8
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> tuple[object, tuple[str]]:
+        # Formats compare by identity, so a copy must be the same record.
+        return format_named, (self.name,)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class IntFormat(Format):
+    """An integer, or a fixed-point number when it has fraction bits."""
+
+    signed: bool = True
+    fraction_bits: int = 0
+
+    @property
+    def minimum(self) -> int:
+        return -(1 << self.bits - 1) if self.signed else 0
+
+    @property
+    def maximum(self) -> int:
+        return self.minimum + (1 << self.bits) - 1
+
+    @property
+    def largest(self) -> float:
+        return math.ldexp(self.maximum, -self.fraction_bits)
+
+    def integer_of(self, code: int) -> int:
+        return code - (1 << self.bits) if code > self.maximum else code
+
+    def value_of(self, code: int) -> float:
+        """The number that a code stands for: an int, unless the format has fraction bits."""
+        integer = self.integer_of(code)
+        return math.ldexp(integer, -self.fraction_bits) if self.fraction_bits else integer
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FloatFormat(Format):
+    exponent_bits: int
+    fraction_bits: int
+    has_infinity: bool = False
+    nan_code: int | None = None  # the canonical positive NaN
+
+    @property
+    def signed(self) -> bool:
+        return self.bits > self.exponent_bits + self.fraction_bits
+
+    @property
+    def sign_bit(self) -> int:
+        return 1 << self.bits - 1 if self.signed else 0
+
+    @property
+    def bias(self) -> int:
+        return (1 << self.exponent_bits - 1) - 1
+
+    @property
+    def min_exponent(self) -> int:
+        """Of the smallest normal number. With no fraction there is no subnormal, and no zero."""
+        return 1 - self.bias if self.fraction_bits else -self.bias
+
+    @cached_property
+    def largest_code(self) -> int:
+        """The code of the largest finite value; the next is infinity or NaN, where there is one."""
+        reserved = 1 << self.fraction_bits if self.has_infinity else int(self.nan_code is not None)
+        return (1 << self.exponent_bits + self.fraction_bits) - 1 - reserved
+
+    @cached_property
+    def largest(self) -> float:
+        return self.value_of(self.largest_code)
+
+    @property
+    def max_exponent(self) -> int:
+        return (self.largest_code >> self.fraction_bits) - self.bias
+
+    def value_of(self, code: int) -> float:
+        magnitude = code & ~self.sign_bit
+        if magnitude > self.largest_code:
+            value = math.inf if self.has_infinity and magnitude == self.largest_code + 1 else math.nan
+        else:
+            field, fraction = divmod(magnitude, 1 << self.fraction_bits)
+            exponent = max(field - self.bias, self.min_exponent)
+            leading_one = (field - self.bias == exponent) << self.fraction_bits
+            value = math.ldexp(leading_one + fraction, exponent - self.fraction_bits)
+        return math.copysign(value, -1 if code & self.sign_bit else 1)
+
+
+NumberFormat = IntFormat | FloatFormat
+
+BOOL = IntFormat("i1", 1, "bool", None, signed=False)
+I4 = IntFormat("i4", 4, "uint8", "int4")
+I8 = IntFormat("i8", 8, "int8", None)
+I16 = IntFormat("i16", 16, "int16", None)
+I32 = IntFormat("i32", 32, "int32", None)
+I48 = IntFormat("i48", 48, "int64", None)  # stored as its value, sign-extended
+I64 = IntFormat("i64", 64, "int64", None)
+INDEX = IntFormat("index", 64, "int64", None)
+MXINT8 = IntFormat("mxint8", 8, "uint8", None, fraction_bits=6)
+
+F32 = FloatFormat("f32", 32, "float32", None, 8, 23, True, 0x7FC00000)
+F16 = FloatFormat("f16", 16, "float16", None, 5, 10, True, 0x7E00)
+BF16 = FloatFormat("bf16", 16, "uint16", "bfloat16", 8, 7, True, 0x7FC0)
+F8E4M3FN = FloatFormat("f8E4M3FN", 8, "uint8", "float8_e4m3fn", 4, 3, False, 0x7F)
+F8E5M2 = FloatFormat("f8E5M2", 8, "uint8", "float8_e5m2", 5, 2, True, 0x7E)
+F6E3M2FN = FloatFormat("f6E3M2FN", 6, "uint8", "float6_e3m2fn", 3, 2)
+F6E2M3FN = FloatFormat("f6E2M3FN", 6, "uint8", "float6_e2m3fn", 2, 3)
+F4E2M1FN = FloatFormat("f4E2M1FN", 4, "uint8", "float4_e2m1fn", 2, 1)
+F8E8M0FNU = FloatFormat("f8E8M0FNU", 8, "uint8", "float8_e8m0fnu", 8, 0, False, 0xFF)
+
+# Not TOSA's, but met in models and neighbouring tools.
+F64 = FloatFormat("f64", 64, "float64", None, 11, 52, True, 0x7FF8 << 48)
+F8E4M3 = FloatFormat("f8E4M3", 8, "uint8", "float8_e4m3", 4, 3, True, 0x7C)
+F8E3M4 = FloatFormat("f8E3M4", 8, "uint8", "float8_e3m4", 3, 4, True, 0x78)
+UI8, UI16, UI32, UI64 = (IntFormat(f"ui{n}", n, f"uint{n}", None, signed=False) for n in (8, 16, 32, 64))
+
+SCALE = F8E8M0FNU
+BLOCK_VALUE_FORMATS: tuple[NumberFormat, ...] = (F8E4M3FN, F8E5M2, F6E3M2FN, F6E2M3FN, F4E2M1FN, MXINT8)
+
+FORMATS: dict[str, NumberFormat] = {
+    record.name: record for record in list(globals().values()) if isinstance(record, NumberFormat)
+}
+
+
+def format_named(name: str) -> NumberFormat:
+    """Look up a type name that a user typed."""
+    try:
+        return FORMATS[MXINT8.name if name in ("mxi8", "!tosa.mxint8") else name]
+    except KeyError:
+        raise UsageError(f"unknown type {clip(name)!r}; the types are {', '.join(FORMATS)}") from None

@@ -1,0 +1,1 @@
+"""The immutable form of a model, which both readers produce."""

@@ -1,0 +1,105 @@
+"""Attribute values.
+
+Readers give the attributes in an operator's signature one form, whatever their spelling:
+
+| In the signature                         | In the IR                            |
+|------------------------------------------|--------------------------------------|
+| `int`, `bool`, `string`                  | int, bool, str                       |
+| `ints`                                   | a tuple of ints                      |
+| `enum`                                   | the case's name, a str               |
+| `type`                                   | an element type                      |
+| `scalar` (CLAMP's bounds)                | Scalar                               |
+| `constant`                               | Constant                             |
+
+A value that does not fit its signature is kept as it was read, for the checker to report.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeAlias
+
+from tosa_mx.formats import NumberFormat
+from tosa_mx.ir.types import BlockScaledType, FunctionType, OpaqueType, TensorType, Type
+
+
+@dataclass(frozen=True, slots=True)
+class Scalar:
+    """A typed number, such as `1.5 : f16`."""
+
+    format: NumberFormat
+    code: int
+
+    @property
+    def value(self) -> float:
+        return self.format.value_of(self.code)
+
+
+@dataclass(frozen=True, slots=True)
+class DenseArray:
+    """`array<i64: 1, 2>`."""
+
+    format: NumberFormat
+    values: tuple[Scalar, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Symbol:
+    """`@name`."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class OpaqueAttribute:
+    """An attribute that TOSA has no use for, as text that MLIR reads back. A bare key holds `unit`."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class TargetEnvironment:
+    """`#tosa.target_env<...>`, with its words unchecked."""
+
+    spec_version: str
+    level: str
+    profiles: tuple[str, ...]
+    extensions: tuple[str, ...]
+    offset: int | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Constant:
+    """A tensor's data, decoded only when something asks for it.
+
+    The reader has checked that the data fits `type`, whose shape is static. Decoding gives one code for
+    each element, little-endian in `format.code_bytes` bytes, with nothing packed; one code alone is a splat.
+    """
+
+    type: TensorType
+    decode: Callable[[], bytes | memoryview] = field(repr=False)
+    scales: bytes | None = field(default=None, repr=False)  # a byte for each block, if block-scaled
+    # Why there is no data: an elided resource, an ambiguous spelling. `decode` then raises this as an error.
+    unavailable: str | None = None
+
+    @property
+    def format(self) -> NumberFormat:
+        """The format of the stored codes. Data of an opaque type is always `unavailable`."""
+        element = self.type.element
+        assert not isinstance(element, OpaqueType)
+        return element.value if isinstance(element, BlockScaledType) else element
+
+    @cached_property
+    def values(self) -> tuple[float, ...]:
+        """Every element as a Python number, without its scale. For small constants only."""
+        data, width = self.decode(), self.format.code_bytes
+        codes = (int.from_bytes(data[at : at + width], "little") for at in range(0, len(data), width))
+        values = tuple(map(self.format.value_of, codes))
+        return values * (self.type.size or 0) if len(values) == 1 else values
+
+
+Attribute: TypeAlias = (
+    "bool | int | str | Scalar | DenseArray | Symbol | OpaqueAttribute | TargetEnvironment | Constant"
+    " | Type | FunctionType | tuple[Attribute, ...] | Mapping[str, Attribute]"
+)
+Attributes: TypeAlias = Mapping[str, Attribute]

@@ -1,0 +1,83 @@
+"""Types. `str()` of one is today's MLIR spelling."""
+
+import math
+from dataclasses import dataclass
+
+from tosa_mx.formats import BLOCK_SIZE, MXINT8, SCALE, NumberFormat
+
+
+@dataclass(frozen=True, slots=True)
+class BlockScaledType:
+    """Runs of 32 values along the last axis, each sharing one f8E8M0FNU scale."""
+
+    value: NumberFormat
+
+    def __str__(self) -> str:
+        return f"!tosa.block_scaled<BLOCK_SHAPE_{BLOCK_SIZE}:{SCALE}:{spell(self.value)}>"
+
+
+@dataclass(frozen=True, slots=True)
+class OpaqueType:
+    """A type that TOSA has no use for, such as `!quant.uniform<...>` or `memref<...>`."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+Element = NumberFormat | BlockScaledType | OpaqueType
+Dimensions = tuple[int | None, ...]  # None is `?`
+
+
+@dataclass(frozen=True, slots=True)
+class TensorType:
+    shape: Dimensions | None  # None is unranked, `*`
+    element: Element
+
+    @property
+    def static_shape(self) -> tuple[int, ...] | None:
+        """The shape, if all of it is known."""
+        if self.shape is None or None in self.shape:
+            return None
+        return self.shape  # type: ignore[return-value]
+
+    @property
+    def size(self) -> int | None:
+        """The number of elements, if it is known."""
+        shape = self.static_shape
+        return None if shape is None else math.prod(shape)
+
+    def __str__(self) -> str:
+        sizes = ["*"] if self.shape is None else ["?" if size is None else str(size) for size in self.shape]
+        return f"tensor<{'x'.join([*sizes, spell(self.element)])}>"
+
+
+@dataclass(frozen=True, slots=True)
+class ShapeType:
+    length: int
+
+    def __str__(self) -> str:
+        return f"!tosa.shape<{self.length}>"
+
+
+Type = TensorType | ShapeType | Element
+
+
+@dataclass(frozen=True, slots=True)
+class FunctionType:
+    inputs: tuple[Type, ...]
+    results: tuple[Type, ...]
+
+    def __str__(self) -> str:
+        return f"({', '.join(map(spell, self.inputs))}) -> ({', '.join(map(spell, self.results))})"
+
+
+def spell(type_: Type) -> str:
+    """As MLIR text has it. This differs from `str` only for mxint8, whose plain name is ours."""
+    return "!tosa.mxint8" if type_ is MXINT8 else str(type_)
+
+
+def scale_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """The shape of the scales of a block-scaled tensor."""
+    return (*shape[:-1], shape[-1] // BLOCK_SIZE)
