@@ -1,0 +1,1 @@
+"""Tables of facts about TOSA, installed as `tosa_mx.specs`."""

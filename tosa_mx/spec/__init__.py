@@ -1,0 +1,1 @@
+"""What the specification says, read from the tables in `specs/`."""

@@ -1,0 +1,17 @@
+"""The tables in `specs/`, as they are stored."""
+
+import json
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from tosa_mx import specs  # type: ignore[attr-defined]
+
+
+@cache
+def table(name: str) -> Any:
+    return json.loads(Path(specs.__file__).with_name(f"{name}.json").read_bytes())
+
+
+def specification_commit() -> str:
+    return str(table("operators")["commit"])

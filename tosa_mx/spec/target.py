@@ -1,0 +1,52 @@
+"""What an implementation supports: a version, a level, profiles and extensions."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from tosa_mx.diagnostics import clip
+from tosa_mx.errors import UsageError
+from tosa_mx.spec.tables import table
+
+VERSIONS = ("1.0", "1.1.draft")
+LEVELS = ("8k", "none")
+PROFILES: tuple[str, ...] = tuple(table("operators")["profiles"])
+EXTENSIONS: tuple[str, ...] = (*table("operators")["extensions"], "mxfp")
+
+
+@dataclass(frozen=True, init=False)
+class Target:
+    """A part left as None is free, except that naming profiles turns off the extensions not listed."""
+
+    spec_version: str | None
+    level: str | None
+    profiles: tuple[str, ...] | None
+    extensions: tuple[str, ...] | None
+
+    def __init__(
+        self,
+        *,
+        spec_version: str | None = None,
+        level: str | None = None,
+        profiles: Iterable[str] | None = None,
+        extensions: Iterable[str] | None = None,
+    ) -> None:
+        vars(self).update(
+            spec_version=None if spec_version is None else _known(spec_version, VERSIONS, "version"),
+            level=None if level is None else _known(level, LEVELS, "level"),
+            profiles=_all_known(profiles, PROFILES, "profile"),
+            extensions=_all_known(extensions, EXTENSIONS, "extension"),
+        )
+
+
+def _known(word: str, choices: tuple[str, ...], what: str) -> str:
+    name = str(word).strip().lower().replace("-", "_").removeprefix("ext_")
+    if name not in choices:
+        raise UsageError(f"unknown {what} {clip(str(word))!r}; choose from {', '.join(choices)}")
+    return name
+
+
+def _all_known(words: Iterable[str] | None, choices: tuple[str, ...], what: str) -> tuple[str, ...] | None:
+    if words is None:
+        return None
+    listed = words.split(",") if isinstance(words, str) else words
+    return tuple(sorted({_known(word, choices, what) for word in listed if word}))
