@@ -1,0 +1,95 @@
+"""Picks the command, and turns whatever goes wrong into a message and an exit status."""
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+
+from tosa_mx import __version__
+from tosa_mx.cli.terminal import say, show
+from tosa_mx.errors import Error, RoundingWarning, Status
+
+# Each is a module here with `add_arguments(parser)` and `main(options) -> Status`.
+COMMANDS = {
+    "check": "validate models against the specification and a target",
+    "run": "execute a model",
+    "generate": "write conformance vectors",
+    "verify": "judge results against the vectors, and diagnose faults",
+    "convert": "convert a model or a file of tensors",
+    "inspect": "list tensors, explain a block, compare formats",
+}
+
+_INTERRUPTED = 130
+_PIPE_CLOSED = 141
+
+
+def build_parser(commands: Sequence[str] = tuple(COMMANDS)) -> argparse.ArgumentParser:
+    """Only the `commands` named are imported and get their flags, so `check` never loads numpy."""
+    parser = argparse.ArgumentParser(
+        prog="tosa-mx", description="The reference for microscaling (MX) casts in TOSA.", allow_abbrev=False
+    )
+    parser.add_argument("--version", action="store_true", help="show the version and the kernel in use")
+    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        subparser = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if name in commands:
+            module = importlib.import_module(f"tosa_mx.cli.{name}")
+            module.add_arguments(subparser)
+            subparser.set_defaults(main=module.main)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:
+        arguments = sys.argv[1:]
+        # Unwind as for Ctrl-C, so that no unfinished file is left.
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", RoundingWarning)
+            warnings.showwarning = lambda message, *_: say("warning", str(message))
+            status = _dispatch(arguments)
+        sys.stdout.flush()
+        return status
+    except Error as error:
+        if error.diagnostics:
+            show(error.diagnostics)
+        else:
+            say("error", str(error))
+        return error.status
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        _drop_pending_output()
+        return _PIPE_CLOSED
+    except OSError as error:
+        say("error", f"{error.filename or 'input or output'}: {error.strerror or error}")
+        _drop_pending_output()
+        return Status.USAGE
+    except MemoryError:
+        say("error", "out of memory")
+        return Status.USAGE
+
+
+def _dispatch(arguments: Sequence[str]) -> int:
+    parser = build_parser(arguments[:1])
+    options = parser.parse_args(arguments)
+    if options.version:
+        from tosa_mx.numerics.kernel import describe_kernel
+
+        print(f"tosa-mx {__version__} (kernel: {describe_kernel()})")
+        return Status.OK
+    if "main" not in options:
+        parser.error(f"name a command: {', '.join(COMMANDS)}")
+    return int(options.main(options))
+
+
+def _drop_pending_output() -> None:
+    """Or Python would fail again, noisily, as it flushes standard output on exit."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

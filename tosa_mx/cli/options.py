@@ -1,0 +1,49 @@
+"""Flags that several commands share."""
+
+import argparse
+
+from tosa_mx.limits import MAX_TENSOR_BYTES
+from tosa_mx.spec.target import Target
+
+
+def add_target(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group(
+        "target", "Naming profiles or extensions turns off every other extension."
+    )
+    group.add_argument("--spec-version", metavar="1.0|1.1.draft")
+    group.add_argument("--profiles", metavar="A,B", help="pro_int, pro_fp")
+    group.add_argument("--extensions", metavar="A,B", help="as in MLIR (mx_common) or TOSA (EXT-MX-COMMON)")
+    group.add_argument("--level", metavar="8k|none")
+
+
+def target_from(options: argparse.Namespace) -> Target:
+    return Target(
+        spec_version=options.spec_version,
+        level=options.level,
+        profiles=options.profiles,
+        extensions=options.extensions,
+    )
+
+
+def add_scale_rule(parser: argparse.ArgumentParser) -> None:
+    from tosa_mx.numerics.scale_rules import SCALE_RULES
+
+    parser.add_argument(
+        "--scale-rule", choices=list(SCALE_RULES), default="tosa", help="how a block's scale is chosen"
+    )
+
+
+def add_tensor_limit(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--max-tensor-bytes",
+        type=natural,
+        default=MAX_TENSOR_BYTES,
+        metavar="N",
+        help="refuse any larger tensor (default %(default)s)",
+    )
+
+
+def natural(text: str) -> int:
+    if not (text.isascii() and text.isdigit()):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 0 or more")
+    return int(text)
