@@ -1,0 +1,70 @@
+"""What the benchmarks share: timing a call or a process beside its peer."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
+
+TOSA_MX = (sys.executable, "-m", "tosa_mx")
+
+
+class Row(NamedTuple):
+    """Our cost beside a peer's, measured in the same run."""
+
+    work: str
+    ours: float
+    peer: str
+    theirs: float
+    goal: float  # the largest acceptable ours / theirs
+    unit: str = "s"
+
+
+class Cost(NamedTuple):
+    seconds: float
+    peak_mib: float
+
+
+def best_times(*calls: Callable[[], object], repeats: int = 7) -> list[float]:
+    """The least time of each call. They take turns, so that a busy moment hurts all alike."""
+    best = [float("inf")] * len(calls)
+    for _ in range(repeats):
+        for index, call in enumerate(calls):
+            start = time.perf_counter()
+            call()
+            best[index] = min(best[index], time.perf_counter() - start)
+    return best
+
+
+# A child's peak memory starts at its parent's, so a small process in between does the measuring.
+_MEASURE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+def process_cost(
+    command: Sequence[str | os.PathLike[str]], repeats: int = 3, cwd: Path | None = None
+) -> Cost:
+    """The fastest of a few runs of a command, which must succeed."""
+    costs = []
+    for _ in range(repeats):
+        done = subprocess.run([sys.executable, "-S", "-c", _MEASURE, *command], capture_output=True, cwd=cwd)
+        if done.returncode:
+            raise SystemExit(done.stderr.decode(errors="replace"))
+        seconds, peak = map(float, done.stdout.split())
+        costs.append(Cost(seconds, peak / (2**20 if sys.platform == "darwin" else 2**10)))
+    return min(costs)
+
+
+def arm_tool(name: str) -> Path:
+    """One of Arm's native binaries, without the Python wrapper that would slow it down."""
+    spec = find_spec("tosa_tools")
+    if spec is None or not spec.submodule_search_locations:
+        raise SystemExit("this benchmark needs Arm's tools: pip install tosa-tools==2026.11.0")
+    return Path(next(iter(spec.submodule_search_locations)), "bin", name)
