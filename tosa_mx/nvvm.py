@@ -1,0 +1,79 @@
+"""NVVM's `convert.f32x2.to.*` operations, which are PTX's `cvt.rn.satfinite{.relu}`.
+
+Each rounds two f32 values to nearest even, saturates to finite, and puts `a` in the **high** half of the
+result: the opposite of memory order. `a` and `b` are numbers or arrays, and broadcast together.
+"""
+
+import warnings
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from tosa_mx.errors import RoundingWarning, UsageError
+from tosa_mx.formats import F4E2M1FN, F6E2M3FN, F6E3M2FN, F8E4M3FN, F8E5M2, F32, SCALE, FloatFormat
+from tosa_mx.numerics.api import format_of
+from tosa_mx.numerics.rounding import encode
+from tosa_mx.numerics.tensor import Array
+
+__all__ = ["convert_f32x2_to_f4x2", "convert_f32x2_to_f6x2", "convert_f32x2_to_f8x2"]
+
+
+def convert_f32x2_to_f4x2(a: ArrayLike, b: ArrayLike, relu: bool = False) -> Array:
+    """Two f4E2M1FN codes in a uint8."""
+    return _convert(a, b, F4E2M1FN, relu, np.uint8)
+
+
+def convert_f32x2_to_f6x2(a: ArrayLike, b: ArrayLike, to: DTypeLike, relu: bool = False) -> Array:
+    """Two f6E2M3FN or f6E3M2FN codes in a uint16, one to a byte, with the top two bits of each clear."""
+    return _convert(a, b, _destination(to, F6E2M3FN, F6E3M2FN), relu, np.uint16)
+
+
+def convert_f32x2_to_f8x2(a: ArrayLike, b: ArrayLike, to: DTypeLike, relu: bool = False) -> Array:
+    """Two f8E4M3FN or f8E5M2 codes in a uint16."""
+    return _convert(a, b, _destination(to, F8E4M3FN, F8E5M2), relu, np.uint16)
+
+
+def _destination(to: DTypeLike, *allowed: FloatFormat) -> FloatFormat:
+    asked = format_of(to)
+    for format in allowed:
+        if asked is format:
+            return format
+    why = ", which the instruction cannot round to nearest" if asked is SCALE else ""
+    raise UsageError(f"f{allowed[0].bits}x2 holds {' or '.join(map(str, allowed))}, not {asked}{why}")
+
+
+def _convert(a: ArrayLike, b: ArrayLike, format: FloatFormat, relu: bool, word: DTypeLike) -> Array:
+    high, low = _as_f32(a, "a"), _as_f32(b, "b")
+    try:
+        np.broadcast_shapes(high.shape, low.shape)
+    except ValueError:
+        raise UsageError(f"a and b do not broadcast: their shapes are {high.shape} and {low.shape}") from None
+    half = 4 * np.dtype(word).itemsize
+    return np.asarray(_codes(high, format, relu).astype(word) << half | _codes(low, format, relu))
+
+
+def _codes(values: Array, format: FloatFormat, relu: bool) -> Array:
+    codes = encode(values, format, saturate=True)
+    if relu:
+        codes = np.where(codes & format.sign_bit, np.uint8(0), codes)
+    # Any NaN gives the highest positive code: a NaN in fp8, and the largest value in fp6 and fp4.
+    return np.where(np.isnan(values), np.uint8(format.sign_bit - 1), codes)
+
+
+def _as_f32(operand: ArrayLike, name: str) -> Array:
+    """The instruction sees f32 registers, so wider numbers are rounded to f32 first."""
+    try:
+        values = np.asarray(operand)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise UsageError(f"{name} is not an array of numbers: {error}") from None
+    with np.errstate(invalid="ignore"):  # signalling NaNs
+        if np.can_cast(values.dtype, np.float32):
+            return values.astype(np.float32, copy=False)
+        if values.dtype.kind not in "fiu":
+            raise UsageError(f"{name} must hold real numbers, not {values.dtype}")
+        rounded = encode(values, F32)
+        if not np.array_equal(rounded, values, equal_nan=True):
+            warnings.warn(
+                f"{name} was rounded from {values.dtype} to f32 first", RoundingWarning, stacklevel=4
+            )
+    return rounded

@@ -1,0 +1,75 @@
+"""The SPIR-V capabilities and extensions that a model's types need. The facts are in `specs/spirv.json`."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from tosa_mx.diagnostics import clip
+from tosa_mx.errors import UnsupportedError, UsageError
+from tosa_mx.formats import INDEX, SCALE
+from tosa_mx.ir.model import Model
+from tosa_mx.ir.types import BlockScaledType, Element, ShapeType, TensorType, Type
+from tosa_mx.spec.tables import table
+
+__all__ = ["Requirements", "requirements"]
+
+
+@dataclass(frozen=True)
+class Requirements:
+    """Names are Khronos', and sorted."""
+
+    capabilities: tuple[str, ...]
+    extensions: tuple[str, ...]
+    emulated: Mapping[str, str]  # each type that MLIR replaces, and the integer type that stands in
+
+    def __str__(self) -> str:
+        emulated = [f"{name} as {stand_in}" for name, stand_in in self.emulated.items()]
+        lists = {"capabilities": self.capabilities, "extensions": self.extensions, "emulated": emulated}
+        return "\n".join(f"SPIR-V {label}: {', '.join(names) or 'none'}" for label, names in lists.items())
+
+
+def requirements(model: Model) -> Requirements:
+    """What a SPIR-V module must declare to hold every value of the model. The model need not be valid."""
+    if not isinstance(model, Model):
+        raise UsageError(f"expected a model from tosa_mx.load or tosa_mx.parse, not a {type(model).__name__}")
+    facts = table("spirv")
+    names = sorted({name for type_ in set(_types_in(model)) for name in _names_in(type_)})
+    emulated = {name: facts["emulated"][name] for name in names if name in facts["emulated"]}
+    capabilities: set[str] = set()
+    for name in names:
+        # f8E8M0FNU is in both tables: SPIR-V has a type for it, which MLIR does not use.
+        held_as = name if name in facts["capabilities"] else emulated.get(name)
+        if held_as is None:
+            raise UnsupportedError(f"{model.source.path}: no SPIR-V type is known for {clip(name)}")
+        capabilities.update(facts["capabilities"][held_as])
+    extensions = {extension for name in capabilities for extension in facts["extensions"][name]}
+    return Requirements(tuple(sorted(capabilities)), tuple(sorted(extensions)), emulated)
+
+
+def _types_in(model: Model) -> Iterator[Type]:
+    operations = list(model.operations)
+    for function in model.functions:
+        yield from (port.type for port in function.inputs + function.outputs)
+        if function.body is not None:
+            operations += function.body.walk()
+    for operation in operations:
+        yield from (value.type for value in operation.operands + operation.results)
+        yield from (value.type for region in operation.regions for value in region.arguments)
+        if operation.name == "tosa.variable" and isinstance(
+            held := operation.attributes.get("type"), Element
+        ):
+            yield TensorType(None, held)
+    for module in model.modules:
+        yield from _types_in(module)
+
+
+def _names_in(type_: Type) -> list[str]:
+    """The rows of the table that a type is made of."""
+    match type_:
+        case TensorType():
+            return ["tensor", *_names_in(type_.element)]
+        case ShapeType():
+            return ["tensor", INDEX.name]
+        case BlockScaledType():
+            return [type_.value.name, SCALE.name]
+        case _:
+            return [str(type_)]
