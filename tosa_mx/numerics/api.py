@@ -1,0 +1,168 @@
+"""The block casts as Python users call them, and the arrays that users give and get."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from tosa_mx.diagnostics import clip
+from tosa_mx.errors import UsageError
+from tosa_mx.formats import (
+    BF16,
+    BLOCK_SIZE,
+    BLOCK_VALUE_FORMATS,
+    F8E4M3FN,
+    F8E5M2,
+    F16,
+    F32,
+    F64,
+    FORMATS,
+    I48,
+    INDEX,
+    MXINT8,
+    SCALE,
+    FloatFormat,
+    NumberFormat,
+    format_named,
+)
+from tosa_mx.ir.types import BlockScaledType, scale_shape
+from tosa_mx.numerics.casts import cast, require_whole_blocks
+from tosa_mx.numerics.chunks import map_elements
+from tosa_mx.numerics.rounding import decode, to_float64
+from tosa_mx.numerics.tensor import Array, Tensor
+
+__all__ = ["BlockScaled", "from_block_scaled", "to_block_scaled"]
+
+_OUTPUT_FORMATS = (F32, F16, BF16, F8E4M3FN, F8E5M2, F64)
+
+# Where formats share a storage dtype, the dtype means the one whose numbers it holds.
+_FORMAT_OF_DTYPE = {
+    format.ml_dtype or format.storage: format
+    for format in FORMATS.values()
+    if format not in (MXINT8, INDEX, I48)
+}
+
+
+@dataclass(frozen=True, eq=False)
+class BlockScaled:
+    """An MX tensor: each run of 32 values along the last axis shares one scale."""
+
+    values: Array  # uint8 codes, one element to an entry
+    scales: Array  # uint8 f8E8M0FNU codes: byte `b` is 2^(b - 127), and 255 is NaN
+    value_type: str  # such as "f4E2M1FN"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return np.shape(self.values)
+
+
+def to_block_scaled(x: ArrayLike, value_type: str | DTypeLike, scale_rule: str = "tosa") -> BlockScaled:
+    """Cast real numbers to an MX format, in blocks of 32 along the last axis.
+
+    Each element is rounded once from the number given, whatever its dtype.
+    """
+    format = _one_of(BLOCK_VALUE_FORMATS, value_type, "a block's value type")
+    result = cast(_float_tensor(x), BlockScaledType(format), scale_rule=scale_rule)
+    assert result.scales is not None
+    return BlockScaled(result.data, result.scales, format.name)
+
+
+def from_block_scaled(mx: BlockScaled, to: str | DTypeLike = "f32") -> Array:
+    """Multiply each value by its scale and round once. Overflow gives infinity, or NaN in f8E4M3FN."""
+    format = _one_of(_OUTPUT_FORMATS, to, "the result type")
+    return _user_array(cast(block_tensor(mx), format))
+
+
+def format_of(type_: str | DTypeLike | NumberFormat) -> NumberFormat:
+    """The format that a user means by an MLIR name, or by a dtype of numpy or ml_dtypes or its name."""
+    if isinstance(type_, NumberFormat):
+        return type_
+    if isinstance(type_, str):
+        return _FORMAT_OF_DTYPE.get(type_) or format_named(type_)
+    if isinstance(type_, np.dtype | type) and np.dtype(type_).name in _FORMAT_OF_DTYPE:
+        return _FORMAT_OF_DTYPE[np.dtype(type_).name]
+    raise UsageError(f"{clip(repr(type_))} is not a number type; give a name such as 'f32', or a dtype")
+
+
+def to_user(tensor: Tensor) -> Array | BlockScaled:
+    if tensor.scales is None:
+        return _user_array(tensor)
+    return BlockScaled(tensor.data, tensor.scales, tensor.format.name)
+
+
+def block_tensor(mx: BlockScaled) -> Tensor:
+    """Check a user's `BlockScaled`. This is done at each use, as its arrays can be written to."""
+    if not isinstance(mx, BlockScaled):
+        raise UsageError(f"expected a BlockScaled(values, scales, value_type), not {type(mx).__name__}")
+    format = _one_of(BLOCK_VALUE_FORMATS, mx.value_type, "a block's value type")
+    values, scales = _codes(mx.values, format, "values"), _codes(mx.scales, SCALE, "scales")
+    require_whole_blocks(values.shape)
+    if scales.shape != scale_shape(values.shape):
+        raise UsageError(
+            f"values of shape {values.shape} need scales of shape {scale_shape(values.shape)}, one for each "
+            f"{BLOCK_SIZE} unpacked values, but the scales have shape {scales.shape}"
+        )
+    return Tensor(format, values, scales)
+
+
+def as_array(given: ArrayLike, what: str) -> Array:
+    """`np.asarray` in native byte order, with our errors."""
+    if isinstance(given, np.ndarray) and hasattr(given, "mask"):
+        raise UsageError(f"{what} is a masked array; choose values for the masked entries with .filled()")
+    try:
+        array = np.asarray(given)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise UsageError(f"{what} cannot be read as an array: {clip(str(error), 200)}") from None
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def _one_of(formats: tuple[NumberFormat, ...], type_: str | DTypeLike, what: str) -> NumberFormat:
+    try:
+        format = format_of(type_)
+    except UsageError:
+        format = None
+    if format is None or format not in formats:
+        names = ", ".join(format.name for format in formats)
+        raise UsageError(f"{what} must be one of {names}, not {clip(repr(format or type_))}")
+    return format
+
+
+def _float_tensor(x: ArrayLike) -> Tensor:
+    if isinstance(x, BlockScaled):
+        raise UsageError("the input is already block-scaled; decode it with from_block_scaled first")
+    array = as_array(x, "the input")
+    format = _FORMAT_OF_DTYPE.get(array.dtype.name)
+    if isinstance(format, FloatFormat):
+        return Tensor(format, array.view(format.storage))
+    if array.dtype.kind in "biuf":
+        return Tensor(F64, map_elements(to_float64, array, np.float64))
+    if format is not None:
+        return Tensor(F64, decode(array.view(format.storage), format).astype(np.float64))
+    hint = "; if it was saved from ml_dtypes, restore its type with .view()" * (array.dtype.kind == "V")
+    raise UsageError(f"the input must hold real numbers, not {clip(str(array.dtype))}{hint}")
+
+
+def _codes(given: ArrayLike, format: NumberFormat, what: str) -> Array:
+    array = as_array(given, what)
+    if array.dtype.name == format.ml_dtype or (format is MXINT8 and array.dtype == np.int8):
+        array = array.view(np.uint8)
+    if array.size and array.dtype.kind not in "iu":
+        raise UsageError(f"{what} must be {format} codes, as uint8, not {clip(str(array.dtype))}")
+    largest = (1 << format.bits) - 1
+    can_stray = array.size and (array.dtype != np.uint8 or format.bits < 8)
+    if can_stray and (array.max() > largest or (array.dtype.kind == "i" and array.min() < 0)):
+        index = np.unravel_index(np.argmax((array < 0) | (array > largest)), array.shape)
+        hint = "; if they are packed, use tosa_mx.packing.unpack" * (format.bits < 8)
+        raise UsageError(
+            f"{what}{list(map(int, index))} is {int(array[index]):#x}, "
+            f"but {format} codes go from 0 to {largest:#x}{hint}"
+        )
+    return array.astype(np.uint8, copy=False)
+
+
+def _user_array(tensor: Tensor) -> Array:
+    if tensor.format.ml_dtype is None:
+        return tensor.data
+    import ml_dtypes  # slow to load, and needed nowhere else
+
+    return tensor.data.view(getattr(ml_dtypes, tensor.format.ml_dtype))

@@ -1,0 +1,77 @@
+"""CAST, between any two element types that it has a row for."""
+
+import numpy as np
+
+from tosa_mx.errors import UsageError
+from tosa_mx.formats import BLOCK_SIZE, BOOL, F64, I32, FloatFormat, IntFormat, NumberFormat
+from tosa_mx.ir.types import BlockScaledType, Element, OpaqueType, scale_shape
+from tosa_mx.numerics import kernel
+from tosa_mx.numerics.chunks import map_elements
+from tosa_mx.numerics.rounding import decode, encode, is_real
+from tosa_mx.numerics.scale_rules import limit_of
+from tosa_mx.numerics.tensor import Array, Tensor
+
+
+def cast(tensor: Tensor, to: Element, *, input_unsigned: bool = False, scale_rule: str = "tosa") -> Tensor:
+    """Only floats cast to block-scaled, and block-scaled only to floats. The result is a new array."""
+    assert not isinstance(to, OpaqueType)
+    if isinstance(to, BlockScaledType):
+        return _to_blocks(tensor, to.value, scale_rule)
+    if tensor.scales is not None:
+        assert isinstance(to, FloatFormat)
+        codes = tensor.data.reshape(-1, BLOCK_SIZE)
+        data = kernel.dequantise(codes, tensor.scales.reshape(-1), tensor.format, to)
+        return Tensor(to, data.reshape(tensor.shape))
+
+    def cast_chunk(data: Array) -> Array:
+        return _cast_elements(data, tensor.format, to, input_unsigned)
+
+    return Tensor(to, map_elements(cast_chunk, tensor.data, to.storage))
+
+
+def real_values(tensor: Tensor) -> Array:
+    """The exact values, as `decode` gives them, with the scales applied."""
+    return decode(tensor.data, tensor.format) if tensor.scales is None else cast(tensor, F64).data
+
+
+def require_whole_blocks(shape: tuple[int, ...]) -> None:
+    if not shape:
+        raise UsageError(f"a scalar cannot be block-scaled: a block is {BLOCK_SIZE} values on the last axis")
+    if shape[-1] % BLOCK_SIZE:
+        raise UsageError(
+            f"the last dimension of shape {shape} is {shape[-1]}, not a multiple of the block size "
+            f"{BLOCK_SIZE}; pad it to {shape[-1] + -shape[-1] % BLOCK_SIZE}, or move another axis last"
+        )
+
+
+def _to_blocks(tensor: Tensor, format: NumberFormat, rule: str) -> Tensor:
+    assert isinstance(tensor.format, FloatFormat) and tensor.scales is None
+    require_whole_blocks(tensor.shape)
+    limit_of(format, rule)  # a wrong rule is an error even with no block to apply it to
+    codes, scales = kernel.quantise(tensor.data.reshape(-1, BLOCK_SIZE), tensor.format, format, rule)
+    return Tensor(format, codes.reshape(tensor.shape), scales.reshape(scale_shape(tensor.shape)))
+
+
+def _cast_elements(data: Array, source: NumberFormat, to: NumberFormat, input_unsigned: bool) -> Array:
+    values = decode(data, source)
+    if to is BOOL:
+        return np.not_equal(values, 0)
+    if input_unsigned:
+        values = values.astype(np.uint64) & (1 << source.bits) - 1
+    if is_real(to):
+        return encode(values, to)
+    assert isinstance(to, IntFormat)
+    return encode(_nearest_integers(values, to) if is_real(source) else _truncate(values, to), to)
+
+
+def _nearest_integers(values: Array, to: IntFormat) -> Array:
+    assert to.bits <= F64.fraction_bits  # or the bounds would be rounded
+    # The specification leaves NaN unpredictable. These are the results of Arm's model, for quiet diffs.
+    nan_result = to.minimum if to is I32 else 0
+    return np.where(np.isnan(values), nan_result, np.rint(values).clip(to.minimum, to.maximum))
+
+
+def _truncate(integers: Array, to: IntFormat) -> Array:
+    """Keep the low bits, and extend their sign."""
+    spare = 64 - to.bits
+    return integers.astype(np.int64) << spare >> spare

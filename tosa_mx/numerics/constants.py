@@ -1,0 +1,30 @@
+"""A model's constants as tensors."""
+
+import numpy as np
+
+from tosa_mx.formats import BOOL, I48
+from tosa_mx.ir.attributes import Constant
+from tosa_mx.ir.types import scale_shape
+from tosa_mx.numerics.tensor import Array, Tensor
+
+
+def tensor_of(constant: Constant) -> Tensor:
+    """The data is not copied where it can be viewed, and a splat is a broadcast view."""
+    shape, format = constant.type.static_shape, constant.format
+    assert shape is not None
+    raw = np.frombuffer(constant.decode(), np.uint8)
+    if format is BOOL:
+        data = raw != 0
+    elif format is I48:
+        padded = np.pad(raw.reshape(-1, I48.code_bytes), [(0, 0), (8 - I48.code_bytes, 0)])
+        data = padded.view("<i8").reshape(-1) >> 64 - I48.bits
+    else:
+        data = np.require(raw.view(np.dtype(format.storage).newbyteorder("<")), format.storage, "A")
+    if constant.scales is None:
+        return Tensor(format, _spread(data, shape))
+    scales = np.frombuffer(constant.scales, np.uint8)
+    return Tensor(format, _spread(data, shape), _spread(scales, scale_shape(shape)))
+
+
+def _spread(flat: Array, shape: tuple[int, ...]) -> Array:
+    return np.broadcast_to(flat.reshape(()), shape) if flat.size == 1 else flat.reshape(shape)

@@ -1,0 +1,74 @@
+"""How a block's scale follows from its largest magnitude.
+
+Every rule picks the smallest power of two that brings that magnitude under a limit. They differ in the limit.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tosa_mx.diagnostics import clip
+from tosa_mx.errors import UsageError
+from tosa_mx.formats import F8E4M3FN, F64, SCALE, FloatFormat, NumberFormat
+from tosa_mx.numerics.rounding import to_float64
+from tosa_mx.numerics.tensor import Array
+
+NAN_SCALE = SCALE.largest_code + 1
+
+
+class Limit(NamedTuple):
+    """What a rule asks of a block's largest magnitude, once that is divided by the scale."""
+
+    value: float
+    inclusive: bool  # whether the magnitude may equal `value`
+    infinity_scale: int = NAN_SCALE  # the scale byte of a block that holds an infinity but no NaN
+
+
+def threshold(format: NumberFormat) -> float:
+    """The specification's limit: the largest value plus half a unit in the last place."""
+    return format.largest + _top_spacing(format) / 2
+
+
+def _max_exponent(format: NumberFormat) -> int:
+    return format.max_exponent if isinstance(format, FloatFormat) else 0
+
+
+def _top_spacing(format: NumberFormat) -> float:
+    return 2.0 ** (_max_exponent(format) - format.fraction_bits)
+
+
+def _exponent_limit(format: NumberFormat, significand: float, inclusive: bool) -> Limit:
+    # torchao works from the f32 exponent field, where infinity looks like 2^128.
+    return Limit(significand * 2.0 ** _max_exponent(format), inclusive, NAN_SCALE - _max_exponent(format))
+
+
+SCALE_RULES: dict[str, Callable[[NumberFormat], Limit]] = {
+    # Only in f8E4M3FN is the largest code even, so only there does the threshold itself round down to it.
+    "tosa": lambda format: Limit(threshold(format), inclusive=format is F8E4M3FN),
+    "tosa-legacy": lambda format: Limit(format.largest, inclusive=format is F8E4M3FN),
+    "floor": lambda format: _exponent_limit(format, 2, inclusive=False),
+    "ceil": lambda format: _exponent_limit(format, 1, inclusive=True),
+    "rceil": lambda format: Limit(format.largest, inclusive=True, infinity_scale=SCALE.largest_code),
+    "even": lambda format: _exponent_limit(format, 2 - 2.0**-format.fraction_bits / 2, inclusive=False),
+}
+
+
+def limit_of(format: NumberFormat, rule: str) -> Limit:
+    if not isinstance(rule, str) or rule not in SCALE_RULES:
+        raise UsageError(f"unknown scale rule {clip(repr(rule))}; the rules are {', '.join(SCALE_RULES)}")
+    return SCALE_RULES[rule](format)
+
+
+def scale_bytes(block_maxima: ArrayLike, format: NumberFormat, rule: str = "tosa") -> Array:
+    """The stored scale for each largest magnitude. That of a block with a NaN is NaN."""
+    limit = limit_of(format, rule)
+    maxima = to_float64(np.asarray(block_maxima))
+    # Doubling a float adds one to its exponent field, so a difference of bit patterns is an exact log2.
+    first_too_large = np.float64(limit.value).view(np.int64) + limit.inclusive
+    exponents = (np.abs(maxima).view(np.int64) - first_too_large >> F64.fraction_bits) + 1
+    scales = np.array((exponents + SCALE.bias).clip(0, SCALE.largest_code), np.uint8)
+    scales[np.isinf(maxima)] = limit.infinity_scale
+    scales[np.isnan(maxima)] = NAN_SCALE
+    return scales

@@ -1,0 +1,142 @@
+"""Narrow codes packed into a flat stream of bits, the first element in the lowest bits.
+
+This is the layout of MLIR's narrow-type emulation, and of fp4 and fp6 in a TOSA flatbuffer.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tosa_mx.diagnostics import clip
+from tosa_mx.errors import UsageError
+from tosa_mx.numerics.api import as_array, format_of
+from tosa_mx.numerics.chunks import CHUNK_ELEMENTS, slices
+from tosa_mx.numerics.tensor import Array
+
+__all__ = ["load", "pack", "packed_size", "store", "unpack"]
+
+Packed = Array | bytes | bytearray | memoryview
+
+
+def packed_size(count: int, bits: int, container_bits: int = 8) -> int:
+    """The number of containers that `count` codes take."""
+    count, bits = _whole(count, "count"), _width(bits)
+    if _whole(container_bits, "container_bits") not in (8, 32):
+        raise UsageError(f"container_bits must be 8 or 32, not {container_bits}")
+    return -(-count * bits // int(container_bits))
+
+
+def pack(codes: ArrayLike, bits: int, container_bits: int = 8) -> Array:
+    """Flatten codes in row-major order into uint8 or uint32 containers. Spare bits at the end are zero."""
+    bits = _width(bits)
+    flat = _codes(codes, bits)
+    containers = np.zeros(packed_size(flat.size, bits, container_bits), f"<u{container_bits // 8}")
+    _regroup(flat, bits, containers.view(np.uint8)[: packed_size(flat.size, bits)], 8)
+    return containers.astype(containers.dtype.newbyteorder("="), copy=False)
+
+
+def unpack(data: Packed | ArrayLike, bits: int, count: int) -> Array:
+    """The first `count` codes, as flat uint8, from bytes or from an array of 8- or 32-bit containers."""
+    bits, containers = _width(bits), _containers(data)
+    needed = packed_size(count, bits)
+    if containers.nbytes < needed:
+        raise UsageError(
+            f"{count} codes of {bits} bits take {needed} bytes, but there are {containers.nbytes}"
+        )
+    stream = np.ascontiguousarray(containers, containers.dtype.newbyteorder("<")).reshape(-1).view(np.uint8)
+    codes = np.empty(count, np.uint8)
+    _regroup(stream[:needed], 8, codes, bits)
+    return codes
+
+
+def load(data: Packed, bits: int, index: int) -> int:
+    """The code at a flat index."""
+    containers = _containers(data)
+    places = _places(containers, bits, index)
+    return sum((int(containers.flat[at]) >> shift & 1) << bit for bit, (at, shift) in enumerate(places))
+
+
+def store(data: Packed, bits: int, index: int, code: int) -> None:
+    """Replace the code at a flat index, in place. Every other bit stays as it is."""
+    containers = _containers(data)
+    if not isinstance(data, np.ndarray | bytearray | memoryview) or not containers.flags.writeable:
+        raise UsageError("store needs data that it can write to: a bytearray or a writeable array")
+    places = _places(containers, bits, index)
+    codes = _codes(code, _width(bits))
+    if codes.size != 1:
+        raise UsageError(f"store takes one code, not {codes.size}")
+    for bit, (at, shift) in enumerate(places):
+        containers.flat[at] = int(containers.flat[at]) & ~(1 << shift) | (int(codes[0]) >> bit & 1) << shift
+
+
+def _regroup(source: Array, source_bits: int, target: Array, target_bits: int) -> None:
+    """Fill `target` with the stream of bits in `source`, cut into fields of another width."""
+    group_bits = math.lcm(source_bits, target_bits)  # after so many, both widths line up again
+    source_fields, target_fields = group_bits // source_bits, group_bits // target_bits
+    word = np.min_scalar_type((1 << group_bits) - 1)
+    for part in slices(-(-source.size // source_fields), CHUNK_ELEMENTS):
+        fields = source[part.start * source_fields : part.stop * source_fields]
+        groups = np.zeros(-(-fields.size // source_fields), word)
+        for place in range(source_fields):
+            column = fields[place::source_fields]
+            groups[: column.size] |= column.astype(word) << place * source_bits
+        fields = target[part.start * target_fields : part.stop * target_fields]
+        for place in range(target_fields):
+            column = fields[place::target_fields]
+            column[:] = groups[: column.size] >> place * target_bits & (1 << target_bits) - 1
+
+
+def _places(containers: Array, bits: int, index: int) -> list[tuple[int, int]]:
+    """For each bit of one element, its container and its position there."""
+    bits, index = _width(bits), _whole(index, "index")
+    count = containers.nbytes * 8 // bits
+    if index >= count:
+        raise UsageError(f"index {index} is past the end: the data holds {count} codes of {bits} bits")
+    return [divmod(index * bits + bit, containers.itemsize * 8) for bit in range(bits)]
+
+
+def _containers(data: Packed | ArrayLike) -> Array:
+    """An unsigned view of the data, never a copy of a buffer."""
+    if isinstance(data, bytes | bytearray | memoryview):
+        data = np.asarray(memoryview(data))
+    if not isinstance(data, np.ndarray):
+        return _codes(data, 8)
+    if data.dtype.kind not in "iu" or data.itemsize not in (1, 4):
+        raise UsageError(f"packed data must be bytes, or 8- or 32-bit integers, not {clip(str(data.dtype))}")
+    return data.view(f"{data.dtype.byteorder}u{data.itemsize}")
+
+
+def _codes(codes: ArrayLike, bits: int) -> Array:
+    array = as_array(memoryview(codes) if isinstance(codes, bytes) else codes, "the codes").reshape(-1)
+    if array.size and array.dtype.kind not in "biu":
+        if not _is_narrow_type(array.dtype, bits):
+            raise UsageError(f"codes of {bits} bits must be integers, not {clip(str(array.dtype))}")
+        array = array.view(np.uint8)
+    if array.size and (int(array.max()) >> bits or array.min() < 0):
+        index = np.argmax((array < 0) | (array >= 1 << bits))
+        raise UsageError(
+            f"code {int(array[index])} at flat index {index} does not fit in {bits} unsigned bits"
+        )
+    return array.astype(np.uint8, copy=False)
+
+
+def _is_narrow_type(dtype: np.dtype[Any], bits: int) -> bool:
+    """Whether this is a type of ml_dtypes whose bytes are codes of that width."""
+    try:
+        return format_of(dtype).bits == bits
+    except UsageError:
+        return False
+
+
+def _width(bits: int) -> int:
+    if not 1 <= _whole(bits, "bits") <= 8:
+        raise UsageError(f"bits must be from 1 to 8, not {bits}")
+    return int(bits)
+
+
+def _whole(number: object, what: str) -> int:
+    if not isinstance(number, int | np.integer) or number < 0:
+        raise UsageError(f"{what} must be an integer, 0 or more, not {clip(repr(number))}")
+    return int(number)
