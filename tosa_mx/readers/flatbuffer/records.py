@@ -1,0 +1,149 @@
+"""From bytes to records, following the schema. Every offset is checked, and the work is bounded."""
+
+import importlib
+import importlib.util
+import struct
+import sys
+from functools import cache
+from types import ModuleType
+from typing import Any
+
+from tosa_mx.limits import MAX_SHARED_PARTS
+from tosa_mx.readers.flatbuffer.faults import Damaged, PastLimit
+from tosa_mx.readers.flatbuffer.schema import ENUMS, NUMBERS, ROOT, UNIONS, Field, Record, fields
+
+_WORD = 4
+_CASES = {enum: {value: case for case, value in cases.items()} for enum, cases in ENUMS.items()}
+
+
+def _import_flatbuffers_table() -> Any:
+    """`flatbuffers.table`, as it is on a machine without numpy.
+
+    The package imports numpy if it can, for two methods that we never call, and `check` must not load
+    numpy. Ours is a second copy under a private name, so a program's own `import flatbuffers` is unaffected.
+    """
+    spec = importlib.util.find_spec("flatbuffers")
+    if spec is None:
+        raise ModuleNotFoundError("No module named 'flatbuffers'")
+    name = "_tosa_mx_flatbuffers"
+    sys.modules[name] = ModuleType(name)
+    sys.modules[name].__path__ = list(spec.submodule_search_locations or ())
+    vars(importlib.import_module(f"{name}.compat"))["import_numpy"] = lambda: None
+    return importlib.import_module(f"{name}.table")
+
+
+_flatbuffers = _import_flatbuffers_table()
+_FLAGS = {type_: getattr(_flatbuffers.N, f"{name}Flags") for type_, name in NUMBERS.items()}
+
+
+@cache
+def defaults(table_name: str) -> Record:
+    """What a table holds when none of its fields is stored."""
+    return {field.name: _default(field) for field in fields(table_name)}
+
+
+def _default(field: Field) -> Any:
+    if field.type in _CASES:
+        return _CASES[field.type][field.default or 0]
+    if field.type in _FLAGS:
+        return _FLAGS[field.type].py_type(field.default or 0)
+    return {"string": "", "[ubyte]": memoryview(b"")}.get(field.type, () if field.type[0] == "[" else None)
+
+
+class Buffer:
+    """Any number of offsets may point at one part, so a small file can describe an enormous model.
+
+    We therefore count twice: the parts met for the first time must fit in the file, and those met
+    again must stay within a limit.
+    """
+
+    def __init__(self, data: bytes) -> None:
+        self._data = memoryview(data)
+        self._file = _flatbuffers.Table(self._data, 0)
+        self._layouts: dict[tuple[str, int], list[tuple[Field, int]]] = {}
+        self._strings: dict[int, str] = {}
+        self._visited: set[int] = set()
+        self._unvisited_bytes = self._uncopied_bytes = len(data)
+        self._shared_parts = 0
+
+    def root(self, *wanted: str) -> Record:
+        """Some fields of the root table, with all that they hold."""
+        try:
+            return self._table(ROOT, self._file.Indirect(0), wanted)
+        except (struct.error, TypeError):  # how the flatbuffers package refuses an offset
+            raise Damaged(f"an offset points outside its {len(self._data):,} bytes") from None
+
+    def span(self, start: int, size: int) -> memoryview:
+        if start + size > len(self._data):
+            raise Damaged(f"it has {len(self._data):,} bytes, but a part of it ends at byte {start + size:,}")
+        return self._data[start : start + size]
+
+    def copy(self, span: memoryview) -> bytes:
+        self._uncopied_bytes -= len(span)
+        if self._uncopied_bytes < 0:
+            raise Damaged("its parts overlap")
+        return bytes(span)
+
+    def count_shared(self, parts: int) -> None:
+        self._shared_parts += parts
+        if self._shared_parts > MAX_SHARED_PARTS:
+            raise PastLimit(f"the file uses its parts again more than {MAX_SHARED_PARTS:,} times")
+
+    def _visit(self, at: int, parts: int) -> None:
+        """Account for `parts` words."""
+        if at in self._visited:
+            self.count_shared(parts)
+        else:
+            self._visited.add(at)
+            self._unvisited_bytes -= parts * _WORD
+            if self._unvisited_bytes < 0:
+                raise Damaged("its parts overlap")
+
+    def _table(self, name: str, at: int, wanted: tuple[str, ...] = ()) -> Record:
+        self._visit(at, 1)
+        record = defaults(name).copy()
+        for field, offset in self._layout(name, at):
+            if wanted and field.name not in wanted:
+                continue
+            type_ = field.type
+            if type_ in _FLAGS:
+                number = self._file.Get(_FLAGS[type_], at + offset)
+                record[field.name] = _CASES[type_].get(number, number) if type_ in _CASES else number
+            elif type_ not in UNIONS:
+                record[field.name] = self._part(type_, self._file.Indirect(at + offset))
+            elif 0 < (tag := record[f"{field.name}_type"]) <= len(UNIONS[type_]):
+                record[field.name] = self._table(UNIONS[type_][tag - 1], self._file.Indirect(at + offset))
+        return record
+
+    def _layout(self, name: str, at: int) -> list[tuple[Field, int]]:
+        """The fields that a table stores, with their offsets. Like tables share one vtable."""
+        key = name, at - self._file.Get(_FLAGS["int32"], at)
+        if key not in self._layouts:
+            table = _flatbuffers.Table(self._data, at)
+            offsets = ((field, table.Offset(_WORD + 2 * field.slot)) for field in fields(name))
+            self._layouts[key] = [(field, offset) for field, offset in offsets if offset]
+        return self._layouts[key]
+
+    def _part(self, type_: str, at: int) -> Any:
+        if type_ == "string":
+            return self._string(at)
+        if type_[0] != "[":
+            return self._table(type_, at)
+        start, count = at + _WORD, self._file.Get(_FLAGS["uint32"], at)
+        if type_ == "[ubyte]":
+            return self.span(start, count)
+        entries = self.span(start, count * _WORD)
+        self._visit(at, count)
+        if type_ == "[int32]":
+            return struct.unpack(f"<{count}i", entries)
+        places = range(start, start + len(entries), _WORD)
+        return [self._part(type_[1:-1], self._file.Indirect(place)) for place in places]
+
+    def _string(self, at: int) -> str:
+        if at not in self._strings:
+            text = self.span(at + _WORD, self._file.Get(_FLAGS["uint32"], at) + 1)
+            if text[-1]:
+                raise Damaged(f"the string at byte {at:,} has no end")
+            self._visit(at, len(text) // _WORD)
+            self._strings[at] = str(text[:-1], "utf-8", "surrogateescape")
+        return self._strings[at]

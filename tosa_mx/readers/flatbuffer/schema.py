@@ -1,0 +1,63 @@
+"""The layout of a `.tosa` file, and how its names map to ours. The reader and the writer share it."""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+from tosa_mx import formats
+from tosa_mx.spec.tables import table
+
+Record = dict[str, Any]  # a table's fields by name; an enum is its case's name
+
+_FACTS = table("flatbuffer")
+
+RELEASE: tuple[int, ...] = tuple(_FACTS["release"])  # of the tosa-tools whose schema this is
+IDENTIFIER: bytes = _FACTS["identifier"].encode()
+ROOT: str = _FACTS["root"]
+ENUMS: dict[str, dict[str, int]] = _FACTS["enums"]
+UNIONS: dict[str, list[str]] = _FACTS["unions"]  # a member's tag is its position, counted from 1
+ATTRIBUTE_TABLES = dict(zip(list(ENUMS["Op"])[1:], UNIONS["Attribute"], strict=True))
+
+# The flatbuffers package's name for each type of number. Every enum is a uint32.
+NUMBERS = {"bool": "Bool", "ubyte": "Uint8", "int32": "Int32", "uint32": "Uint32"}
+NUMBERS |= {"ulong": "Uint64", "uint64": "Uint64"} | dict.fromkeys(ENUMS, "Uint32")
+
+FORMAT_OF_DTYPE: dict[str, formats.NumberFormat] = {
+    "BOOL": formats.BOOL,
+    "INT4": formats.I4,
+    "INT8": formats.I8,
+    "INT16": formats.I16,
+    "INT32": formats.I32,
+    "INT48": formats.I48,
+    "INT64": formats.I64,
+    "FP32": formats.F32,
+    "FP16": formats.F16,
+    "BF16": formats.BF16,
+    "FP8E4M3": formats.F8E4M3FN,
+    "FP8E5M2": formats.F8E5M2,
+    "FP6E2M3": formats.F6E2M3FN,
+    "FP6E3M2": formats.F6E3M2FN,
+    "FP4E2M1": formats.F4E2M1FN,
+    "FP8UE8M0": formats.F8E8M0FNU,
+    "MXINT8": formats.MXINT8,
+}
+BLOCK_SCALED = {"scale_type": "FP8UE8M0", "block_shape": "BLOCK_SHAPE_32"}  # the only kind there is
+RENAMED_CASES = {"NEAREST": "NEAREST_NEIGHBOR"}
+UNKNOWN_SIZE = -1
+ALIGNMENT = 8  # data starts at a multiple of this, and may be padded to one
+VERSION_ANNOTATION = "tosa.fbs_version"  # where a module keeps the file's version, as in Arm's tools
+
+
+class Field(NamedTuple):
+    name: str
+    slot: int
+    type: str  # as the schema spells it
+    default: int | None  # what an absent number stands for, if not 0
+
+
+@cache
+def fields(table_name: str) -> tuple[Field, ...]:
+    return tuple(Field(name, *facts) for name, facts in _FACTS["tables"][table_name].items())
+
+
+def feature_bit(feature: str) -> int:
+    return 1 << ENUMS["CompatibilityFeature"][feature]
