@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from tosa_mx.errors import RoundingWarning, UsageError
 from tosa_mx.formats import F4E2M1FN, F6E2M3FN, F6E3M2FN, F8E4M3FN, F8E5M2, F32, SCALE, FloatFormat
-from tosa_mx.numerics.api import format_of
-from tosa_mx.numerics.rounding import encode
+from tosa_mx.numerics.api import as_array, format_of
+from tosa_mx.numerics.rounding import encode, to_float64
 from tosa_mx.numerics.tensor import Array
 
 __all__ = ["convert_f32x2_to_f4x2", "convert_f32x2_to_f6x2", "convert_f32x2_to_f8x2"]
@@ -62,17 +62,14 @@ def _codes(values: Array, format: FloatFormat, relu: bool) -> Array:
 
 def _as_f32(operand: ArrayLike, name: str) -> Array:
     """The instruction sees f32 registers, so wider numbers are rounded to f32 first."""
-    try:
-        values = np.asarray(operand)
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise UsageError(f"{name} is not an array of numbers: {error}") from None
+    values = as_array(operand, name)
     with np.errstate(invalid="ignore"):  # signalling NaNs
         if np.can_cast(values.dtype, np.float32):
             return values.astype(np.float32, copy=False)
         if values.dtype.kind not in "fiu":
             raise UsageError(f"{name} must hold real numbers, not {values.dtype}")
         rounded = encode(values, F32)
-        if not np.array_equal(rounded, values, equal_nan=True):
+        if not np.array_equal(rounded, to_float64(values), equal_nan=True):
             warnings.warn(
                 f"{name} was rounded from {values.dtype} to f32 first", RoundingWarning, stacklevel=4
             )
