@@ -7,6 +7,7 @@ from tosa_mx.formats import BLOCK_SIZE, BOOL, F64, I32, FloatFormat, IntFormat, 
 from tosa_mx.ir.types import BlockScaledType, Element, OpaqueType, scale_shape
 from tosa_mx.numerics import kernel
 from tosa_mx.numerics.chunks import map_elements
+from tosa_mx.numerics.float_mode import require_round_to_nearest
 from tosa_mx.numerics.rounding import decode, encode, is_real
 from tosa_mx.numerics.scale_rules import limit_of
 from tosa_mx.numerics.tensor import Array, Tensor
@@ -15,6 +16,7 @@ from tosa_mx.numerics.tensor import Array, Tensor
 def cast(tensor: Tensor, to: Element, *, input_unsigned: bool = False, scale_rule: str = "tosa") -> Tensor:
     """Only floats cast to block-scaled, and block-scaled only to floats. The result is a new array."""
     assert not isinstance(to, OpaqueType)
+    require_round_to_nearest()
     if isinstance(to, BlockScaledType):
         return _to_blocks(tensor, to.value, scale_rule)
     if tensor.scales is not None:

@@ -9,6 +9,10 @@ from tosa_mx.numerics.tensor import Array
 
 CHUNK_ELEMENTS = 1 << 15
 
+# Until glibc has seen a large block freed, it gives the temporaries of every chunk back to the system and
+# faults them in again, which doubles the time. This block is never touched, so it costs nothing.
+np.empty(CHUNK_ELEMENTS * 64, np.uint8)
+
 
 def slices(count: int, step: int) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, count, step))

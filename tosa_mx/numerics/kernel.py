@@ -1,9 +1,137 @@
-"""The block casts on the compiled kernel, where there is one. `blocks` defines what they give."""
+"""The block casts on the compiled kernel where there is one, else on `blocks`, which defines them."""
 
-from tosa_mx.numerics.blocks import dequantise, quantise
+import os
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
 
-__all__ = ["dequantise", "describe_kernel", "quantise"]
+import numpy as np
+
+from tosa_mx.diagnostics import clip
+from tosa_mx.errors import UsageError
+from tosa_mx.formats import BF16, BLOCK_SIZE, F16, F32, FloatFormat, NumberFormat
+from tosa_mx.numerics import blocks
+from tosa_mx.numerics.chunks import slices
+from tosa_mx.numerics.rounding import decode_f32, nan_codes
+from tosa_mx.numerics.scale_rules import limit_of
+from tosa_mx.numerics.tensor import Array
+
+try:
+    from tosa_mx.numerics import _kernel
+except ImportError:  # installed without a C compiler
+    INSTRUCTION_SETS = []
+else:
+    INSTRUCTION_SETS = _kernel.instruction_sets()
+
+_SOURCES: tuple[NumberFormat, ...] = (F32, BF16, F16)  # in the order of the C enum
+_TASK_BLOCKS = (1 << 20) // BLOCK_SIZE  # enough work to be worth a thread
+_MAX_THREADS = 8  # by then, memory is the limit
+
+
+def chosen_kernel() -> str:
+    """`numpy`, or an instruction set: what TOSA_MX_KERNEL asks for, else the fastest."""
+    choices = [*INSTRUCTION_SETS, "numpy"]
+    wanted = os.environ.get("TOSA_MX_KERNEL") or choices[0]
+    if wanted not in choices:
+        raise UsageError(f"TOSA_MX_KERNEL is {clip(wanted)!r}; unset it, or choose from {', '.join(choices)}")
+    return wanted
 
 
 def describe_kernel() -> str:
-    return "numpy"
+    if (kernel := chosen_kernel()) != "numpy":
+        threads = thread_count()
+        return f"compiled ({kernel}, {threads} thread{'s' * (threads > 1)})"
+    return "numpy" if INSTRUCTION_SETS else "numpy (installed without a C compiler)"
+
+
+def thread_count() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _MAX_THREADS)
+
+
+def quantise(data: Array, source: NumberFormat, format: NumberFormat, rule: str) -> tuple[Array, Array]:
+    kernel = chosen_kernel()
+    if kernel == "numpy" or source.bits > F32.bits:
+        return blocks.quantise(data, source, format, rule)
+    recipe = _recipe(format, rule)
+    codes, scales = np.empty(data.shape, np.uint8), np.empty(len(data), np.uint8)
+
+    def task(part: slice) -> None:
+        given, kind = (data[part], source) if source in _SOURCES else (decode_f32(data[part], source), F32)
+        given = np.ascontiguousarray(given, kind.storage)
+        _kernel.quantise(kernel, _SOURCES.index(kind), recipe, given, codes[part], scales[part])
+
+    _share_out(task, len(data))
+    return codes, scales
+
+
+def dequantise(codes: Array, scales: Array, format: NumberFormat, to: NumberFormat) -> Array:
+    kernel = chosen_kernel()
+    if kernel == "numpy":
+        return blocks.dequantise(codes, scales, format, to)
+    table = blocks.product_table(format, to)
+    data = np.empty(codes.shape, to.storage)
+
+    def task(part: slice) -> None:
+        given = np.ascontiguousarray(codes[part]), np.ascontiguousarray(scales[part])
+        _kernel.dequantise(kernel, table, *given, data[part])
+
+    _share_out(task, len(codes))
+    return data
+
+
+@cache
+def _recipe(format: NumberFormat, rule: str) -> tuple[object, ...]:
+    """The C file's `Recipe`."""
+    limit = limit_of(format, rule)
+    if isinstance(format, FloatFormat):
+        min_exponent, largest_code, sign_bit = format.min_exponent, format.largest_code, format.sign_bit
+    else:  # mxint8 is spaced like a float with a single exponent
+        min_exponent, largest_code, sign_bit = 0, format.maximum, 0
+    limit_bits, smallest_normal = (
+        np.array([limit.value, 2.0**min_exponent], np.float32).view(np.int32).tolist()
+    )
+    return (
+        limit_bits + limit.inclusive,
+        limit.infinity_scale,
+        smallest_normal,
+        format.fraction_bits,
+        largest_code,
+        sign_bit,
+        nan_codes(format),
+    )
+
+
+def _share_out(task: Callable[[slice], None], block_count: int) -> None:
+    """Run a task on every part of the blocks. The threads end with the call, so a fork inherits none."""
+    parts = deque(slices(block_count, _TASK_BLOCKS))
+    failures: list[BaseException] = []
+
+    def work() -> None:
+        try:
+            while part := _take(parts):
+                task(part)
+        except BaseException as failure:
+            parts.clear()
+            failures.append(failure)
+
+    helpers = []
+    with suppress(RuntimeError):  # no more threads to be had, so those we have do it all
+        for _ in range(min(thread_count(), len(parts)) - 1):
+            helper = threading.Thread(target=work)
+            helper.start()
+            helpers.append(helper)
+    work()
+    for helper in helpers:
+        helper.join()
+    if failures:
+        raise failures[0]
+
+
+def _take(parts: deque[slice]) -> slice | None:
+    try:
+        return parts.popleft()
+    except IndexError:
+        return None

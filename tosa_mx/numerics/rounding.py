@@ -1,7 +1,7 @@
 """The one rounding core: stored elements to exact values, and any real numbers to stored elements.
 
-Values travel as float64, in which every narrower float is a normal number, and are rounded as integer bit
-patterns. So a flush-to-zero mode that another library left on changes nothing.
+Values travel as float64, in which every narrower float is a normal number and every step but the one rounding
+is exact. So a flush-to-zero mode that another library left on changes nothing.
 """
 
 from functools import cache
@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 
 from tosa_mx.formats import BF16, F32, F64, I4, MXINT8, SCALE, FloatFormat, NumberFormat
 from tosa_mx.numerics.chunks import map_elements
+from tosa_mx.numerics.float_mode import keeps_subnormals, require_round_to_nearest
 from tosa_mx.numerics.tensor import Array
 
-_MAGNITUDE = F64.sign_bit - 1
-_INFINITY = F64.largest_code + 1
+_EXPONENT_FIELD = F64.largest_code + 1
 
 
 def code_dtype(format: NumberFormat) -> np.dtype[np.unsignedinteger]:
@@ -65,11 +65,17 @@ def encode(values: ArrayLike, format: NumberFormat, *, saturate: bool = False) -
         stored = values.astype(np.int64 if format is I4 else format.storage)
         return np.asarray(stored & 0xF, format.storage) if format is I4 else stored
 
+    require_round_to_nearest()
+    in_hardware = format is F64 or (format is F32 and not saturate and keeps_subnormals())
+
     def round_chunk(chunk: Array) -> Array:
-        if format is F64 or (format is F32 and not saturate and _hardware_is_standard()):
-            return _round_in_hardware(chunk, format)
-        codes = _round(to_float64(chunk).view(np.int64), format, saturate)
-        return codes.astype(code_dtype(format)).view(format.storage)
+        if format is F64 and chunk.dtype == np.float32:
+            chunk = _widen(chunk)
+        if in_hardware:
+            codes = _with_canonical_nans(chunk.astype(format.storage).view(code_dtype(format)), chunk, format)
+        else:
+            codes = _round(to_float64(chunk), format, saturate)
+        return codes.view(format.storage)
 
     return map_elements(round_chunk, values, format.storage)
 
@@ -101,78 +107,65 @@ def nan_codes(format: NumberFormat) -> tuple[int, int]:
     return code, code | format.sign_bit
 
 
-def min_exponent(format: NumberFormat) -> int:
-    """Below 2 to this power the spacing stays the same. mxint8 is spaced like a float with one exponent."""
-    return format.min_exponent if isinstance(format, FloatFormat) else 0
-
-
-def _round(bits: Array, format: NumberFormat, saturate: bool) -> Array:
-    """The codes nearest to float64 bit patterns."""
-    negative = bits < 0
-    magnitudes = bits & _MAGNITUDE
+def _round(values: Array, format: NumberFormat, saturate: bool) -> Array:
+    """The codes nearest to float64 values."""
     if format is SCALE:
-        return _round_to_scale(magnitudes, negative, saturate)
-    codes = _round_magnitudes(magnitudes, format)
-    if isinstance(format, FloatFormat):
-        can_overflow = format.nan_code is not None and not saturate
-        codes = codes.clip(0, format.largest_code + can_overflow).astype(code_dtype(format))
-        codes |= negative * codes.dtype.type(format.sign_bit)
+        return _round_to_scale(values, saturate)
+    negative = np.signbit(values)
+    if not isinstance(format, FloatFormat):
+        integers = np.rint(values * 2.0**format.fraction_bits).clip(format.minimum, format.maximum)
+        codes = integers.astype(np.int8).view(np.uint8)
     else:
-        codes = (codes * (1 - 2 * negative.view(np.int8))).clip(format.minimum, format.maximum)
-    is_nan = magnitudes > _INFINITY
-    if is_nan.any():
-        codes[is_nan] = np.take(nan_codes(format), negative[is_nan])
+        can_overflow = format.nan_code is not None and not saturate
+        nearest = _nearest_codes(np.abs(values), format)
+        codes = nearest.clip(0, format.largest_code + can_overflow, out=nearest).astype(code_dtype(format))
+        if can_overflow and not format.has_infinity:
+            negative &= (codes != format.nan_code) | ~np.isfinite(values)  # a new NaN is positive
+        codes |= negative * codes.dtype.type(format.sign_bit)
+    return _with_canonical_nans(codes, values, format)
+
+
+def _nearest_codes(magnitudes: Array, format: FloatFormat) -> Array:
+    """Codes count the format's values up from zero, here as if its exponent had no upper end.
+
+    This is the hot loop of the numpy path, so it works in place, on `magnitudes` too.
+    """
+    smallest_normal = np.float64(2.0**format.min_exponent)
+    # The power of two at or below each magnitude. Subnormals are spaced like the smallest normal numbers.
+    powers = (magnitudes.view(np.int64) & _EXPONENT_FIELD).view(np.float64)
+    powers.clip(smallest_normal, 2.0 ** (format.max_exponent + 1), out=powers)
+    # The rounding: how many of the format's steps at that power reach the magnitude.
+    magnitudes /= powers
+    magnitudes *= 2.0**format.fraction_bits
+    codes = np.rint(magnitudes, out=magnitudes)
+    # Each doubling from the smallest normal number has passed 2^fraction_bits more codes.
+    passed = powers.view(np.int64)
+    passed -= smallest_normal.view(np.int64)
+    passed >>= F64.fraction_bits - format.fraction_bits
+    codes += passed
     return codes
 
 
-def _round_magnitudes(magnitudes: Array, format: NumberFormat) -> Array:
-    """Codes count the format's values upward from zero, here as if its exponent had no upper end."""
-    smallest_normal = min_exponent(format) + F64.bias
-    vanishing = smallest_normal - format.fraction_bits - 2  # all below this exponent rounds to zero
-    exponent = (magnitudes >> F64.fraction_bits).clip(vanishing, smallest_normal)
-    # A normal number gets the format's bias. A subnormal one is left with its leading 1, and loses more bits.
-    exact = magnitudes - (exponent - 1 << F64.fraction_bits)
-    dropped = F64.fraction_bits - format.fraction_bits + smallest_normal - exponent
-    return _shift_to_nearest_even(exact.clip(0, _MAGNITUDE), dropped)
-
-
-def _shift_to_nearest_even(integers: Array, places: Array) -> Array:
-    is_odd = integers >> places & 1
-    # The last place is dropped apart, so that adding the half cannot overflow.
-    halves: Array = integers - 1 + is_odd >> places - 1
-    return halves + 1 >> 1
-
-
-def _round_to_scale(magnitudes: Array, negative: Array, saturate: bool) -> Array:
+def _round_to_scale(values: Array, saturate: bool) -> Array:
     """The nearest power of two, ties up, as MLIR reads a literal. There is no zero and no sign."""
-    exponents = ((magnitudes >> F64.fraction_bits - 1) + 1 >> 1) - F64.bias
+    exponents = ((np.abs(values).view(np.int64) >> F64.fraction_bits - 1) + 1 >> 1) - F64.bias
     codes = (exponents + SCALE.bias).clip(0, SCALE.largest_code + (not saturate))
-    return np.where((magnitudes > _INFINITY) | negative & (magnitudes > 0), nan_codes(SCALE)[0], codes)
+    return np.where(values >= 0, codes, nan_codes(SCALE)[0]).astype(np.uint8)
 
 
-def _round_in_hardware(values: Array, format: NumberFormat) -> Array:
-    rounded = values.astype(format.storage)
-    is_nan = np.isnan(rounded)
+def _with_canonical_nans(codes: Array, values: Array, format: NumberFormat) -> Array:
+    is_nan = np.isnan(values)
     if is_nan.any():
-        codes = np.array(nan_codes(format), code_dtype(format))
-        rounded.view(codes.dtype)[is_nan] = codes.take(np.signbit(values[is_nan]))
-    return rounded
-
-
-def _hardware_is_standard() -> bool:
-    """Whether this thread keeps subnormals and rounds to nearest even. Any library can change that."""
-    return _PROBE.astype(np.float32).astype(np.float64).tobytes() == _PROBE_ROUNDED
-
-
-_PROBE = np.array([2.0**-149, 1 + 2.0**-24, 1 + 3 * 2.0**-24])
-_PROBE_ROUNDED = np.array([2.0**-149, 1, 1 + 2.0**-22]).tobytes()
+        positive, negative = np.array(nan_codes(format), codes.dtype)
+        np.copyto(codes, np.where(np.signbit(values), negative, positive), where=is_nan)
+    return codes
 
 
 def _widen(singles: Array) -> Array:
     """float32 to float64, subnormals too."""
     with np.errstate(all="ignore"):
         values = singles.astype(np.float64)
-        if not _hardware_is_standard():
+        if not keeps_subnormals():
             fractions = singles.astype(np.float32).view(np.int32) & (1 << F32.fraction_bits) - 1
             np.copysign(fractions * F32.value_of(1), values, out=values, where=values == 0)
     return values
