@@ -1,0 +1,208 @@
+"""Finds the arrays that a model's inputs need, and fits them to the inputs' types."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tosa_mx.diagnostics import clip
+from tosa_mx.errors import RoundingWarning, UnsupportedError, UsageError
+from tosa_mx.formats import BF16, BLOCK_SIZE, F64, SCALE, NumberFormat
+from tosa_mx.ir.types import BlockScaledType, OpaqueType, TensorType, scale_shape
+from tosa_mx.limits import MAX_TENSOR_BYTES
+from tosa_mx.numerics.api import BlockScaled, as_array, block_tensor, format_of
+from tosa_mx.numerics.rounding import to_float64
+from tosa_mx.numerics.tensor import Array, Tensor
+from tosa_mx.packing import packed_size
+from tosa_mx.tensor_files import elements
+from tosa_mx.tensor_files.packed_rows import is_packable, unpack_rows
+from tosa_mx.tensor_files.stored import (
+    BYTES,
+    SCALE_SUFFIX,
+    VOID,
+    Place,
+    Shape,
+    Stored,
+    is_coded,
+    quote,
+    require_within,
+    show_shape,
+    value_format,
+)
+
+_VOIDS: dict[str, NumberFormat | OpaqueType] = {"void8": VOID, "void16": BF16}
+_CANNOT_TELL = (
+    ". They may be packed, but with a last dimension of `?` that cannot be told from damage: "
+    "give one code to a byte (tosa_mx.packing.unpack), or make the dimension static"
+)
+
+
+@dataclass(frozen=True)
+class Wanted:
+    names: tuple[str, ...]  # tried in order
+    type: TensorType
+
+
+def fit_inputs(
+    given: Mapping[str, object], wanted: Sequence[Wanted], max_bytes: int = MAX_TENSOR_BYTES
+) -> list[Tensor]:
+    """Fit arrays in memory, by the same rules as arrays in a file."""
+    if not isinstance(given, Mapping):
+        raise UsageError(f"expected a dict of inputs by name, found {type(given).__name__}")
+    arrays = {}
+    for name, value in given.items():
+        place = Place(None, str(name))
+        if isinstance(value, BlockScaled):
+            if place.name + SCALE_SUFFIX in given:
+                raise place.error(f"has its own scales, but {quote(name + SCALE_SUFFIX)} is given too")
+            try:
+                tensor = block_tensor(value)
+            except UsageError as error:
+                raise UsageError(f"{place}: {error}") from None
+            arrays[place.name] = replace(_in_memory(place, tensor.data), recorded=tensor.type)
+            place, value = Place(None, place.name + SCALE_SUFFIX), tensor.scales
+        arrays[place.name] = _in_memory(place, value)
+    return fit_arrays(arrays, wanted, None, max_bytes)
+
+
+def _in_memory(place: Place, value: Any) -> Stored:
+    array = as_array(value, str(place))
+    try:
+        format = (not array.dtype.names and _VOIDS.get(array.dtype.name)) or format_of(array.dtype)
+    except UsageError:
+        if not np.can_cast(array.dtype, np.longdouble):  # ml_dtypes has more types than we do
+            raise place.error(f"has dtype {clip(str(array.dtype))}; expected real numbers or codes") from None
+        array, format = to_float64(array), F64
+    storage = format.storage if isinstance(format, NumberFormat) else "uint8"
+    return Stored(place, array.shape, format, lambda: array.view(storage))
+
+
+def fit_arrays(
+    arrays: Mapping[str, Stored], wanted: Sequence[Wanted], path: Path | None, max_bytes: int
+) -> list[Tensor]:
+    claims: dict[str, Wanted] = {}
+    names = [_claim(arrays, item, claims, path) for item in wanted]
+    tensors, rounded = [], []
+    for name, item in zip(names, wanted, strict=True):
+        values, scales = arrays[name], arrays.get(name + SCALE_SUFFIX)
+        if not isinstance(item.type.element, BlockScaledType):
+            if scales is not None and name + SCALE_SUFFIX not in claims and _are_a_pair(values, scales):
+                raise values.place.error(
+                    f"is block-scaled, with scales in {quote(scales.place.name)}; expected {item.type}. "
+                    "`tosa-mx convert --to` or from_block_scaled applies the scales"
+                )
+            scales = None
+        tensor, changed = fit(values, scales, item.type, max_bytes)
+        tensors.append(tensor)
+        if changed:
+            rounded.append(f"{changed} in {quote(name)} to {tensor.format}")
+    if rounded:
+        message = f"{f'{path}: ' if path else ''}values were rounded: {', '.join(rounded)}"
+        warnings.warn(message, RoundingWarning, stacklevel=4)
+    return tensors
+
+
+def _claim(arrays: Mapping[str, Stored], item: Wanted, claims: dict[str, Wanted], path: Path | None) -> str:
+    name = next((name for name in item.names if name in arrays), item.names[0])
+    scaled = isinstance(item.type.element, BlockScaledType)
+    for key in (name, name + SCALE_SUFFIX) if scaled else (name,):
+        if key not in arrays:
+            found = clip(", ".join(map(quote, arrays)), 200) or "no arrays"
+            tried = " or ".join(map(quote, dict.fromkeys(item.names)))
+            expected = f"{item.type}, named {tried}" if key == name else f"the scales of {item.type}"
+            raise Place(path, key).error(f"is missing: expected {expected}; found {found}")
+        other = claims.setdefault(key, item)
+        if other is not item:
+            raise Place(path, key).error(
+                f"would feed two inputs, {quote(other.names[0])} and {quote(item.names[0])}; give each its "
+                f"own array, such as {quote(other.names[-1])} and {quote(item.names[-1])}"
+            )
+    return name
+
+
+def _are_a_pair(values: Stored, scales: Stored) -> bool:
+    if values.recorded is not None:
+        return isinstance(values.recorded.element, BlockScaledType)
+    narrow = isinstance(values.format, NumberFormat) and is_coded(values.format) and values.format.bits <= 8
+    if not ((narrow or values.format in BYTES) and scales.format in (SCALE, *BYTES) and scales.shape):
+        return False
+    *outer, blocks = scales.shape
+    return values.shape in [(*outer, blocks * BLOCK_SIZE * bits // 8) for bits in (4, 6, 8)]
+
+
+def fit(values: Stored, scales: Stored | None, type_: TensorType, max_bytes: int) -> tuple[Tensor, int]:
+    """Read one tensor, and count the values that had to be rounded."""
+    format = value_format(type_.element)
+    if isinstance(format, OpaqueType):
+        raise UnsupportedError(f"{values.place} would have type {clip(str(type_))}, which is not supported")
+    shape, *others = possible_shapes(values, scales, type_, format)
+    advice = _CANNOT_TELL if others and others[0] != shape else ""
+    data, changed = _read(values, format, shape, scales is not None, max_bytes, advice)
+    if scales is None:
+        return Tensor(format, data), changed
+    scale_codes, scales_changed = _read(scales, SCALE, scales.shape, True, max_bytes)
+    return Tensor(format, data, scale_codes), changed + scales_changed
+
+
+def possible_shapes(
+    values: Stored, scales: Stored | None, type_: TensorType, format: NumberFormat
+) -> list[Shape]:
+    """The shapes of the tensor that the arrays could stand for, with one element to an entry first."""
+    shapes = [values.shape]
+    if is_packable(format) and values.format is not format and elements.holds_codes(values, format):
+        shapes += _unpacked_shapes(values.shape, type_, format.bits)
+    if values.recorded is not None and values.recorded.shape in shapes:
+        shapes = [shape for shape in shapes if shape == values.recorded.shape]
+    shapes = [shape for shape in shapes if _agrees(shape, type_)]
+    if not shapes:
+        raise values.place.error(f"has the wrong shape: expected {type_}, found {values.describe()}")
+    if scales is None:
+        return shapes
+    shapes = [shape for shape in shapes if shape and shape[-1] % BLOCK_SIZE == 0]
+    if not shapes:
+        raise values.place.error(
+            f"is block-scaled, so its last dimension must be a multiple of {BLOCK_SIZE}; "
+            f"found {values.describe()}"
+        )
+    if matching := [shape for shape in shapes if scale_shape(shape) == scales.shape]:
+        return matching
+    raise scales.place.error(
+        f"has the wrong shape: expected {show_shape(scale_shape(shapes[0]))}, one scale for each "
+        f"{BLOCK_SIZE} values of {quote(values.place.name)}, found {scales.describe()}"
+    )
+
+
+def _unpacked_shapes(packed: Shape, type_: TensorType, bits: int) -> list[Shape]:
+    if not packed or type_.shape == ():
+        return []
+    if type_.static_shape and type_.size and len(packed) == 1:  # all in one row, as `packing.pack` gives
+        return [type_.static_shape] if packed[0] == packed_size(type_.size, bits) else []
+    count = type_.shape[-1] if type_.shape else None
+    count = packed[-1] * 8 // bits if count is None else count
+    return [(*packed[:-1], count)] if packed_size(count, bits) == packed[-1] else []
+
+
+def _agrees(shape: Shape, type_: TensorType) -> bool:
+    if type_.shape is None:
+        return True
+    return len(shape) == len(type_.shape) and all(
+        wanted in (None, size) for size, wanted in zip(shape, type_.shape, strict=True)
+    )
+
+
+def _read(
+    stored: Stored, format: NumberFormat, shape: Shape, in_block: bool, max_bytes: int, advice: str = ""
+) -> tuple[Array, int]:
+    size = TensorType(shape, format).size or 0
+    require_within(stored.place, size * np.dtype(format.storage).itemsize, max_bytes)
+    data = stored.load(max_bytes)
+    if not elements.holds_codes(stored, format):
+        return elements.from_numbers(stored, data, format, in_block)
+    codes = elements.as_codes(stored, data, format)
+    if shape != stored.shape:
+        return unpack_rows(stored.place, codes, format.bits, shape), 0
+    elements.require_valid_codes(stored.place, codes, format, advice)
+    return codes, 0

@@ -1,0 +1,173 @@
+"""GGUF files. An MXFP4 block is 17 bytes: the scale, then element `j` (low) with `j + 16` (high) in each byte."""
+
+import math
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from io import BufferedReader
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from tosa_mx.errors import UnsupportedError
+from tosa_mx.formats import BLOCK_SIZE, F4E2M1FN, FORMATS, SCALE, NumberFormat
+from tosa_mx.ir.types import BlockScaledType, Element, OpaqueType, TensorType, scale_shape
+from tosa_mx.numerics.tensor import Array, Tensor
+from tosa_mx.output import atomic_file
+from tosa_mx.tensor_files.gguf_header import ALIGNMENT_KEY, MAGIC, Header, TensorInfo
+from tosa_mx.tensor_files.stored import (
+    SCALE_SUFFIX,
+    Contents,
+    Place,
+    Put,
+    Stored,
+    file_size,
+    from_bytes,
+    open_input,
+    pieces,
+    read_bytes,
+    require_distinct,
+    require_extra,
+    require_held,
+    show_shape,
+)
+
+__all__ = ["MAGIC", "open_contents", "writer"]
+
+_MXFP4 = BlockScaledType(F4E2M1FN)
+_HALF = BLOCK_SIZE // 2
+_BLOCK_BYTES = 1 + _HALF
+_ELEMENTS: dict[str, Element] = {
+    "MXFP4": _MXFP4,
+    **{name.upper(): FORMATS[name] for name in ("f16", "bf16", "f32", "f64", "i8", "i16", "i32", "i64")},
+}
+_NAMES = {element: name for name, element in _ELEMENTS.items()}
+_STALE_KEYS = (ALIGNMENT_KEY, "general.file_type")  # they describe the layout and types of the old file
+_GGML_MAX_RANK, _GGML_MAX_NAME_BYTES = 4, 63
+
+
+@contextmanager
+def open_contents(path: Path) -> Iterator[Contents]:
+    library = require_extra("gguf", path)
+    with open_input(path) as file:
+        header = Header(path, file)
+        arrays: dict[str, Stored] = {}
+        end = 0
+        for info in sorted(header.tensors, key=lambda info: (info.offset, math.prod(info.shape))):
+            place = Place(path, info.name)
+            kind, size = _kind_and_size(library, place, info)
+            if info.offset != end + -end % header.alignment:
+                raise place.error(f"is inconsistent: its data starts at byte {info.offset}, not after {end}")
+            require_held(place, size, max(file_size(file) - header.data_start - info.offset, 0))
+            end = info.offset + size
+            for array in _arrays(library, file, header, place, info, kind, size):
+                if arrays.setdefault(array.place.name, array) is not array:
+                    raise array.place.error("is in the file twice, or has the name of another's scales")
+        yield Contents(arrays, header.metadata)
+
+
+def _kind_and_size(library: ModuleType, place: Place, info: TensorInfo) -> tuple[Any, int]:
+    if info.type not in library.GGML_QUANT_SIZES:
+        raise UnsupportedError(f"{place} has the unknown GGUF type {info.type}")
+    kind = library.GGMLQuantizationType(info.type)
+    block_size, block_bytes = library.GGML_QUANT_SIZES[kind]
+    if (info.shape or (1,))[-1] % block_size:
+        shape = show_shape(info.shape)
+        raise place.error(f"is inconsistent: shape {shape} is not made of {kind.name} blocks of {block_size}")
+    return kind, math.prod(info.shape) // block_size * block_bytes
+
+
+def _arrays(
+    library: ModuleType,
+    file: BufferedReader,
+    header: Header,
+    place: Place,
+    info: TensorInfo,
+    kind: Any,
+    size: int,
+) -> list[Stored]:
+    shape, element = info.shape, _ELEMENTS.get(kind.name)
+
+    def data() -> Array:
+        return read_bytes(file, place, header.data_start + info.offset, size)
+
+    def values() -> Array:
+        pairs = data().reshape(-1, _BLOCK_BYTES)[:, 1:]
+        return np.concatenate([pairs & 0xF, pairs >> 4], axis=1).reshape(shape)
+
+    def scales() -> Array:
+        return data()[::_BLOCK_BYTES].copy().reshape(scale_shape(shape))
+
+    def decoded() -> Array:
+        try:
+            if header.byte_order == ">":
+                raise NotImplementedError
+            with np.errstate(all="ignore"):
+                return np.reshape(library.dequantize(data(), kind) if size else np.float32([]), shape)
+        except NotImplementedError:
+            raise UnsupportedError(f"{place} has type {kind.name}, which gguf cannot decode") from None
+
+    if isinstance(element, NumberFormat):
+        return [
+            Stored(
+                place, shape, element, lambda: from_bytes(data(), element, header.byte_order).reshape(shape)
+            )
+        ]
+    if element is None:
+        return [Stored(place, shape, OpaqueType(kind.name), decoded)]
+    return [
+        Stored(place, shape, F4E2M1FN, values, TensorType(shape, element)),
+        Stored(Place(place.path, place.name + SCALE_SUFFIX), scale_shape(shape), SCALE, scales),
+    ]
+
+
+@contextmanager
+def writer(path: Path, types: Mapping[str, TensorType], metadata: Mapping[str, Any]) -> Iterator[Put]:
+    library = require_extra("gguf", path)
+    require_distinct(path, types)
+    header = library.GGUFWriter(None, "" if "general.architecture" in metadata else "unknown")
+    for key, (content, type_, item_type) in metadata.items():
+        if key not in _STALE_KEYS and content != []:  # the library cannot write an empty array
+            item_type = None if item_type is None else library.GGUFValueType(item_type)
+            header.add_key_value(key, content, library.GGUFValueType(type_), item_type)
+    for name, type_ in types.items():
+        _declare(library, header, Place(path, name), type_)
+    with atomic_file(path) as file:
+        header.fout, header.state = [file], library.WriterState.EMPTY
+        header.write_header_to_file()
+        header.write_kv_data_to_file()
+        header.write_ti_data_to_file()
+        header.write_padding(file, file.tell())
+
+        def put(name: str, tensor: Tensor) -> None:
+            data = tensor.data if tensor.scales is None else _blocks(tensor.data, tensor.scales)
+            file.writelines(piece.data for piece in pieces(data))
+            header.write_padding(file, data.nbytes)
+
+        yield put
+
+
+def _declare(library: ModuleType, header: Any, place: Place, type_: TensorType) -> None:
+    shape = type_.static_shape
+    assert shape is not None
+    if type_.element not in _NAMES:
+        raise place.error(
+            f"has type {type_.element}, and GGUF holds only {', '.join(_ELEMENTS)}; change it with --to, "
+            "name the type of bare codes with --from, or leave it out with --select"
+        )
+    if len(shape) > _GGML_MAX_RANK or len(place.name.encode()) > _GGML_MAX_NAME_BYTES:
+        warnings.warn(
+            f"{place} has over {_GGML_MAX_RANK} dimensions or a name of over {_GGML_MAX_NAME_BYTES} bytes, "
+            "so ggml will not load this file",
+            stacklevel=1,
+        )
+    kind = library.GGMLQuantizationType[_NAMES[type_.element]]
+    block_size, block_bytes = library.GGML_QUANT_SIZES[kind]
+    header.add_tensor_info(place.name, shape, None, math.prod(shape) // block_size * block_bytes, kind)
+
+
+def _blocks(codes: Array, scales: Array) -> Array:
+    halves = codes.reshape(-1, 2, _HALF)
+    return np.concatenate([scales.reshape(-1, 1), halves[:, 0] | halves[:, 1] << 4], axis=1)

@@ -1,0 +1,180 @@
+"""The `.npy` format. We parse its header ourselves, since `np.load` refuses some that `np.save` writes."""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tosa_mx.diagnostics import clip
+from tosa_mx.errors import UsageError
+from tosa_mx.formats import BF16, F8E5M2, FORMATS, I8, UI8, NumberFormat
+from tosa_mx.ir.types import BlockScaledType, OpaqueType, TensorType
+from tosa_mx.limits import MAX_NPY_HEADER_BYTES
+from tosa_mx.numerics.api import format_of
+from tosa_mx.numerics.tensor import Array, Tensor
+from tosa_mx.output import atomic_file
+from tosa_mx.tensor_files.stored import (
+    FORMAT_VERSION,
+    SCALE_SUFFIX,
+    VOID,
+    Contents,
+    Place,
+    Put,
+    Shape,
+    Stored,
+    file_size,
+    from_bytes,
+    open_input,
+    parse_type,
+    pieces,
+    read_bytes,
+    require_held,
+    require_version,
+)
+
+MAGIC = b"\x93NUMPY"
+HEAD_BYTES = 12 + MAX_NPY_HEADER_BYTES
+
+_ALIGNMENT = 64
+_DESCRS: dict[str, NumberFormat | OpaqueType] = {
+    **{np.dtype(format.storage).str[1:]: format_of(format.storage) for format in FORMATS.values()},
+    **{format.ml_dtype: format for format in FORMATS.values() if format.ml_dtype},
+    # What `np.save` leaves of ml_dtypes' types. Only one of them has two bytes, and only one has kind `f`.
+    "V2": BF16,
+    "f1": F8E5M2,
+    "V1": VOID,
+}
+
+
+@dataclass(frozen=True)
+class Header:
+    descr: str
+    fortran_order: bool
+    shape: Shape
+    size: int  # where the data starts
+    recorded: TensorType | None
+
+
+def parse_header(place: Place, head: bytes) -> Header:
+    if len(head) < 10 or not head.startswith(MAGIC) or head[6] not in (1, 2, 3):
+        raise place.error("is truncated or damaged: it does not start with an npy header")
+    start = 10 if head[6] == 1 else 12
+    length = int.from_bytes(head[8:start], "little")
+    if length > MAX_NPY_HEADER_BYTES:
+        raise place.error(f"has a header of {length} bytes, over the limit of {MAX_NPY_HEADER_BYTES}")
+    require_held(place, start + length, len(head))
+    text = head[start : start + length].decode("latin-1").replace('"', "'")
+    descr = re.search(r"'descr' *: *(?:'([^']*)'|\[)", text)
+    order = re.search(r"'fortran_order' *: *(True|False)", text)
+    shape = re.search(r"'shape' *: *\( *((?:[0-9]{1,20}L? *(?:, *|(?=\))))*)\)", text)
+    if not (descr and order and shape):
+        raise place.error(f"has a damaged header: {clip(text.strip(), 100)!r}")
+    recorded = None
+    if comment := re.search(r"# tosa-mx (\S+) (\S+)", text):
+        require_version(place.path or Path(), comment[1])
+        recorded = parse_type(place, comment[2])
+    sizes = tuple(map(int, re.findall("[0-9]+", shape[1])))
+    return Header(descr[1] or "records", order[1] == "True", sizes, start + length, recorded)
+
+
+def stored_array(place: Place, header: Header, file_bytes: int, read_data: Callable[[], Array]) -> Stored:
+    """`read_data` gives the bytes after the header."""
+    format = _DESCRS.get(header.descr.lstrip("<>|="))
+    if format is None:
+        return _not_numbers(place, header)
+    storage = format if isinstance(format, NumberFormat) else UI8
+    needed, held = math.prod(header.shape) * np.dtype(storage.storage).itemsize, file_bytes - header.size
+    require_held(place, needed, held)
+    if held > needed:
+        raise place.error(f"is damaged: its header accounts for {needed} bytes, and {held} follow")
+
+    def read() -> Array:
+        values = from_bytes(read_data(), storage, ">" if header.descr.startswith(">") else "<")
+        return values.reshape(header.shape, order="F" if header.fortran_order else "C")
+
+    return Stored(place, header.shape, format, read, header.recorded)
+
+
+def _not_numbers(place: Place, header: Header) -> Stored:
+    def refuse() -> Array:
+        if header.descr.lstrip("<>|=").startswith("O"):
+            raise place.error(
+                "holds pickled Python objects, which are never loaded; save an array of numbers"
+            )
+        raise place.error(f"has dtype {clip(header.descr)!r}; expected real numbers or codes")
+
+    return Stored(place, header.shape, OpaqueType(clip(header.descr)), refuse)
+
+
+def header_bytes(array: Array, descr: str | None = None, comment: str = "") -> bytes:
+    descr = descr or array.dtype.newbyteorder("<").str
+    text = f"{{'descr': '{descr}', 'fortran_order': False, 'shape': {array.shape}, }}{comment}"
+    text += " " * (-(len(text) + 11) % _ALIGNMENT) + "\n"
+    return MAGIC + b"\1\0" + len(text).to_bytes(2, "little") + text.encode()
+
+
+def scale_path(path: Path) -> Path:
+    return path.with_name(path.stem + SCALE_SUFFIX + path.suffix)
+
+
+@contextmanager
+def open_array(path: Path, name: str) -> Iterator[Stored]:
+    with open_input(path) as file:
+        place, size = Place(path, name), file_size(file)
+        header = parse_header(place, file.read(HEAD_BYTES))
+        yield stored_array(
+            place, header, size, lambda: read_bytes(file, place, header.size, size - header.size)
+        )
+
+
+@contextmanager
+def open_contents(path: Path) -> Iterator[Contents]:
+    """The array is named after its file. `x_scale.npy` comes along if `x.npy` could be block values."""
+    with ExitStack() as stack:
+        array = stack.enter_context(open_array(path, path.stem))
+        arrays = {path.stem: array}
+        if array.recorded is not None:
+            scaled = isinstance(array.recorded.element, BlockScaledType)
+        else:
+            narrow = (
+                isinstance(array.format, NumberFormat) and array.format.ml_dtype and array.format.bits <= 8
+            )
+            scaled = bool(narrow or array.format in (VOID, UI8, I8)) and scale_path(path).exists()
+        if scaled:
+            name = path.stem + SCALE_SUFFIX
+            arrays[name] = stack.enter_context(open_array(scale_path(path), name))
+        yield Contents(arrays)
+
+
+def write_arrays(files: list[tuple[Path, bytes, Array]]) -> None:
+    """Write each header and array. No file appears until all are complete."""
+    with ExitStack() as stack:
+        for path, header, array in files:
+            file = stack.enter_context(atomic_file(path))
+            file.write(header)
+            file.writelines(piece.data for piece in pieces(array))
+            file.flush()
+
+
+@contextmanager
+def writer(path: Path, types: Mapping[str, TensorType], metadata: Mapping[str, Any]) -> Iterator[Put]:
+    if len(types) != 1:
+        raise UsageError(
+            f"{path} can hold one tensor, not {len(types)}; pick one with --select, or write an .npz"
+        )
+
+    def put(name: str, tensor: Tensor) -> None:
+        # The header is a Python literal, so a comment can hold a type that the dtype does not tell.
+        told = tensor.element is format_of(tensor.format.storage)
+        comment = "" if told else f" # tosa-mx {FORMAT_VERSION} {tensor.type}"
+        files = [(path, header_bytes(tensor.data, comment=comment), tensor.data)]
+        if tensor.scales is not None:
+            files.append((scale_path(path), header_bytes(tensor.scales), tensor.scales))
+        write_arrays(files)
+
+    yield put

@@ -1,0 +1,110 @@
+"""`.npz` archives: the arrays, and beside them our format version and each tensor's MLIR type."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tosa_mx.ir.types import TensorType
+from tosa_mx.limits import MAX_TENSOR_BYTES
+from tosa_mx.numerics.tensor import Array, Tensor
+from tosa_mx.output import atomic_file
+from tosa_mx.tensor_files import npy
+from tosa_mx.tensor_files.archive import SUFFIX, ArchiveWriter, Member, list_members
+from tosa_mx.tensor_files.fitting import Wanted, fit_arrays
+from tosa_mx.tensor_files.stored import (
+    FORMAT_VERSION,
+    Contents,
+    Place,
+    Put,
+    Stored,
+    open_input,
+    parse_type,
+    parts,
+    quote,
+    require_distinct,
+    require_version,
+)
+
+_VERSION_KEY = "__format_version__"
+_TYPE_PREFIX = "__type__"
+_MAX_NAME_BYTES = 65_000  # a zip name has a 16-bit length
+
+
+def read_npz(path: Path, wanted: Sequence[Wanted], max_bytes: int = MAX_TENSOR_BYTES) -> list[Tensor]:
+    with open_contents(path) as contents:
+        return fit_arrays(contents.arrays, wanted, path, max_bytes)
+
+
+def write_npz(path: Path, tensors: Mapping[str, Tensor]) -> None:
+    with writer(path, {name: tensor.type for name, tensor in tensors.items()}, {}) as put:
+        for name, tensor in tensors.items():
+            put(name, tensor)
+
+
+@contextmanager
+def open_contents(path: Path) -> Iterator[Contents]:
+    with open_input(path) as file:
+        members = list_members(path, file)
+        if _VERSION_KEY in members:
+            require_version(path, _array(members.pop(_VERSION_KEY)).load(8).tolist())
+        arrays = {}
+        for name, member in members.items():
+            if name.startswith(_TYPE_PREFIX):
+                member.head(0)  # a damaged name must not cost a tensor its type
+                continue
+            arrays[name] = _array(member)
+            if record := members.get(_TYPE_PREFIX + name):
+                arrays[name] = replace(arrays[name], recorded=parse_type(member.place, _text(record)))
+        yield Contents(arrays)
+
+
+def _array(member: Member) -> Stored:
+    header = npy.parse_header(member.place, member.head(npy.HEAD_BYTES))
+    return npy.stored_array(member.place, header, member.info.file_size, partial(member.read, header.size))
+
+
+def _text(member: Member) -> str:
+    head = member.head(npy.HEAD_BYTES)
+    header = npy.parse_header(member.place, head)
+    encoding = {"<U": "utf-32-le", ">U": "utf-32-be", "|S": "ascii"}.get(header.descr[:2])
+    if encoding is None or len(head) == npy.HEAD_BYTES:
+        raise member.place.error("must hold a type, as one short string")
+    return head[header.size :].decode(encoding, errors="replace").rstrip("\0")
+
+
+@contextmanager
+def writer(path: Path, types: Mapping[str, TensorType], metadata: Mapping[str, Any]) -> Iterator[Put]:
+    require_distinct(path, types)
+    for name in types:
+        _require_storable(Place(path, name), types)
+    with atomic_file(path) as file:
+        archive = ArchiveWriter(file)
+
+        def add(name: str, array: Array) -> None:
+            archive.add(name, npy.header_bytes(array), array)
+
+        def put(name: str, tensor: Tensor) -> None:
+            for part in parts(name, tensor):
+                add(*part)
+
+        yield put
+        add(_VERSION_KEY, np.array(FORMAT_VERSION, np.int32))
+        for name, type_ in types.items():
+            add(_TYPE_PREFIX + name, np.array(str(type_)))
+        archive.finish()
+
+
+def _require_storable(place: Place, types: Mapping[str, TensorType]) -> None:
+    name = place.name
+    encoded = name.encode(errors="replace")
+    if name == _VERSION_KEY or name.startswith((_TYPE_PREFIX, "__MACOSX/")):
+        raise place.error("has a name that is reserved in an npz; rename it")
+    if "\0" in name or len(encoded) > _MAX_NAME_BYTES or encoded.decode() != name:
+        raise place.error("has a name that a zip archive cannot hold; rename it")
+    if name + SUFFIX in types:
+        raise place.error(f"would hide {quote(name + SUFFIX)} from np.load; rename one of them")

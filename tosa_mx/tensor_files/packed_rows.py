@@ -1,0 +1,43 @@
+"""fp4 and fp6 packed along the last axis, least significant bit first, each row padded to whole bytes."""
+
+import math
+
+import numpy as np
+
+from tosa_mx.formats import FloatFormat, NumberFormat
+from tosa_mx.numerics.tensor import Array
+from tosa_mx.packing import pack, packed_size, unpack
+from tosa_mx.tensor_files.stored import Place, Shape
+
+
+def is_packable(format: NumberFormat) -> bool:
+    return isinstance(format, FloatFormat) and format.bits < 8
+
+
+def pack_rows(codes: Array, bits: int) -> Array:
+    if not codes.shape:
+        return codes
+    *outer, count = codes.shape
+    whole = _pad_rows(codes, -count % _group(bits))
+    data = pack(whole.reshape(-1), bits).reshape(*outer, whole.shape[-1] * bits // 8)
+    return data[..., : packed_size(count, bits)]
+
+
+def unpack_rows(place: Place, data: Array, bits: int, shape: Shape) -> Array:
+    """`data` has the rows of `shape`, or is all of it as one row."""
+    count = shape[-1] if data.ndim == len(shape) else math.prod(shape)
+    padded = count + -count % _group(bits)
+    whole = _pad_rows(data, padded * bits // 8 - data.shape[-1])
+    codes = unpack(whole.reshape(-1), bits, whole.size * 8 // bits).reshape(*data.shape[:-1], padded)
+    if codes[..., count:].any():
+        raise place.error(f"has stray bits in the padding after a row of {count} packed codes")
+    return codes[..., :count].reshape(shape)
+
+
+def _group(bits: int) -> int:
+    """The fewest codes that fill whole bytes."""
+    return 8 // math.gcd(8, bits)
+
+
+def _pad_rows(array: Array, count: int) -> Array:
+    return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, count)]) if count else array

@@ -1,0 +1,206 @@
+"""`.safetensors` files, and the `blocks`/`scales` pairs in gpt-oss checkpoints.
+
+The library parses and validates the header. It cannot hand the narrow types to numpy, nor write one tensor at a
+time, so the data is read and written here.
+"""
+
+import json
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from io import BufferedReader
+from pathlib import Path
+from typing import Any
+
+from tosa_mx import formats
+from tosa_mx.diagnostics import clip
+from tosa_mx.errors import UsageError
+from tosa_mx.formats import BLOCK_SIZE, F4E2M1FN, SCALE, UI8, NumberFormat
+from tosa_mx.ir.types import BlockScaledType, TensorType, scale_shape
+from tosa_mx.numerics.api import format_of
+from tosa_mx.numerics.tensor import Array, Tensor
+from tosa_mx.output import atomic_file
+from tosa_mx.packing import pack, unpack
+from tosa_mx.tensor_files.stored import (
+    FORMAT_VERSION,
+    SCALE_SUFFIX,
+    Contents,
+    Place,
+    Put,
+    Shape,
+    Stored,
+    file_size,
+    from_bytes,
+    open_input,
+    parse_type,
+    parts,
+    pieces,
+    quote,
+    read_bytes,
+    require_distinct,
+    require_extra,
+    require_held,
+    require_version,
+    unreadable,
+    value_format,
+)
+
+_FORMATS: dict[str, NumberFormat] = {
+    "BOOL": formats.BOOL,
+    "F4": F4E2M1FN,
+    "F8_E4M3": formats.F8E4M3FN,
+    "F8_E5M2": formats.F8E5M2,
+    "F8_E8M0": SCALE,
+    **{name.upper(): formats.FORMATS[name] for name in ("bf16", "f16", "f32", "f64")},
+    **{f"I{bits}": formats.FORMATS[f"i{bits}"] for bits in (8, 16, 32, 64)},
+    **{f"U{bits}": formats.FORMATS[f"ui{bits}"] for bits in (8, 16, 32, 64)},
+}
+_DTYPES = {format: dtype for dtype, format in _FORMATS.items()}
+
+_METADATA = "__metadata__"
+_OURS = "tosa_mx."
+_VERSION_KEY = _OURS + "format_version"
+_TYPE_PREFIX = _OURS + "type."
+_MAX_HEADER_BYTES = 100_000_000  # the format's own limit
+
+
+@contextmanager
+def open_contents(path: Path) -> Iterator[Contents]:
+    library = require_extra("safetensors", path)
+    with open_input(path) as file:
+        start = 8 + int.from_bytes(file.read(8), "little")
+        try:
+            with library.safe_open(path, "numpy", backend="pread") as checked:
+                metadata = checked.metadata() or {}
+                names = checked.offset_keys()
+            header = json.loads(file.read(start - 8))
+        except (library.SafetensorError, OSError, ValueError) as error:
+            _name_the_culprit(path, file, start)
+            raise UsageError(f"{path} is not a valid safetensors file: {clip(str(error), 200)}") from None
+        require_version(path, metadata.get(_VERSION_KEY, FORMAT_VERSION))
+        arrays = {}
+        for name in names:
+            place = Place(path, name)
+            arrays[name] = _array(file, place, header[name], start)
+            if record := metadata.get(_TYPE_PREFIX + name):
+                arrays[name] = replace(arrays[name], recorded=parse_type(place, record))
+        kept = {key: metadata[key] for key in sorted(metadata) if not key.startswith(_OURS)}
+        yield Contents(_join_gpt_oss_pairs(arrays), kept)
+
+
+def _name_the_culprit(path: Path, file: BufferedReader, start: int) -> None:
+    """The library does not say which tensor a file is wrong about."""
+    if start > min(file_size(file), _MAX_HEADER_BYTES):
+        return
+    file.seek(8)
+    with suppress(ValueError, TypeError, LookupError, AttributeError, RecursionError):
+        header = json.loads(file.read(start - 8))
+        header.pop(_METADATA, None)
+        expected = 0
+        for name, info in sorted(header.items(), key=lambda item: item[1]["data_offsets"]):
+            place, (begin, end), dtype = Place(path, name), map(int, info["data_offsets"]), str(info["dtype"])
+            if begin != expected:
+                raise place.error(f"is inconsistent: its data starts at byte {begin}, not {expected}")
+            require_held(place, end - begin, file_size(file) - start - begin)
+            shape = tuple(map(int, info["shape"]))
+            stored = unreadable(place, shape, dtype, "")
+            if dtype in _FORMATS and _bits(_FORMATS[dtype], shape) != 8 * (end - begin):
+                raise place.error(f"is inconsistent: {stored.describe()} does not take {end - begin} bytes")
+            expected = end
+
+
+def _array(file: BufferedReader, place: Place, info: Any, start: int) -> Stored:
+    if not isinstance(info, dict):
+        raise place.error("has a damaged entry in the header")
+    dtype, shape, (begin, end) = str(info["dtype"]), tuple(info["shape"]), info["data_offsets"]
+    if dtype not in _FORMATS:
+        why = (
+            "whose bit order safetensors leaves open" if dtype.startswith("F6") else "which is not supported"
+        )
+        return unreadable(place, shape, dtype, why)
+    format = _FORMATS[dtype]
+
+    def read() -> Array:
+        data = read_bytes(file, place, start + begin, end - begin)
+        elements = unpack(data, 4, 2 * data.size) if format is F4E2M1FN else from_bytes(data, format)
+        return elements.reshape(shape)
+
+    return Stored(place, shape, format, read)
+
+
+def _join_gpt_oss_pairs(arrays: dict[str, Stored]) -> dict[str, Stored]:
+    """`w_blocks` and `w_scales`, or `w.blocks` and `w.scales`, become the MXFP4 tensor `w`."""
+    joined = {}
+    absorbed = set()
+    for key, blocks in arrays.items():
+        scales = arrays.get(key.removesuffix("blocks") + "scales")
+        if (
+            not (key.endswith(("_blocks", ".blocks")) and blocks.format is UI8 and blocks.recorded is None)
+            or scales is None
+            or scales.format not in (UI8, SCALE)
+        ):
+            joined[key] = blocks
+        else:
+            name = key[: -len("_blocks")]
+            if taken := {name, name + SCALE_SUFFIX} & (arrays.keys() | joined.keys()):
+                raise blocks.place.error(f"would be read as {quote(min(taken))}, a name that is taken")
+            joined[name], joined[name + SCALE_SUFFIX] = _mxfp4_values(name, blocks, scales), scales
+            absorbed.add(scales.place.name)
+    return {name: array for name, array in joined.items() if name not in absorbed}
+
+
+def _mxfp4_values(name: str, blocks: Stored, scales: Stored) -> Stored:
+    if not scales.shape or blocks.shape != (*scales.shape, BLOCK_SIZE // 2):
+        raise blocks.place.error(
+            f"is inconsistent: it is {blocks.describe()}, but must have {BLOCK_SIZE // 2} bytes for each "
+            f"scale in {quote(scales.place.name)}, which is {scales.describe()}"
+        )
+    shape = (*scales.shape[:-1], scales.shape[-1] * BLOCK_SIZE)
+
+    def read() -> Array:
+        return unpack(blocks.read(), 4, math.prod(shape)).reshape(shape)
+
+    return Stored(
+        Place(blocks.place.path, name), shape, F4E2M1FN, read, TensorType(shape, BlockScaledType(F4E2M1FN))
+    )
+
+
+@contextmanager
+def writer(path: Path, types: Mapping[str, TensorType], metadata: Mapping[str, Any]) -> Iterator[Put]:
+    require_distinct(path, types)
+    if _METADATA in types:
+        raise Place(path, _METADATA).error("has a name that is reserved in safetensors; rename it")
+    records = {_TYPE_PREFIX + name: str(type_) for name, type_ in types.items()}
+    header: dict[str, Any] = {_METADATA: {**metadata, _VERSION_KEY: str(FORMAT_VERSION), **records}}
+    arrays = [array for name, type_ in types.items() for array in _plan(name, type_)]
+    end = 0
+    # The format allows no padding, so the widest types go first, which keeps every array aligned.
+    for name, format, shape in sorted(arrays, key=lambda array: -array[1].code_bytes):
+        begin, end = end, end + _bits(format, shape) // 8
+        header[name] = {"dtype": _DTYPES[format], "shape": shape, "data_offsets": (begin, end)}
+    text = json.dumps(header, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    with atomic_file(path) as file:
+        file.write(len(text).to_bytes(8, "little") + text)
+
+        def put(name: str, tensor: Tensor) -> None:
+            for key, array in parts(name, tensor):
+                file.seek(8 + len(text) + header[key]["data_offsets"][0])
+                data = pack(array, 4) if header[key]["dtype"] == _DTYPES[F4E2M1FN] else array
+                file.writelines(piece.data for piece in pieces(data))
+
+        yield put
+
+
+def _plan(name: str, type_: TensorType) -> Iterator[tuple[str, NumberFormat, Shape]]:
+    format, shape = value_format(type_.element), type_.static_shape
+    assert isinstance(format, NumberFormat) and shape is not None
+    whole_bytes = format is not F4E2M1FN or (shape and shape[-1] % 2 == 0)
+    yield name, format if format in _DTYPES and whole_bytes else format_of(format.storage), shape
+    if isinstance(type_.element, BlockScaledType):
+        yield name + SCALE_SUFFIX, SCALE, scale_shape(shape)
+
+
+def _bits(format: NumberFormat, shape: Shape) -> int:
+    return math.prod(shape) * (4 if format is F4E2M1FN else 8 * format.code_bytes)

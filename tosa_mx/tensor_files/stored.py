@@ -1,0 +1,208 @@
+"""An array as a file holds it, before anyone has said what it means. All the file formats share this."""
+
+import importlib
+import math
+import os
+import re
+import stat
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from io import BufferedReader
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from tosa_mx import formats
+from tosa_mx.diagnostics import clip
+from tosa_mx.errors import UnsupportedError, UsageError
+from tosa_mx.formats import BLOCK_SIZE, BLOCK_VALUE_FORMATS, FORMATS, NumberFormat
+from tosa_mx.ir.types import BlockScaledType, Element, OpaqueType, TensorType, spell
+from tosa_mx.limits import MAX_FILE_RANK
+from tosa_mx.numerics.tensor import Array, Tensor
+
+Shape = tuple[int, ...]
+Put = Callable[[str, Tensor], None]  # writes the next tensor of a file
+
+FORMAT_VERSION = 1  # of the types that we record beside the arrays, in any kind of file
+SCALE_SUFFIX = "_scale"
+PIECE_BYTES = 2 << 20  # large arrays move in pieces that stay in the processor's cache
+
+VOID = OpaqueType("void")  # one-byte codes whose type `np.save` has lost
+
+BYTES = (formats.UI8, VOID)
+
+_ELEMENTS: dict[str, Element] = {
+    spell(element): element for element in (*FORMATS.values(), *map(BlockScaledType, BLOCK_VALUE_FORMATS))
+}
+
+
+@dataclass(frozen=True)
+class Place:
+    """Names a tensor in a message."""
+
+    path: Path | None
+    name: str
+
+    def __str__(self) -> str:
+        return f"{f'{self.path}: ' if self.path else ''}tensor {quote(self.name)}"
+
+    def error(self, problem: str) -> UsageError:
+        return UsageError(f"{self} {problem}")
+
+
+@dataclass(frozen=True)
+class Stored:
+    """`read` gives `format.storage`; for an opaque format, float32 numbers or an error; for VOID, uint8."""
+
+    place: Place
+    shape: Shape
+    format: NumberFormat | OpaqueType  # as far as the file's own dtype tells
+    read: Callable[[], Array]
+    recorded: TensorType | None = None  # the tensor's type, where the file states it
+
+    def __post_init__(self) -> None:
+        # Even an empty array needs strides that fit in 64 bits.
+        if len(self.shape) > MAX_FILE_RANK or math.prod(filter(None, self.shape)) >> 56:
+            raise self.place.error(f"has an impossible shape, {show_shape(self.shape)}")
+
+    def load(self, max_bytes: int) -> Array:
+        width = 1 if self.format is VOID else 4
+        if isinstance(self.format, NumberFormat):
+            width = np.dtype(self.format.storage).itemsize
+        require_within(self.place, math.prod(self.shape) * width, max_bytes)
+        try:
+            return self.read()
+        except OSError as error:
+            raise self.place.error(f"cannot be read: {error.strerror or error}") from None
+
+    def describe(self) -> str:
+        format = self.format
+        kind = format.storage if isinstance(format, NumberFormat) and not is_coded(format) else format
+        return f"{kind} of shape {show_shape(self.shape)}"
+
+
+@dataclass(frozen=True)
+class Contents:
+    arrays: dict[str, Stored]
+    metadata: Mapping[str, Any] = field(default_factory=dict)  # only a writer of the same kind can use it
+
+
+def is_coded(format: NumberFormat) -> bool:
+    """Whether arrays hold codes, because numpy has no dtype for the numbers."""
+    return format.ml_dtype is not None or format is formats.MXINT8
+
+
+def value_format(element: Element) -> NumberFormat | OpaqueType:
+    return element.value if isinstance(element, BlockScaledType) else element
+
+
+def quote(name: str) -> str:
+    return repr(clip(name, 120))
+
+
+def show_shape(shape: Shape) -> str:
+    return clip(str(list(shape)), 120)
+
+
+def require_within(place: Place, size: int, max_bytes: int) -> None:
+    if size > max_bytes:
+        raise place.error(f"takes {size} bytes, over the limit of {max_bytes}; --max-tensor-bytes raises it")
+
+
+def require_version(path: Path, version: object) -> None:
+    if str(version) != str(FORMAT_VERSION):
+        raise UsageError(
+            f"{path} has format version {clip(str(version))}, and this tosa-mx reads version "
+            f"{FORMAT_VERSION}; upgrade tosa-mx"
+        )
+
+
+def parse_type(place: Place, text: str) -> TensorType:
+    """Read back a type that we recorded."""
+    match = re.fullmatch(r"tensor<((?:[0-9]{1,18}x)*)(.*)>", text)
+    if not match or match[2] not in _ELEMENTS:
+        raise place.error(f"has an unknown recorded type, {quote(text)}")
+    shape, element = tuple(map(int, match[1].split("x")[:-1])), _ELEMENTS[match[2]]
+    if isinstance(element, BlockScaledType) and (not shape or shape[-1] % BLOCK_SIZE):
+        raise place.error(f"has the recorded type {quote(text)}, which is not made of whole blocks")
+    return TensorType(shape, element)
+
+
+def unreadable(place: Place, shape: Shape, kind: str, why: str) -> Stored:
+    """An array that can be listed, and is an error only once somebody needs it."""
+
+    def refuse() -> Array:
+        raise UnsupportedError(f"{place} has type {kind}, {why}")
+
+    return Stored(place, shape, OpaqueType(kind), refuse)
+
+
+def require_distinct(path: Path, types: Mapping[str, TensorType]) -> None:
+    for name, type_ in types.items():
+        if isinstance(type_.element, BlockScaledType) and name + SCALE_SUFFIX in types:
+            other = quote(name + SCALE_SUFFIX)
+            raise Place(path, name).error(f"needs the name {other} for its scales, but a tensor has it")
+
+
+def parts(name: str, tensor: Tensor) -> list[tuple[str, Array]]:
+    """The arrays that stand for a tensor, with their names."""
+    return [(name, tensor.data)] + ([] if tensor.scales is None else [(name + SCALE_SUFFIX, tensor.scales)])
+
+
+@contextmanager
+def open_input(path: Path) -> Iterator[BufferedReader]:
+    try:
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise UsageError(f"cannot read {path}: tensors must be in a regular file, not a folder or a pipe")
+        file = path.open("rb")
+    except (OSError, ValueError) as error:
+        raise UsageError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
+    with file:
+        yield file
+
+
+def file_size(file: BufferedReader) -> int:
+    return os.fstat(file.fileno()).st_size
+
+
+def require_held(place: Place, needed: int, held: int) -> None:
+    if needed > held:
+        raise place.error(f"is truncated: it needs {needed} bytes, and the file holds {max(held, 0)}")
+
+
+def read_bytes(file: BufferedReader, place: Place, offset: int, size: int) -> Array:
+    data = np.empty(size, np.uint8)
+    file.seek(offset)
+    require_held(place, size, file.readinto(data.data))
+    return data
+
+
+def from_bytes(data: Array, format: NumberFormat, byte_order: str = "<") -> Array:
+    """Reinterpret freshly read bytes, swapping them in place if they are foreign."""
+    stored = np.dtype(format.storage).newbyteorder("<" if byte_order == "<" else ">")
+    values = data.view(format.storage)
+    return values if stored.isnative else values.byteswap(inplace=True)
+
+
+def pieces(array: Array) -> Iterator[Array]:
+    """The little-endian bytes of an array in C order. Each piece is valid until the next is asked for."""
+    dtype = array.dtype.newbyteorder("<")
+    if array.flags.c_contiguous and array.dtype == dtype:
+        data = array.reshape(-1).view(np.uint8)
+        yield from (data[start : start + PIECE_BYTES] for start in range(0, data.size, PIECE_BYTES))
+        return
+    length = PIECE_BYTES // array.itemsize
+    flags: Any = ["external_loop", "buffered", "zerosize_ok"]
+    for run in np.nditer(array, flags, op_dtypes=[dtype], order="C", buffersize=length):
+        yield np.ascontiguousarray(run).view(np.uint8)
+
+
+def require_extra(name: str, path: Path) -> ModuleType:
+    """Import the library that the extra of the same name installs."""
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        raise UsageError(f"{path} needs the {name} extra: pip install 'tosa-mx[{name}]'") from None
