@@ -1,0 +1,25 @@
+"""A numpy function for each operator, in a file for each of the specification's groups.
+
+Operands have passed the checker's rules, so a kernel tests only its REQUIREs.
+"""
+
+from tosa_mx.interpreter.kernels import (  # noqa: F401 (importing registers the kernels)
+    activation,
+    comparison,
+    control_flow,
+    data_layout,
+    data_node,
+    elementwise_binary,
+    elementwise_ternary,
+    elementwise_unary,
+    image,
+    reduction,
+    scatter_gather,
+    shape,
+    tensor,
+    type_conversion,
+    variable,
+)
+from tosa_mx.interpreter.step import KERNELS
+
+__all__ = ["KERNELS"]

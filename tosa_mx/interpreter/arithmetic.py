@@ -1,0 +1,92 @@
+"""The specification's helper functions, on arrays of float64 or int64."""
+
+import numpy as np
+
+from tosa_mx.formats import I32, FloatFormat, IntFormat, NumberFormat
+from tosa_mx.interpreter.failures import require
+from tosa_mx.numerics.tensor import Array, Tensor
+
+
+def require_fits(values: Array, format_: NumberFormat, what: str = "the result") -> Array:
+    if isinstance(format_, IntFormat):
+        require(_within(values, format_), f"{what} {{}} overflows {format_}", values)
+    return values
+
+
+def apply_add(a: Array, b: Array, format_: NumberFormat) -> Array:
+    total: Array = a + b
+    if isinstance(format_, IntFormat):
+        # An int64 sum that wraps has the opposite sign to both its terms.
+        fits = (a ^ total) & (b ^ total) >= 0 if format_.bits == 64 else _within(total, format_)
+        require(fits, f"{{}} + {{}} overflows {format_}", a, b)
+    return total
+
+
+def apply_sub(a: Array, b: Array, format_: NumberFormat) -> Array:
+    difference: Array = a - b
+    if isinstance(format_, IntFormat):
+        fits = (a ^ b) & (a ^ difference) >= 0 if format_.bits == 64 else _within(difference, format_)
+        require(fits, f"{{}} - {{}} overflows {format_}", a, b)
+    return difference
+
+
+def apply_max(a: Array, b: Array, nan_mode: str) -> Array:
+    return np.where((a >= b) | _first_wins_by_nan(a, b, nan_mode), a, b)
+
+
+def apply_min(a: Array, b: Array, nan_mode: str) -> Array:
+    return np.where((a < b) | _first_wins_by_nan(a, b, nan_mode), a, b)
+
+
+def index_of_max(values: Array, axis: int, nan_mode: str) -> Array:
+    """The first of the greatest values along an axis, which is kept. NaN is the greatest or the least."""
+    if nan_mode == "IGNORE" and values.dtype.kind == "f":
+        greatest = np.where(np.isnan(values), -np.inf, values).max(axis, keepdims=True)
+        values = values == greatest
+    return np.argmax(values, axis, keepdims=True)
+
+
+def index_of_min(values: Array, axis: int, nan_mode: str) -> Array:
+    return index_of_max(-values if values.dtype.kind == "f" else ~values, axis, nan_mode)
+
+
+def apply_scale_32(value: Array, multiplier: Array, shift: Array, double_round: bool = False) -> Array:
+    half = _rounding_term(multiplier, shift)
+    require((value >= -half) & (value < half), "{} does not fit in the {} bits of the shift", value, shift)
+    if double_round:
+        half = half + (shift > 31) * np.where(value >= 0, 1 << 30, -(1 << 30))
+    return np.asarray((value * multiplier + half) >> shift)
+
+
+def apply_scale_16(value: Array, multiplier: Array, shift: Array) -> Array:
+    half = _rounding_term(multiplier, shift)
+    return require_fits((value * multiplier + half) >> shift, I32, "the scaled value")
+
+
+def zero_extend(values: Array, format_: NumberFormat) -> Array:
+    return values & ((1 << format_.bits) - 1)
+
+
+def truncate(values: Array, format_: NumberFormat) -> Array:
+    """Keep the low bits, as a signed number."""
+    unused = 64 - format_.bits
+    return values if isinstance(format_, FloatFormat) else values << unused >> unused
+
+
+def scalar(tensor: Tensor) -> Tensor:
+    """An operand of shape [1], such as a zero point, in a form that broadcasts to any rank."""
+    return Tensor(tensor.format, tensor.data.reshape(()))
+
+
+def _within(values: Array, format_: IntFormat) -> Array:
+    return (values >= format_.minimum) & (values <= format_.maximum)
+
+
+def _first_wins_by_nan(a: Array, b: Array, nan_mode: str) -> Array:
+    return np.isnan(a if nan_mode == "PROPAGATE" else b)
+
+
+def _rounding_term(multiplier: Array, shift: Array) -> Array:
+    require(multiplier >= 0, "the multiplier {} is negative", multiplier)
+    require((shift >= 2) & (shift <= 62), "the shift {} is outside 2..62", shift)
+    return 1 << (shift - 1)

@@ -1,0 +1,125 @@
+"""A model from outside: which function runs, and what its inputs, outputs and variables are called."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from tosa_mx.diagnostics import clip
+from tosa_mx.errors import UnsupportedError, UsageError
+from tosa_mx.formats import INDEX
+from tosa_mx.ir.model import Function, Model, Operation
+from tosa_mx.ir.types import BlockScaledType, ShapeType, TensorType, Type
+
+
+def modules(model: Model) -> Iterator[Model]:
+    pending = [model]
+    while pending:
+        module = pending.pop()
+        yield module
+        pending.extend(reversed(module.modules))
+
+
+def entry_function(model: Model, name: str | None = None) -> Function:
+    """The function of that name; else `main`; else the only one, or the only public one."""
+    defined = [function for module in modules(model) for function in module.functions if function.body]
+    if not defined:
+        raise UsageError(f"{model.source.path} has no function to run")
+    wanted = "main" if name is None else name.removeprefix("@")
+    choices = [function for function in defined if function.name == wanted]
+    if name is None and not choices:
+        choices = [function for function in defined if not function.private] or defined
+    if len(choices) == 1:
+        return choices[0]
+    if choices and choices[0].name == wanted:
+        raise UsageError(f"{len(choices)} nested modules define @{clip(wanted)}; give each its own name")
+    listed = clip(", ".join(function.name for function in defined), 200)
+    if name is None:
+        raise UsageError(f"there is no @main; choose a function with --entry: {listed}")
+    raise UsageError(f"there is no function @{clip(wanted)} to run; the functions are {listed}")
+
+
+def input_names(function: Function) -> list[tuple[str, ...]]:
+    """The names tried for each input, best first. No name serves two inputs: the better claim wins."""
+    assert function.body is not None
+    claims = [
+        (port.tensor_name, argument.name, f"arg{index}", f"arr_{index}")
+        for index, (port, argument) in enumerate(zip(function.inputs, function.body.arguments, strict=True))
+    ]
+    names: list[list[str]] = [[] for _ in claims]
+    taken = Names()
+    for rivals in zip(*claims, strict=True):
+        for own, name, port in zip(names, rivals, function.inputs, strict=True):
+            if name and taken.is_free(name, port.type):
+                own.append(taken.claim(name, port.type))
+    return [tuple(own or [taken.claim(f"arg{at}", function.inputs[at].type)]) for at, own in enumerate(names)]
+
+
+def output_names(function: Function, taken: "Names | None" = None) -> list[str]:
+    """A different name for each output. Those that the model gives are served first."""
+    taken = taken or Names()
+    ports = sorted(enumerate(function.outputs), key=lambda item: not item[1].tensor_name)
+    names = {index: taken.claim(port.tensor_name or f"out{index}", port.type) for index, port in ports}
+    return [names[index] for index in range(len(names))]
+
+
+def stored_type(type_: Type) -> TensorType:
+    """The type of the tensor that holds a value. A shape is a list of `index`."""
+    if isinstance(type_, ShapeType):
+        return TensorType((type_.length,), INDEX)
+    if not isinstance(type_, TensorType):
+        raise UnsupportedError(f"cannot run a model with a value of type {clip(str(type_))}: it is no tensor")
+    return type_
+
+
+def operations(model: Model) -> Iterator[Operation]:
+    for module in modules(model):
+        yield from module.operations
+        for function in module.functions:
+            yield from function.body.walk() if function.body else ()
+
+
+def chooses_scales(model: Model) -> bool:
+    """Whether the scale rule has any say in the results."""
+    return any(
+        operation.name == "tosa.cast_to_block_scaled"
+        or (operation.name == "tosa.cast" and _is_block_scaled(operation.results[0].type))
+        for operation in operations(model)
+    )
+
+
+def variable_types(model: Model) -> dict[str, TensorType]:
+    declarations: list[Any] = [each.attributes for each in operations(model) if each.name == "tosa.variable"]
+    return {
+        each["name"]: TensorType(
+            tuple(None if size < 0 else size for size in each["var_shape"]), each["type"]
+        )
+        for each in declarations
+    }
+
+
+class Names:
+    """Hands out names that do not collide in a file, where a block-scaled `x` also takes `x_scale`."""
+
+    def __init__(self) -> None:
+        self._taken: set[str] = set()
+        self._repeats: Counter[str] = Counter()
+
+    def is_free(self, name: str, type_: Type) -> bool:
+        return self._taken.isdisjoint(_keys(name, type_))
+
+    def claim(self, name: str, type_: Type) -> str:
+        """`name` if it is free, else `name~2`, `name~3` and so on."""
+        free = name
+        while not self.is_free(free, type_):
+            self._repeats[name] += 1
+            free = f"{name}~{self._repeats[name] + 1}"
+        self._taken.update(_keys(free, type_))
+        return free
+
+
+def _keys(name: str, type_: Type) -> tuple[str, ...]:
+    return (name, f"{name}_scale") if _is_block_scaled(type_) else (name,)
+
+
+def _is_block_scaled(type_: Type) -> bool:
+    return isinstance(type_, TensorType) and isinstance(type_.element, BlockScaledType)

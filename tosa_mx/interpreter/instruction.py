@@ -1,0 +1,88 @@
+"""One operation, ready to run: its kernel, behind the checker's rules and the limit on tensor size."""
+
+import inspect
+from collections.abc import Generator, Sequence
+from functools import cache
+
+import numpy as np
+
+from tosa_mx.checker import check_at_run_time
+from tosa_mx.diagnostics import clip
+from tosa_mx.formats import BLOCK_SIZE, NumberFormat
+from tosa_mx.interpreter.entry import stored_type
+from tosa_mx.interpreter.failures import LimitError, NoKernelError
+from tosa_mx.interpreter.kernels import KERNELS
+from tosa_mx.interpreter.step import Flow, Machine, Step
+from tosa_mx.ir.model import Operation
+from tosa_mx.ir.types import BlockScaledType, OpaqueType, ShapeType, TensorType
+from tosa_mx.numerics.casts import real_values
+from tosa_mx.numerics.tensor import Tensor
+
+
+class Instruction:
+    def __init__(self, machine: Machine, operation: Operation) -> None:
+        if operation.name not in KERNELS:
+            raise NoKernelError("the specification does not say what it computes, so it cannot be run")
+        self.operation = operation
+        self._kernel = KERNELS[operation.name]
+        self._attributes = {name: operation.attributes.get(name) for name in _keywords(operation.name)}
+        types = [stored_type(result.type) for result in operation.results]
+        for type_ in types:
+            limit_size(type_, machine.max_tensor_bytes)
+        self._step = Step(machine, operation, tuple(map(_element, types)))
+        self._checked_shapes: list[tuple[int, ...]] | None = None
+
+    def apply(self, operands: Sequence[Tensor]) -> tuple[Tensor, ...] | Flow:
+        step = self._step
+        if self.operation.name != "func.call":
+            self._check(operands)
+        outcome = self._kernel(step, *operands, **self._attributes)
+        if isinstance(outcome, Tensor):
+            return (outcome,)
+        if isinstance(outcome, Generator):
+            return outcome
+        results = outcome if isinstance(outcome, tuple) else (outcome,)
+        return tuple(result if isinstance(result, Tensor) else step.round(result) for result in results)
+
+    def _check(self, operands: Sequence[Tensor]) -> None:
+        """The rules see what `check` could not, and give the results' shapes before anything is allocated."""
+        shapes = [operand.data.shape for operand in operands]
+        if shapes == self._checked_shapes:
+            return
+        self._checked_shapes = shapes
+
+        def values_of(index: int) -> list[float]:
+            self._checked_shapes = None  # the verdict rests on more than shapes, so it does not last
+            return list(real_values(operands[index]).ravel().tolist())
+
+        step = self._step
+        types = [
+            declared if isinstance(declared, ShapeType) else tensor.type
+            for (_, declared), tensor in zip(self.operation.operands, operands, strict=True)
+        ]
+        step.shapes = check_at_run_time(step.machine.source, self.operation, types, values_of)
+        for shape, element in zip(step.shapes, step.elements, strict=True):
+            limit_size(TensorType(shape, element), step.machine.max_tensor_bytes)
+
+
+def limit_size(type_: TensorType, max_bytes: int) -> None:
+    element, count = _element(type_), type_.size or 0
+    if isinstance(element, BlockScaledType):
+        size = count + count // BLOCK_SIZE
+    else:
+        size = count * np.dtype(element.storage).itemsize
+    if size > max_bytes:
+        raise LimitError(
+            f"{clip(str(type_), 120)} takes {size:,} bytes, over the limit of {max_bytes:,}",
+            "if there is memory for it, raise the limit with --max-tensor-bytes",
+        )
+
+
+def _element(type_: TensorType) -> NumberFormat | BlockScaledType:
+    assert not isinstance(type_.element, OpaqueType), "the checker refuses these"
+    return type_.element
+
+
+@cache
+def _keywords(operator: str) -> list[str]:
+    return inspect.getfullargspec(KERNELS[operator]).kwonlyargs

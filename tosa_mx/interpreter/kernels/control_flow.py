@@ -1,0 +1,48 @@
+"""Branches, loops and calls."""
+
+from itertools import count
+
+from tosa_mx.interpreter.failures import LimitError, NoKernelError, ShapeError
+from tosa_mx.interpreter.step import KERNELS, Enter, Flow, Step, kernel
+from tosa_mx.numerics.tensor import Tensor
+
+
+@kernel
+def cond_if(step: Step, condition: Tensor, *inputs: Tensor) -> Flow:
+    then_graph, else_graph = step.operation.regions
+    graph = then_graph if _is_true(condition) else else_graph
+    return (yield Enter(graph, inputs))
+
+
+@kernel
+def while_loop(step: Step, *inputs: Tensor) -> Flow:
+    cond_graph, body_graph = step.operation.regions
+    shapes = [each.shape for each in inputs]
+    for done in count():
+        (condition,) = yield Enter(cond_graph, inputs)
+        if not _is_true(condition):
+            break
+        if done == step.machine.max_iterations:
+            raise LimitError(
+                f"still running after {done:,} iterations", "if it does end, raise --max-iterations"
+            )
+        inputs = yield Enter(body_graph, inputs)
+        if (changed := [each.shape for each in inputs]) != shapes:
+            raise ShapeError(f"the body changes the shapes of its operands from {shapes} to {changed}")
+    return inputs
+
+
+def call(step: Step, *arguments: Tensor, callee: str) -> Flow:
+    function = step.machine.functions[callee]
+    if function.body is None:
+        raise NoKernelError(f"@{callee} is declared without a body, so it cannot be run")
+    return (yield Enter(function.body, arguments, function))
+
+
+KERNELS["func.call"] = call
+
+
+def _is_true(condition: Tensor) -> bool:
+    if condition.data.size != 1:
+        raise ShapeError(f"the condition is a {condition.type}, not a single element")
+    return bool(condition.data.item())

@@ -1,0 +1,68 @@
+"""Operators that move elements. Codes and scales are copied as they are, never requantised."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from tosa_mx.formats import BLOCK_SIZE
+from tosa_mx.interpreter.step import Step, kernel
+from tosa_mx.numerics.tensor import Array, Tensor
+
+
+def move(tensor: Tensor, rearrange: Callable[[Array], Array]) -> Tensor:
+    """Do the same to the codes and to the scales."""
+    scales = None if tensor.scales is None else rearrange(tensor.scales)
+    return Tensor(tensor.format, rearrange(tensor.data), scales)
+
+
+@kernel
+def concat(step: Step, *inputs: Tensor, axis: int) -> Tensor:
+    scales = [each.scales for each in inputs if each.scales is not None]
+    data = np.concatenate([each.data for each in inputs], axis)
+    return Tensor(step.format, data, np.concatenate(scales, axis) if scales else None)
+
+
+@kernel
+def pad(step: Step, input1: Tensor, padding: Tensor, pad_const: Tensor) -> Tensor:
+    output = np.full(step.shape, pad_const.data[0])
+    output[_box(padding.data[::2].tolist(), input1.shape)] = input1.data
+    return Tensor(step.format, output)
+
+
+@kernel
+def reshape(step: Step, input1: Tensor, shape: Tensor) -> Tensor:
+    return move(input1, lambda array: array.reshape((*step.shape[:-1], -1) if step.shape else ()))
+
+
+@kernel
+def reshape_block_scaled(step: Step, *operands: Tensor) -> tuple[Tensor, ...]:
+    *planes, shape = operands  # the values, and perhaps their scales
+    return tuple(reshape(step, plane, shape) for plane in planes)
+
+
+@kernel
+def reverse(step: Step, input1: Tensor, *, axis: int) -> Tensor:
+    return move(input1, lambda array: np.flip(array, axis))
+
+
+@kernel
+def slice_(step: Step, input1: Tensor, start: Tensor, size: Tensor) -> Tensor:
+    *rows, columns = _box(start.data.tolist(), step.shape)
+    blocks = slice(columns.start // BLOCK_SIZE, columns.stop // BLOCK_SIZE)
+    scales = None if input1.scales is None else input1.scales[(*rows, blocks)]
+    return Tensor(step.format, input1.data[(*rows, columns)], scales)
+
+
+@kernel
+def tile(step: Step, input1: Tensor, multiples: Tensor) -> Tensor:
+    repeats = [after // before for after, before in zip(step.shape, input1.shape, strict=True)]
+    return move(input1, lambda array: np.tile(array, repeats))
+
+
+@kernel
+def transpose(step: Step, input1: Tensor, *, perms: tuple[int, ...]) -> Tensor:
+    return move(input1, lambda array: array.transpose(perms))
+
+
+def _box(starts: Sequence[int], sizes: Sequence[int]) -> tuple[slice, ...]:
+    return tuple(slice(start, start + size) for start, size in zip(starts, sizes, strict=True))

@@ -1,0 +1,89 @@
+"""Elementwise operators of one operand."""
+
+import numpy as np
+
+from tosa_mx.formats import I32, I64, FloatFormat, IntFormat
+from tosa_mx.interpreter.arithmetic import apply_sub, scalar
+from tosa_mx.interpreter.step import Step, kernel
+from tosa_mx.numerics.tensor import Array, Tensor
+
+
+@kernel
+def abs_(step: Step, input1: Tensor) -> Tensor:
+    if isinstance(step.format, FloatFormat):
+        return step.map(np.abs, input1)
+    return step.map(lambda value: apply_sub(np.maximum(value, 0), np.minimum(value, 0), step.format), input1)
+
+
+@kernel
+def clz(step: Step, input1: Tensor) -> Tensor:
+    def leading_zeros(value: Array) -> Array:
+        bits = value.astype(f"uint{step.format.bits}")
+        for distance in (1, 2, 4, 8, 16, 32):  # set every bit below the highest
+            bits |= bits >> distance
+        return np.asarray(np.bitwise_count(~bits))
+
+    return step.map(leading_zeros, input1)
+
+
+@kernel
+def negate(step: Step, input1: Tensor, input1_zp: Tensor, output_zp: Tensor) -> Tensor:
+    format_ = step.format
+    if not isinstance(format_, IntFormat):
+        return step.map(np.negative, input1)
+
+    def negated(value: Array, zero_in: Array, zero_out: Array) -> Array:
+        result = apply_sub(zero_in, value, I64 if format_ is I64 else I32) + zero_out
+        return np.clip(result, format_.minimum, format_.maximum)
+
+    return step.map(negated, input1, scalar(input1_zp), scalar(output_zp))
+
+
+@kernel
+def bitwise_not(step: Step, input1: Tensor) -> Tensor:
+    return step.map(np.invert, input1)
+
+
+@kernel
+def ceil(step: Step, input1: Tensor) -> Tensor:
+    return step.map(np.ceil, input1)
+
+
+@kernel
+def cos(step: Step, input1: Tensor) -> Tensor:
+    return step.map(np.cos, input1)
+
+
+@kernel
+def exp(step: Step, input1: Tensor) -> Tensor:
+    return step.map(np.exp, input1)
+
+
+@kernel
+def floor(step: Step, input1: Tensor) -> Tensor:
+    return step.map(np.floor, input1)
+
+
+@kernel
+def log(step: Step, input1: Tensor) -> Tensor:
+    return step.map(np.log, input1)
+
+
+@kernel
+def logical_not(step: Step, input1: Tensor) -> Tensor:
+    return step.map(np.logical_not, input1)
+
+
+@kernel
+def reciprocal(step: Step, input1: Tensor) -> Tensor:
+    return step.map(np.reciprocal, input1)
+
+
+@kernel
+def rsqrt(step: Step, input1: Tensor) -> Tensor:
+    return step.map(lambda value: 1 / np.sqrt(value), input1)
+
+
+@kernel
+def sin(step: Step, input1: Tensor) -> Tensor:
+    return step.map(np.sin, input1)

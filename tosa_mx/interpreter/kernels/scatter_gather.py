@@ -1,0 +1,45 @@
+"""Reading and writing rows by index. Values are [N, K, C] and indices [N, W]."""
+
+import numpy as np
+
+from tosa_mx.interpreter.failures import require
+from tosa_mx.interpreter.kernels.data_layout import move
+from tosa_mx.interpreter.step import Step, kernel
+from tosa_mx.numerics.tensor import Array, Tensor
+
+
+@kernel
+def gather(step: Step, values: Tensor, indices: Tensor) -> Tensor:
+    rows = _rows(values, indices, 1)
+    return move(values, lambda array: array[rows])
+
+
+@kernel
+def row_gather(step: Step, values: Tensor, indices: Tensor, row_count: Tensor) -> Tensor:
+    rows = _rows(values, indices, row_count.data.item())
+    return move(values, lambda array: array[rows])
+
+
+@kernel
+def row_gather_block_scaled(step: Step, *operands: Tensor) -> tuple[Tensor, ...]:
+    *planes, indices, row_count = operands  # the values, and perhaps their scales
+    return tuple(row_gather(step, plane, indices, row_count) for plane in planes)
+
+
+@kernel
+def scatter(step: Step, values_in: Tensor, indices: Tensor, input_: Tensor) -> Tensor:
+    batches, rows = _rows(values_in, indices, 1)
+    is_first = np.zeros(rows.shape, bool)
+    is_first.flat[np.unique(batches * values_in.shape[1] + rows, return_index=True)[1]] = True
+    require(is_first, "row {} is written twice", rows)
+    output = values_in.data.copy()
+    output[batches, rows] = input_.data
+    return Tensor(step.format, output)
+
+
+def _rows(values: Tensor, indices: Tensor, count: int) -> tuple[Array, Array]:
+    """The batch and row numbers of `count` rows from each index."""
+    batches, last = values.shape[0], values.shape[1] - count
+    first = indices.data.astype(np.int64)
+    require((first >= 0) & (first <= last), f"the row number {{}} is outside 0..{last}", first)
+    return np.arange(batches)[:, None], (first[..., None] + np.arange(count)).reshape(batches, -1)

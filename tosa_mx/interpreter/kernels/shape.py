@@ -1,0 +1,43 @@
+"""Shape operators. A shape is a tensor of `index`."""
+
+import numpy as np
+
+from tosa_mx.checker.rules.shape import FOLDS
+from tosa_mx.interpreter.step import KERNELS, Step, kernel
+from tosa_mx.ir.attributes import Constant
+from tosa_mx.numerics.constants import tensor_of
+from tosa_mx.numerics.tensor import Array, Tensor
+
+
+@kernel
+def const_shape(step: Step, *, values: Constant) -> Tensor:
+    return tensor_of(values)
+
+
+@kernel
+def dim(step: Step, input1: Tensor, *, axis: int) -> Array:
+    return np.array([input1.shape[axis]])
+
+
+@kernel
+def assert_equal_shape(step: Step, input1: Tensor, input2: Tensor) -> tuple[()]:
+    return ()  # its rule is all there is to it
+
+
+@kernel
+def concat_shape(step: Step, *inputs: Tensor) -> Array:
+    return np.concatenate([each.data for each in inputs])
+
+
+@kernel
+def slice_shape(step: Step, input_: Tensor, start: Tensor, size: Tensor) -> Array:
+    return input_.data[start.data.item() :][: size.data.item()]
+
+
+def _entry_by_entry(step: Step, *inputs: Tensor) -> Array:
+    """The checker folds these operators, and its rules have tested their REQUIREs."""
+    entries = map(FOLDS[step.operation.name], *(each.data.tolist() for each in inputs))
+    return np.array(list(entries), np.int64)
+
+
+KERNELS.update(dict.fromkeys(FOLDS, _entry_by_entry))

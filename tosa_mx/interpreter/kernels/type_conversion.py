@@ -1,0 +1,115 @@
+"""Casts, which `numerics` defines, and integer rescaling."""
+
+import warnings
+from functools import partial
+
+import numpy as np
+
+from tosa_mx.diagnostics import clip
+from tosa_mx.errors import RoundingWarning
+from tosa_mx.formats import BOOL, I16, I32, I48, SCALE, IntFormat
+from tosa_mx.interpreter.arithmetic import (
+    apply_add,
+    apply_scale_16,
+    apply_scale_32,
+    require_fits,
+    scalar,
+    truncate,
+    zero_extend,
+)
+from tosa_mx.interpreter.failures import index_at
+from tosa_mx.interpreter.step import Step, kernel
+from tosa_mx.ir.types import BlockScaledType
+from tosa_mx.numerics import casts
+from tosa_mx.numerics.rounding import decode_f32, is_real
+from tosa_mx.numerics.tensor import Array, Tensor
+
+
+def block_scaled(data: Tensor, scale: Tensor) -> Tensor:
+    """Join the two operands in which the deprecated operators take a block-scaled tensor."""
+    return Tensor(data.format, data.data, scale.data)
+
+
+@kernel
+def cast(step: Step, input_: Tensor, *, input_unsigned: bool) -> Tensor:
+    if is_real(input_.format) and not is_real(step.format) and step.format is not BOOL:
+        _warn_of_nan(step, input_)
+    rule = step.machine.scale_rule
+    return casts.cast(input_, step.elements[0], input_unsigned=input_unsigned, scale_rule=rule)
+
+
+@kernel
+def cast_from_block_scaled(step: Step, input_data: Tensor, input_scale: Tensor) -> Tensor:
+    return casts.cast(block_scaled(input_data, input_scale), step.format)
+
+
+@kernel
+def cast_to_block_scaled(step: Step, input_data: Tensor) -> tuple[Tensor, Tensor]:
+    output = casts.cast(input_data, BlockScaledType(step.format), scale_rule=step.machine.scale_rule)
+    assert output.scales is not None
+    return Tensor(output.format, output.data), Tensor(SCALE, output.scales)
+
+
+@kernel
+def rescale(
+    step: Step,
+    input_: Tensor,
+    multiplier: Tensor,
+    shift: Tensor,
+    input_zp: Tensor,
+    output_zp: Tensor,
+    *,
+    scale32: bool,
+    rounding_mode: str,
+    per_channel: bool,
+    input_unsigned: bool,
+    output_unsigned: bool,
+) -> Tensor:
+    format_ = step.format
+    assert isinstance(format_, IntFormat)
+    scale = (
+        partial(apply_scale_32, double_round=rounding_mode == "DOUBLE_ROUND") if scale32 else apply_scale_16
+    )
+
+    def rescaled(value: Array, zero_in: Array, zero_out: Array, multiplier: Array, shift: Array) -> Array:
+        if input_unsigned:
+            value, zero_in = zero_extend(value, input_.format), zero_extend(zero_in, input_.format)
+        result = scale(value - zero_in, multiplier, shift)
+        if output_unsigned:
+            result = apply_add(result, zero_extend(zero_out, format_), I32)
+            return truncate(np.clip(result, 0, (1 << format_.bits) - 1), format_)
+        return np.clip(apply_add(result, zero_out, I32), format_.minimum, format_.maximum)
+
+    factors = (multiplier, shift) if per_channel else (scalar(multiplier), scalar(shift))
+    return step.map(rescaled, input_, scalar(input_zp), scalar(output_zp), *factors)
+
+
+@kernel
+def apply_scale(
+    step: Step, value: Tensor, multiplier: Tensor, shift: Tensor, *, rounding_mode: str
+) -> Tensor:
+    """MLIR's name for the arithmetic inside RESCALE. As there, a wide value takes a 16-bit multiplier."""
+
+    def scaled(number: Array, factor: Array, distance: Array) -> Array:
+        if value.format.bits > 32:
+            number = require_fits(number, I48, "the value")
+            result = apply_scale_16(number, require_fits(factor, I16, "the multiplier"), distance)
+        else:
+            factor = require_fits(factor, I32, "the multiplier")
+            result = apply_scale_32(number, factor, distance, rounding_mode == "DOUBLE_ROUND")
+        return require_fits(result, step.format)
+
+    return step.map(scaled, value, multiplier, shift)
+
+
+def _warn_of_nan(step: Step, input_: Tensor) -> None:
+    is_nan = np.isnan(decode_f32(input_.data, input_.format))
+    if is_nan.any() and step.operation not in step.machine.warned:
+        step.machine.warned.add(step.operation)
+        index = list(index_at(int(np.argmax(is_nan)), is_nan.shape))
+        warnings.warn(
+            f"{step.machine.source.path}: the cast to {clip(step.operation.results[0].name)!r} meets a NaN "
+            f"at index {index}; the specification does not say which integer that gives",
+            RoundingWarning,
+            stacklevel=1,
+        )

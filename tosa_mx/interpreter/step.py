@@ -1,0 +1,101 @@
+"""What a kernel is given, and what it may ask for."""
+
+from collections.abc import Callable, Generator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+
+from tosa_mx.diagnostics import Source
+from tosa_mx.formats import NumberFormat
+from tosa_mx.interpreter.failures import RequireError, index_at
+from tosa_mx.ir.model import Function, Operation, Region
+from tosa_mx.ir.types import BlockScaledType
+from tosa_mx.numerics.rounding import decode, encode
+from tosa_mx.numerics.tensor import Array, Tensor
+
+_CHUNK = 1 << 14  # elements; a few float64 temporaries of this size stay in the cache
+
+Kernel = TypeVar("Kernel", bound=Callable[..., object])
+
+KERNELS: dict[str, Callable[..., Any]] = {}
+
+
+def kernel(function: Kernel) -> Kernel:
+    """Register the kernel of the operator that the function is named after.
+
+    It takes a Step, the operands, and by keyword the attributes that it names. It returns a result or a
+    tuple of them. A Tensor is taken as it is; an array holds numbers, to be rounded to the result's type.
+    """
+    KERNELS[f"tosa.{function.__name__.removesuffix('_')}"] = function
+    return function
+
+
+class Enter(NamedTuple):
+    """Control flow yields this to have a region run, and is sent the region's results."""
+
+    region: Region
+    arguments: Sequence[Tensor]
+    callee: Function | None = None  # the function whose body it is
+
+
+Flow: TypeAlias = Generator[Enter, tuple[Tensor, ...], tuple[Tensor, ...]]
+
+
+@dataclass(frozen=True)
+class Machine:
+    """What all the operations of one run share."""
+
+    source: Source
+    scale_rule: str
+    max_iterations: int
+    max_tensor_bytes: int
+    functions: Mapping[str, Function]
+    variables: dict[str, Tensor]  # those that hold a value
+    warned: set[Operation] = field(default_factory=set)  # so that a loop does not repeat a warning
+
+
+@dataclass(slots=True)
+class Step:
+    """One operation. `format` and `shape` are those of its first result."""
+
+    machine: Machine
+    operation: Operation
+    elements: tuple[NumberFormat | BlockScaledType, ...]
+    shapes: Sequence[Any] = ()  # as the checker's rules work them out from the operands at hand
+
+    @property
+    def format(self) -> NumberFormat:
+        element = self.elements[0]
+        return element.value if isinstance(element, BlockScaledType) else element
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.shapes[0])
+
+    def round(self, numbers: Array) -> Tensor:
+        """The one rounding of a result. Processors differ on the sign of a NaN, so it is made positive."""
+        if numbers.dtype.kind == "f" and (is_nan := np.isnan(numbers)).any():
+            numbers = np.where(is_nan, np.nan, numbers)
+        return Tensor(self.format, encode(numbers, self.format))
+
+    def map(self, function: Callable[..., Array], *operands: Tensor) -> Tensor:
+        """Apply an elementwise function to the operands' numbers, broadcasting, and round the result."""
+        output = np.empty(self.shape, self.format.storage)
+        access: Any = [["readonly"]] * len(operands) + [["writeonly"]]
+        chunks = np.nditer(
+            [*(operand.data for operand in operands), output],
+            flags=["external_loop", "buffered"],
+            op_flags=access,
+            order="C",
+            buffersize=_CHUNK,
+        )
+        with chunks:
+            for *codes, result in chunks:
+                numbers = [decode(chunk, each.format) for chunk, each in zip(codes, operands, strict=True)]
+                try:
+                    result[...] = self.round(function(*numbers)).data
+                except RequireError as failure:
+                    failure.index = index_at(chunks.iterindex + failure.index[0], output.shape)
+                    raise
+        return Tensor(self.format, output)

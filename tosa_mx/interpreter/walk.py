@@ -1,0 +1,173 @@
+"""The walk through a graph: operands to instructions, results to their users, failures to diagnostics."""
+
+from collections.abc import Generator, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from tosa_mx import limits
+from tosa_mx.diagnostics import clip
+from tosa_mx.errors import Error, InvalidModelError, UsageError
+from tosa_mx.interpreter.entry import Names, modules, output_names, stored_type
+from tosa_mx.interpreter.failures import LimitError, RunError, ShapeError
+from tosa_mx.interpreter.instruction import Instruction
+from tosa_mx.interpreter.step import Enter, Flow, Machine
+from tosa_mx.ir.model import Function, Model, Operation, Region, Value
+from tosa_mx.numerics.tensor import Tensor
+
+Tensors: TypeAlias = tuple[Tensor, ...]
+# A region in mid-run. It yields each region that it needs run, so nesting costs no Python stack.
+Frame: TypeAlias = Generator["Frame", Tensors, Tensors]
+
+
+def execute(
+    model: Model,
+    function: Function,
+    inputs: Sequence[Tensor],
+    *,
+    scale_rule: str = "tosa",
+    keep_intermediates: bool = False,
+    max_iterations: int = limits.MAX_LOOP_ITERATIONS,
+    max_tensor_bytes: int = limits.MAX_TENSOR_BYTES,
+    variables: dict[str, Tensor] | None = None,
+) -> dict[str, Tensor]:
+    """Run a function of a checked model. The outputs come first, in order, then any intermediates.
+
+    Results may be views of each other, of the inputs and of the model's constants.
+    `variables` overrides initial values, and holds the final ones afterwards.
+    """
+    assert function.body is not None
+    module = next(module for module in modules(model) if function in module.functions)
+    functions = {each.name: each for each in module.functions}
+    variables = {} if variables is None else variables
+    machine = Machine(model.source, scale_rule, max_iterations, max_tensor_bytes, functions, variables)
+    declarations = [operation for operation in module.operations if operation.name == "tosa.variable"]
+    body = Region(function.body.arguments, (*declarations, *function.body.operations))
+    walk = _Walk(machine, function, keep_intermediates)
+    with np.errstate(all="ignore"):  # infinities and NaNs are results like any other
+        results = walk.run(Enter(body, inputs, function))
+    names = Names()
+    named = dict(zip(output_names(function, names), results, strict=True))
+    for kept in sorted(walk.kept, key=lambda kept: kept.depth > 0):
+        if named.get(kept.name) is not kept.tensor:
+            named[names.claim(kept.name, kept.tensor.type)] = kept.tensor
+    return named
+
+
+class _Kept(NamedTuple):
+    name: str
+    tensor: Tensor
+    depth: int
+
+
+class _Scope(NamedTuple):
+    values: dict[str, Tensor]
+    prefix: str  # for the names of intermediates: the called function's
+    depth: int
+
+
+class _Walk:
+    def __init__(self, machine: Machine, entry: Function, keep_intermediates: bool) -> None:
+        self.kept: list[_Kept] = []
+        self._machine = machine
+        self._keep = keep_intermediates
+        self._open_shapes = any(stored_type(port.type).static_shape is None for port in entry.inputs)
+        self._plans: dict[Region, list[tuple[Instruction, set[str]]]] = {}
+
+    def run(self, entry: Enter) -> Tensors:
+        stack = [self._frame(entry, _Scope({}, "", 0))]
+        results: Tensors | None = None
+        while True:
+            try:
+                stack.append(next(stack[-1]) if results is None else stack[-1].send(results))
+                results = None
+            except StopIteration as finished:
+                stack.pop()
+                results = tuple(finished.value)
+                if not stack:
+                    return results
+
+    def _frame(self, entered: Enter, scope: _Scope) -> Frame:
+        region, values = entered.region, scope.values
+        plan = self._plans.get(region) or self._plans.setdefault(region, self._plan(region))
+        operation = terminator = region.operations[-1]
+        self._define(scope, region.arguments, entered.arguments)
+        try:
+            for instruction, last_uses in plan:
+                operation = instruction.operation
+                outcome = instruction.apply([values[operand.name] for operand in operation.operands])
+                if not isinstance(outcome, tuple):
+                    outcome = yield from self._follow(outcome, scope)
+                _conform(operation.results, outcome)
+                self._define(scope, operation.results, outcome)
+                del outcome
+                for name in last_uses:
+                    values.pop(name, None)
+            operation, results = terminator, tuple(values[operand.name] for operand in terminator.operands)
+            if entered.callee is not None:
+                ports = zip(terminator.operands, entered.callee.outputs, strict=True)
+                _conform([Value(operand.name, port.type) for operand, port in ports], results)
+        except (RunError, InvalidModelError) as failure:
+            raise self._error(failure, operation) from None
+        return results
+
+    def _follow(self, flow: Flow, scope: _Scope) -> Frame:
+        """Run each region that a control-flow kernel asks for."""
+        depth = scope.depth + 1
+        if depth > limits.MAX_CALL_DEPTH:
+            raise LimitError(f"calls and regions are nested more than {limits.MAX_CALL_DEPTH:,} deep")
+        try:
+            entered = next(flow)
+            while True:
+                _conform(entered.region.arguments, entered.arguments)
+                if entered.callee is None:
+                    inner = _Scope(dict(scope.values), scope.prefix, depth)
+                else:
+                    inner = _Scope({}, f"{entered.callee.name}.", depth)
+                entered = flow.send((yield self._frame(entered, inner)))
+        except StopIteration as finished:
+            return tuple(finished.value)
+
+    def _define(self, scope: _Scope, definitions: Sequence[Value], tensors: Sequence[Tensor]) -> None:
+        for (name, _), tensor in zip(definitions, tensors, strict=True):
+            scope.values[name] = tensor
+            if self._keep:
+                self.kept.append(_Kept(scope.prefix + name, tensor, scope.depth))
+
+    def _plan(self, region: Region) -> list[tuple[Instruction, set[str]]]:
+        """Each instruction, with the values that nothing after it uses."""
+        *operations, terminator = region.operations
+        needed = {operand.name for operand in terminator.operands}
+        last_uses = []
+        for operation in reversed(operations):
+            inner = [each for nested in operation.regions for each in nested.walk()]
+            mentioned = {operand.name for each in (operation, *inner) for operand in each.operands}
+            mentioned.update(result.name for result in operation.results)
+            last_uses.append(mentioned - needed)
+            needed |= mentioned
+        plan = []
+        for operation in operations:
+            try:
+                plan.append((Instruction(self._machine, operation), last_uses.pop()))
+            except RunError as failure:
+                raise self._error(failure, operation) from None
+        return plan
+
+    def _error(self, failure: RunError | InvalidModelError, operation: Operation) -> Error:
+        # Where the model leaves shapes open, a rule that fails only now is the fault of the inputs.
+        misfit = UsageError if self._open_shapes else InvalidModelError
+        if isinstance(failure, InvalidModelError):
+            return misfit(failure.diagnostics) if failure.diagnostics else failure
+        kind = misfit if isinstance(failure, ShapeError) else failure.kind
+        return kind([failure.diagnostic(self._machine.source, operation)])
+
+
+def _conform(definitions: Sequence[Value], tensors: Sequence[Tensor]) -> None:
+    for (name, declared), tensor in zip(definitions, tensors, strict=True):
+        wanted, found = stored_type(declared).shape, tensor.data.shape
+        if wanted is None or wanted == found:
+            continue
+        if len(wanted) != len(found) or any(a not in (None, b) for a, b in zip(wanted, found, strict=True)):
+            raise ShapeError(
+                f"%{clip(name)} is declared as {declared}, but with these inputs is {tensor.type}"
+            )
