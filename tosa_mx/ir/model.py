@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tosa_mx.diagnostics import Source
+from tosa_mx.diagnostics import Diagnostic, Source
 from tosa_mx.ir.attributes import Attributes
 from tosa_mx.ir.types import Type
 
@@ -89,6 +89,7 @@ class Model:
     annotations: Attributes = field(default_factory=dict)
     name: str | None = None
     offset: int | None = None
+    warnings: tuple[Diagnostic, ...] = ()  # from the reader, for the checker to pass on
 
     def __repr__(self) -> str:
         return f"<Model {self.source.path}: {', '.join('@' + f.name for f in self.functions)}>"

@@ -1,0 +1,94 @@
+"""Reads a model, as MLIR text or a flatbuffer, into the IR."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from tosa_mx.diagnostics import Source
+from tosa_mx.errors import ParseError, Status, UsageError
+from tosa_mx.ir.model import Model
+
+_CHUNK_SEPARATOR = re.compile(r"^[ \t]*// -----[ \t\r]*$", re.MULTILINE)
+_OTHER_FILES = {
+    b"ML\xefR": ("MLIR bytecode", "print it as text first: tosa-opt FILE -o model.mlir"),
+    b"PK\x03\x04": ("a zip archive, such as an .npz", "the model comes first, then its inputs"),
+    b"\x93NUMPY": ("a numpy array", "the model comes first, then its inputs"),
+}
+
+
+def is_flatbuffer(start: bytes) -> bool:
+    """The identifier follows the root's offset, whose zero byte tells it from the comment `//  TOSA`."""
+    return start[4:8] == b"TOSA" and b"\0" in start[:4]
+
+
+def parse(text: str, path: str = "<string>") -> Model:
+    """Read MLIR text. `path` is the name that diagnostics give it."""
+    if not isinstance(text, str):
+        raise UsageError(f"parse takes MLIR text as a str, not {type(text).__name__}; for a file use load")
+    return _read(Source(path, text.removeprefix("\ufeff")))
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Read a file of MLIR text or a `.tosa` flatbuffer; `-` is standard input."""
+    return _read(*_open(path))
+
+
+def load_chunks(path: str | os.PathLike[str]) -> Iterator[Model | ParseError]:
+    """Read each part of a file that `// -----` lines divide. An error ends only its own part."""
+    try:
+        source, flatbuffer = _open(path)
+    except ParseError as error:
+        yield error
+        return
+    for chunk in _chunks(source):
+        try:
+            yield _read(chunk, flatbuffer)
+        except ParseError as error:
+            yield error
+
+
+def _chunks(source: Source) -> Iterator[Source]:
+    if source.text is None:
+        yield source
+        return
+    line = 1
+    for text in _CHUNK_SEPARATOR.split(source.text):
+        yield Source(source.path, text, line)
+        line += text.count("\n")
+
+
+def _open(path: str | os.PathLike[str]) -> tuple[Source, bytes]:
+    """The source, with the file's bytes if it is a flatbuffer."""
+    if not isinstance(path, str | os.PathLike):
+        raise UsageError(f"load takes a path, not {type(path).__name__}")
+    standard_input = os.fspath(path) == "-"
+    source = Source("<stdin>" if standard_input else os.fspath(path))
+    try:
+        data = sys.stdin.buffer.read() if standard_input else Path(path).read_bytes()
+    except (OSError, ValueError) as error:
+        message = f"cannot read the file: {getattr(error, 'strerror', None) or error}"
+        raise ParseError([source.diagnostic(None, "unreadable", message)], Status.USAGE) from None
+    if is_flatbuffer(data):
+        return source, data
+    for magic, (what, remedy) in _OTHER_FILES.items():
+        if data.startswith(magic):
+            message = f"this is {what}, not MLIR text or a .tosa flatbuffer"
+            raise ParseError([source.diagnostic(None, "not-a-model", message, remedy=remedy)])
+    # The rule that tells UTF-8, -16 and -32 apart in JSON fits any text that starts in ASCII.
+    encoding = json.detect_encoding(data)
+    errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
+    return Source(source.path, data.decode(encoding, errors)), b""
+
+
+def _read(source: Source, flatbuffer: bytes = b"") -> Model:
+    # Each reader imports a library that the other can do without.
+    if source.text is None:
+        from tosa_mx.readers.flatbuffer import read_flatbuffer
+
+        return read_flatbuffer(flatbuffer, source.path)
+    from tosa_mx.readers.text import read_text
+
+    return read_text(source)

@@ -1,0 +1,33 @@
+"""Rounding of single numbers, for literals. It needs no numpy, so `check` can use it."""
+
+import math
+from fractions import Fraction
+
+from tosa_mx.formats import FloatFormat
+
+
+def round_exact(value: Fraction | float, format: FloatFormat) -> int:
+    """The code nearest to `value`, ties to even. As in MLIR, overflow is infinity, else NaN, else the maximum."""
+    return _round(float(value), value, format)
+
+
+def round_decimal(text: str, format: FloatFormat) -> int:
+    """Round decimal text once; going through a double would move a near-tie."""
+    return _round(float(text), text, format)
+
+
+def _round(nearest: float, exact: Fraction | float | str, format: FloatFormat) -> int:
+    sign = format.sign_bit if math.copysign(1, nearest) < 0 else 0
+    overflow = format.largest_code + (format.nan_code is not None)
+    magnitude = abs(nearest)
+    if math.isnan(magnitude):
+        assert format.nan_code is not None
+        return sign | format.nan_code
+    if math.isinf(magnitude):
+        return sign | overflow
+    exponent = max(math.frexp(magnitude)[1] - 1, format.min_exponent) if magnitude else format.min_exponent
+    steps: Fraction | float = math.ldexp(magnitude, format.fraction_bits - exponent)
+    if steps % 1 == 0.5:  # only on a tie can the digits that the double lost matter
+        steps = abs(Fraction(exact)) * Fraction(2) ** (format.fraction_bits - exponent)
+    code = ((exponent + format.bias - 1) << format.fraction_bits) + round(steps)
+    return sign | min(max(code, 0), overflow)

@@ -1,0 +1,173 @@
+"""The grammar's rules for operations. Each form is reduced to the generic one, and that to the IR."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from lark import Token
+
+from tosa_mx.diagnostics import clip
+from tosa_mx.formats import BOOL
+from tosa_mx.ir.attributes import Attribute, Attributes, Constant
+from tosa_mx.ir.model import Function, Model, Operation, Value
+from tosa_mx.ir.types import FunctionType, TensorType, Type
+from tosa_mx.readers.text.attribute_rules import AttributeRules, Entry, EnumCase
+from tosa_mx.readers.text.location_rules import LocationRules
+from tosa_mx.readers.text.module_rules import Block, ModuleRules, value_name
+from tosa_mx.readers.text.problems import Code, Problem
+from tosa_mx.readers.text.signatures import refuse_old_syntax, sort_attributes
+from tosa_mx.readers.text.tokens import size, start, unquote
+from tosa_mx.spec.operators import find_operator
+
+_NO_TYPES = FunctionType((), ())
+_UNKNOWN_SIZE = -1
+
+
+class Generic(NamedTuple):
+    name: str
+    offset: int
+    uses: Sequence[Token] | None
+    type: FunctionType
+    attributes: Attributes
+    blocks: Sequence[Block] = ()
+
+
+class OperationRules(ModuleRules, AttributeRules, LocationRules):
+    def operation(self, children: list[Any]) -> Operation | Function | Model:
+        names, generic, place = children
+        name, offset, uses, type_, written, blocks = generic
+        if name == "func.func":
+            return self.generic_function(written, blocks, offset)
+        if name == "builtin.module":
+            return self.generic_module(written, blocks, offset)
+        operands = _operands(uses or (), type_.inputs, offset)
+        refuse_old_syntax(name, len(operands), written, offset)
+        attributes, annotations = sort_attributes(name, written)
+        results = _results(names, type_.results, offset)
+        regions = tuple(map(Block.as_region, blocks))
+        operation = Operation(name, operands, results, attributes, regions, annotations, offset)
+        if place is not None:
+            self.locate(operation, place)
+        return operation
+
+    def results(self, children: list[Any]) -> list[Any]:
+        return children
+
+    result = uses = regions = clauses = bindings = binding = results
+
+    def generic(self, children: list[Any]) -> Generic:
+        name, uses, properties, blocks, dictionary, type_ = children
+        attributes = _merged(properties or {}, dictionary, name)
+        return Generic(unquote(name), start(name), uses, type_, attributes, blocks or ())
+
+    def custom(self, children: list[Any]) -> Generic:
+        name, uses, clauses, dictionary, type_ = children
+        attributes = self.dictionary(clauses) if clauses else {}
+        if clauses and (operator := find_operator(name.value)):
+            known = [argument.name for argument in operator.attributes]
+            for (key, offset), _ in clauses:
+                if key not in known:
+                    remedy = f"it has {', '.join(known) or 'none'}"
+                    raise Problem(offset, Code.SYNTAX, f"{name} has no attribute {clip(key)!r}", remedy)
+        return Generic(name.value, start(name), uses, type_, _merged(attributes, dictionary, name))
+
+    def clause(self, children: list[Any]) -> Entry:
+        return self.key(children), children[1]
+
+    def enum_clause(self, children: list[Token]) -> Entry:
+        return self.key(children), EnumCase(str(children[1]), str(children[1]))
+
+    def call(self, children: list[Any]) -> Generic:
+        keyword, callee, uses, dictionary, type_ = children
+        attributes = _merged({"callee": unquote(callee, skip=1)}, dictionary, keyword)
+        return Generic("func.call", start(keyword), uses, type_, attributes)
+
+    def cond_if(self, children: list[Any]) -> Generic:
+        keyword, condition, bindings, condition_type, inputs, results, *branches, dictionary = children
+        # LLVM 21 leaves the condition's type out.
+        type_ = FunctionType((condition_type or TensorType((), BOOL), *(inputs or ())), results or ())
+        blocks = [_bound(block, bindings, inputs or (), keyword) for block in branches if block is not None]
+        uses = [condition, *(use for _, use in bindings or ())]
+        return Generic(keyword.value, start(keyword), uses, type_, dictionary or {}, blocks)
+
+    def while_loop(self, children: list[Any]) -> Generic:
+        keyword, bindings, type_, condition, body, dictionary = children
+        blocks = [_bound(condition, bindings, type_.inputs, keyword), _bound(body, None, (), keyword)]
+        uses = [use for _, use in bindings or ()]
+        return Generic(keyword.value, start(keyword), uses, type_, dictionary or {}, blocks)
+
+    def variable(self, children: list[Any]) -> Generic:
+        keyword, symbol, dictionary, type_ = children
+        attributes: dict[str, Attribute] = {}
+        if isinstance(type_, Constant):
+            attributes["initial_value"], type_ = type_, type_.type
+        if not isinstance(type_, TensorType) or type_.shape is None:
+            raise Problem(
+                start(keyword), Code.BAD_TYPE, f"a variable needs a ranked tensor, not {clip(str(type_))}"
+            )
+        attributes["type"] = type_.element
+        attributes["var_shape"] = tuple(_UNKNOWN_SIZE if size is None else size for size in type_.shape)
+        return _on_variable(keyword, symbol, _merged(attributes, dictionary, keyword), (), _NO_TYPES)
+
+    def variable_read(self, children: list[Any]) -> Generic:
+        keyword, symbol, dictionary, type_ = children
+        return _on_variable(keyword, symbol, dictionary, (), FunctionType((), (type_,)))
+
+    def variable_write(self, children: list[Any]) -> Generic:
+        keyword, symbol, use, dictionary, type_ = children
+        return _on_variable(keyword, symbol, dictionary, (use,), FunctionType((type_,), ()))
+
+    def terminator(self, children: list[Any]) -> Operation | Function | Model:
+        keyword, dictionary, uses, types, place = children
+        name = "tosa.yield" if keyword.type == "YIELD" else "func.return"
+        generic = Generic(name, start(keyword), uses, FunctionType(types or (), ()), dictionary or {})
+        return self.operation([None, generic, place])
+
+
+def _on_variable(
+    keyword: Token, symbol: Token, attributes: Attributes | None, uses: Sequence[Token], type_: FunctionType
+) -> Generic:
+    named = _merged({"name": unquote(symbol, skip=1)}, attributes, keyword)
+    return Generic(keyword.value, start(keyword), uses, type_, named)
+
+
+def _merged(first: Attributes, second: Attributes | None, name: Token) -> Attributes:
+    if not second:
+        return first
+    if twice := first.keys() & second.keys():
+        raise Problem(start(name), Code.SYNTAX, f"the attribute {clip(min(twice))!r} is given twice")
+    return {**first, **second}
+
+
+def _operands(uses: Sequence[Token], types: tuple[Type, ...], offset: int) -> tuple[Value, ...]:
+    if len(uses) != len(types):
+        raise Problem(offset, Code.SYNTAX, f"there are {len(uses)} operands, but {len(types)} operand types")
+    return tuple(map(Value, map(value_name, uses), types))
+
+
+def _results(
+    groups: list[tuple[Token, Token | None]] | None, types: tuple[Type, ...], offset: int
+) -> tuple[Value, ...]:
+    if groups is None:  # MLIR lets results go unnamed
+        return tuple(Value(f"unnamed@{offset}#{index}", type_) for index, type_ in enumerate(types))
+    counts = [1 if count is None else size(count, start(count)) for _, count in groups]
+    if sum(counts) != len(types):
+        raise Problem(
+            offset, Code.SYNTAX, f"{sum(counts)} results are named, but there are {len(types)} result types"
+        )
+    names = [
+        f"{value_name(name)}#{index}" if index else value_name(name)
+        for (name, _), count in zip(groups, counts, strict=True)
+        for index in range(count)
+    ]
+    return tuple(map(Value, names, types))
+
+
+def _bound(
+    block: Block, bindings: list[list[Token]] | None, types: tuple[Type, ...], keyword: Token
+) -> Block:
+    """A region of control flow in its short form, which may leave out its label and an empty yield."""
+    if block.arguments is None and bindings:
+        block = block._replace(arguments=_operands([name for name, _ in bindings], types, start(keyword)))
+    if not any(isinstance(last, Operation) and last.name == "tosa.yield" for last in block.items[-1:]):
+        block = block._replace(items=[*block.items, Operation("tosa.yield", (), (), offset=start(keyword))])
+    return block

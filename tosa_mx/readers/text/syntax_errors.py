@@ -1,0 +1,63 @@
+"""Says in a line what lark met and what could have stood there."""
+
+import re
+import unicodedata
+
+from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
+from lark.lexer import PatternStr
+
+from tosa_mx.diagnostics import clip
+from tosa_mx.readers.text.problems import Code, Problem
+from tosa_mx.readers.text.tokens import start
+
+_WORD = re.compile(r"[%@#!^]?[A-Za-z0-9_$.]{1,80}|.", re.DOTALL)
+_MOST_LISTED = 6
+# Other terminals show as their text, or are covered by one of these.
+_DESCRIPTIONS = {
+    "TOSA_NAME": "an operation",
+    "SCALAR_TYPE": "a type",
+    "VALUE": "a %value",
+    "SYMBOL": "a @symbol",
+    "NUMBER": "a number",
+    "NAME": "a name",
+    "DATA": "the elements",
+    "BLOCK_SHAPE": "BLOCK_SHAPE_32",
+}
+
+
+def explain(error: UnexpectedCharacters | UnexpectedToken, text: str, parser: Lark) -> Problem:
+    if isinstance(error, UnexpectedToken) and error.token.type == "$END":
+        return Problem(
+            len(text.rstrip()), Code.SYNTAX, "the text ends early", "is the file cut short, or a '}' missing?"
+        )
+    offset = error.pos_in_stream or 0
+    word = _WORD.match(text, offset)
+    found = word[0] if word else ""
+    if found == '"' and '"' not in text[offset + 1 :].partition("\n")[0]:
+        return Problem(offset, Code.SYNTAX, "this string is never closed")
+    if not (found.isascii() and found.isprintable()):
+        name = unicodedata.name(found, f"U+{ord(found):04X}")
+        remedy = "MLIR text is ASCII outside strings and comments; is this a model?"
+        return Problem(offset, Code.SYNTAX, f"unexpected character: {name}", remedy)
+    terminals = error.interactive_parser.accepts() if error.interactive_parser else set()
+    expected = _describe(terminals, parser)
+    return Problem(
+        offset, Code.SYNTAX, f"unexpected {clip(found)!r}" + (expected and f"; expected {expected}")
+    )
+
+
+def refuse_dialect(name: Token) -> Token:
+    message = f"{clip(name)} belongs to another dialect, {clip(name.partition('.')[0])}; only TOSA is read"
+    raise Problem(start(name), Code.OTHER_DIALECT, message, "convert it to TOSA, or take it out of the file")
+
+
+def _describe(terminals: set[str], parser: Lark) -> str:
+    if {"NUMBER", "DENSE"} <= terminals:
+        return "an attribute's value"
+    named = [description for name, description in _DESCRIPTIONS.items() if name in terminals]
+    patterns = (terminal.pattern for terminal in parser.terminals if terminal.name in terminals)
+    literal = sorted(
+        f"'{p.value}'" for p in patterns if isinstance(p, PatternStr) and not p.value.startswith("!")
+    )
+    *others, last = [*named, *literal][:_MOST_LISTED] or [""]
+    return f"{', '.join(others)} or {last}" if others else last

@@ -1,0 +1,142 @@
+"""The grammar's rules for types."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from lark import Token
+
+from tosa_mx.diagnostics import clip
+from tosa_mx.formats import BLOCK_SIZE, BLOCK_VALUE_FORMATS, FORMATS, SCALE, format_named
+from tosa_mx.ir.types import BlockScaledType, Element, FunctionType, OpaqueType, ShapeType, TensorType, Type
+from tosa_mx.limits import MAX_NESTING
+from tosa_mx.readers.text.context import Context
+from tosa_mx.readers.text.elements import listed_items, number_decoder, without_comments, without_types
+from tosa_mx.readers.text.problems import Code, Problem
+from tosa_mx.readers.text.tokens import size, start
+
+_DIMENSION = re.compile(r"[0-9]+|\?")
+_BLOCK_SHAPE = f"BLOCK_SHAPE_{BLOCK_SIZE}"
+_PRINTED_NAN_SCALE = "0xFF"
+_DOUBLE_NAN = re.compile(r"0x7FF(?!0{13})[0-9A-F]{13}", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class WithScales:
+    """A block-scaled type, or a tensor of one, that lists its scales."""
+
+    type: Any
+    scales: bytes
+    offset: int
+
+
+class TypeRules(Context):
+    def plain_tensor(self, children: list[Token]) -> TensorType:
+        try:
+            return _plain_tensor(children[0].value)
+        except Problem as problem:
+            problem.offset = start(children[0])
+            raise
+
+    def unscaled_type(self, children: list[Any]) -> Any:
+        if isinstance(written := children[0], WithScales):
+            remedy = "list them only in the type inside the constant's dense<...>"
+            raise Problem(written.offset, Code.BAD_TYPE, "only a constant's data can have scales", remedy)
+        return written
+
+    def tensor(self, children: list[Any]) -> TensorType | WithScales:
+        head, element, _encoding = children
+        shape = _shape(head, start(head))
+        if isinstance(element, WithScales) and isinstance(element.type, BlockScaledType):
+            return WithScales(TensorType(shape, element.type), element.scales, element.offset)
+        if not isinstance(element, Element):
+            raise Problem(start(head), Code.BAD_TYPE, "a tensor cannot hold tensors or shapes")
+        return TensorType(shape, element)
+
+    def scalar_type(self, children: list[Token]) -> Element:
+        return _scalar_type(children[0].value)
+
+    def named_type(self, children: list[Any]) -> Any:
+        name, body = children
+        if body is None and "." not in name:
+            return self.aliased(name)
+        if name.startswith("!tosa."):
+            remedy = "TOSA has !tosa.block_scaled, !tosa.mxint8 and !tosa.shape"
+            raise Problem(start(name), Code.BAD_TYPE, f"unknown type {clip(name)}", remedy)
+        return OpaqueType(name + (body or ""))
+
+    def shape_type(self, children: list[Token]) -> ShapeType:
+        return ShapeType(size(children[0], start(children[0])))
+
+    def block_scaled(self, children: list[Any]) -> BlockScaledType | WithScales:
+        *fields, scales = children
+        # An early revision of MLIR listed the same three fields backwards.
+        shape, scale, value = fields if isinstance(fields[0], Token) else reversed(fields)
+        for what, found, allowed in (
+            ("block shape", shape.strip('"'), (_BLOCK_SHAPE,)),
+            ("scale type", scale, (SCALE,)),
+            ("value type", value, BLOCK_VALUE_FORMATS),
+        ):
+            if found not in allowed:
+                message = f"{clip(str(found))} is not a {what} of !tosa.block_scaled"
+                raise Problem(start(shape), Code.BAD_TYPE, message, f"use {' or '.join(map(str, allowed))}")
+        return (
+            BlockScaledType(value)
+            if scales is None
+            else WithScales(BlockScaledType(value), scales, start(shape))
+        )
+
+    def scales(self, children: list[Token | None]) -> bytes:
+        if (token := children[0]) is None:
+            return b""
+        text, offset = without_comments(token), start(token)
+        items = without_types(listed_items(f"[{text}]", (text.count(",") + 1,), offset), SCALE, offset)
+        if _PRINTED_NAN_SCALE in items:
+            self.warnings.append(
+                self.source.diagnostic(
+                    offset,
+                    Code.AMBIGUOUS,
+                    "the scale 0xFF is read as NaN, which MLIR prints that way, but MLIR reads it back as 2^-127",
+                    severity="warning",
+                    remedy="write a NaN scale as 0x7FF8000000000000",
+                )
+            )
+        for item in items:
+            if "x" in item and item != _PRINTED_NAN_SCALE and not _DOUBLE_NAN.fullmatch(item):
+                message = (
+                    f"the scale {clip(item)} is ambiguous: MLIR reads hex here as a double, not a scale byte"
+                )
+                raise Problem(offset, Code.AMBIGUOUS, message, "write its value in decimal, such as 2.0")
+        return number_decoder(
+            [_PRINTED_NAN_SCALE if "x" in item else item for item in items], SCALE, offset
+        )()
+
+    def function_type(self, children: list[tuple[Type, ...]]) -> FunctionType:
+        return FunctionType(*children)
+
+    def types(self, children: list[Type]) -> tuple[Type, ...]:
+        return tuple(children)
+
+    type_tuple = types
+
+    def body(self, children: list[Token]) -> str:
+        return self.text[children[0].start_pos : children[-1].end_pos]
+
+
+@lru_cache(maxsize=4096)
+def _plain_tensor(text: str) -> TensorType:
+    element = text[len("tensor<") : -1].lstrip("0123456789x")
+    return TensorType(_shape(text[: -len(element) - 1], 0), _scalar_type(element))
+
+
+def _shape(head: str, offset: int) -> tuple[int | None, ...] | None:
+    if head.count("x") > MAX_NESTING:
+        raise Problem(offset, Code.LIMIT, f"a tensor has more dimensions than the limit of {MAX_NESTING}")
+    if "*" in head:
+        return None
+    return tuple(None if text == "?" else size(text, offset) for text in _DIMENSION.findall(head))
+
+
+def _scalar_type(name: str) -> Element:
+    return format_named(name) if name in FORMATS or "mx" in name else OpaqueType(name)
