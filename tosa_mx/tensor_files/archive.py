@@ -1,7 +1,7 @@
 """Zip members as byte arrays.
 
-`zipfile` reads the directory and inflates. Stored members are read and written here, since it would copy them,
-checksum them slowly, and write different bytes from one Python to the next.
+`zipfile` reads the directory and inflates. Stored members are read and written here, since it would copy
+them, checksum them slowly, and write different bytes from one Python to the next.
 """
 
 import struct

@@ -196,8 +196,7 @@ def _agrees(shape: Shape, type_: TensorType) -> bool:
 def _read(
     stored: Stored, format: NumberFormat, shape: Shape, in_block: bool, max_bytes: int, advice: str = ""
 ) -> tuple[Array, int]:
-    size = TensorType(shape, format).size or 0
-    require_within(stored.place, size * np.dtype(format.storage).itemsize, max_bytes)
+    require_within(stored.place, TensorType(shape, format), max_bytes)
     data = stored.load(max_bytes)
     if not elements.holds_codes(stored, format):
         return elements.from_numbers(stored, data, format, in_block)

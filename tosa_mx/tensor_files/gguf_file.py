@@ -1,4 +1,4 @@
-"""GGUF files. An MXFP4 block is 17 bytes: the scale, then element `j` (low) with `j + 16` (high) in each byte."""
+"""GGUF files. An MXFP4 block is its scale, then 16 bytes that each hold elements j (low) and j + 16."""
 
 import math
 import warnings
@@ -16,7 +16,7 @@ from tosa_mx.formats import BLOCK_SIZE, F4E2M1FN, FORMATS, SCALE, NumberFormat
 from tosa_mx.ir.types import BlockScaledType, Element, OpaqueType, TensorType, scale_shape
 from tosa_mx.numerics.tensor import Array, Tensor
 from tosa_mx.output import atomic_file
-from tosa_mx.tensor_files.gguf_header import ALIGNMENT_KEY, MAGIC, Header, TensorInfo
+from tosa_mx.tensor_files.gguf_header import ALIGNMENT_KEY, Header, TensorInfo
 from tosa_mx.tensor_files.stored import (
     SCALE_SUFFIX,
     Contents,
@@ -33,8 +33,6 @@ from tosa_mx.tensor_files.stored import (
     require_held,
     show_shape,
 )
-
-__all__ = ["MAGIC", "open_contents", "writer"]
 
 _MXFP4 = BlockScaledType(F4E2M1FN)
 _HALF = BLOCK_SIZE // 2
@@ -95,7 +93,7 @@ def _arrays(
 
     def values() -> Array:
         pairs = data().reshape(-1, _BLOCK_BYTES)[:, 1:]
-        return np.concatenate([pairs & 0xF, pairs >> 4], axis=1).reshape(shape)
+        return np.reshape(np.concatenate([pairs & 0xF, pairs >> 4], axis=1), shape)
 
     def scales() -> Array:
         return data()[::_BLOCK_BYTES].copy().reshape(scale_shape(shape))
@@ -105,7 +103,7 @@ def _arrays(
             if header.byte_order == ">":
                 raise NotImplementedError
             with np.errstate(all="ignore"):
-                return np.reshape(library.dequantize(data(), kind) if size else np.float32([]), shape)
+                return np.reshape(library.dequantize(data(), kind) if size else np.empty(0, "f4"), shape)
         except NotImplementedError:
             raise UnsupportedError(f"{place} has type {kind.name}, which gguf cannot decode") from None
 
@@ -155,7 +153,7 @@ def _declare(library: ModuleType, header: Any, place: Place, type_: TensorType) 
     if type_.element not in _NAMES:
         raise place.error(
             f"has type {type_.element}, and GGUF holds only {', '.join(_ELEMENTS)}; change it with --to, "
-            "name the type of bare codes with --from, or leave it out with --select"
+            "name the type of bare codes with --from, or leave it out with --exclude"
         )
     if len(shape) > _GGML_MAX_RANK or len(place.name.encode()) > _GGML_MAX_NAME_BYTES:
         warnings.warn(

@@ -1,7 +1,7 @@
 """The header of a GGUF file.
 
-The library's reader trusts the counts in it: a short file that claims a long array makes it run until memory is
-gone. It also builds several numpy arrays for each token of a vocabulary.
+The library's reader trusts the counts in it: a short file that claims a long array makes it run until memory
+is gone. It also builds several numpy arrays for each token of a vocabulary.
 """
 
 import struct

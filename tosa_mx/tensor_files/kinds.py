@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from tosa_mx.errors import UsageError
 from tosa_mx.ir.types import TensorType
-from tosa_mx.tensor_files import gguf_file, npy, npz, safetensors_file
+from tosa_mx.tensor_files import gguf_file, gguf_header, npy, npz, safetensors_file
 from tosa_mx.tensor_files.stored import Contents, Put, open_input
 
 
@@ -24,7 +24,7 @@ KINDS = (
     Kind(".npz", rb"PK\x03\x04|PK\x05\x06", npz.open_contents, npz.writer),
     NPY,
     Kind(".safetensors", rb"....\0\0\0\0\{", safetensors_file.open_contents, safetensors_file.writer),
-    Kind(".gguf", gguf_file.MAGIC, gguf_file.open_contents, gguf_file.writer),
+    Kind(".gguf", gguf_header.MAGIC, gguf_file.open_contents, gguf_file.writer),
 )
 SUFFIXES = ", ".join(kind.suffix for kind in KINDS)
 

@@ -1,7 +1,7 @@
 """`.safetensors` files, and the `blocks`/`scales` pairs in gpt-oss checkpoints.
 
-The library parses and validates the header. It cannot hand the narrow types to numpy, nor write one tensor at a
-time, so the data is read and written here.
+The library parses and validates the header. It cannot hand the narrow types to numpy, nor write one tensor
+at a time, so the data is read and written here.
 """
 
 import json

@@ -69,10 +69,10 @@ class Stored:
             raise self.place.error(f"has an impossible shape, {show_shape(self.shape)}")
 
     def load(self, max_bytes: int) -> Array:
-        width = 1 if self.format is VOID else 4
-        if isinstance(self.format, NumberFormat):
-            width = np.dtype(self.format.storage).itemsize
-        require_within(self.place, math.prod(self.shape) * width, max_bytes)
+        format = self.format
+        if isinstance(format, OpaqueType):
+            format = formats.UI8 if format is VOID else formats.F32
+        require_within(self.place, TensorType(self.shape, format), max_bytes)
         try:
             return self.read()
         except OSError as error:
@@ -107,7 +107,10 @@ def show_shape(shape: Shape) -> str:
     return clip(str(list(shape)), 120)
 
 
-def require_within(place: Place, size: int, max_bytes: int) -> None:
+def require_within(place: Place, type_: TensorType, max_bytes: int) -> None:
+    format = value_format(type_.element)
+    assert isinstance(format, NumberFormat) and type_.size is not None
+    size = type_.size * np.dtype(format.storage).itemsize
     if size > max_bytes:
         raise place.error(f"takes {size} bytes, over the limit of {max_bytes}; --max-tensor-bytes raises it")
 

@@ -1,0 +1,118 @@
+"""`tosa-mx convert`: a model to another form, or tensors to another kind of file or another type."""
+
+import argparse
+from functools import partial
+from pathlib import Path
+
+from tosa_mx.cli.options import add_scale_rule, add_tensor_limit
+from tosa_mx.cli.terminal import progress, show
+from tosa_mx.diagnostics import clip, printable
+from tosa_mx.errors import Status, UsageError
+from tosa_mx.formats import BF16, BLOCK_VALUE_FORMATS, F16, F32, F64, FORMATS, NumberFormat, format_named
+from tosa_mx.ir.types import BlockScaledType
+from tosa_mx.limits import MAX_TENSOR_BYTES
+from tosa_mx.tensor_files import is_tensor_file
+from tosa_mx.tensor_files.convert import Step, Target, convert_tensors
+from tosa_mx.tensor_files.kinds import SUFFIXES, kind_named
+from tosa_mx.tensor_files.stored import is_coded
+
+_TARGETS: dict[str, Target] = {
+    **{format.name: BlockScaledType(format) for format in BLOCK_VALUE_FORMATS},
+    **{format.name: format for format in (F32, F16, BF16, F64)},
+}
+_CODED = [name for name, format in FORMATS.items() if is_coded(format)]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("input", metavar="IN", type=Path, help=f"a model, or tensors ({SUFFIXES})")
+    parser.add_argument(
+        "-o", "--output", metavar="OUT", type=Path, required=True, help="its suffix picks the kind of file"
+    )
+    parser.add_argument(
+        "--upgrade", action="store_true", help="rewrite a model's deprecated block-scaled operators"
+    )
+    parser.add_argument(
+        "--to",
+        metavar="TYPE",
+        help=f"quantise to MX or dequantise: {', '.join(_TARGETS)}; else bits are copied",
+    )
+    add_scale_rule(parser)
+    parser.set_defaults(scale_rule=None)
+    parser.add_argument(
+        "--from", dest="bare_codes", metavar="TYPE", help="the type of codes that the file gives no type"
+    )
+    for flag, summary in (("--select", "write only"), ("--exclude", "leave out")):
+        parser.add_argument(
+            flag, action="append", metavar="GLOB", help=f"{summary} the tensors that match; may be repeated"
+        )
+    add_tensor_limit(parser)
+
+
+def main(options: argparse.Namespace) -> Status:
+    if str(options.input) != "-":
+        options.input.stat()  # a missing file is neither a model nor tensors
+        if is_tensor_file(options.input):
+            return _convert_tensors(options)
+    return _convert_model(options)
+
+
+def _convert_model(options: argparse.Namespace) -> Status:
+    from tosa_mx.writers.convert import convert_model
+
+    for_tensors = {
+        "--to": options.to,
+        "--scale-rule": options.scale_rule,
+        "--from": options.bare_codes,
+        "--select": options.select,
+        "--exclude": options.exclude,
+        "--max-tensor-bytes": options.max_tensor_bytes != MAX_TENSOR_BYTES or None,
+        f"an output named *{options.output.suffix}": kind_named(options.output),
+    }
+    for what, value in for_tensors.items():
+        if value is not None:
+            raise UsageError(f"{what} is for a file of tensors ({SUFFIXES}), and {options.input} is not one")
+    show(convert_model(options.input, options.output, upgrade=options.upgrade))
+    return Status.OK
+
+
+def _convert_tensors(options: argparse.Namespace) -> Status:
+    if options.upgrade:
+        raise UsageError(f"--upgrade is for a model, and {options.input} holds tensors")
+    to = None if options.to is None else _TARGETS[_format("--to", options.to, list(_TARGETS)).name]
+    if options.scale_rule and not isinstance(to, BlockScaledType):
+        raise UsageError("--scale-rule applies only when quantising, with --to and an MX type")
+    steps = convert_tensors(
+        options.input,
+        options.output,
+        to=to,
+        scale_rule=options.scale_rule or "tosa",
+        bare_codes=None if options.bare_codes is None else _format("--from", options.bare_codes, _CODED),
+        select=options.select or (),
+        exclude=options.exclude or (),
+        max_bytes=options.max_tensor_bytes,
+        track=partial(progress, label="converting"),
+    )
+    _report(steps, options.output, to)
+    return Status.OK
+
+
+def _format(flag: str, name: str, allowed: list[str]) -> NumberFormat:
+    try:
+        if (format := format_named(name)).name in allowed:
+            return format
+    except UsageError:
+        pass
+    raise UsageError(f"{flag} takes one of {', '.join(allowed)}; not {clip(name)!r}")
+
+
+def _report(steps: list[Step], output: Path, to: Target | None) -> None:
+    left = [step for step in steps if step.left_alone]
+    for step in left:
+        print(printable(f"left {clip(step.entry.name, 200)} alone: {step.left_alone}"))
+    total = f"{len(steps)} tensor{'s' * (len(steps) != 1)}"
+    if to is None:
+        summary = f"copied {total}"
+    else:
+        type_ = f"block-scaled {to.value}" if isinstance(to, BlockScaledType) else to
+        summary = f"converted {len(steps) - len(left)} of {total} to {type_}"
+    print(printable(f"{output}: {summary}"))

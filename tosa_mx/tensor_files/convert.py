@@ -1,0 +1,177 @@
+"""Converts a file of tensors, one tensor at a time."""
+
+import re
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from tosa_mx.diagnostics import clip
+from tosa_mx.errors import UsageError
+from tosa_mx.formats import BLOCK_SIZE, F64, SCALE, UI8, UI16, FloatFormat, NumberFormat
+from tosa_mx.ir.types import BlockScaledType, OpaqueType, TensorType, scale_shape
+from tosa_mx.limits import MAX_TENSOR_BYTES
+from tosa_mx.numerics.casts import cast
+from tosa_mx.numerics.chunks import CHUNK_ELEMENTS, slices
+from tosa_mx.numerics.rounding import code_dtype
+from tosa_mx.numerics.scale_rules import NAN_SCALE
+from tosa_mx.numerics.tensor import Tensor
+from tosa_mx.tensor_files.catalogue import Entry, list_entries
+from tosa_mx.tensor_files.kinds import SUFFIXES, kind_named, kind_of
+from tosa_mx.tensor_files.stored import SCALE_SUFFIX, Place, quote, require_within
+
+Target = FloatFormat | BlockScaledType
+
+# How checkpoints name the scales of quantisation schemes other than MX.
+_FOREIGN_SCALE = re.compile(r"(.*)_scale(?:_inv|_2)?", re.DOTALL)
+
+
+class Step(NamedTuple):
+    entry: Entry
+    result: TensorType
+    left_alone: str | None  # why the tensor did not get the type asked for
+
+
+def convert_tensors(
+    source: Path,
+    output: Path,
+    *,
+    to: Target | None = None,
+    scale_rule: str = "tosa",
+    bare_codes: NumberFormat | None = None,
+    select: Sequence[str] = (),
+    exclude: Sequence[str] = (),
+    max_bytes: int = MAX_TENSOR_BYTES,
+    track: Callable[[Sequence[Step]], Iterable[Step]] = iter,
+) -> list[Step]:
+    """With no `to`, bits are copied. The suffix of `output` gives its kind."""
+    source_kind, output_kind = kind_of(source), kind_named(output)
+    if output_kind is None:
+        raise UsageError(f"{source} holds tensors, so the output's name must end in one of {SUFFIXES}")
+    with source_kind.open(source) as contents:
+        entries = list_entries(contents.arrays, max_bytes, bare_codes)
+        foreign = _foreign_quantisation(entries)
+        names = _choose(source, entries, select, exclude)
+        steps = [_plan(Place(source, name), entries, foreign, to, max_bytes) for name in names]
+        types = {step.entry.name: step.result for step in steps}
+        metadata = contents.metadata if output_kind is source_kind else {}
+        with output_kind.writer(output, types, metadata) as put:
+            for step in track(steps):
+                put(step.entry.name, _carry_out(Place(source, step.entry.name), step, scale_rule))
+    return steps
+
+
+def _choose(
+    path: Path, entries: Mapping[str, Entry], select: Sequence[str], exclude: Sequence[str]
+) -> list[str]:
+    def matching(patterns: Sequence[str]) -> set[str]:
+        names = set()
+        for pattern in patterns:
+            found = {name for name in entries if name == pattern or fnmatchcase(name, pattern)}
+            if not found:
+                listed = clip(", ".join(map(quote, entries)), 200)
+                raise UsageError(f"no tensor in {path} matches {quote(pattern)}; it has {listed or 'none'}")
+            names |= found
+        return names
+
+    chosen = (matching(select) if select else set(entries)) - matching(exclude)
+    return [name for name in entries if name in chosen]
+
+
+def _foreign_quantisation(entries: Mapping[str, Entry]) -> dict[str, str]:
+    """Tensors whose numbers mean nothing alone, each with the reason."""
+    reasons = {}
+    for name in entries:
+        match = _FOREIGN_SCALE.fullmatch(name)
+        element = entries[match[1]].type.element if match and match[1] in entries else None
+        if match and isinstance(element, NumberFormat) and element.bits <= 8:
+            reasons[match[1]] = f"it has separate scales, {quote(name)}"
+            reasons[name] = f"it holds the scales of {quote(match[1])}"
+    return reasons
+
+
+def _plan(
+    place: Place, entries: Mapping[str, Entry], foreign: Mapping[str, str], to: Target | None, max_bytes: int
+) -> Step:
+    entry = entries[place.name]
+    reason = None if to is None else _reason_to_leave(entry, entries, foreign, to)
+    if to is not None and reason is None:
+        result = TensorType(entry.type.shape, to)
+        require_within(place, result, max_bytes)
+        return Step(entry, result, None)
+    if isinstance(entry.type.element, OpaqueType):
+        entry.load()  # has a better message, if the tensor cannot be read at all
+        raise place.error(
+            f"has type {entry.type.element}, whose bits cannot be copied; decode it with --to f32, "
+            "or leave it out with --exclude"
+        )
+    return Step(entry, entry.type, reason)
+
+
+def _reason_to_leave(
+    entry: Entry, entries: Mapping[str, Entry], foreign: Mapping[str, str], to: Target
+) -> str | None:
+    element, shape = entry.type.element, entry.type.static_shape
+    if element == to:
+        return "it has that type already"
+    if element in (UI8, UI16):
+        return "it holds unsigned integers; if they are codes, name their type with --from"
+    if entry.name in foreign:
+        return foreign[entry.name]
+    if element is SCALE or not isinstance(element, FloatFormat | BlockScaledType | OpaqueType):
+        return f"it holds {element}, not {'values' if element is SCALE else 'floats'}"
+    if isinstance(to, BlockScaledType):
+        if not shape:
+            return "it is a scalar"
+        if shape[-1] % BLOCK_SIZE:
+            return f"its last dimension, {shape[-1]}, is not a multiple of {BLOCK_SIZE}"
+        if entry.name + SCALE_SUFFIX in entries:
+            return f"its scales would take the name of the tensor {quote(entry.name + SCALE_SUFFIX)}"
+    return None
+
+
+def _carry_out(place: Place, step: Step, scale_rule: str) -> Tensor:
+    tensor, to = step.entry.load(), step.result.element
+    if tensor.element == to:
+        return tensor
+    if tensor.scales is not None and isinstance(to, BlockScaledType):
+        result = _requantise(tensor, to, scale_rule)
+    else:
+        result = cast(tensor, to, scale_rule=scale_rule)
+    if (after := _count_non_finite(result)) and (lost := after - _count_non_finite(tensor)) > 0:
+        why = (
+            f"overflowed {to}"
+            if result.scales is None
+            else "share a block with NaN or infinity, and are now NaN"
+        )
+        warnings.warn(f"{place}: {lost} finite values {why}", stacklevel=1)
+    return result
+
+
+def _requantise(tensor: Tensor, to: BlockScaledType, scale_rule: str) -> Tensor:
+    """Through float64, which is exact, and in chunks, as that is eight times larger."""
+    assert tensor.scales is not None
+    old_codes, old_scales = tensor.data.reshape(-1, BLOCK_SIZE), tensor.scales.reshape(-1, 1)
+    codes, scales = np.empty_like(old_codes), np.empty_like(old_scales)
+    for rows in slices(len(codes), CHUNK_ELEMENTS // BLOCK_SIZE):
+        exact = cast(Tensor(tensor.format, old_codes[rows], old_scales[rows]), F64)
+        part = cast(exact, to, scale_rule=scale_rule)
+        codes[rows], scales[rows] = part.data, part.scales
+    return Tensor(to.value, codes.reshape(tensor.shape), scales.reshape(scale_shape(tensor.shape)))
+
+
+def _count_non_finite(tensor: Tensor) -> int:
+    format, count = tensor.format, 0
+    blocks = tensor.data.reshape(-1, 1 if tensor.scales is None else BLOCK_SIZE)
+    if tensor.scales is not None:
+        finite = tensor.scales.reshape(-1) != NAN_SCALE
+        count = BLOCK_SIZE * int(np.count_nonzero(~finite))
+        blocks = blocks[finite] if count else blocks
+    if isinstance(format, FloatFormat) and format.nan_code is not None:
+        codes = blocks.reshape(-1).view(code_dtype(format))
+        for run in slices(codes.size, CHUNK_ELEMENTS):
+            count += int(np.count_nonzero(codes[run] & format.sign_bit - 1 > format.largest_code))
+    return count
