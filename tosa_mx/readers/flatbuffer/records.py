@@ -1,39 +1,17 @@
 """From bytes to records, following the schema. Every offset is checked, and the work is bounded."""
 
-import importlib
-import importlib.util
 import struct
-import sys
 from functools import cache
-from types import ModuleType
 from typing import Any
 
 from tosa_mx.limits import MAX_SHARED_PARTS
 from tosa_mx.readers.flatbuffer.faults import Damaged, PastLimit
-from tosa_mx.readers.flatbuffer.schema import ENUMS, NUMBERS, ROOT, UNIONS, Field, Record, fields
+from tosa_mx.readers.flatbuffer.library import FLAGS, flatbuffers_module
+from tosa_mx.readers.flatbuffer.schema import ENUMS, ROOT, UNIONS, Field, Record, fields
 
 _WORD = 4
 _CASES = {enum: {value: case for case, value in cases.items()} for enum, cases in ENUMS.items()}
-
-
-def _import_flatbuffers_table() -> Any:
-    """`flatbuffers.table`, as it is on a machine without numpy.
-
-    The package imports numpy if it can, for two methods that we never call, and `check` must not load
-    numpy. Ours is a second copy under a private name, so a program's own `import flatbuffers` is unaffected.
-    """
-    spec = importlib.util.find_spec("flatbuffers")
-    if spec is None:
-        raise ModuleNotFoundError("No module named 'flatbuffers'")
-    name = "_tosa_mx_flatbuffers"
-    sys.modules[name] = ModuleType(name)
-    sys.modules[name].__path__ = list(spec.submodule_search_locations or ())
-    vars(importlib.import_module(f"{name}.compat"))["import_numpy"] = lambda: None
-    return importlib.import_module(f"{name}.table")
-
-
-_flatbuffers = _import_flatbuffers_table()
-_FLAGS = {type_: getattr(_flatbuffers.N, f"{name}Flags") for type_, name in NUMBERS.items()}
+_Table = flatbuffers_module("table").Table
 
 
 @cache
@@ -45,8 +23,8 @@ def defaults(table_name: str) -> Record:
 def _default(field: Field) -> Any:
     if field.type in _CASES:
         return _CASES[field.type][field.default or 0]
-    if field.type in _FLAGS:
-        return _FLAGS[field.type].py_type(field.default or 0)
+    if field.type in FLAGS:
+        return FLAGS[field.type].py_type(field.default or 0)
     return {"string": "", "[ubyte]": memoryview(b"")}.get(field.type, () if field.type[0] == "[" else None)
 
 
@@ -59,7 +37,7 @@ class Buffer:
 
     def __init__(self, data: bytes) -> None:
         self._data = memoryview(data)
-        self._file = _flatbuffers.Table(self._data, 0)
+        self._file = _Table(self._data, 0)
         self._layouts: dict[tuple[str, int], list[tuple[Field, int]]] = {}
         self._strings: dict[int, str] = {}
         self._visited: set[int] = set()
@@ -106,8 +84,8 @@ class Buffer:
             if wanted and field.name not in wanted:
                 continue
             type_ = field.type
-            if type_ in _FLAGS:
-                number = self._file.Get(_FLAGS[type_], at + offset)
+            if type_ in FLAGS:
+                number = self._file.Get(FLAGS[type_], at + offset)
                 record[field.name] = _CASES[type_].get(number, number) if type_ in _CASES else number
             elif type_ not in UNIONS:
                 record[field.name] = self._part(type_, self._file.Indirect(at + offset))
@@ -117,9 +95,9 @@ class Buffer:
 
     def _layout(self, name: str, at: int) -> list[tuple[Field, int]]:
         """The fields that a table stores, with their offsets. Like tables share one vtable."""
-        key = name, at - self._file.Get(_FLAGS["int32"], at)
+        key = name, at - self._file.Get(FLAGS["int32"], at)
         if key not in self._layouts:
-            table = _flatbuffers.Table(self._data, at)
+            table = _Table(self._data, at)
             offsets = ((field, table.Offset(_WORD + 2 * field.slot)) for field in fields(name))
             self._layouts[key] = [(field, offset) for field, offset in offsets if offset]
         return self._layouts[key]
@@ -129,7 +107,7 @@ class Buffer:
             return self._string(at)
         if type_[0] != "[":
             return self._table(type_, at)
-        start, count = at + _WORD, self._file.Get(_FLAGS["uint32"], at)
+        start, count = at + _WORD, self._file.Get(FLAGS["uint32"], at)
         if type_ == "[ubyte]":
             return self.span(start, count)
         entries = self.span(start, count * _WORD)
@@ -141,7 +119,7 @@ class Buffer:
 
     def _string(self, at: int) -> str:
         if at not in self._strings:
-            text = self.span(at + _WORD, self._file.Get(_FLAGS["uint32"], at) + 1)
+            text = self.span(at + _WORD, self._file.Get(FLAGS["uint32"], at) + 1)
             if text[-1]:
                 raise Damaged(f"the string at byte {at:,} has no end")
             self._visit(at, len(text) // _WORD)

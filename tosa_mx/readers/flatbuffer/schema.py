@@ -17,10 +17,6 @@ ENUMS: dict[str, dict[str, int]] = _FACTS["enums"]
 UNIONS: dict[str, list[str]] = _FACTS["unions"]  # a member's tag is its position, counted from 1
 ATTRIBUTE_TABLES = dict(zip(list(ENUMS["Op"])[1:], UNIONS["Attribute"], strict=True))
 
-# The flatbuffers package's name for each type of number. Every enum is a uint32.
-NUMBERS = {"bool": "Bool", "ubyte": "Uint8", "int32": "Int32", "uint32": "Uint32"}
-NUMBERS |= {"ulong": "Uint64", "uint64": "Uint64"} | dict.fromkeys(ENUMS, "Uint32")
-
 FORMAT_OF_DTYPE: dict[str, formats.NumberFormat] = {
     "BOOL": formats.BOOL,
     "INT4": formats.I4,
