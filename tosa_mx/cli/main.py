@@ -1,6 +1,7 @@
 """Picks the command, and turns whatever goes wrong into a message and an exit status."""
 
 import argparse
+import gc
 import importlib
 import os
 import signal
@@ -45,6 +46,7 @@ def build_parser(commands: Sequence[str] = tuple(COMMANDS)) -> argparse.Argument
 def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:
         arguments = sys.argv[1:]
+        gc.set_threshold(200_000)  # parsing makes many objects and few cycles
         # Unwind as for Ctrl-C, so that no unfinished file is left.
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

@@ -7,7 +7,7 @@ from tosa_mx.formats import FloatFormat
 
 
 def round_exact(value: Fraction | float, format: FloatFormat) -> int:
-    """The code nearest to `value`, ties to even. As in MLIR, overflow is infinity, else NaN, else the maximum."""
+    """The nearest code, ties to even. As in MLIR, overflow is infinity, else NaN, else the maximum."""
     return _round(float(value), value, format)
 
 

@@ -82,12 +82,15 @@ class OperationRules(ModuleRules, AttributeRules, LocationRules):
         return Generic("func.call", start(keyword), uses, type_, attributes)
 
     def cond_if(self, children: list[Any]) -> Generic:
-        keyword, condition, bindings, condition_type, inputs, results, *branches, dictionary = children
-        # LLVM 21 leaves the condition's type out.
-        type_ = FunctionType((condition_type or TensorType((), BOOL), *(inputs or ())), results or ())
-        blocks = [_bound(block, bindings, inputs or (), keyword) for block in branches if block is not None]
+        keyword, condition, bindings, type_, *branches, dictionary = children
+        blocks = [_bound(block, bindings, type_.inputs[1:], keyword) for block in branches if block]
         uses = [condition, *(use for _, use in bindings or ())]
         return Generic(keyword.value, start(keyword), uses, type_, dictionary or {}, blocks)
+
+    def cond_if_type(self, children: list[Any]) -> FunctionType:
+        condition, inputs, results = children
+        # LLVM 21 leaves the condition's type out.
+        return FunctionType((condition or TensorType((), BOOL), *(inputs or ())), results or ())
 
     def while_loop(self, children: list[Any]) -> Generic:
         keyword, bindings, type_, condition, body, dictionary = children

@@ -39,7 +39,7 @@ def explain(error: UnexpectedCharacters | UnexpectedToken, text: str, parser: La
         name = unicodedata.name(found, f"U+{ord(found):04X}")
         remedy = "MLIR text is ASCII outside strings and comments; is this a model?"
         return Problem(offset, Code.SYNTAX, f"unexpected character: {name}", remedy)
-    terminals = error.interactive_parser.accepts() if error.interactive_parser else set()
+    terminals = error.interactive_parser.accepts()  # type: ignore[no-untyped-call]
     expected = _describe(terminals, parser)
     return Problem(
         offset, Code.SYNTAX, f"unexpected {clip(found)!r}" + (expected and f"; expected {expected}")

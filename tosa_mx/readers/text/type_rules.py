@@ -97,7 +97,7 @@ class TypeRules(Context):
                 self.source.diagnostic(
                     offset,
                     Code.AMBIGUOUS,
-                    "the scale 0xFF is read as NaN, which MLIR prints that way, but MLIR reads it back as 2^-127",
+                    "the scale 0xFF is taken as NaN, which MLIR prints so but reads back as 2^-127",
                     severity="warning",
                     remedy="write a NaN scale as 0x7FF8000000000000",
                 )
