@@ -13,7 +13,7 @@ from tosa_mx.ir.model import Model
 from tosa_mx.readers.text.constant_rules import ConstantRules
 from tosa_mx.readers.text.operation_rules import OperationRules
 from tosa_mx.readers.text.problems import Problem
-from tosa_mx.readers.text.syntax_errors import explain, refuse_dialect
+from tosa_mx.readers.text.syntax_errors import explain
 from tosa_mx.readers.text.type_rules import TypeRules
 
 
@@ -47,11 +47,5 @@ def _parser() -> Lark:
         start="file",
         parser="lalr",
         transformer=_rules,
-        lexer_callbacks={
-            "_OPEN_BRACE": _rules.opened,
-            "_OPEN_BRACKET": _rules.opened,
-            "_CLOSE_BRACE": _rules.closed,
-            "_CLOSE_BRACKET": _rules.closed,
-            "FOREIGN_NAME": refuse_dialect,
-        },
+        lexer_callbacks=_rules.bracket_counters(),
     )

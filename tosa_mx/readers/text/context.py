@@ -1,6 +1,7 @@
 """What the rules of the grammar share while one text is read."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from lark import Token
@@ -9,6 +10,12 @@ from tosa_mx.diagnostics import Diagnostic, Source, clip
 from tosa_mx.limits import MAX_ALIAS_EXPANSION, MAX_NESTING
 from tosa_mx.readers.text.problems import Code, Problem
 from tosa_mx.readers.text.tokens import start
+
+# By lark's names. The two families count apart, so that the `({` of a generic region is one level.
+_BRACKETS = (
+    {"LBRACE": 1, "LSQB": 1, "RBRACE": -1, "RSQB": -1},
+    {"LPAR": 1, "LESSTHAN": 1, "TENSOR_START": 1, "RPAR": -1, "MORETHAN": -1},
+)
 
 
 class Context:
@@ -24,16 +31,21 @@ class Context:
         self.aliases: dict[str, Any] = {}
         self._extents: dict[int, tuple[int, int]] = {}
         self._expanded = 0
-        self._depth = 0
+        self._depths = [0] * len(_BRACKETS)
 
-    def opened(self, bracket: Token) -> Token:
-        self._depth += 1
-        self._check_depth(self._depth, bracket)
-        return bracket
+    def bracket_counters(self) -> dict[str, Callable[[Token], Token]]:
+        """Callbacks for the lexer, which bound how deep brackets nest."""
 
-    def closed(self, bracket: Token) -> Token:
-        self._depth -= 1
-        return bracket
+        def count(family: int, step: int, bracket: Token) -> Token:
+            self._depths[family] += step
+            _check_depth(self._depths[family], bracket)
+            return bracket
+
+        return {
+            terminal: partial(count, family, step)
+            for family, steps in enumerate(_BRACKETS)
+            for terminal, step in steps.items()
+        }
 
     def alias_definition(self, children: list[Any]) -> None:
         name, value = children
@@ -48,7 +60,7 @@ class Context:
             )
         value = self.aliases[name]
         parts, depth = self._extent(value)
-        self._check_depth(self._depth + depth, name)
+        _check_depth(self._depths[0] + depth, name)
         self._expanded += parts - 1
         if self._expanded > MAX_ALIAS_EXPANSION:
             raise Problem(
@@ -69,10 +81,10 @@ class Context:
             self._extents[id(value)] = parts + 1, depth + 1
         return self._extents[id(value)]
 
-    @staticmethod
-    def _check_depth(depth: int, token: Token) -> None:
-        if depth > MAX_NESTING:
-            raise Problem(start(token), Code.LIMIT, f"brackets nest deeper than the limit of {MAX_NESTING}")
+
+def _check_depth(depth: int, token: Token) -> None:
+    if depth > MAX_NESTING:
+        raise Problem(start(token), Code.LIMIT, f"brackets nest deeper than the limit of {MAX_NESTING}")
 
 
 def amend(record: object, **fields: object) -> None:

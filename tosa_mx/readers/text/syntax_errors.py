@@ -3,14 +3,14 @@
 import re
 import unicodedata
 
-from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
+from lark import Lark, UnexpectedCharacters, UnexpectedToken
 from lark.lexer import PatternStr
 
 from tosa_mx.diagnostics import clip
 from tosa_mx.readers.text.problems import Code, Problem
-from tosa_mx.readers.text.tokens import start
 
 _WORD = re.compile(r"[%@#!^]?[A-Za-z0-9_$.]{1,80}|.", re.DOTALL)
+_FOREIGN_OPERATION = re.compile(r"(?!tosa\.)([A-Za-z_]\w*)\..+")
 _MOST_LISTED = 6
 # Other terminals show as their text, or are covered by one of these.
 _DESCRIPTIONS = {
@@ -33,22 +33,21 @@ def explain(error: UnexpectedCharacters | UnexpectedToken, text: str, parser: La
     offset = error.pos_in_stream or 0
     word = _WORD.match(text, offset)
     found = word[0] if word else ""
-    if found == '"' and '"' not in text[offset + 1 :].partition("\n")[0]:
+    if found == '"' and not re.compile(parser.get_terminal("STRING").pattern.value).match(text, offset):
         return Problem(offset, Code.SYNTAX, "this string is never closed")
     if not (found.isascii() and found.isprintable()):
         name = unicodedata.name(found, f"U+{ord(found):04X}")
         remedy = "MLIR text is ASCII outside strings and comments; is this a model?"
         return Problem(offset, Code.SYNTAX, f"unexpected character: {name}", remedy)
     terminals = error.interactive_parser.accepts()  # type: ignore[no-untyped-call]
+    if "TOSA_NAME" in terminals and (foreign := _FOREIGN_OPERATION.fullmatch(found)):
+        # Every dialect has a syntax of its own, so reading cannot go on.
+        message = f"{found} belongs to another dialect, {foreign[1]}; only TOSA is read"
+        return Problem(offset, Code.OTHER_DIALECT, message, "convert it to TOSA, or take it out of the file")
     expected = _describe(terminals, parser)
     return Problem(
         offset, Code.SYNTAX, f"unexpected {clip(found)!r}" + (expected and f"; expected {expected}")
     )
-
-
-def refuse_dialect(name: Token) -> Token:
-    message = f"{clip(name)} belongs to another dialect, {clip(name.partition('.')[0])}; only TOSA is read"
-    raise Problem(start(name), Code.OTHER_DIALECT, message, "convert it to TOSA, or take it out of the file")
 
 
 def _describe(terminals: set[str], parser: Lark) -> str:
