@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from tosa_mx.diagnostics import Diagnostic, Severity, Source, clip
+from tosa_mx.checker.findings import label
+from tosa_mx.diagnostics import Diagnostic, Severity, Source
 from tosa_mx.ir.attributes import Constant
 from tosa_mx.ir.model import Operation, Region
 
@@ -23,10 +24,7 @@ class Refusal(Exception):
     ) -> Diagnostic:
         if operation is None:
             return source.diagnostic(None, code, str(self), severity=severity, remedy=self.remedy)
-        subject = clip(operation.name)
-        if operation.offset is None and operation.results:
-            subject += f" that writes {clip(operation.results[0].name)!r}"
-        message = f"{subject}: {self}"
+        message = f"{label(operation)}: {self}"
         return source.diagnostic(operation.offset, code, message, severity=severity, remedy=self.remedy)
 
 

@@ -13,7 +13,7 @@ from tosa_mx.writers.text_attributes import attribute, dictionary, quote, word
 
 # A legal name, or a member of a result group.
 _SSA_NAME = re.compile(r"(?:[0-9]+|[A-Za-z_$.-][A-Za-z0-9_$.-]*)(?:#[1-9][0-9]*)?")
-_FILE_LOCATION = re.compile(r"(.*)(:[0-9]{1,9}:[0-9]{1,9})")
+_POSITION = re.compile(r":[0-9]{1,9}:[0-9]{1,9}\Z")
 _LONGEST_NEW_NAME = 200
 _STEP = "  "
 
@@ -195,8 +195,11 @@ def location(place: str | None) -> str:
     """A `loc(...)` with a space before it, or nothing."""
     if place is None:
         return ""
-    match = _FILE_LOCATION.fullmatch(place)
-    return f" loc({quote(match[1])}{match[2]})" if match else f" loc({quote(place)})"
+    if not (match := _POSITION.search(place)):
+        return f" loc({quote(place)})"
+    name, _, file = place[: match.start()].rpartition(" at ")
+    position = quote(file) + match[0]
+    return f" loc({quote(name)}({position}))" if name else f" loc({position})"
 
 
 def _annotations(annotations: Attributes, keyword: str = "") -> str:

@@ -18,15 +18,15 @@ from tosa_mx.readers.flatbuffer.schema import (
 )
 from tosa_mx.spec.operators import operator
 
-_MLIR_LOCATION = re.compile(r'loc\((?:unknown|"([^"\\]*)"(:[0-9]+:[0-9]+)?)\)')
+_MLIR_LOCATION = re.compile(r'loc\((?:unknown|(?:"([^"\\]*)"\()?"([^"\\]*)"(:[0-9]+:[0-9]+)?\)?)\)')
 
 
 def describe(stored: Record) -> str:
     """An operator has no line to point at, so it goes by its first tensor."""
-    name = stored["op"] if stored["op"] in ATTRIBUTE_TABLES else "the operator"
+    name = f"tosa.{stored['op'].lower()}" if stored["op"] in ATTRIBUTE_TABLES else "the operator"
     if stored["outputs"]:
-        return f"{name} that writes {quoted(stored['outputs'][0])}"
-    return f"{name} that reads {quoted(stored['inputs'][0])}" if stored["inputs"] else name
+        return f"{name} writing {quoted(stored['outputs'][0])}"
+    return f"{name} reading {quoted(stored['inputs'][0])}" if stored["inputs"] else name
 
 
 def in_dataflow_order(operators: Sequence[Record], given: Container[str]) -> list[Record]:
@@ -103,5 +103,6 @@ def location_of(stored: Record) -> str | None:
     """The text is free; tosa-translate puts MLIR's `loc(...)` there."""
     text: str = stored["location"]["text"] if stored["location"] else ""
     if match := _MLIR_LOCATION.fullmatch(text):
-        text = "".join(match.groups(""))
+        name, file, position = match.groups("")
+        text = f"{name} at {file}{position}" if name else file + position
     return text or None

@@ -1,0 +1,66 @@
+"""Converts a model file: read, check, perhaps upgrade, write."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from tosa_mx.checker import check
+from tosa_mx.checker.codes import Code
+from tosa_mx.diagnostics import Diagnostic
+from tosa_mx.errors import InvalidModelError, UsageError
+from tosa_mx.ir.model import Model
+from tosa_mx.output import atomic_file
+from tosa_mx.readers import load
+from tosa_mx.writers.flatbuffer import omissions, write_flatbuffer
+from tosa_mx.writers.text import write_text
+from tosa_mx.writers.upgrade import upgrade_model
+
+MODEL_SUFFIXES = (".mlir", ".tosa")
+
+# A model with these errors is well formed, and MLIR reads it; only no target, or not its own, can run it.
+_TOLERATED = {
+    Code.ELEMENT_TYPE,
+    Code.TYPE_COMBINATION,
+    Code.INVALID_TARGET,
+    Code.MISSING_EXTENSION,
+    Code.MISSING_PROFILE,
+    Code.SPEC_VERSION,
+    Code.LEVEL,
+    Code.NOT_CONSTANT,
+    Code.REGION_CAPTURE,
+    Code.RECURSIVE_CALL,
+}
+
+
+def convert_model(source: Path, output: Path, *, upgrade: bool) -> Sequence[Diagnostic]:
+    """Write the form that the suffix of `output` names. Returns warnings."""
+    suffix = output.suffix.lower()
+    if suffix not in MODEL_SUFFIXES:
+        raise UsageError(f"cannot tell what to write to {output}: end its name in .mlir for text, or .tosa")
+    model = load(source)
+    errors = _tolerated_errors(model)
+    warnings = list(model.warnings)
+    if upgrade:
+        model, left = upgrade_model(model)
+        errors = _tolerated_errors(model)
+        warnings += left
+    if suffix == ".tosa":
+        data = write_flatbuffer(model)
+        warnings += omissions(model)
+    else:
+        data = write_text(model).encode(errors="surrogateescape")
+    with atomic_file(output) as file:
+        file.write(data)
+    if errors:
+        more = f"this and {len(errors) - 1} more errors" if errors[1:] else "this error"
+        notes = (*errors[0].notes, f"the model was converted with {more}; see tosa-mx check")
+        warnings.append(replace(errors[0], severity="warning", notes=notes))
+    return warnings
+
+
+def _tolerated_errors(model: Model) -> list[Diagnostic]:
+    """Raises if the model has any other."""
+    errors = [each for each in check(model).diagnostics if each.severity == "error"]
+    if fatal := [each for each in errors if each.code not in _TOLERATED]:
+        raise InvalidModelError(fatal)
+    return errors
