@@ -1,0 +1,1 @@
+"""What `tosa-mx inspect` shows: a file's tensors, one block explained, and the formats compared."""

@@ -1,0 +1,123 @@
+"""One block, explained: why it has its scale, and what became of each element."""
+
+import math
+
+import numpy as np
+
+from tosa_mx.errors import UsageError
+from tosa_mx.formats import BLOCK_SIZE, F32, SCALE, NumberFormat
+from tosa_mx.inspection import losses
+from tosa_mx.inspection.rows import as_floats, as_rows, take_rows
+from tosa_mx.inspection.table import counted, render_table
+from tosa_mx.ir.types import BlockScaledType, scale_shape
+from tosa_mx.numerics.casts import cast, real_values
+from tosa_mx.numerics.rounding import decode, encode
+from tosa_mx.numerics.scale_rules import NAN_SCALE, SCALE_RULES, limit_of, scale_bytes
+from tosa_mx.numerics.tensor import Tensor
+
+Rows = list[list[str]]
+
+
+def explain_stored(name: str, tensor: Tensor, index: int) -> str:
+    """A block of a block-scaled tensor, as it is stored. Its inputs and its rule are unknown."""
+    block = _pick(tensor, index)
+    facts = [
+        ["block", _describe(name, tensor, index)],
+        ["format", f"{block.format}, as stored"],
+        ["maximum", _number(_maximum(block))],
+        ["scale", _describe_scale(block)],
+    ]
+    return _report(facts, _element_columns(block))
+
+
+def explain_cast(name: str, tensor: Tensor, index: int, format: NumberFormat, rule: str) -> str:
+    source = as_floats(_pick(tensor, index))
+    block = cast(source, BlockScaledType(format), scale_rule=rule)
+    assert block.scales is not None
+    maximum, limit = _maximum(source), limit_of(format, rule)
+    under = "at or below" if limit.inclusive else "below"
+    others = (f"{other} {scale_bytes(maximum, format, other)}" for other in SCALE_RULES if other != rule)
+    facts = [
+        ["block", _describe(name, tensor, index)],
+        ["cast", f"{tensor.format if tensor.scales is None else 'decoded values'} to {format}, rule {rule}"],
+        ["maximum", _number(maximum)],
+        [
+            "threshold",
+            f"{_number(limit.value)}; the scale is the smallest that brings the maximum {under} it",
+        ],
+        ["scale", _describe_scale(block) + _scale_remark(maximum, int(block.scales[0, 0]))],
+        ["other rules", ", ".join(others)],
+    ]
+    inputs, results = real_values(source), real_values(block)
+    with np.errstate(all="ignore"):
+        errors = results - inputs
+    notes = np.select(
+        [losses.clipped(inputs, results, block.scales[0], format), losses.flushed(inputs, results)],
+        ["clipped", "flushed"],
+        "",
+    )
+    columns = {
+        "input": [_number(value) for value in inputs[0]],
+        **_element_columns(block),
+        "error": [
+            f"{error:+.3g}" if error and not math.isnan(error) else _number(abs(error)) for error in errors[0]
+        ],
+        "": notes[0].tolist(),
+    }
+    return _report(facts, columns)
+
+
+def _pick(tensor: Tensor, index: int) -> Tensor:
+    rows = as_rows(tensor)
+    if index >= rows.shape[0]:
+        raise UsageError(
+            f"there is no block {index}: the tensor has {counted(rows.shape[0], 'block')}, from 0"
+        )
+    return take_rows(rows, slice(index, index + 1))
+
+
+def _describe(name: str, tensor: Tensor, index: int) -> str:
+    *outer, last = map(int, np.unravel_index(index, scale_shape(tensor.shape)))
+    where = [*map(str, outer), f"{last * BLOCK_SIZE}:{(last + 1) * BLOCK_SIZE}"]
+    return f"{index}, which is {name}[{', '.join(where)}]"
+
+
+def _maximum(block: Tensor) -> float:
+    with np.errstate(invalid="ignore"):
+        return float(np.abs(real_values(block)).max())
+
+
+def _describe_scale(block: Tensor) -> str:
+    assert block.scales is not None
+    byte = int(block.scales[0, 0])
+    meaning = "NaN, which makes every value NaN" if byte == NAN_SCALE else f"2^{byte - SCALE.bias}"
+    return f"byte {byte} ({byte:#04x}) is {meaning}"
+
+
+def _scale_remark(maximum: float, byte: int) -> str:
+    if byte == NAN_SCALE:
+        return ""
+    if math.isinf(maximum):
+        return ", this rule's choice for a block with an infinity"
+    end = {0: ", the smallest there is", SCALE.largest_code: ", the largest there is"}.get(byte, "")
+    return f"{end}; maximum / scale = {_number(maximum / SCALE.value_of(byte))}"
+
+
+def _element_columns(block: Tensor) -> dict[str, list[str]]:
+    return {
+        "code": [f"{code:#04x}" for code in block.data[0]],
+        "element": [_number(value) for value in decode(block.data[0], block.format)],
+        "value": [_number(value) for value in real_values(block)[0]],
+    }
+
+
+def _report(facts: Rows, columns: dict[str, list[str]]) -> str:
+    cells = zip(map(str, range(BLOCK_SIZE)), *columns.values(), strict=True)
+    elements = render_table([["i", *columns], *cells], ">" * (1 + len(columns)))
+    return f"{render_table(facts, '<<')}\n\n{elements}"
+
+
+def _number(value: float) -> str:
+    """With enough digits to tell it from its neighbours: those of f32, if it is an f32."""
+    is_single = decode(encode(value, F32), F32) == value
+    return f"{value:.9g}" if is_single else str(float(value))

@@ -1,0 +1,118 @@
+"""How much each format and scale rule loses, summed over any number of tensors a piece at a time."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tosa_mx.formats import BLOCK_SIZE, F32, NumberFormat
+from tosa_mx.inspection import losses
+from tosa_mx.inspection.rows import as_floats, as_rows, take_rows
+from tosa_mx.inspection.table import counted, render_table
+from tosa_mx.ir.types import BlockScaledType
+from tosa_mx.numerics.casts import cast, real_values
+from tosa_mx.numerics.chunks import slices
+from tosa_mx.numerics.scale_rules import NAN_SCALE, scale_bytes
+from tosa_mx.numerics.tensor import Array, Tensor
+
+_PIECE_BLOCKS = 1 << 11
+
+
+@dataclass
+class Tally:
+    """The running totals of one format under one rule."""
+
+    noise: float = 0  # the sum of squared errors
+    clipped: int = 0
+    flushed: int = 0
+    other_scales: int = 0  # blocks whose scale is not the `tosa` rule's
+    scale_counts: Array = field(default_factory=lambda: np.zeros(NAN_SCALE, np.int64))  # of non-zero blocks
+
+
+class Comparison:
+    def __init__(self, formats: Sequence[NumberFormat], rules: Sequence[str]) -> None:
+        self.formats, self.rules = formats, rules
+        self.tallies = {(format, rule): Tally() for format in formats for rule in rules}
+        self.signal = 0.0  # the sum of squared inputs
+        self.tensors = self.blocks = self.blocks_left_out = 0
+
+    def add(self, tensor: Tensor) -> None:
+        """Count a tensor of real numbers, in whole blocks. A block-scaled one counts as its values."""
+        self.tensors += 1
+        rows = as_rows(tensor)
+        for part in slices(rows.shape[0], _PIECE_BLOCKS):
+            self._add_piece(as_floats(take_rows(rows, part)))
+
+    def sqnr(self, tally: Tally) -> float:
+        """In decibels: infinite if nothing was lost, and NaN if there was nothing to lose."""
+        if not self.signal:
+            return math.nan
+        return 10 * (math.log10(self.signal) - math.log10(tally.noise)) if tally.noise else math.inf
+
+    def percent(self, elements: int) -> float:
+        return 100 * elements / (self.blocks * BLOCK_SIZE)
+
+    def summary(self) -> str:
+        return f"{counted(self.tensors, 'tensor')}, {counted(self.blocks, 'block')} of {BLOCK_SIZE}"
+
+    def __str__(self) -> str:
+        rows = [["format", "rule", "SQNR dB", "clipped", "flushed", "other scale"]]
+        for (format, rule), tally in self.tallies.items():
+            sqnr = self.sqnr(tally)
+            decibels = (
+                "-" if math.isnan(sqnr) else "exact" if not (tally.noise or tally.flushed) else f"{sqnr:.2f}"
+            )
+            counts = (tally.clipped, tally.flushed, tally.other_scales * BLOCK_SIZE)
+            rows.append([format.name, rule, decibels, *(_share(self.percent(count)) for count in counts)])
+        return f"{self.summary()}\n\n{render_table(rows, '<<>>>>')}"
+
+    def _add_piece(self, piece: Tensor) -> None:
+        inputs = real_values(piece)
+        with np.errstate(invalid="ignore"):
+            maxima = np.abs(inputs).max(axis=1)
+        # One NaN would swallow every total, and the square of a huge f64 would overflow.
+        usable = maxima <= F32.largest
+        if not usable.all():
+            piece, inputs, maxima = take_rows(piece, usable), inputs[usable], maxima[usable]
+        self.blocks += len(inputs)
+        self.blocks_left_out += len(usable) - len(inputs)
+        self.signal += float(np.square(inputs).sum())
+        for format in self.formats:
+            self._add_format(piece, inputs, maxima, format)
+
+    def _add_format(self, piece: Tensor, inputs: Array, maxima: Array, format: NumberFormat) -> None:
+        tosa_scales = scale_bytes(maxima, format, "tosa")
+        earlier: list[tuple[Array, Array]] = []
+        for rule in self.rules:
+            scales = scale_bytes(maxima, format, rule)
+            # The rules choose between two scales, so most blocks have been measured under an earlier one.
+            measures, new = np.empty((3, len(scales))), np.ones(len(scales), bool)
+            for their_scales, their_measures in earlier:
+                np.copyto(measures, their_measures, where=scales == their_scales)
+                new &= scales != their_scales
+            if new.any():
+                measures[:, new] = _measure(take_rows(piece, new), inputs[new], maxima[new], format, rule)
+            earlier.append((scales, measures))
+
+            tally, (noise, clipped, flushed) = self.tallies[format, rule], measures.sum(axis=1)
+            tally.noise += noise
+            tally.clipped += int(clipped)
+            tally.flushed += int(flushed)
+            tally.other_scales += np.count_nonzero(scales != tosa_scales)
+            tally.scale_counts += np.bincount(scales[maxima > 0], minlength=NAN_SCALE)
+
+
+def _measure(piece: Tensor, inputs: Array, maxima: Array, format: NumberFormat, rule: str) -> list[Array]:
+    """For each block: its squared error, and how many of its elements are clipped and flushed."""
+    mx = cast(piece, BlockScaledType(format), scale_rule=rule)
+    assert mx.scales is not None
+    results, scales = real_values(mx), mx.scales[:, 0]
+    errors = results - inputs
+    clipped, at_risk = np.zeros(len(inputs)), losses.overflows(maxima, scales, format)
+    clipped[at_risk] = losses.clipped(inputs[at_risk], results[at_risk], scales[at_risk], format).sum(axis=1)
+    return [np.einsum("ij,ij->i", errors, errors), clipped, losses.flushed(inputs, results).sum(axis=1)]
+
+
+def _share(percent: float) -> str:
+    return "0" if not percent else "<0.01%" if percent < 0.01 else f"{percent:.2f}%"

@@ -1,0 +1,86 @@
+"""The tensors of a file or a model: listing them, and choosing among them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+
+from tosa_mx.diagnostics import clip
+from tosa_mx.errors import UsageError
+from tosa_mx.formats import BLOCK_SIZE, SCALE, NumberFormat
+from tosa_mx.inspection.table import render_table
+from tosa_mx.ir.types import BlockScaledType, OpaqueType, TensorType, Type
+from tosa_mx.numerics.rounding import is_real
+from tosa_mx.numerics.tensor import Tensor
+from tosa_mx.tensor_files.stored import quote, value_format
+
+
+@dataclass(frozen=True)
+class Item:
+    name: str
+    type: Type
+    load: Callable[[], Tensor] | None  # None for a model's input or output
+    role: str = ""  # in a model, such as "@main input"
+
+    @property
+    def blocks(self) -> int:
+        """How many blocks it has, or would have if it were cast."""
+        if not isinstance(self.type, TensorType) or _type_problem(self.type):
+            return 0
+        return (self.type.size or 0) // BLOCK_SIZE
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether it has been quantised already, with or without scales of its own."""
+        format = value_format(self.type.element) if isinstance(self.type, TensorType) else None
+        return isinstance(format, NumberFormat) and format.bits <= 8
+
+    @property
+    def problem(self) -> str | None:
+        """Why its blocks cannot be looked at."""
+        if self.load is None or not isinstance(self.type, TensorType):
+            return "a model holds no values for its inputs and outputs"
+        return _type_problem(self.type)
+
+    def read(self) -> Tensor:
+        assert self.load is not None
+        return self.load()
+
+
+def select(items: Sequence[Item], pattern: str) -> list[Item]:
+    """The items of exactly that name, or else those that match it as a glob."""
+    chosen = [item for item in items if pattern in (item.name, f"%{item.name}")]
+    chosen = chosen or [item for item in items if fnmatchcase(item.name, pattern)]
+    if not chosen:
+        close = get_close_matches(pattern, [clip(item.name, 200) for item in items], n=1)
+        hint = f"did you mean {quote(close[0])}?" if close else "leave out the name to list them"
+        raise UsageError(f"no tensor matches {quote(pattern)}; {hint}")
+    return chosen
+
+
+def render_items(items: Sequence[Item]) -> str:
+    if not items:
+        return "no tensors"
+    rows = [["role", "name", "type", "shape", "blocks"]]
+    rows += [[item.role, item.name, *_type_and_shape(item.type), str(item.blocks or "-")] for item in items]
+    first = 0 if items[0].role else 1
+    return render_table([row[first:] for row in rows], "<<<<>"[first:])
+
+
+def _type_and_shape(type_: Type) -> tuple[str, str]:
+    if not isinstance(type_, TensorType):
+        return clip(str(type_)), "-"
+    element, shape = type_.element, type_.shape
+    name = f"block-scaled {element.value}" if isinstance(element, BlockScaledType) else clip(str(element))
+    return name, "*" if shape is None else "x".join("?" if n is None else str(n) for n in shape) or "scalar"
+
+
+def _type_problem(type_: TensorType) -> str | None:
+    format, shape = value_format(type_.element), type_.static_shape
+    if isinstance(format, OpaqueType) or format is SCALE or not is_real(format):
+        return f"the type is {clip(str(format))}"
+    if not type_.size:
+        return "the shape has no elements"
+    if not shape or shape[-1] % BLOCK_SIZE:
+        return f"the last dimension is not a multiple of {BLOCK_SIZE}"
+    return None

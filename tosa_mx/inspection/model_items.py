@@ -1,0 +1,46 @@
+"""The tensors of a model, valid or not."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from tosa_mx.inspection.listing import Item
+from tosa_mx.interpreter.entry import Names, input_names, modules, output_names
+from tosa_mx.ir.attributes import Constant
+from tosa_mx.ir.model import Function, Model
+from tosa_mx.numerics.constants import tensor_of
+from tosa_mx.numerics.tensor import Tensor
+from tosa_mx.tensor_files.stored import Place, require_within
+
+
+def model_items(model: Model, max_bytes: int) -> Iterator[Item]:
+    """Each function's inputs and outputs, and those of its constants that have blocks."""
+    constant_names = Names()
+    for function in (function for module in modules(model) for function in module.functions):
+        yield from _ports(function)
+        for operation in function.body.walk() if function.body else ():
+            values = operation.attributes.get("values")
+            if isinstance(values, Constant) and operation.results:
+                name = constant_names.claim(operation.results[0].name, values.type)
+                place = Place(Path(model.source.path), name)
+                read = partial(_read_constant, place, values, max_bytes)
+                item = Item(name, values.type, read, f"@{function.name} constant")
+                if item.blocks:
+                    yield item
+
+
+def _ports(function: Function) -> Iterator[Item]:
+    """Under the names that `run` gives them."""
+    if function.body and len(function.body.arguments) == len(function.inputs):
+        inputs = [names[0] for names in input_names(function)]
+    else:
+        inputs = [port.tensor_name or f"arg{index}" for index, port in enumerate(function.inputs)]
+    for name, port in zip(inputs, function.inputs, strict=True):
+        yield Item(name, port.type, None, f"@{function.name} input")
+    for name, port in zip(output_names(function), function.outputs, strict=True):
+        yield Item(name, port.type, None, f"@{function.name} output")
+
+
+def _read_constant(place: Place, constant: Constant, max_bytes: int) -> Tensor:
+    require_within(place, constant.type, max_bytes)
+    return tensor_of(constant)

@@ -1,0 +1,17 @@
+"""Plain text in columns."""
+
+from collections.abc import Sequence
+
+from tosa_mx.diagnostics import printable
+
+
+def render_table(rows: Sequence[Sequence[str]], alignment: str) -> str:
+    """`alignment` has `<` or `>` for each column. Cells may come from a file, so they are escaped."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    layout = "  ".join(f"{{:{side}{width}}}" for side, width in zip(alignment, widths, strict=True))
+    return "\n".join(layout.format(*row).rstrip() for row in cells)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
