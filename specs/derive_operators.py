@@ -148,6 +148,16 @@ def operator_facts(operator: Element, group: str) -> Json:
     return {"group": group, **arguments, "type_variables": variables, "rows": rows}
 
 
+def draft_extensions(operators: Json) -> list[str]:
+    """The XML dates type rows, not extensions: one is new if only the draft's rows name it."""
+    versions: dict[str, set[str]] = {}
+    for facts in operators.values():
+        for _, options, added in facts["rows"]:
+            for name in itertools.chain(*options):
+                versions.setdefault(name, set()).add(added)
+    return sorted(name for name, found in versions.items() if "1.0" not in found)
+
+
 def derive(root: Element, commit: str) -> Json:
     operators = {
         operator.findtext("name", "").lower(): operator_facts(operator, group.attrib["name"])
@@ -162,6 +172,7 @@ def derive(root: Element, commit: str) -> Json:
             feature(extension.attrib["name"]): [feature(profile.text or "") for profile in extension]
             for extension in root.iter("profile_extension")
         },
+        "draft_extensions": draft_extensions(operators),
         "levels": {
             level.attrib["name"].lower(): {k: int(v) for k, v in level.attrib.items() if k != "name"}
             for level in root.iter("level")

@@ -53,20 +53,24 @@ class Operator:
     attributes: tuple[Argument, ...]  # regions too
     outputs: tuple[Argument, ...]
     type_variables: tuple[str, ...]
-    rows: tuple[TypeRow, ...]
+    rows: tuple[TypeRow, ...]  # the same types can come twice, with other needs in a later version
+    successor: str | None = None  # what replaces a deprecated operator
 
 
 @cache
 def _facts() -> dict[str, Any]:
+    """The specification's operators, with what `mlir_operators.json` adds or amends."""
     specified = table("operators")["operators"]
     extra = {
-        name: specified.get(facts.get("like"), {}) | facts for name, facts in table("mlir_operators").items()
+        name: specified.get(facts.get("like", name), {}) | facts
+        for name, facts in table("mlir_operators").items()
     }
     return {f"tosa.{name}": facts for name, facts in (specified | extra).items()}
 
 
-def operator_names() -> tuple[str, ...]:
-    return tuple(_facts())
+def operator_names(*groups: str) -> tuple[str, ...]:
+    """Every operator, or those of the given groups."""
+    return tuple(name for name, facts in _facts().items() if not groups or facts["group"] in groups)
 
 
 def find_operator(name: str) -> Operator | None:
@@ -78,15 +82,22 @@ def operator(name: str) -> Operator:
     facts = _facts()[name]
     inputs, attributes, outputs = (
         tuple(
-            Argument(**{key: _frozen(value) for key, value in fields.items()}) for fields in facts[category]
+            _argument(fields | facts.get("amend", {}).get(fields["name"], {})) for fields in facts[category]
         )
         for category in ("inputs", "attributes", "outputs")
     )
     rows = tuple(
-        TypeRow(tuple(map(_element, types)), tuple(map(frozenset, needs)), version)
+        TypeRow(tuple(map(_element, types)), tuple(map(frozenset, needs)), facts.get("since", version))
         for types, needs, version in facts["rows"]
     )
-    return Operator(name, facts["group"], inputs, attributes, outputs, tuple(facts["type_variables"]), rows)
+    variables = tuple(facts["type_variables"])
+    return Operator(
+        name, facts["group"], inputs, attributes, outputs, variables, rows, facts.get("successor")
+    )
+
+
+def _argument(fields: dict[str, Any]) -> Argument:
+    return Argument(**{key: _frozen(value) for key, value in fields.items()})
 
 
 def _frozen(value: Any) -> Any:

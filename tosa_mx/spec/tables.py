@@ -15,3 +15,11 @@ def table(name: str) -> Any:
 
 def specification_commit() -> str:
     return str(table("operators")["commit"])
+
+
+@cache
+def level_limit(level: str, name: str) -> int:
+    """One of a level's maxima, such as `max_rank`; `max_bytes` follows from `max_log2_size`."""
+    if name == "max_bytes":
+        return (1 << level_limit(level, "max_log2_size")) - 1
+    return int(table("operators")["levels"][level][name])

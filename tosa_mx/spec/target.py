@@ -10,7 +10,11 @@ from tosa_mx.spec.tables import table
 VERSIONS = ("1.0", "1.1.draft")
 LEVELS = ("8k", "none")
 PROFILES: tuple[str, ...] = tuple(table("operators")["profiles"])
-EXTENSIONS: tuple[str, ...] = (*table("operators")["extensions"], "mxfp")
+LEGACY_MX = "mxfp"  # MLIR's one extension for all that the deprecated operators need
+# Each extension, with the profiles that can carry it.
+EXTENSION_PROFILES: dict[str, list[str]] = table("operators")["extensions"] | {LEGACY_MX: ["pro_fp"]}
+EXTENSIONS: tuple[str, ...] = tuple(EXTENSION_PROFILES)
+DRAFT_EXTENSIONS = frozenset([*table("operators")["draft_extensions"], LEGACY_MX])
 
 
 @dataclass(frozen=True, init=False)
@@ -36,6 +40,13 @@ class Target:
             profiles=_all_known(profiles, PROFILES, "profile"),
             extensions=_all_known(extensions, EXTENSIONS, "extension"),
         )
+
+    def __str__(self) -> str:
+        """As command-line flags."""
+        parts = {"spec-version": self.spec_version, "level": self.level}
+        for flag, names in (("profiles", self.profiles), ("extensions", self.extensions)):
+            parts[flag] = ",".join(names or ())
+        return " ".join(f"--{flag} {value}" for flag, value in parts.items() if value)
 
 
 def _known(word: str, choices: tuple[str, ...], what: str) -> str:

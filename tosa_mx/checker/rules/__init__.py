@@ -1,0 +1,17 @@
+"""The ERROR_IF conditions: one rule for each operator, in a file for each group."""
+
+from tosa_mx.checker.rules import (  # noqa: F401 (importing a group registers its rules)
+    control_flow,
+    data_layout,
+    data_nodes,
+    elementwise,
+    image,
+    reduction,
+    scatter_gather,
+    shape,
+    tensor,
+    type_conversion,
+)
+from tosa_mx.checker.rules.common import RULES
+
+__all__ = ["RULES"]

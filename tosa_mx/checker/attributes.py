@@ -1,0 +1,67 @@
+"""The attributes and regions that an operator's signature asks for."""
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+
+from tosa_mx.checker.codes import Code
+from tosa_mx.checker.findings import Finding, counted
+from tosa_mx.diagnostics import clip
+from tosa_mx.formats import Format
+from tosa_mx.ir.attributes import Attribute, Constant, Scalar
+from tosa_mx.ir.model import Operation
+from tosa_mx.ir.types import BlockScaledType, OpaqueType
+from tosa_mx.spec.operators import Argument, Operator
+
+_KINDS: dict[str, tuple[str, type | tuple[type, ...]]] = {
+    "int": ("an integer", int),
+    "ints": ("a list of integers", tuple),
+    "bool": ("true or false", bool),
+    "string": ("a string", str),
+    "type": ("an element type, such as f32", (Format, BlockScaledType, OpaqueType)),
+    "scalar": ("a typed number, such as 0.0 : f32", Scalar),
+    "constant": ("a dense constant", Constant),
+}
+
+
+def attribute_faults(operation: Operation, operator: Operator) -> Iterator[Finding]:
+    regions = 0
+    for argument in operator.attributes:
+        name = argument.name
+        if argument.kind == "region":
+            regions += 1
+        elif name in operation.attributes:
+            if not _fits(argument, operation.attributes[name]):
+                yield Finding(Code.ATTRIBUTE_KIND, f"{name} must be {_description(argument)}")
+        elif not argument.optional:
+            typos = get_close_matches(name, list(map(clip, operation.annotations)), 1)
+            remedy = f"is {typos[0]!r} meant to be {name}?" if typos else None
+            yield Finding(Code.MISSING_ATTRIBUTE, f"{name} is missing ({_description(argument)})", remedy)
+    if len(operation.regions) != regions:
+        message = f"expected {counted(regions, 'region')}, found {len(operation.regions)}"
+        yield Finding(Code.REGION_COUNT, message)
+
+
+def unknown_attribute(name: str, operator: Operator) -> Finding:
+    """MLIR lets any attribute through, but one without a dialect's prefix is often a misspelling."""
+    meant = get_close_matches(clip(name), [argument.name for argument in operator.attributes], 1)
+    remedy = f"did you mean {meant[0]}?" if meant else "give your own attributes a prefix, as in my.note"
+    message = f"{clip(name)!r} is not one of its attributes, and is ignored"
+    return Finding(Code.UNKNOWN_ATTRIBUTE, message, remedy, severity="warning")
+
+
+def _fits(argument: Argument, value: Attribute) -> bool:
+    if argument.kind == "enum":
+        return isinstance(value, str) and value in argument.cases
+    if argument.kind == "int":
+        return _is_integer(value)
+    if argument.kind == "ints":
+        return isinstance(value, tuple) and all(map(_is_integer, value))
+    return isinstance(value, _KINDS[argument.kind][1])
+
+
+def _is_integer(value: Attribute) -> bool:
+    return type(value) is int and value.bit_length() <= 64
+
+
+def _description(argument: Argument) -> str:
+    return f"one of {', '.join(argument.cases)}" if argument.kind == "enum" else _KINDS[argument.kind][0]

@@ -1,0 +1,95 @@
+"""The stable name of each rule. `docs/checking.md` says what each one means."""
+
+from enum import StrEnum
+
+
+class Code(StrEnum):
+    # Values, functions and regions
+    UNDEFINED_VALUE = "undefined-value"
+    REDEFINED_VALUE = "redefined-value"
+    USE_TYPE = "use-type"
+    REGION_CAPTURE = "region-capture"
+    TERMINATOR = "terminator"
+    RETURN_TYPE = "return-type"
+    DUPLICATE_SYMBOL = "duplicate-symbol"
+    FUNCTION_SIGNATURE = "function-signature"
+    UNDEFINED_FUNCTION = "undefined-function"
+    CALL_TYPE = "call-type"
+    RECURSIVE_CALL = "recursive-call"
+
+    # Signatures and types
+    UNKNOWN_OPERATOR = "unknown-operator"
+    OPERAND_COUNT = "operand-count"
+    RESULT_COUNT = "result-count"
+    REGION_COUNT = "region-count"
+    MISSING_ATTRIBUTE = "missing-attribute"
+    ATTRIBUTE_KIND = "attribute-kind"
+    VALUE_KIND = "value-kind"
+    ELEMENT_TYPE = "element-type"
+    ELEMENT_MISMATCH = "element-mismatch"
+    TYPE_COMBINATION = "type-combination"
+    ZERO_DIMENSION = "zero-dimension"
+    RANK = "rank"
+    LENGTH = "length"
+    DIMENSION_MISMATCH = "dimension-mismatch"
+    RESULT_SHAPE = "result-shape"
+
+    # The target
+    INVALID_TARGET = "invalid-target"
+    MISSING_EXTENSION = "missing-extension"
+    MISSING_PROFILE = "missing-profile"
+    SPEC_VERSION = "spec-version"
+    LEVEL = "level"
+    NOT_CONSTANT = "not-constant"
+
+    # Blocks
+    BLOCK_SHAPE = "block-shape"
+    BLOCK_SPLIT = "block-split"
+    BLOCK_AXIS = "block-axis"
+    BLOCK_SIZE = "block-size"
+    SCALE_SHAPE = "scale-shape"
+
+    # Operators
+    AXIS = "axis"
+    BROADCAST = "broadcast"
+    ZERO_POINT = "zero-point"
+    KERNEL = "kernel"
+    STRIDE = "stride"
+    DILATION = "dilation"
+    PADDING = "padding"
+    WINDOW_FIT = "window-fit"
+    BIAS_LENGTH = "bias-length"
+    FFT_SIZE = "fft-size"
+    CLAMP_BOUNDS = "clamp-bounds"
+    MUL_SHIFT = "mul-shift"
+    TABLE_SIZE = "table-size"
+    RESHAPE_SIZE = "reshape-size"
+    SLICE_BOUNDS = "slice-bounds"
+    TILE_MULTIPLES = "tile-multiples"
+    PERMUTATION = "permutation"
+    ROW_COUNT = "row-count"
+    SCATTER_INDICES = "scatter-indices"
+    RESIZE_SIZE = "resize-size"
+    RESIZE_SCALE = "resize-scale"
+    RESIZE_OFFSET = "resize-offset"
+    RESIZE_BORDER = "resize-border"
+    RESIZE_MODE = "resize-mode"
+    UNSIGNED = "unsigned"
+    RESCALE_MODE = "rescale-mode"
+    CONSTANT_TYPE = "constant-type"
+    REGION_TYPE = "region-type"
+    CONDITION = "condition"
+    VARIABLE_DECLARATION = "variable-declaration"
+    VARIABLE_TYPE = "variable-type"
+    SHAPE_VALUE = "shape-value"
+    SHAPE_ASSERTION = "shape-assertion"
+
+    # No verdict
+    OTHER_DIALECT = "other-dialect"
+    UNSUPPORTED_OPERATOR = "unsupported-operator"
+    EXTERNAL_FUNCTION = "external-function"
+    DATA_UNAVAILABLE = "data-unavailable"
+
+    # Warnings
+    DEPRECATED = "deprecated"
+    UNKNOWN_ATTRIBUTE = "unknown-attribute"

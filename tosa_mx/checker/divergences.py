@@ -1,0 +1,47 @@
+"""Where our verdict is not tosa-opt's. The data is `specs/divergences.json`."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from tosa_mx.checker.findings import Place
+from tosa_mx.ir.model import Operation
+from tosa_mx.ir.types import TensorType, Type
+from tosa_mx.spec.tables import table
+
+
+class Divergence(NamedTuple):
+    name: str
+    subject: str
+    ours: str
+    theirs: str  # completes "tosa-opt ..."
+    codes: list[str]  # the diagnostics that get a note
+    pattern: str  # which places: it is searched for in `outline(place)`
+
+
+@cache
+def divergences() -> tuple[Divergence, ...]:
+    return tuple(Divergence(name, **fields) for name, fields in table("divergences").items())
+
+
+def divergences_at(place: Place) -> Iterator[Divergence]:
+    text = outline(place)
+    return (divergence for divergence in divergences() if re.search(divergence.pattern, text))
+
+
+def divergence_notes(code: str, place: Place) -> list[str]:
+    return [f"tosa-opt differs: it {each.theirs}" for each in divergences_at(place) if code in each.codes]
+
+
+def outline(place: Place) -> str:
+    """An operation by its element types, as in `tosa.conv2d f16 f16 f16 f16 f16 -> f16 acc f32`."""
+    if not isinstance(place, Operation):
+        return "func.func"
+    operands, results = ([_element(value.type) for value in side] for side in (place.operands, place.results))
+    accumulator = ["acc", str(place.attributes["acc_type"])] if "acc_type" in place.attributes else []
+    return " ".join([place.name, *operands, "->", *results, *accumulator])
+
+
+def _element(type_: Type) -> str:
+    return str(type_.element if isinstance(type_, TensorType) else type_)

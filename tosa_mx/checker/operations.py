@@ -1,0 +1,131 @@
+"""All that can be said of one TOSA operation on its own, before a model runs or while it does."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from tosa_mx.checker.codes import Code
+from tosa_mx.checker.findings import Finding, Need, need_of
+from tosa_mx.checker.levels import level_needs
+from tosa_mx.checker.node import Node, title
+from tosa_mx.checker.rules import RULES
+from tosa_mx.checker.signature import check_dimensions, check_kinds
+from tosa_mx.checker.sizes import Shape, differ, dimensions_of, shape_of, show
+from tosa_mx.checker.tensor_types import type_fault
+from tosa_mx.checker.type_rows import enum_needs, type_need
+from tosa_mx.diagnostics import Source
+from tosa_mx.errors import InvalidModelError
+from tosa_mx.ir.attributes import Constant
+from tosa_mx.ir.model import Operation
+from tosa_mx.ir.types import Dimensions, TensorType, Type
+from tosa_mx.spec.operators import Operator, operator
+
+# What is known of an operand: its values, the constant that holds them, `()` for a constant whose values
+# do not matter or cannot be known, and None for a value that is computed as the model runs.
+Known = tuple[Any, ...] | Constant | None
+
+
+class Verdict(NamedTuple):
+    findings: tuple[Finding, ...] = ()
+    needs: tuple[Need, ...] = ()
+    folded: Shape | None = None
+
+
+def judge(operation: Operation, operator: Operator, known: Sequence[Known]) -> Verdict:
+    """For an operation whose attributes fit its signature, and whose types are legal."""
+    findings: list[Finding] = []
+    try:
+        types = [operand.type for operand in operation.operands]
+        node = Node(operation, operator, types, lambda position: _values(known[position]))
+        check_kinds(node)
+    except Finding as finding:
+        return Verdict((finding.with_traceback(None),))
+    # Element types and shapes are separate mistakes, so each gets its say.
+    for stage in (_row_needs, _rule_needs):
+        try:
+            node.needs += list(stage(node))
+        except Finding as finding:
+            if not (findings and finding.code in _FOLLOW_FROM_TYPES):
+                findings.append(finding.with_traceback(None))
+    if not findings:
+        try:
+            node.needs += _constant_needs(node, known)
+        except Finding as finding:
+            findings.append(finding.with_traceback(None))
+    return Verdict(tuple(findings), tuple(dict.fromkeys(node.needs)), node.folded)
+
+
+_FOLLOW_FROM_TYPES = (
+    Code.ELEMENT_MISMATCH,
+    Code.ZERO_POINT,
+    Code.TABLE_SIZE,
+    Code.MUL_SHIFT,
+    Code.RESIZE_MODE,
+    Code.CONDITION,
+)
+
+
+def check_at_run_time(
+    source: Source,
+    operation: Operation,
+    operand_types: Sequence[Type],
+    operand_values: Callable[[int], Sequence[float]],
+) -> tuple[Dimensions | None, ...]:
+    """Apply the rules to the real operands of an operation in a checked model.
+
+    Returns the shape of each result; None for a shape value, or where only running a region can tell.
+    """
+    try:
+        node = Node(operation, operator(operation.name), operand_types, operand_values)
+        return _result_shapes(node)
+    except Finding as finding:
+        raise InvalidModelError([finding.at(source, operation)]) from None
+
+
+def _values(known: Known) -> Sequence[Any] | None:
+    if not isinstance(known, Constant):
+        return known or None
+    if known.unavailable:
+        message = f"a rule needs the data of a constant operand, but {known.unavailable}"
+        raise Finding(Code.DATA_UNAVAILABLE, message, severity="unsupported")
+    return known.values
+
+
+def _row_needs(node: Node) -> Iterator[Need]:
+    if need := type_need(node):
+        yield need
+    yield from enum_needs(node)
+
+
+def _rule_needs(node: Node) -> Iterator[Need]:
+    _result_shapes(node)
+    return level_needs(node)
+
+
+def _constant_needs(node: Node, known: Sequence[Known]) -> Iterator[Need]:
+    # Shape values count as constants: the specification has a backend resolve them as it compiles.
+    for argument in node.operator.inputs:
+        if argument.kind == "tensor" and argument.constant_under:
+            if known[node.positions[argument.name][0]] is not None:
+                continue
+            if not argument.variable_under:
+                raise Finding(Code.NOT_CONSTANT, f"{argument.name} must come straight from a tosa.const")
+            reason = f"{argument.name} from anywhere but a tosa.const"
+            yield need_of(reason, *argument.variable_under, code=Code.NOT_CONSTANT)
+
+
+def _result_shapes(node: Node) -> tuple[Dimensions | None, ...]:
+    """Apply the operator's rule, and hold the declared results to the shapes that it gives."""
+    check_dimensions(node)
+    shapes = RULES[node.operator.name](node) or [None] * len(node.result_types)
+    results = [value for value in node.values() if value[0] in node.operator.outputs]
+    inferred = tuple(None if shape is None else dimensions_of(shape) for shape in shapes)
+    for (argument, index, declared), dimensions in zip(results, inferred, strict=True):
+        if dimensions is None or not isinstance(declared, TensorType) or dimensions == declared.shape:
+            continue
+        shape = shape_of(dimensions)
+        if differ(shape, written := node.shape(argument.name, index)):
+            message = f"{title(argument, index)} has shape {show(written)}, but should have {show(shape)}"
+            raise Finding(Code.RESULT_SHAPE, message)
+        if fault := type_fault(TensorType(dimensions, declared.element)):
+            raise fault
+    return inferred

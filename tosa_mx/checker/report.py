@@ -1,0 +1,160 @@
+"""The verdict on a whole model."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import NamedTuple
+
+from tosa_mx.checker import targets
+from tosa_mx.checker.codes import Code
+from tosa_mx.checker.findings import Finding, Need, Place, label
+from tosa_mx.checker.ledger import Ledger
+from tosa_mx.checker.targets import Features
+from tosa_mx.checker.walk import Walk
+from tosa_mx.diagnostics import Diagnostic, Source
+from tosa_mx.errors import InvalidModelError, Status, UnsupportedError, UsageError
+from tosa_mx.ir.model import TARGET_ENVIRONMENT, Function, Model
+from tosa_mx.spec.target import Target
+
+_SAME_LACK_SHOWN = 5  # one forgotten flag must not bury the other errors
+
+
+class Reason(NamedTuple):
+    """The first place that needs a part of the minimal target."""
+
+    operator: str
+    cause: str
+    line: int | None
+    column: int | None
+
+
+@dataclass(frozen=True)
+class Report:
+    diagnostics: tuple[Diagnostic, ...]
+    minimal_target: Target | None  # None if no target would make the model valid
+    # By profile or extension, and under `1.1.draft` and `none` for the version and the level.
+    needed_by: Mapping[str, Reason] = field(default_factory=dict)
+
+    @property
+    def status(self) -> Status:
+        severities = {diagnostic.severity for diagnostic in self.diagnostics}
+        if "error" in severities:
+            return Status.INVALID
+        return Status.UNSUPPORTED if "unsupported" in severities else Status.OK
+
+    @property
+    def ok(self) -> bool:
+        return self.status is Status.OK
+
+
+def check(model: Model, target: Target | None = None) -> Report:
+    """Validate a model. Each part of `target` overrides the module's `tosa.target_env`."""
+    if not isinstance(model, Model):
+        raise UsageError(f"expected a model from tosa_mx.load or tosa_mx.parse, not {type(model).__name__}")
+    if not isinstance(target, Target | None):
+        raise UsageError(f"expected a tosa_mx.Target or None, not {type(target).__name__}")
+    ledger = Ledger(model.source)
+    ledger.diagnostics += model.warnings
+    spans = []
+    for module, declared in _modules(model, ledger):
+        start = len(ledger.needs)
+        Walk(module, ledger).run()
+        spans.append((module, targets.overridden(declared, target or Target()), ledger.needs[start:]))
+    some_target_fits = all(diagnostic.severity == "warning" for diagnostic in ledger.diagnostics)
+
+    first_places: dict[Need, Place] = {}
+    for place, needs in ledger.needs:
+        for need in needs:
+            first_places.setdefault(need, place)
+    for module, in_force, uses in spans:
+        fit = targets.as_target(targets.smallest(first_places, targets.stated_features(in_force)))
+        allowed = _consistent_features(module, in_force, fit, ledger)
+        _report_unmet(uses, allowed, fit, ledger)
+
+    diagnostics = tuple(sorted(ledger.diagnostics, key=lambda each: (each.line or 0, each.column or 0)))
+    if not some_target_fits:
+        return Report(diagnostics, None)
+    minimal = targets.smallest(first_places)
+    return Report(
+        diagnostics, targets.as_target(minimal), dict(_reasons(minimal, first_places, model.source))
+    )
+
+
+def require_valid(model: Model, target: Target | None = None) -> Report:
+    report = check(model, target)
+    if not report.ok:
+        error = InvalidModelError if report.status is Status.INVALID else UnsupportedError
+        raise error(report.diagnostics)
+    return report
+
+
+def _modules(model: Model, ledger: Ledger) -> Iterator[tuple[Model, Target]]:
+    """Each module with its declared target, which a nested one inherits."""
+    pending = [(model, Target())]
+    while pending:
+        module, declared = pending.pop()
+        if TARGET_ENVIRONMENT in module.annotations:
+            try:
+                declared = targets.declared_target(module.annotations[TARGET_ENVIRONMENT])
+            except Finding as finding:
+                _report_target(module, finding, ledger)
+        yield module, declared
+        pending += [(nested, declared) for nested in reversed(module.modules)]
+
+
+def _report_target(module: Model, finding: Finding, ledger: Ledger) -> None:
+    attribute = module.annotations.get(TARGET_ENVIRONMENT)
+    offset = None if attribute is None else getattr(attribute, "offset", module.offset)
+    if ledger.is_new("target", finding.message):
+        ledger.diagnostics.append(
+            ledger.source.diagnostic(offset, finding.code, finding.message, remedy=finding.remedy)
+        )
+
+
+def _consistent_features(module: Model, target: Target, fit: Target, ledger: Ledger) -> Features:
+    """What the target allows. What its own extensions lack is reported once, and then granted."""
+    lacking = targets.inconsistencies(target)
+    for feature, extensions in lacking.items():
+        wanted, present = targets.describe(frozenset([feature])), targets.describe(frozenset(extensions))
+        message = f"the target lacks {wanted}, without which it cannot have {present}"
+        _report_target(module, Finding(Code.INVALID_TARGET, message, f"pass {fit}"), ledger)
+    return targets.allowed_features(target).union(lacking)
+
+
+def _report_unmet(
+    uses: list[tuple[Place, tuple[Need, ...]]], allowed: Features, fit: Target, ledger: Ledger
+) -> None:
+    @cache
+    def lacks(needs: tuple[Need, ...]) -> dict[Features, Need]:
+        found: dict[Features, Need] = {}
+        for need in needs:
+            if gap := targets.missing(need, allowed.union(*found)):
+                found[gap] = need
+        return found
+
+    unmet = [(place, gap, need) for place, needs in uses for gap, need in lacks(needs).items()]
+    in_operations = frozenset().union(*(gap for place, gap, _ in unmet if not isinstance(place, Function)))
+    unmet = [entry for entry in unmet if not (isinstance(entry[0], Function) and entry[1] <= in_operations)]
+    totals, shown = Counter(gap for _, gap, _ in unmet), Counter[Features]()
+    for place, gap, need in unmet:
+        shown[gap] += 1
+        if shown[gap] > _SAME_LACK_SHOWN:
+            continue
+        message = f"{need.reason} needs {targets.describe(gap)}"
+        finding = Finding(need.code or targets.code_for(gap), message, f"pass {fit}")
+        if shown[gap] == _SAME_LACK_SHOWN < totals[gap]:
+            finding = replace(finding, notes=(f"the same goes for {totals[gap] - shown[gap]} more",))
+        ledger.report(place, finding)
+
+
+def _reasons(minimal: Features, places: dict[Need, Place], source: Source) -> Iterator[tuple[str, Reason]]:
+    for feature in sorted(minimal):
+        without = minimal - {feature}
+        # An extension's own needs, such as its profile, count as those of the operation that uses it.
+        usable = without - {name for name in without if list(targets.prerequisites(name, without))}
+        for need, place in places.items():
+            if targets.missing(need, usable):
+                where = source.diagnostic(place.offset, "", "")
+                yield feature, Reason(label(place), need.reason.rstrip(","), where.line, where.column)
+                break

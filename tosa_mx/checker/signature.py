@@ -1,0 +1,80 @@
+"""The kinds, ranks and named dimensions of operands and results, as the tables give them."""
+
+from functools import cache
+
+from tosa_mx.checker.codes import Code
+from tosa_mx.checker.findings import Finding, counted
+from tosa_mx.checker.node import Node, title
+from tosa_mx.checker.sizes import UNKNOWN, show
+from tosa_mx.diagnostics import clip
+from tosa_mx.ir.types import ShapeType, TensorType, spell
+from tosa_mx.spec.operators import Argument
+
+
+def check_kinds(node: Node) -> None:
+    for argument, index, type_ in node.values():
+        is_shape = argument.kind in ("shape", "shapes")
+        if isinstance(type_, ShapeType if is_shape else TensorType):
+            continue
+        if node.operator.name == "tosa.apply_scale":
+            message = "only tensors are supported, not scalars or vectors"
+            raise Finding(Code.UNSUPPORTED_OPERATOR, message, severity="unsupported")
+        wanted = "a !tosa.shape" if is_shape else "a tensor"
+        raise Finding(Code.VALUE_KIND, f"{title(argument, index)} must be {wanted}, not {clip(spell(type_))}")
+
+
+def check_dimensions(node: Node) -> None:
+    """Check ranks and lengths, and fill `node.sizes`."""
+    for argument, index, type_ in node.values():
+        if isinstance(type_, ShapeType):
+            _check_length(argument, type_.length)
+        elif isinstance(type_, TensorType) and type_.shape is not None:
+            _check_rank(argument, index, len(type_.shape))
+    for argument in node.operator.attributes:
+        if argument.kind == "ints":
+            _check_length(argument, len(node.attributes[argument.name]))
+    _bind_dimensions(node)
+
+
+def _check_rank(argument: Argument, index: int, rank: int) -> None:
+    if argument.rank is None:
+        return
+    least, greatest = argument.rank
+    fixed = least == greatest  # any other upper bound is the level's
+    if rank < int(least) or (fixed and rank > int(least)):
+        layout = f", {argument.shape}" if _layout(argument.shape) else ""
+        wanted = f"{least}{layout}" if fixed else f"{least} or more"
+        raise Finding(Code.RANK, f"{title(argument, index)} has rank {rank}, but must have rank {wanted}")
+
+
+def _check_length(argument: Argument, length: int) -> None:
+    layout = _layout(argument.shape)
+    if layout and layout[0].isdigit() and length != int(layout[0]):
+        raise Finding(
+            Code.LENGTH, f"{argument.name} has {counted(length, 'value')}, but must have {layout[0]}"
+        )
+
+
+def _bind_dimensions(node: Node) -> None:
+    """Operands must agree on each name. A result only fills gaps: its rule says what it should be."""
+    origins: dict[str, str] = {}
+    for argument, _, _ in node.values():
+        layout = _layout(argument.shape)
+        if argument.kind != "tensor" or not layout or (shape := node.shape(argument.name)) is None:
+            continue
+        for name, size in zip(layout, shape, strict=True):
+            if name.isdigit() and not size == int(name):
+                raise Finding(Code.LENGTH, f"{argument.name} has shape {show(shape)}, but must have [{name}]")
+            if not name.isidentifier() or size is UNKNOWN:
+                continue
+            first = node.sizes.setdefault(name, size)
+            origin = origins.setdefault(name, argument.name)
+            if first != size and argument.name in node.positions:
+                message = f"dimension {name} is {first} in {origin}, but {size} in {argument.name}"
+                raise Finding(Code.DIMENSION_MISMATCH, f"{message} {argument.shape}")
+
+
+@cache
+def _layout(shape: str | None) -> tuple[str, ...]:
+    """`[N,H,W]` as its entries; nothing for a shape that only has a name."""
+    return tuple(shape[1:-1].split(",")) if shape and shape.startswith("[") else ()

@@ -1,0 +1,123 @@
+"""Which combinations of element types an operator takes, and what each needs of the target."""
+
+from collections.abc import Iterator
+from functools import cache
+
+from tosa_mx.checker.codes import Code
+from tosa_mx.checker.findings import DRAFT, Finding, Need
+from tosa_mx.checker.node import Node, title
+from tosa_mx.diagnostics import clip
+from tosa_mx.formats import FORMATS
+from tosa_mx.ir.types import BlockScaledType, Element, TensorType
+from tosa_mx.spec.operators import Operator, TypeRow
+from tosa_mx.spec.target import LEGACY_MX
+
+Key = tuple[Element | str, ...]
+Options = tuple[frozenset[str], ...]
+
+_ABSENT = "-"  # the tables' scale type where a list has no scales
+_TYPE_ATTRIBUTES = {"acc_type": "acc_t", "type": "in_t"}
+_NEAREST_ROWS = 3
+
+
+def type_need(node: Node) -> Need | None:
+    """Raises if no row has the operation's types."""
+    bound = bind_types(node)
+    if not node.operator.rows:
+        return None
+    variables, titles = tuple(bound), tuple(name for name, _ in bound.values())
+    key = tuple(element for _, element in bound.values())
+    rows = _rows_by_key(node.operator, variables)
+    if key not in rows:
+        nearest = sorted(rows, key=lambda row: _distance(key, row))[:_NEAREST_ROWS]
+        raise Finding(
+            Code.TYPE_COMBINATION,
+            f"no profile or extension has {_describe(titles, key)}",
+            _cast_remedy(key, rows) if node.operator.name == "tosa.cast" else None,
+            tuple(f"nearest legal types: {_describe(titles, row)}" for row in nearest),
+        )
+    return Need(_describe(titles, key) or "this operator", rows[key])
+
+
+def enum_needs(node: Node) -> Iterator[Need]:
+    if node.operator.rows:  # MLIR's own operators need nothing
+        for argument in node.operator.attributes:
+            case = node.attributes.get(argument.name)
+            if argument.kind == "enum" and (extension := argument.cases[case]):
+                yield Need(f"{argument.name} {case}", _with_legacy(node.operator, frozenset([extension])))
+
+
+def bind_types(node: Node) -> dict[str, tuple[str, Element | str]]:
+    """Each type variable's element type, with the first argument that has it."""
+    bound: dict[str, tuple[str, Element | str]] = {}
+    for argument, index, type_ in node.values():
+        variable = argument.scale_element if index and argument.scale_element else argument.element
+        if variable is None or not isinstance(type_, TensorType):
+            continue
+        name = title(argument, index)
+        if variable in FORMATS and type_.element is not FORMATS[variable]:
+            raise Finding(Code.ELEMENT_MISMATCH, f"{name} must hold {variable}, not {brief(type_.element)}")
+        if variable in node.operator.type_variables:
+            first, element = bound.setdefault(variable, (name, type_.element))
+            if element != type_.element:
+                message = f"{name} holds {brief(type_.element)}, but {first} holds {brief(element)}"
+                raise Finding(Code.ELEMENT_MISMATCH, f"{message}; they must be the same")
+    for argument in node.operator.inputs:
+        if argument.scale_element:
+            bound.setdefault(argument.scale_element, ("", _ABSENT))
+    for name, variable in _TYPE_ATTRIBUTES.items():
+        if name in node.attributes:
+            bound[variable] = (name, node.attributes[name])
+    return bound
+
+
+def brief(element: Element | str) -> str:
+    return f"block-scaled {element.value}" if isinstance(element, BlockScaledType) else clip(str(element))
+
+
+@cache
+def _rows_by_key(operator: Operator, variables: tuple[str, ...]) -> dict[Key, Options]:
+    """The rows, seen through those type variables that a model spells out."""
+    columns = [operator.type_variables.index(variable) for variable in variables]
+    rows: dict[Key, Options] = {}
+    for row in operator.rows:
+        key = tuple(row.types[column] for column in columns)
+        rows[key] = tuple(dict.fromkeys((*rows.get(key, ()), *_options(operator, row))))
+    return rows
+
+
+def _options(operator: Operator, row: TypeRow) -> Iterator[frozenset[str]]:
+    for features in row.needs:
+        # Mixed f16 and f32 convolutions deduce no extension, and the specification forgets their profile.
+        features = (features or frozenset(["pro_fp"])) | ({DRAFT} if row.version == DRAFT else set())
+        is_planar = not any(isinstance(element, BlockScaledType) for element in row.types)
+        yield from _with_legacy(operator, features) if is_planar else [features]
+
+
+def _with_legacy(operator: Operator, features: frozenset[str]) -> Options:
+    """`mxfp` stands in for the `mx_*` extensions where data and scales are separate tensors."""
+    replaced = {feature for feature in features if feature.startswith("mx_")}
+    if not replaced:
+        return (features,)
+    if operator.successor:
+        replaced.add("bf16")
+    return features, features - replaced | {LEGACY_MX}
+
+
+def _describe(titles: tuple[str, ...], key: Key) -> str:
+    return ", ".join(f"{name} {brief(e)}" for name, e in zip(titles, key, strict=True) if e != _ABSENT)
+
+
+def _distance(key: Key, row: Key) -> tuple[int, list[bool]]:
+    """Among rows equally near, prefer one that keeps the first operands."""
+    changes = [ours != theirs for ours, theirs in zip(key, row, strict=True)]
+    return sum(changes), changes
+
+
+def _cast_remedy(key: Key, rows: dict[Key, Options]) -> str | None:
+    source, result = key
+    if source == result:
+        return "drop the cast, or use tosa.identity"
+    steps = (FORMATS["f32"], FORMATS["i32"])
+    step = next((step for step in steps if (source, step) in rows and (step, result) in rows), None)
+    return None if step is None else f"cast to {step} first, then to {brief(result)}"

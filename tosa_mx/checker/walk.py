@@ -1,0 +1,249 @@
+"""The walk over a module: values in scope, terminators and signatures, and each operation in turn."""
+
+from collections.abc import Hashable, Sequence
+from difflib import get_close_matches
+from functools import cache
+
+from tosa_mx.checker.attributes import attribute_faults, unknown_attribute
+from tosa_mx.checker.codes import Code
+from tosa_mx.checker.findings import DRAFT, Finding, Need, Place, need_of, spell_all
+from tosa_mx.checker.ledger import Ledger
+from tosa_mx.checker.levels import type_needs, within
+from tosa_mx.checker.operations import Known, Verdict, judge
+from tosa_mx.checker.scope import Scope
+from tosa_mx.checker.symbols import Symbols
+from tosa_mx.checker.tensor_types import type_fault
+from tosa_mx.diagnostics import clip
+from tosa_mx.ir.attributes import Constant
+from tosa_mx.ir.model import Function, Model, Operation, Region, Value
+from tosa_mx.ir.types import TensorType, Type, spell
+from tosa_mx.limits import MAX_CHECKED_INDICES
+from tosa_mx.spec.operators import Operator, find_operator, operator_names
+
+_RETURN, _YIELD, _CALL = "func.return", "tosa.yield", "func.call"
+_UNRELEASED = ("tosa.compose_block_scaled", "tosa.decompose_block_scaled")  # seen in MLIR's development
+
+_find_operator = cache(find_operator)
+
+
+class Walk:
+    def __init__(self, model: Model, ledger: Ledger) -> None:
+        self._model, self._ledger = model, ledger
+        self._symbols = Symbols(model, ledger)
+        self._function: Function | None = None
+        self._blamed: set[Value] = set()  # values whose illegal type has been reported
+        self._verdicts: dict[Hashable, Verdict] = {}  # big models repeat the same few operations
+
+    def run(self) -> None:
+        scope = Scope(self._ledger)
+        for operation in self._model.operations:
+            self._visit(operation, scope, terminator=None)
+        for function in self._model.functions:
+            self._function, self._blamed = function, set()
+            if function.body is not None:
+                self._region(function, function.body, Scope(self._ledger), _RETURN)
+            try:
+                self._check_signature(function)
+            except Finding as finding:
+                self._ledger.report(function, finding)
+        self._symbols.check_recursion()
+
+    def _region(self, owner: Place, region: Region, scope: Scope, terminator: str) -> None:
+        for argument in region.arguments:
+            scope.define(owner, argument, None)
+        last = region.operations[-1] if region.operations else None
+        for operation in region.operations:
+            self._visit(operation, scope, terminator if operation is last else None)
+        if last is None or not (last.name in (_RETURN, _YIELD) or _is_foreign(last)):
+            what = "the body" if terminator == _RETURN else "each region"
+            self._ledger.report(owner, Finding(Code.TERMINATOR, f"{what} must end with {terminator}"))
+
+    def _visit(self, operation: Operation, scope: Scope, terminator: str | None) -> None:
+        """`terminator` is what the region ends with, if this operation is its last."""
+        known = [scope.use(operation, operand) for operand in operation.operands]
+        result: Known = ()  # after a fault, assume the best of the results
+        try:
+            if operation.name in (_RETURN, _YIELD):
+                self._check_terminator(operation, terminator)
+            elif operation.name == _CALL:
+                result = None
+                self._symbols.check_call(operation, self._function)
+            elif (operator := _find_operator(operation.name)) is None:
+                self._refuse(operation)
+            else:
+                result = self._check_operation(operation, operator, known)
+                if operation.regions:
+                    self._ledger.needs.append(
+                        (operation, tuple(within("a nesting depth", scope.depth + 1, "max_nesting")))
+                    )
+                for region in operation.regions:
+                    self._region(operation, region, Scope(self._ledger, scope), _YIELD)
+        except Finding as finding:
+            self._ledger.report(operation, finding)
+        for value in operation.results:
+            scope.define(operation, value, result)
+
+    def _check_operation(self, operation: Operation, operator: Operator, known: list[Known]) -> Known:
+        """Returns what is known of the result."""
+        if operation.annotations or operator.successor:
+            self._warn(operation, operator)
+        if faults := list(attribute_faults(operation, operator)):
+            for fault in faults:
+                self._ledger.report(operation, fault)
+            return ()
+        verdict = self._verdict(operation, operator, known)
+        if verdict is None:
+            self._blame(operation, (*operation.operands, *operation.results))
+            return ()
+        self._ledger.needs.append((operation, verdict.needs))
+        for finding in verdict.findings:
+            self._ledger.report(operation, finding)
+        if verdict.findings:
+            return ()
+        if operator.group in ("variable", "custom"):
+            self._check_named(operation)
+        constant = operation.attributes.get("values")
+        return (
+            constant if operator.name == "tosa.const" and isinstance(constant, Constant) else verdict.folded
+        )
+
+    def _verdict(self, operation: Operation, operator: Operator, known: list[Known]) -> Verdict | None:
+        """None if one of the types is illegal."""
+        types = [value.type for value in (*operation.operands, *operation.results)]
+        known = _parameters(operator, known)
+        attributes = [
+            (
+                name,
+                value.type if isinstance(value, Constant) and operator.name != "tosa.const_shape" else value,
+            )
+            for name, value in operation.attributes.items()
+        ]
+        key = (operator, *types, *known, *attributes, *operation.regions)
+        verdict = self._verdicts.get(key)
+        if verdict is None and not any(map(type_fault, types)):
+            verdict = self._verdicts[key] = judge(operation, operator, known)
+        return verdict
+
+    def _blame(self, place: Place, values: Sequence[Value]) -> None:
+        """Report an illegal type where it first appears, and not in all that is computed from it."""
+        faults = {value: fault for value in values if (fault := type_fault(value.type))}
+        excused = {fault.code for value, fault in faults.items() if value in self._blamed}
+        for fault in faults.values():
+            if fault.code not in excused:
+                excused.add(fault.code)
+                self._ledger.report(place, fault)
+        self._blamed.update(faults)
+
+    def _check_named(self, operation: Operation) -> None:
+        if operation.name == "tosa.custom":
+            domain, name = (clip(str(operation.attributes[key])) for key in ("domain_name", "operator_name"))
+            message = f"{name!r} of domain {domain!r} is defined outside TOSA, so it cannot be checked or run"
+            self._ledger.report(
+                operation, Finding(Code.UNSUPPORTED_OPERATOR, message, severity="unsupported")
+            )
+        elif operation.name != "tosa.variable":
+            self._symbols.check_variable_use(operation)
+        elif self._function is None:
+            self._symbols.declare_variable(operation)
+        else:
+            self._ledger.is_new("variable", operation.attributes["name"])
+            raise Finding(Code.VARIABLE_DECLARATION, "a variable must be declared outside any function")
+
+    def _warn(self, operation: Operation, operator: Operator) -> None:
+        if operator.successor and self._ledger.is_new(operator):
+            message = f"this operator is deprecated; use {operator.successor} on !tosa.block_scaled tensors"
+            remedy = "tosa-mx convert --upgrade rewrites the model"
+            self._ledger.report(operation, Finding(Code.DEPRECATED, message, remedy, severity="warning"))
+        for name in operation.annotations:
+            if "." not in name and self._ledger.is_new("attribute", name):
+                self._ledger.report(operation, unknown_attribute(name, operator))
+
+    def _refuse(self, operation: Operation) -> None:
+        name = operation.name
+        if _is_foreign(operation) or name in _UNRELEASED:
+            code, message = Code.UNSUPPORTED_OPERATOR, "this operator is newer than the specification in use"
+            if name not in _UNRELEASED:
+                code, message = (
+                    Code.OTHER_DIALECT,
+                    "this is not a TOSA operator, and other dialects are not supported",
+                )
+            remedy = "use tosa.const" if name == "arith.constant" else None
+            if self._ledger.is_new("operator", name):
+                raise Finding(code, message, remedy, severity="unsupported")
+            return
+        meant = get_close_matches(clip(name[5:]), [known[5:] for known in operator_names()], 1)
+        raise Finding(
+            Code.UNKNOWN_OPERATOR,
+            "TOSA has no such operator",
+            f"did you mean tosa.{meant[0]}?" if meant else None,
+        )
+
+    def _check_terminator(self, operation: Operation, expected: str | None) -> None:
+        if operation.name != expected:
+            where = (
+                "a function" if operation.name == _RETURN else "a region of tosa.cond_if or tosa.while_loop"
+            )
+            raise Finding(Code.TERMINATOR, f"this can only be the last operation of {where}")
+        if operation.results or operation.regions:
+            raise Finding(Code.TERMINATOR, "this takes operands only, and has no results or regions")
+        if expected == _RETURN and self._function is not None:
+            found, wanted = (
+                [v.type for v in operation.operands],
+                [port.type for port in self._function.outputs],
+            )
+            if found != wanted:
+                message = f"this gives {spell_all(found)}, but the function declares {spell_all(wanted)}"
+                raise Finding(Code.RETURN_TYPE, message)
+
+    def _check_signature(self, function: Function) -> None:
+        inputs = [port.type for port in function.inputs]
+        if function.body is None:
+            if not function.private:
+                raise Finding(Code.FUNCTION_SIGNATURE, "a function without a body must be private")
+        elif (taken := [argument.type for argument in function.body.arguments]) != inputs:
+            message = f"the body takes {spell_all(taken)}, but the signature has {spell_all(inputs)}"
+            raise Finding(Code.FUNCTION_SIGNATURE, message)
+        elif any(map(_is_foreign, function.body.walk())):
+            return  # not a TOSA graph, so TOSA's types do not bind it
+        blamed = {value.type for value in self._blamed}
+        types = dict.fromkeys([*inputs, *(port.type for port in function.outputs)])
+        needs = [need for type_ in types if type_ not in blamed for need in _port_needs(type_)]
+        self._ledger.needs.append((function, tuple(needs)))
+
+
+def _port_needs(type_: Type) -> list[Need]:
+    if not isinstance(type_, TensorType) or type_.shape is None:
+        remedy = "give the rank, with ? for each unknown dimension" if isinstance(type_, TensorType) else None
+        message = f"arguments and results must be ranked tensors, not {clip(spell(type_))}"
+        raise Finding(Code.FUNCTION_SIGNATURE, message, remedy)
+    if fault := type_fault(type_):
+        raise fault
+    dynamic = [need_of("a ? dimension in a signature", DRAFT)] if None in type_.shape else []
+    return [*dynamic, *type_needs(type_)]
+
+
+def _is_foreign(operation: Operation) -> bool:
+    return not operation.name.startswith("tosa.") and operation.name not in (_RETURN, _CALL)
+
+
+def _parameters(operator: Operator, known: list[Known]) -> list[Known]:
+    """Keep what a rule may read, and drop the weights: they are never decoded, nor told apart."""
+    if not any(isinstance(each, Constant) for each in known):
+        return known
+    kept = list(known)
+    # Counted from the end, since a list comes before the parameters.
+    arguments = dict(zip(range(len(known) - 1, -1, -1), reversed(operator.inputs), strict=False))
+    for position, constant in enumerate(known):
+        if not isinstance(constant, Constant):
+            continue
+        argument, size = arguments.get(position), constant.type.size or 0
+        if argument is not None and argument.constant_under and size == 1:
+            kept[position] = constant if constant.unavailable else constant.values
+        elif (
+            operator.name != "tosa.scatter"
+            or position != 1
+            or constant.unavailable
+            or size > MAX_CHECKED_INDICES
+        ):
+            kept[position] = ()
+    return kept

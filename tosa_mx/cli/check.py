@@ -1,0 +1,111 @@
+"""tosa-mx check: validate models against the specification and a target."""
+
+import argparse
+import json
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any, NamedTuple
+
+from tosa_mx import readers, spirv
+from tosa_mx.checker import Report, check
+from tosa_mx.cli.options import add_target, target_from
+from tosa_mx.cli.terminal import show
+from tosa_mx.diagnostics import Diagnostic, printable
+from tosa_mx.errors import Error, Status
+from tosa_mx.ir.model import Model
+from tosa_mx.spec.target import Target
+
+_WORST_FIRST = (Status.USAGE, Status.INVALID, Status.UNSUPPORTED, Status.OK)
+_VERDICTS = {Status.USAGE: "not read", Status.INVALID: "invalid", Status.UNSUPPORTED: "no verdict"}
+
+
+class Outcome(NamedTuple):
+    path: str
+    first_line: int | None  # of a chunk, with --split-input-file
+    status: Status
+    report: Report
+    requirements: spirv.Requirements | None = None
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("models", nargs="+", metavar="MODEL", help="MLIR text or .tosa; - is standard input")
+    add_target(parser)
+    parser.add_argument("--format", choices=("text", "json"), default="text")
+    parser.add_argument(
+        "--split-input-file", action="store_true", help="check each part between // ----- lines"
+    )
+    parser.add_argument(
+        "--explain", action="store_true", help="show what first needs each part of the target"
+    )
+    parser.add_argument(
+        "--spirv", action="store_true", help="list the SPIR-V capabilities that the types need"
+    )
+
+
+def main(options: argparse.Namespace) -> Status:
+    target = target_from(options)
+    statuses, records = [Status.OK], []
+    for path in options.models:
+        for model in _read(path, options.split_input_file):
+            outcome = _judge(path, model, target, options)
+            statuses.append(outcome.status)
+            if options.format == "json":
+                records.append(_record(outcome))
+            else:
+                _print(outcome, options.explain)
+    if options.format == "json":
+        print(json.dumps({"models": records}, indent=2))
+    return min(statuses, key=_WORST_FIRST.index)
+
+
+def _read(path: str, split: bool) -> Iterator[Model | Error]:
+    try:
+        yield from readers.load_chunks(path) if split else [readers.load(path)]
+    except Error as error:
+        yield error
+
+
+def _judge(path: str, model: Model | Error, target: Target, options: argparse.Namespace) -> Outcome:
+    if isinstance(model, Error):
+        return Outcome(path, None, model.status, Report(_diagnostics(path, model), None))
+    first_line = model.source.first_line if options.split_input_file else None
+    try:
+        report = check(model, target)
+    except Error as error:  # a constant that turned out malformed as a rule read it
+        return Outcome(path, first_line, error.status, Report(_diagnostics(path, error), None))
+    requirements = spirv.requirements(model) if options.spirv and report.minimal_target else None
+    return Outcome(path, first_line, report.status, report, requirements)
+
+
+def _diagnostics(path: str, error: Error) -> tuple[Diagnostic, ...]:
+    return error.diagnostics or (Diagnostic("error", "unreadable", str(error), path),)
+
+
+def _print(outcome: Outcome, explain: bool) -> None:
+    report = outcome.report
+    show(report.diagnostics)
+    name = printable(outcome.path if outcome.first_line is None else f"{outcome.path}:{outcome.first_line}")
+    verdict = _VERDICTS.get(outcome.status) or f"valid; smallest target: {report.minimal_target}"
+    print(f"{name}: {verdict}")
+    for feature, reason in report.needed_by.items() if explain else ():
+        place = "" if reason.line is None else f" at line {reason.line}"
+        print(printable(f"  {feature}: {reason.operator}{place} ({reason.cause})"))
+    if outcome.requirements is not None:
+        print(outcome.requirements)
+    sys.stdout.flush()  # to keep each verdict after its diagnostics in a shared pipe
+
+
+def _record(outcome: Outcome) -> dict[str, Any]:
+    report = outcome.report
+    keys = ("severity", "code", "message", "line", "column", "notes", "remedy")
+    record = {
+        "path": outcome.path,
+        "ok": outcome.status is Status.OK,
+        "diagnostics": [{key: getattr(each, key) for key in keys} for each in report.diagnostics],
+        "minimal_target": report.minimal_target and asdict(report.minimal_target),
+        "needed_by": {feature: reason._asdict() for feature, reason in report.needed_by.items()},
+    }
+    if outcome.requirements is not None:
+        record["spirv"] = asdict(outcome.requirements)
+    return record
