@@ -35,9 +35,7 @@ _STRUCT_DTYPES: dict[str, np.dtype[Any]] = {
 def to_descriptor(array: Array, *, ranked: bool = True) -> ctypes.Structure:
     """Describe `array`, and keep it alive for as long as the descriptor lives."""
     if not isinstance(array, np.ndarray):
-        raise UsageError(
-            f"a memref shares the memory of a numpy array, which a {type(array).__name__} is not"
-        )
+        raise UsageError(f"a memref needs a numpy array to share memory with, not a {type(array).__name__}")
     element, read_only = _element_ctype(array.dtype), not array.flags.writeable
     if not array.flags.aligned or any(
         size > 1 and stride % array.itemsize for size, stride in zip(array.shape, array.strides, strict=True)
@@ -80,7 +78,7 @@ def to_numpy(descriptor: Any, element_type: DTypeLike | None = None) -> Array:
     element = ranked.aligned._type_
     if dtype is None:
         dtype = _dtype_of(element)
-    elif dtype.itemsize != ctypes.sizeof(element):
+    elif ctypes.sizeof(_element_ctype(dtype)) != ctypes.sizeof(element):
         raise UsageError(f"the descriptor's elements have {ctypes.sizeof(element)} bytes, unlike {dtype}")
     return _view(ranked, dtype, owner=descriptor)
 
@@ -98,7 +96,7 @@ def _ranked_part(unranked: Any, dtype: np.dtype[Any] | None) -> Any:
 
 def _view(ranked: Any, dtype: np.dtype[Any], owner: Any) -> Array:
     shape, strides = tuple(getattr(ranked, "shape", ())), tuple(getattr(ranked, "strides", ()))
-    address = ctypes.cast(ranked.aligned, ctypes.c_void_p).value
+    address = ctypes.c_void_p.from_buffer(ranked.aligned).value  # `cast` would make a reference cycle
     if any(size < 0 for size in shape):
         raise UsageError(f"the descriptor's shape is {shape}")
     if address is None:

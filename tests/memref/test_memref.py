@@ -190,7 +190,6 @@ def test_the_array_lives_as_long_as_the_descriptor_or_a_view_of_it(ranked, wrap)
     assert watched() is not None
     assert view.tolist() == [1, 2, 3, 4, 5]
     del view
-    gc.collect()
     assert watched() is None
 
 
@@ -208,6 +207,8 @@ def test_codes_can_be_reinterpreted():
     assert to_numpy(descriptor, "f4E2M1FN").tolist() == [1, -6]
     with pytest.raises(tosa_mx.Error, match="unlike bfloat16"):
         to_numpy(descriptor, "bf16")
+    with pytest.raises(tosa_mx.Error, match="no memref element type"):
+        to_numpy(to_descriptor(np.zeros(2)), np.object_)
 
 
 @pytest.mark.parametrize(
