@@ -1,5 +1,5 @@
-/* The block casts, as plain loops for the compiler to vectorise. blocks.py defines what they must give,
- * and kernel.py, their only caller, describes each format and rule to them as numbers.
+/* The block casts, as plain loops for the compiler to vectorise. blocks.py defines what they must give.
+ * kernel.py, the only caller, describes each format and scale rule to them as a few numbers.
  *
  * No float here is ever subnormal, so a flush-to-zero mode changes nothing. */
 
@@ -14,227 +14,286 @@
 #define INLINE static inline
 #endif
 
-enum { BLOCK = 32, BATCH = 16, NAN_SCALE = 255, BIAS = 127 };
+enum { BLOCK = 32, BATCH = 16, NAN_SCALE = 255, BIAS = 127, F16_BIAS = 15 };
 
 /* Parts of an f32. Adding DOUBLING to a normal number's bits doubles it. */
 enum { FRACTION_BITS = 23, DOUBLING = 1 << FRACTION_BITS, INFINITE = 0x7F800000, MAGNITUDE = 0x7FFFFFFF };
 
-/* Over a larger scale byte than this, an f32 subnormal rounds to zero in every format. */
-enum { LAST_TINY_SCALE = 18 };
+/* Between these scale bytes, f32's subnormals and overflow are out of every format's reach. */
+enum { LAST_TINY_SCALE = 18, FIRST_HUGE_SCALE = 220 };
 
-typedef enum { F32, BF16, F16 } Source;
+/* The side of the cast that is not block-scaled. The last two are only ever results. */
+typedef enum { F32, BF16, F16, F8, F64 } Plain;
+
+/* A code inside a batch. In bytes, a block would fill only half of the widest vectors. */
+typedef int16_t Code;
 
 typedef struct {
-    int first_too_large; /* the f32 bits of the least magnitude that needs a scale above 1 */
-    int infinity_scale;
     int smallest_normal; /* as f32 bits */
     int fraction_bits;
     int largest_code;
     int sign_bit; /* 0 for two's complement */
     int nan_codes[2];
-} Recipe;
+} Format;
+
+typedef struct {
+    int first_too_large; /* the f32 bits of the least magnitude that needs a scale above 1 */
+    int infinity_scale;
+} Rule;
+
+typedef struct {
+    char *data;
+    uint8_t *codes, *scales;
+    size_t blocks;
+    Plain plain;
+    Format format;
+    Rule rule;         /* to quantise */
+    const char *table; /* to dequantise: for each scale byte, the results of 256 codes */
+} Job;
 
 INLINE int32_t least(int32_t a, int32_t b) { return a < b ? a : b; }
 INLINE int32_t most(int32_t a, int32_t b) { return a > b ? a : b; }
 INLINE int32_t choose(int condition, int32_t a, int32_t b) { return b ^ ((a ^ b) & -condition); }
 INLINE int32_t bits_of(float x) { int32_t bits; memcpy(&bits, &x, 4); return bits; }
 INLINE float float_of(int32_t bits) { float x; memcpy(&x, &bits, 4); return x; }
+INLINE size_t bytes_of(Plain plain) { return plain == F32 ? 4 : plain == F64 ? 8 : plain == F8 ? 1 : 2; }
+INLINE int32_t infinity_of(Plain plain) { return plain == F16 ? 0x7C000000 : INFINITE; }
 
-/* Element i, with its bits at the top of a word. Arrays need not be aligned. */
-INLINE int32_t load(const char *data, int i, Source source) {
+/* An element travels with its bits at the top of a word. Arrays need not be aligned. */
+INLINE int32_t load(const char *data, int i, Plain plain) {
     int32_t word;
     uint16_t half;
-    if (source == F32) return memcpy(&word, data + 4 * i, 4), word;
+    if (plain == F32) return memcpy(&word, data + 4 * i, 4), word;
     return memcpy(&half, data + 2 * i, 2), (int32_t)((uint32_t)half << 16);
 }
 
+INLINE void store(char *data, int i, Plain plain, uint32_t word) {
+    uint16_t half = (uint16_t)(word >> 16);
+    plain == F32 ? memcpy(data + 4 * i, &word, 4) : memcpy(data + 2 * i, &half, 2);
+}
+
+/* ---- To block-scaled ---- */
+
 /* The magnitude of a finite element as f32 bits. With `normalise`, the exponent field of an f32 subnormal
- * goes on below 1, so that DOUBLING works on it too. */
-INLINE int32_t magnitude_of(int32_t word, Source source, int normalise) {
-    int32_t bits = word & MAGNITUDE;
-    if (source == F16) {
-        int32_t subnormal = bits_of((float)bits) - 40 * DOUBLING;
-        return choose(bits < 1 << 26, subnormal, (bits >> 3) + (BIAS - 15) * DOUBLING);
+ * goes on below 1, so that DOUBLING works on it too. Zero is then just a number that rounds to zero. */
+INLINE int32_t magnitude_of(int32_t word, Plain plain, int normalise) {
+    int32_t bits = word & MAGNITUDE, as_integer = bits_of((float)bits);
+    if (plain == F16) { /* its last place is 2^-24, and is bit 16 of the word */
+        int32_t normal = (bits >> 3) + (BIAS - F16_BIAS) * DOUBLING;
+        return choose(bits < 1 << 26, as_integer - (24 + 16) * DOUBLING, normal);
     }
-    return normalise ? choose(bits < DOUBLING, bits_of((float)bits) - 149 * DOUBLING, bits) : bits;
+    int32_t subnormal = most(as_integer - 149 * DOUBLING, -40 * DOUBLING); /* the floor is for zero */
+    return normalise ? choose(bits < DOUBLING, subnormal, bits) : bits;
 }
 
-INLINE int32_t infinity_of(Source source) { return source == F16 ? 0x7C000000 : INFINITE; }
-
-INLINE int32_t scale_of(int32_t largest, Source source, Recipe r) {
-    int32_t bits = most(magnitude_of(largest, source, 1), -DOUBLING);
-    int32_t scale = least(most(((bits - r.first_too_large) >> FRACTION_BITS) + 1 + BIAS, 0), NAN_SCALE - 1);
-    scale = choose(largest == infinity_of(source), r.infinity_scale, scale);
-    return choose(largest > infinity_of(source), NAN_SCALE, scale);
+INLINE int32_t scale_of(int32_t largest, Plain plain, Rule rule) {
+    int32_t excess = most(magnitude_of(largest, plain, 1), 0) - rule.first_too_large;
+    int32_t scale = least(most((excess >> FRACTION_BITS) + 1 + BIAS, 0), NAN_SCALE - 1);
+    scale = choose(largest == infinity_of(plain), rule.infinity_scale, scale);
+    return choose(largest > infinity_of(plain), NAN_SCALE, scale);
 }
 
-/* The code nearest to a magnitude. Adding a power of two whose last place is the format's spacing
- * makes the processor do the rounding. */
-INLINE int32_t round_magnitude(int32_t bits, Recipe r) {
-    int spare_bits = FRACTION_BITS - r.fraction_bits;
-    int32_t power = most(bits & INFINITE, r.smallest_normal);
+/* Adding a power of two whose last place is the format's spacing makes the processor do the rounding. */
+INLINE int32_t nearest_code(int32_t magnitude, Format f) {
+    int spare_bits = FRACTION_BITS - f.fraction_bits;
+    int32_t power = most(magnitude & INFINITE, f.smallest_normal);
     int32_t anchor = power + spare_bits * DOUBLING;
-    int32_t steps = bits_of(float_of(bits) + float_of(anchor)) - anchor;
-    return steps + ((power - r.smallest_normal) >> spare_bits);
+    int32_t steps = bits_of(float_of(magnitude) + float_of(anchor)) - anchor;
+    return steps + ((power - f.smallest_normal) >> spare_bits);
 }
 
-INLINE void round_block(const char *restrict data, uint8_t *restrict codes, int32_t scale, Source source,
-                        int rare, int twos_complement, Recipe r) {
+/* A `rare` block may hold f32 subnormals that matter, or infinities. */
+INLINE void round_block(const char *restrict data, Code *restrict codes, int32_t scale, Plain plain,
+                        Format f, int rare) {
     for (int i = 0; i < BLOCK; i++) {
-        int32_t word = load(data, i, source), negative = -(word < 0);
-        int32_t bits = magnitude_of(word, source, rare);
-        if (rare || source == F16) bits = most(bits, -24 * DOUBLING); /* zero: keep the next line in range */
-        int32_t code = round_magnitude(most(bits - (scale - BIAS) * DOUBLING, DOUBLING), r);
-        if (rare) code = choose((word & MAGNITUDE) == infinity_of(source), r.largest_code + 1, code);
-        if (twos_complement) code = least((code ^ negative) - negative, r.largest_code);
-        else code = least(code, r.largest_code) | (negative & r.sign_bit);
-        codes[i] = (uint8_t)code;
+        int32_t word = load(data, i, plain), negative = -(word < 0);
+        int32_t quotient = most(magnitude_of(word, plain, rare) - (scale - BIAS) * DOUBLING, DOUBLING);
+        int32_t code = nearest_code(quotient, f);
+        if (rare) code = choose((word & MAGNITUDE) == infinity_of(plain), f.largest_code + 1, code);
+        if (f.sign_bit) code = least(code, f.largest_code) | (negative & f.sign_bit);
+        else code = least((code ^ negative) - negative, f.largest_code);
+        codes[i] = (Code)code;
     }
 }
 
-INLINE void fill_nan_block(const char *restrict data, uint8_t *restrict codes, Source source, Recipe r) {
+INLINE void fill_nan_block(const char *restrict data, Code *restrict codes, Plain plain, Format f) {
     for (int i = 0; i < BLOCK; i++) {
-        int32_t word = load(data, i, source);
-        int negative_nan = (word < 0) & ((word & MAGNITUDE) > infinity_of(source));
-        codes[i] = (uint8_t)choose(negative_nan, r.nan_codes[1], r.nan_codes[0]);
+        int32_t word = load(data, i, plain);
+        int negative_nan = (word < 0) & ((word & MAGNITUDE) > infinity_of(plain));
+        codes[i] = (Code)choose(negative_nan, f.nan_codes[1], f.nan_codes[0]);
     }
 }
 
 /* Blocks go in batches, so that no step waits for the one before it. */
-INLINE void quantise_as(const char *restrict data, uint8_t *restrict codes, uint8_t *restrict scales,
-                        size_t blocks, Source source, int twos_complement, Recipe r) {
-    size_t block_bytes = BLOCK * (source == F32 ? 4 : 2);
-    for (size_t first = 0; first < blocks; first += BATCH) {
-        size_t count = blocks - first < BATCH ? blocks - first : BATCH;
-        int32_t largest[BATCH] = {0}, scale[BATCH];
+INLINE void quantise(Job job, Plain plain) {
+    size_t block_bytes = BLOCK * bytes_of(plain);
+    for (size_t first = 0; first < job.blocks; first += BATCH) {
+        size_t count = job.blocks - first < BATCH ? job.blocks - first : BATCH;
+        int32_t largest[BATCH] = {0}, scales[BATCH];
+        Code wide[BATCH * BLOCK];
         for (size_t b = 0; b < count; b++) {
-            const char *block = data + (first + b) * block_bytes;
+            const char *data = job.data + (first + b) * block_bytes;
             int32_t top = 0;
-            for (int i = 0; i < BLOCK; i++) top = most(top, load(block, i, source) & MAGNITUDE);
+            for (int i = 0; i < BLOCK; i++) top = most(top, load(data, i, plain) & MAGNITUDE);
             largest[b] = top;
         }
-        for (size_t b = 0; b < BATCH; b++) scale[b] = scale_of(largest[b], source, r);
+        for (size_t b = 0; b < BATCH; b++) scales[b] = scale_of(largest[b], plain, job.rule);
         for (size_t b = 0; b < count; b++) {
-            const char *block = data + (first + b) * block_bytes;
-            uint8_t *out = codes + (first + b) * BLOCK;
-            scales[first + b] = (uint8_t)scale[b];
-            if (scale[b] == NAN_SCALE) fill_nan_block(block, out, source, r);
-            else if (scale[b] <= LAST_TINY_SCALE || largest[b] == infinity_of(source))
-                round_block(block, out, scale[b], source, 1, twos_complement, r);
-            else round_block(block, out, scale[b], source, 0, twos_complement, r);
+            const char *data = job.data + (first + b) * block_bytes;
+            Code *codes = wide + b * BLOCK;
+            int rare = scales[b] <= LAST_TINY_SCALE || largest[b] == infinity_of(plain);
+            job.scales[first + b] = (uint8_t)scales[b];
+            if (scales[b] == NAN_SCALE) fill_nan_block(data, codes, plain, job.format);
+            else if (rare) round_block(data, codes, scales[b], plain, job.format, 1);
+            else round_block(data, codes, scales[b], plain, job.format, 0);
+        }
+        for (size_t i = 0; i < count * BLOCK; i++) job.codes[first * BLOCK + i] = (uint8_t)wide[i];
+    }
+}
+
+/* ---- From block-scaled ---- */
+
+/* Returns whether all the codes are finite. */
+INLINE int widen_codes(const uint8_t *restrict codes, Code *restrict wide, size_t count, Format f) {
+    Code top = 0, mask = (Code)(f.sign_bit - 1);
+    for (size_t i = 0; i < count; i++) {
+        wide[i] = f.sign_bit ? codes[i] : (int8_t)codes[i];
+        Code magnitude = wide[i] & mask;
+        top = magnitude > top ? magnitude : top;
+    }
+    return top <= f.largest_code;
+}
+
+/* Finite codes under a moderate scale: each product is a normal f32, or zero, and bf16 holds it too. */
+INLINE void multiply_block(const Code *restrict codes, char *restrict data, int32_t scale, Plain plain,
+                           Format f) {
+    const Format half = {.smallest_normal = (1 - F16_BIAS + BIAS) * DOUBLING, .fraction_bits = 10};
+    int32_t smallest_normal = f.smallest_normal + (scale - BIAS) * DOUBLING;
+    int spare_bits = FRACTION_BITS - f.fraction_bits;
+    for (int i = 0; i < BLOCK; i++) {
+        int32_t code = codes[i], bits;
+        if (f.sign_bit) {
+            /* Misread as normal, a subnormal code lands half way from its value to the smallest normal. */
+            int32_t doubled = ((code & (f.sign_bit - 1)) << spare_bits) + smallest_normal;
+            bits = least(doubled - DOUBLING, bits_of(float_of(doubled) - float_of(smallest_normal)));
+            bits |= (f.sign_bit - 1 - code) & INT32_MIN;
+        } else {
+            bits = bits_of((float)code * float_of(smallest_normal - f.fraction_bits * DOUBLING));
+        }
+        if (plain == F16)
+            bits = (bits & INT32_MIN) | least(nearest_code(bits & MAGNITUDE, half), 0x7C00) << 16;
+        store(data, i, plain, (uint32_t)bits);
+    }
+}
+
+/* Whatever is not simple is looked up in a table that the definition has filled. */
+INLINE void dequantise(Job job, Plain plain) {
+    size_t width = bytes_of(plain);
+    for (size_t first = 0; first < job.blocks; first += BATCH) {
+        size_t count = job.blocks - first < BATCH ? job.blocks - first : BATCH;
+        Code wide[BATCH * BLOCK];
+        int can_multiply =
+            plain <= F16 && widen_codes(job.codes + first * BLOCK, wide, count * BLOCK, job.format);
+        for (size_t b = first; b < first + count; b++) {
+            const uint8_t *codes = job.codes + b * BLOCK, scale = job.scales[b];
+            const char *row = job.table + scale * 256 * width;
+            char *data = job.data + b * BLOCK * width;
+            if (can_multiply && scale > LAST_TINY_SCALE && scale < FIRST_HUGE_SCALE)
+                multiply_block(wide + (b - first) * BLOCK, data, scale, plain, job.format);
+            else
+                for (int i = 0; i < BLOCK; i++) memcpy(data + i * width, row + codes[i] * width, width);
         }
     }
 }
 
-/* Constant arguments give each case its own branch-free loops. */
-INLINE void quantise(const char *data, uint8_t *codes, uint8_t *scales, size_t blocks, Source source,
-                     Recipe r) {
-#define AS(source) (r.sign_bit ? quantise_as(data, codes, scales, blocks, source, 0, r) \
-                               : quantise_as(data, codes, scales, blocks, source, 1, r))
-    source == F32 ? AS(F32) : source == BF16 ? AS(BF16) : AS(F16);
-}
+/* ---- The same loops, compiled for each case and each instruction set ---- */
 
-INLINE void look_up_as(const uint8_t *restrict codes, const uint8_t *restrict scales,
-                       const char *restrict table, char *restrict data, size_t blocks, size_t width) {
-    for (size_t b = 0; b < blocks; b++, codes += BLOCK, data += BLOCK * width) {
-        const char *row = table + scales[b] * 256 * width;
-        for (int i = 0; i < BLOCK; i++) memcpy(data + i * width, row + codes[i] * width, width);
+/* Each call is inlined with what its condition makes known, which leaves its loops free of branches. */
+#define CASE(cast, plain_)                                                                                \
+    if (job.plain == plain_) {                                                                            \
+        if (job.format.sign_bit) cast(job, plain_);                                                       \
+        else job.format.sign_bit = 0, cast(job, plain_);                                                  \
+    }
+
+INLINE void run(Job job) {
+    if (job.table) {
+        CASE(dequantise, F32) CASE(dequantise, BF16) CASE(dequantise, F16)
+        CASE(dequantise, F8) CASE(dequantise, F64)
+    } else {
+        CASE(quantise, F32) CASE(quantise, BF16) CASE(quantise, F16)
     }
 }
 
-/* `table` has a row of 256 results for each scale byte. */
-INLINE void dequantise(const uint8_t *codes, const uint8_t *scales, const char *table, char *data,
-                       size_t blocks, size_t width) {
-#define WIDE(width) look_up_as(codes, scales, table, data, blocks, width)
-    width == 1 ? WIDE(1) : width == 2 ? WIDE(2) : width == 4 ? WIDE(4) : WIDE(8);
+static void run_baseline(Job job) { run(job); }
+
+static struct { const char *name; void (*run)(Job); } variants[3]; /* usable here, the fastest first */
+static int variant_count;
+
+static void add_variant(const char *name, void (*function)(Job)) {
+    variants[variant_count].name = name;
+    variants[variant_count++].run = function;
 }
 
-/* ---- The same loops, compiled for each instruction set ---- */
-
-#define VARIANT(name, attributes, supported)                                                            \
-    attributes static void quantise_##name(const char *d, uint8_t *c, uint8_t *s, size_t n, Source source, \
-                                           Recipe r) { quantise(d, c, s, n, source, r); }               \
-    attributes static void dequantise_##name(const uint8_t *c, const uint8_t *s, const char *t, char *d, \
-                                             size_t n, size_t width) { dequantise(c, s, t, d, n, width); } \
-    static int supports_##name(void) { return supported; }
-#define ENTRY(name) {#name, supports_##name, quantise_##name, dequantise_##name}
-
 #if defined(__x86_64__) && defined(__GNUC__)
-#define HAS __builtin_cpu_supports
-VARIANT(avx512, __attribute__((target("avx512f,avx512bw,avx512vl,avx512dq"))),
-        HAS("avx512f") && HAS("avx512bw") && HAS("avx512vl") && HAS("avx512dq"))
-VARIANT(avx2, __attribute__((target("avx2"))), HAS("avx2"))
-#define OPTIONAL_ENTRIES ENTRY(avx512), ENTRY(avx2),
-#else
-#define OPTIONAL_ENTRIES
-#endif
-VARIANT(baseline, , 1)
+__attribute__((target("avx512f,avx512bw,avx512vl,avx512dq"))) static void run_avx512(Job job) { run(job); }
+__attribute__((target("avx2"))) static void run_avx2(Job job) { run(job); }
 
-static const struct Variant {
-    const char *name;
-    int (*supported)(void);
-    void (*quantise)(const char *, uint8_t *, uint8_t *, size_t, Source, Recipe);
-    void (*dequantise)(const uint8_t *, const uint8_t *, const char *, char *, size_t, size_t);
-} variants[] = {OPTIONAL_ENTRIES ENTRY(baseline), {0}}; /* the fastest first */
+static void add_vector_variants(void) {
+#define HAS __builtin_cpu_supports
+    if (HAS("avx512f") && HAS("avx512bw") && HAS("avx512vl") && HAS("avx512dq"))
+        add_variant("avx512", run_avx512);
+    if (HAS("avx2")) add_variant("avx2", run_avx2);
+}
+#else
+static void add_vector_variants(void) {} /* the baseline of other 64-bit processors has vectors */
+#endif
 
 /* ---- Python ---- */
 
-static const struct Variant *variant_named(const char *name) {
-    for (const struct Variant *v = variants; v->name; v++)
-        if (!strcmp(v->name, name) && v->supported()) return v;
-    return NULL;
-}
-
-static PyObject *finish(int valid, Py_buffer *buffers, int count) {
-    while (count--) PyBuffer_Release(&buffers[count]);
-    if (valid) Py_RETURN_NONE;
-    return PyErr_Format(PyExc_ValueError, "the kernel's arguments do not fit together");
-}
-
-static PyObject *py_quantise(PyObject *module, PyObject *arguments) {
-    const char *name;
-    int source;
-    Recipe r;
-    Py_buffer b[3], *data = b, *codes = b + 1, *scales = b + 2;
-    if (!PyArg_ParseTuple(arguments, "si(iiiiii(ii))y*w*w*", &name, &source, &r.first_too_large,
-                          &r.infinity_scale, &r.smallest_normal, &r.fraction_bits, &r.largest_code,
-                          &r.sign_bit, &r.nan_codes[0], &r.nan_codes[1], data, codes, scales))
-        return NULL;
-    const struct Variant *variant = variant_named(name);
-    int valid = variant && codes->len == scales->len * BLOCK && data->len == codes->len * (source == F32 ? 4 : 2);
+/* `buffers` are the plain data, the codes, the scales, and perhaps the table. */
+static PyObject *run_job(int variant, int plain, Job job, Py_buffer *buffers, int count) {
+    Py_ssize_t width = (Py_ssize_t)bytes_of((Plain)plain), elements = buffers[2].len * BLOCK;
+    int valid = variant >= 0 && variant < variant_count && plain >= F32 && buffers[1].len == elements &&
+                buffers[0].len == elements * width &&
+                (count == 3 ? plain <= F16 : plain <= F64 && buffers[3].len == 256 * 256 * width);
     if (valid) {
+        job.data = buffers[0].buf, job.codes = buffers[1].buf, job.scales = buffers[2].buf;
+        job.table = count == 3 ? NULL : buffers[3].buf;
+        job.blocks = (size_t)buffers[2].len, job.plain = (Plain)plain;
         Py_BEGIN_ALLOW_THREADS
-        variant->quantise(data->buf, codes->buf, scales->buf, (size_t)scales->len, (Source)source, r);
+        variants[variant].run(job);
         Py_END_ALLOW_THREADS
     }
-    return finish(valid, b, 3);
+    while (count--) PyBuffer_Release(&buffers[count]);
+    return valid ? Py_BuildValue("") : PyErr_Format(PyExc_ValueError, "the kernel's arguments do not fit");
+}
+
+#define FORMAT_FIELDS(f) \
+    &f.smallest_normal, &f.fraction_bits, &f.largest_code, &f.sign_bit, &f.nan_codes[0], &f.nan_codes[1]
+
+static PyObject *py_quantise(PyObject *module, PyObject *arguments) {
+    int variant, plain;
+    Job job = {0};
+    Py_buffer b[3];
+    if (!PyArg_ParseTuple(arguments, "ii(iiiiii)(ii)y*w*w*", &variant, &plain, FORMAT_FIELDS(job.format),
+                          &job.rule.first_too_large, &job.rule.infinity_scale, &b[0], &b[1], &b[2]))
+        return NULL;
+    return run_job(variant, plain, job, b, 3);
 }
 
 static PyObject *py_dequantise(PyObject *module, PyObject *arguments) {
-    const char *name;
-    Py_buffer b[4], *table = b, *codes = b + 1, *scales = b + 2, *data = b + 3;
-    if (!PyArg_ParseTuple(arguments, "sy*y*y*w*", &name, table, codes, scales, data)) return NULL;
-    const struct Variant *variant = variant_named(name);
-    Py_ssize_t width = table->len / (256 * 256);
-    int valid = variant && (width == 1 || width == 2 || width == 4 || width == 8) &&
-                codes->len == scales->len * BLOCK && data->len == codes->len * width;
-    if (valid) {
-        Py_BEGIN_ALLOW_THREADS
-        variant->dequantise(codes->buf, scales->buf, table->buf, data->buf, (size_t)scales->len, (size_t)width);
-        Py_END_ALLOW_THREADS
-    }
-    return finish(valid, b, 4);
+    int variant, plain;
+    Job job = {0};
+    Py_buffer b[4];
+    if (!PyArg_ParseTuple(arguments, "ii(iiiiii)y*w*y*y*", &variant, &plain, FORMAT_FIELDS(job.format), &b[3],
+                          &b[0], &b[1], &b[2]))
+        return NULL;
+    return run_job(variant, plain, job, b, 4);
 }
 
 static PyObject *py_instruction_sets(PyObject *module, PyObject *unused) {
-    PyObject *names = PyList_New(0);
-    for (const struct Variant *v = variants; names && v->name; v++) {
-        if (!v->supported()) continue;
-        PyObject *name = PyUnicode_FromString(v->name);
-        if (!name || PyList_Append(names, name)) Py_CLEAR(names);
-        Py_XDECREF(name);
-    }
-    return names;
+    const char *pattern = variant_count == 1 ? "(s)" : variant_count == 2 ? "(ss)" : "(sss)";
+    return Py_BuildValue(pattern, variants[0].name, variants[1].name, variants[2].name);
 }
 
 static PyMethodDef methods[] = {
@@ -245,4 +304,10 @@ static PyMethodDef methods[] = {
 };
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_kernel", .m_methods = methods};
 
-PyMODINIT_FUNC PyInit__kernel(void) { return PyModuleDef_Init(&definition); }
+PyMODINIT_FUNC PyInit__kernel(void) {
+    if (!variant_count) {
+        add_vector_variants();
+        add_variant("baseline", run_baseline);
+    }
+    return PyModuleDef_Init(&definition);
+}

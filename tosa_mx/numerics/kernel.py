@@ -11,7 +11,7 @@ import numpy as np
 
 from tosa_mx.diagnostics import clip
 from tosa_mx.errors import UsageError
-from tosa_mx.formats import BF16, BLOCK_SIZE, F16, F32, FloatFormat, NumberFormat
+from tosa_mx.formats import BF16, BLOCK_SIZE, F8E4M3FN, F8E5M2, F16, F32, F64, FloatFormat, NumberFormat
 from tosa_mx.numerics import blocks
 from tosa_mx.numerics.chunks import slices
 from tosa_mx.numerics.rounding import decode_f32, nan_codes
@@ -21,11 +21,11 @@ from tosa_mx.numerics.tensor import Array
 try:
     from tosa_mx.numerics import _kernel
 except ImportError:  # installed without a C compiler
-    INSTRUCTION_SETS = []
+    INSTRUCTION_SETS: tuple[str, ...] = ()
 else:
     INSTRUCTION_SETS = _kernel.instruction_sets()
 
-_SOURCES: tuple[NumberFormat, ...] = (F32, BF16, F16)  # in the order of the C enum
+_PLAIN: dict[NumberFormat, int] = {F32: 0, BF16: 1, F16: 2, F8E4M3FN: 3, F8E5M2: 3, F64: 4}  # the C enum
 _TASK_BLOCKS = (1 << 20) // BLOCK_SIZE  # enough work to be worth a thread
 _MAX_THREADS = 8  # by then, memory is the limit
 
@@ -53,15 +53,18 @@ def thread_count() -> int:
 
 def quantise(data: Array, source: NumberFormat, format: NumberFormat, rule: str) -> tuple[Array, Array]:
     kernel = chosen_kernel()
-    if kernel == "numpy" or source.bits > F32.bits:
+    if kernel == "numpy" or source is F64:
         return blocks.quantise(data, source, format, rule)
-    recipe = _recipe(format, rule)
+    variant, limit = INSTRUCTION_SETS.index(kernel), limit_of(format, rule)
+    rule_fields = _f32_bits(limit.value) + limit.inclusive, limit.infinity_scale
     codes, scales = np.empty(data.shape, np.uint8), np.empty(len(data), np.uint8)
 
     def task(part: slice) -> None:
-        given, kind = (data[part], source) if source in _SOURCES else (decode_f32(data[part], source), F32)
-        given = np.ascontiguousarray(given, kind.storage)
-        _kernel.quantise(kernel, _SOURCES.index(kind), recipe, given, codes[part], scales[part])
+        given, plain = (data[part], source) if source.bits > 8 else (decode_f32(data[part], source), F32)
+        given = np.ascontiguousarray(given, plain.storage)
+        _kernel.quantise(
+            variant, _PLAIN[plain], _fields(format), rule_fields, given, codes[part], scales[part]
+        )
 
     _share_out(task, len(data))
     return codes, scales
@@ -69,39 +72,31 @@ def quantise(data: Array, source: NumberFormat, format: NumberFormat, rule: str)
 
 def dequantise(codes: Array, scales: Array, format: NumberFormat, to: NumberFormat) -> Array:
     kernel = chosen_kernel()
-    if kernel == "numpy":
+    if kernel == "numpy" or to not in _PLAIN:
         return blocks.dequantise(codes, scales, format, to)
-    table = blocks.product_table(format, to)
+    variant, table = INSTRUCTION_SETS.index(kernel), blocks.product_table(format, to)
     data = np.empty(codes.shape, to.storage)
 
     def task(part: slice) -> None:
         given = np.ascontiguousarray(codes[part]), np.ascontiguousarray(scales[part])
-        _kernel.dequantise(kernel, table, *given, data[part])
+        _kernel.dequantise(variant, _PLAIN[to], _fields(format), table, data[part], *given)
 
     _share_out(task, len(codes))
     return data
 
 
 @cache
-def _recipe(format: NumberFormat, rule: str) -> tuple[object, ...]:
-    """The C file's `Recipe`."""
-    limit = limit_of(format, rule)
+def _fields(format: NumberFormat) -> tuple[int, ...]:
+    """The C file's `Format`."""
     if isinstance(format, FloatFormat):
         min_exponent, largest_code, sign_bit = format.min_exponent, format.largest_code, format.sign_bit
     else:  # mxint8 is spaced like a float with a single exponent
         min_exponent, largest_code, sign_bit = 0, format.maximum, 0
-    limit_bits, smallest_normal = (
-        np.array([limit.value, 2.0**min_exponent], np.float32).view(np.int32).tolist()
-    )
-    return (
-        limit_bits + limit.inclusive,
-        limit.infinity_scale,
-        smallest_normal,
-        format.fraction_bits,
-        largest_code,
-        sign_bit,
-        nan_codes(format),
-    )
+    return _f32_bits(2.0**min_exponent), format.fraction_bits, largest_code, sign_bit, *nan_codes(format)
+
+
+def _f32_bits(value: float) -> int:
+    return int(np.float32(value).view(np.int32))
 
 
 def _share_out(task: Callable[[slice], None], block_count: int) -> None:

@@ -110,7 +110,7 @@ def nan_codes(format: NumberFormat) -> tuple[int, int]:
 def _round(values: Array, format: NumberFormat, saturate: bool) -> Array:
     """The codes nearest to float64 values."""
     if format is SCALE:
-        return _round_to_scale(values, saturate)
+        return _with_canonical_nans(_round_to_scale(values, saturate), values, format)
     negative = np.signbit(values)
     if not isinstance(format, FloatFormat):
         integers = np.rint(values * 2.0**format.fraction_bits).clip(format.minimum, format.maximum)
@@ -120,7 +120,8 @@ def _round(values: Array, format: NumberFormat, saturate: bool) -> Array:
         nearest = _nearest_codes(np.abs(values), format)
         codes = nearest.clip(0, format.largest_code + can_overflow, out=nearest).astype(code_dtype(format))
         if can_overflow and not format.has_infinity:
-            negative &= (codes != format.nan_code) | ~np.isfinite(values)  # a new NaN is positive
+            # The sign of this NaN is open. Arm's model drops it, unless the value overflows f32 as well.
+            negative &= (codes != format.nan_code) | (values < -F32.largest)
         codes |= negative * codes.dtype.type(format.sign_bit)
     return _with_canonical_nans(codes, values, format)
 
@@ -148,9 +149,10 @@ def _nearest_codes(magnitudes: Array, format: FloatFormat) -> Array:
 
 def _round_to_scale(values: Array, saturate: bool) -> Array:
     """The nearest power of two, ties up, as MLIR reads a literal. There is no zero and no sign."""
-    exponents = ((np.abs(values).view(np.int64) >> F64.fraction_bits - 1) + 1 >> 1) - F64.bias
+    magnitudes = np.abs(values).view(np.int64)
+    exponents = ((magnitudes >> F64.fraction_bits - 1) + 1 >> 1) - F64.bias
     codes = (exponents + SCALE.bias).clip(0, SCALE.largest_code + (not saturate))
-    return np.where(values >= 0, codes, nan_codes(SCALE)[0]).astype(np.uint8)
+    return np.where(np.signbit(values) & (magnitudes > 0), nan_codes(SCALE)[0], codes).astype(np.uint8)
 
 
 def _with_canonical_nans(codes: Array, values: Array, format: NumberFormat) -> Array:

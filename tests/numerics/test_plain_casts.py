@@ -1,0 +1,68 @@
+"""The 52 rows of CAST that have no block-scaled side, against the oracle and Arm's model."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from support import casting, oracle
+from support.arm_model import cast_on_arm
+from support.casting import assert_same_bits
+from support.oracle import FLOATS, as_codes, as_stored, bits_of
+from tosa_mx.ir.types import BlockScaledType
+from tosa_mx.spec.operators import operator
+
+ALL_ROWS = [row.types for row in operator("tosa.cast").rows]
+ROWS = [(a.name, b.name) for a, b in ALL_ROWS if BlockScaledType not in (type(a), type(b))]
+CASES = [(*row, False) for row in ROWS] + [(a, b, True) for a, b in ROWS if a[0] == "i" and a != "i1"]
+
+
+def inputs(source, to, count):
+    """Every pattern if there are no more than `count`; else edges, ties and seeded random bits."""
+    width = bits_of(source)
+    if 1 << width <= max(count, 256):
+        return as_stored(np.arange(1 << width), source)
+    random = casting.random_codes(source, count)
+    if source in FLOATS:
+        ties = [Fraction(2 * n + 1, 2) for n in (0, 1, 2, 126, 127, 128, 32766, 32767, 32768)] + [2**31]
+        ties += casting.ties_of(to) if to.startswith("f8") else []
+        edges = [*casting.with_neighbours(source, ties), *as_codes(casting.special_blocks(source)).ravel()]
+    else:
+        random >>= np.arange(count, dtype=np.uint64) % width
+        edges = [
+            sign * ((1 << n) + d) % (1 << width) for n in range(width) for d in (-1, 0, 1) for sign in (1, -1)
+        ]
+    # Clearing the low bits of a random pattern, and setting the highest of them, makes a tie.
+    places = np.arange(count, dtype=np.uint64) % min(width, 25)
+    ties = (random >> places | 1) << places
+    edges = np.array(edges, np.uint64)
+    return as_stored(np.concatenate([edges, random, ties - 1, ties, ties + 1]), source)
+
+
+def test_the_rows_are_all_here():
+    assert (len(ROWS), len(ALL_ROWS)) == (52, 52 + 2 * len(oracle.PLAIN_FLOATS) * len(oracle.VALUE_TYPES))
+
+
+@pytest.mark.parametrize("count", [60, pytest.param(1000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("source", "to", "unsigned"), CASES)
+def test_equals_the_oracle(source, to, unsigned, count):
+    case = (source, inputs(source, to, count), to)
+    assert_same_bits(casting.cast(*case, unsigned), oracle.cast(*case, unsigned))
+
+
+@pytest.mark.parametrize(("source", "to", "unsigned"), CASES)
+def test_equals_arm(source, to, unsigned):
+    data = inputs(source, to, 1 << 16)
+    if (source, to) == ("i32", "bf16"):  # Arm's model rounds these through f32, so twice
+        integers = as_codes(data) if unsigned else data
+        data = data[integers == integers.astype(np.float32).astype(np.float64)]
+    (expected,) = cast_on_arm([(source, data, to)], "{input_unsigned = true}" * unsigned)
+    assert_same_bits(casting.cast(source, data, to, unsigned), expected)
+
+
+@pytest.mark.parametrize("shape", [(), (0,), (3, 0, 2)])
+def test_scalars_and_empty_tensors_keep_their_shape(shape):
+    for source, to in ROWS:
+        result = casting.cast(source, as_stored(np.ones(shape, int), source), to)
+        assert isinstance(result, np.ndarray)
+        assert result.shape == shape
