@@ -109,7 +109,9 @@ def _containers(data: Packed | ArrayLike) -> Array:
 
 
 def _codes(codes: ArrayLike, bits: int) -> Array:
-    array = as_array(memoryview(codes) if isinstance(codes, bytes) else codes, "the codes").reshape(-1)
+    array = as_array(
+        np.frombuffer(codes, np.uint8) if isinstance(codes, bytes) else codes, "the codes"
+    ).reshape(-1)
     if array.size and array.dtype.kind not in "biu":
         if not _is_narrow_type(array.dtype, bits):
             raise UsageError(f"codes of {bits} bits must be integers, not {clip(str(array.dtype))}")

@@ -2,6 +2,7 @@
 
 import os
 from fractions import Fraction
+from itertools import pairwise
 from unittest.mock import patch
 
 import numpy as np
@@ -72,7 +73,7 @@ def ties_of(name):
     count = 129 if name == "mxint8" else FLOATS[name].largest + 1
     values = [oracle.value_of(name, code)[1] for code in range(count)]
     values.append(2 * values[-1] - values[-2])
-    return [(low + high) / 2 for low, high in zip(values, values[1:], strict=False)]
+    return [(low + high) / 2 for low, high in pairwise(values)]
 
 
 def threshold_blocks(source, name, exponents=range(-129, 129)):

@@ -1,11 +1,13 @@
 """The processor's floating-point mode, which any library in the process may have changed."""
 
+import sys
+
 import numpy as np
 
 from tosa_mx.errors import UnsupportedError
 
 _SUBNORMAL = np.array([2.0**-149])
-_TIES = np.array([0.5, 1.5])
+_LAST_PLACE = sys.float_info.epsilon
 
 
 def keeps_subnormals() -> bool:
@@ -15,7 +17,7 @@ def keeps_subnormals() -> bool:
 
 
 def require_round_to_nearest() -> None:
-    if np.rint(_TIES).tolist() != [0, 2]:
+    if (1 + _LAST_PLACE / 4, 1 + _LAST_PLACE * 3 / 4) != (1, 1 + _LAST_PLACE):
         raise UnsupportedError(
             "something in this process has changed the floating-point rounding mode; "
             "restore round-to-nearest (fesetround) before casting"

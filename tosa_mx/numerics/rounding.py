@@ -5,6 +5,7 @@ is exact. So a flush-to-zero mode that another library left on changes nothing.
 """
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +18,7 @@ from tosa_mx.numerics.tensor import Array
 _EXPONENT_FIELD = F64.largest_code + 1
 
 
-def code_dtype(format: NumberFormat) -> np.dtype[np.unsignedinteger]:
+def code_dtype(format: NumberFormat) -> np.dtype[Any]:
     """The unsigned integer that shows the bits of a stored element."""
     return np.dtype(f"u{np.dtype(format.storage).itemsize}")
 
@@ -30,13 +31,10 @@ def is_real(format: NumberFormat) -> bool:
 def decode(data: Array, format: NumberFormat) -> Array:
     """The exact values: float64 for floats and mxint8, bool for i1, int64 for the other integers."""
     data = np.asarray(data)
-    if format is BF16 or format is F32:
-        return _widen(decode_f32(data, format))
     if format.storage == "uint8":
-        return np.asarray(_value_table(format)[data])
+        return np.asarray(_value_table(format).take(data))
     if is_real(format):
-        with np.errstate(invalid="ignore"):
-            return data.astype(np.float64)
+        return _widen(decode_f32(data, format) if format is BF16 else data)
     return data.astype(np.int64 if format.bits > 1 and format.storage != "uint64" else format.storage)
 
 
@@ -61,20 +59,24 @@ def encode(values: ArrayLike, format: NumberFormat, *, saturate: bool = False) -
     neither, it gives the largest finite value, and so do infinities. A NaN keeps only its sign.
     """
     values = np.asarray(values)
+    if format is I4:
+        return np.asarray(values.astype(np.int64) & 0xF, format.storage)
     if not is_real(format):
-        stored = values.astype(np.int64 if format is I4 else format.storage)
-        return np.asarray(stored & 0xF, format.storage) if format is I4 else stored
-
+        return values.astype(format.storage)
     require_round_to_nearest()
     in_hardware = format is F64 or (format is F32 and not saturate and keeps_subnormals())
 
     def round_chunk(chunk: Array) -> Array:
-        if format is F64 and chunk.dtype == np.float32:
-            chunk = _widen(chunk)
         if in_hardware:
-            codes = _with_canonical_nans(chunk.astype(format.storage).view(code_dtype(format)), chunk, format)
+            rounded = _widen(chunk) if format is F64 else chunk.astype(np.float32)
+            codes = rounded.view(code_dtype(format))
         else:
-            codes = _round(to_float64(chunk), format, saturate)
+            chunk = to_float64(chunk)
+            codes = _round(chunk, format, saturate)
+        is_nan = np.isnan(chunk)
+        if is_nan.any():
+            positive, negative = np.array(nan_codes(format), codes.dtype)
+            np.copyto(codes, np.where(np.signbit(chunk), negative, positive), where=is_nan)
         return codes.view(format.storage)
 
     return map_elements(round_chunk, values, format.storage)
@@ -89,12 +91,10 @@ def to_float64(values: Array) -> Array:
         dropped = (1 << 11) - 1
         odd = (values | (values & dropped) + dropped) >> 11 << 11
         return np.where(np.abs(values.astype(np.float64)) < 2**53, values, odd).astype(np.float64)
-    if values.dtype.kind == "f" and values.itemsize == 4:
-        return _widen(values)
-    with np.errstate(all="ignore"):
-        nearest = values.astype(np.float64, copy=False)
-        if values.itemsize <= 8:
-            return nearest
+    if values.itemsize <= 8:
+        return values if values.dtype == np.float64 else _widen(values)
+    with np.errstate(all="ignore"):  # a long double
+        nearest = _widen(values)
         toward_zero = nearest.view(np.int64) - (np.abs(nearest) > np.abs(values))
         return np.asarray(toward_zero | (nearest != values)).view(np.float64)
 
@@ -108,22 +108,21 @@ def nan_codes(format: NumberFormat) -> tuple[int, int]:
 
 
 def _round(values: Array, format: NumberFormat, saturate: bool) -> Array:
-    """The codes nearest to float64 values."""
+    """The codes nearest to float64 values, other than NaNs."""
     if format is SCALE:
-        return _with_canonical_nans(_round_to_scale(values, saturate), values, format)
-    negative = np.signbit(values)
+        return _round_to_scale(values, saturate)
     if not isinstance(format, FloatFormat):
-        integers = np.rint(values * 2.0**format.fraction_bits).clip(format.minimum, format.maximum)
-        codes = integers.astype(np.int8).view(np.uint8)
-    else:
-        can_overflow = format.nan_code is not None and not saturate
-        nearest = _nearest_codes(np.abs(values), format)
-        codes = nearest.clip(0, format.largest_code + can_overflow, out=nearest).astype(code_dtype(format))
-        if can_overflow and not format.has_infinity:
-            # The sign of this NaN is open. Arm's model drops it, unless the value overflows f32 as well.
-            negative &= (codes != format.nan_code) | (values < -F32.largest)
-        codes |= negative * codes.dtype.type(format.sign_bit)
-    return _with_canonical_nans(codes, values, format)
+        integers: Array = np.rint(values * 2.0**format.fraction_bits).clip(format.minimum, format.maximum)
+        return integers.astype(np.int8).view(np.uint8)
+    can_overflow = format.nan_code is not None and not saturate
+    nearest = _nearest_codes(np.abs(values), format)
+    codes: Array = nearest.clip(0, format.largest_code + can_overflow, out=nearest).astype(code_dtype(format))
+    negative = np.signbit(values)
+    if can_overflow and not format.has_infinity:
+        # The sign of this NaN is open. Arm's model drops it, unless the value overflows f32 as well.
+        negative &= (codes != format.nan_code) | (values < -F32.largest)
+    codes |= negative * codes.dtype.type(format.sign_bit)
+    return codes
 
 
 def _nearest_codes(magnitudes: Array, format: FloatFormat) -> Array:
@@ -155,20 +154,12 @@ def _round_to_scale(values: Array, saturate: bool) -> Array:
     return np.where(np.signbit(values) & (magnitudes > 0), nan_codes(SCALE)[0], codes).astype(np.uint8)
 
 
-def _with_canonical_nans(codes: Array, values: Array, format: NumberFormat) -> Array:
-    is_nan = np.isnan(values)
-    if is_nan.any():
-        positive, negative = np.array(nan_codes(format), codes.dtype)
-        np.copyto(codes, np.where(np.signbit(values), negative, positive), where=is_nan)
-    return codes
-
-
-def _widen(singles: Array) -> Array:
-    """float32 to float64, subnormals too."""
+def _widen(numbers: Array) -> Array:
+    """A float64 copy. It keeps f32 subnormals even if the processor reads them as zero."""
     with np.errstate(all="ignore"):
-        values = singles.astype(np.float64)
-        if not keeps_subnormals():
-            fractions = singles.astype(np.float32).view(np.int32) & (1 << F32.fraction_bits) - 1
+        values = numbers.astype(np.float64)
+        if numbers.dtype.type is np.float32 and not keeps_subnormals():
+            fractions = numbers.astype(np.float32).view(np.int32) & (1 << F32.fraction_bits) - 1
             np.copysign(fractions * F32.value_of(1), values, out=values, where=values == 0)
     return values
 
