@@ -4,11 +4,12 @@
 them, checksum them slowly, and write different bytes from one Python to the next.
 """
 
+import os
 import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from io import BufferedReader
 from pathlib import Path
@@ -21,13 +22,14 @@ from tosa_mx.errors import UsageError
 from tosa_mx.limits import MAX_ARCHIVE_BYTES, MAX_ARCHIVE_RATIO
 from tosa_mx.numerics.tensor import Array
 from tosa_mx.tensor_files.checksum import crc32
-from tosa_mx.tensor_files.stored import PIECE_BYTES, Place, file_size, pieces, quote, require_held
+from tosa_mx.tensor_files.stored import Place, file_size, pieces, quote, require_held
 
 SUFFIX = ".npy"
 
 _LOCAL = struct.Struct("<4s5H3I2H")
 _LOCAL_MARK, _DIRECTORY_MARK = b"PK\3\4", b"PK\1\2"
 _IN_ZIP64 = 0xFFFFFFFF  # stands for a number that is kept in a 64-bit field instead
+_ZIP64_FROM = 1 << 31  # some readers take the 32-bit fields as signed
 _DAMAGE = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, OSError, ValueError, OverflowError)
 _UNSUPPORTED = (NotImplementedError, RuntimeError)  # an unknown zip feature, or encryption
 
@@ -59,12 +61,14 @@ class Member:
         self.file.seek(self.info.header_offset)
         *_, name_size, extra_size = _LOCAL.unpack(self.file.read(_LOCAL.size))
         self.file.seek(name_size + extra_size, 1)
-        crc, filled = zlib.crc32(self.file.read(skip)), 0
-        for piece in pieces(data):
-            filled += self.file.readinto(piece.data)
-            crc = crc32(piece, crc)
-        require_held(self.place, data.size, filled)
-        if crc != self.info.CRC:
+
+        def filled() -> Iterator[Array]:
+            for piece in pieces(data):
+                if self.file.readinto(piece.data) < piece.size:
+                    raise EOFError
+                yield piece
+
+        if crc32(self.file.read(skip), filled()) != self.info.CRC:
             raise zipfile.BadZipFile("Bad CRC-32")
 
     @contextmanager
@@ -135,20 +139,25 @@ class ArchiveWriter:
         self._offset = 0
         self._directory: list[bytes] = []
 
+    def reserve(self, size: int) -> None:
+        """Allocate the blocks at once. Otherwise ext4 writes all the data out before it replaces a file."""
+        with suppress(OSError, AttributeError):  # it is only faster, and not every system or file can
+            os.posix_fallocate(self._file.fileno(), 0, size)
+
     def add(self, name: str, header: bytes, array: Array) -> None:
         encoded, size = (name + SUFFIX).encode(), len(header) + array.nbytes
-        crc = zlib.crc32(header)
-        # The checksum comes before the data. A large member is summed as it is written, and patched.
-        patch = size > PIECE_BYTES and self._file.seekable()
-        if not patch:
+
+        def written() -> Iterator[Array]:
             for piece in pieces(array):
-                crc = crc32(piece, crc)
+                self._file.write(piece.data)
+                yield piece
+
+        # The checksum precedes the data, so it is patched in afterwards, where the file allows that.
+        patch = self._file.seekable()
+        crc = 0 if patch else crc32(header, pieces(array))
         local = _local_header(encoded, size, crc)
         self._file.write(local + header)
-        for piece in pieces(array):
-            if patch:
-                crc = crc32(piece, crc)
-            self._file.write(piece.data)
+        crc = crc32(header, written())
         end = self._offset + len(local) + size
         if patch:
             self._file.seek(self._offset)
@@ -162,27 +171,29 @@ class ArchiveWriter:
         totals = (count, count, len(directory), self._offset)
         end = self._offset + len(directory)
         self._file.write(directory)
-        if count >= 0xFFFF or end >= _IN_ZIP64:
+        if count >= 0xFFFF or end >= _ZIP64_FROM:
             self._file.write(struct.pack("<4sQ2H2I4Q", b"PK\6\6", 44, 45, 45, 0, 0, *totals))
             self._file.write(struct.pack("<4sIQI", b"PK\6\7", 0, end, 1))
-            totals = (0xFFFF, 0xFFFF, 0xFFFFFFFF, 0xFFFFFFFF)
+            totals = (0xFFFF, 0xFFFF, _IN_ZIP64, _IN_ZIP64)
         self._file.write(struct.pack("<4s4H2IH", b"PK\5\6", 0, 0, *totals, 0))
+        if os.fstat(self._file.fileno()).st_size > end:  # some of the reserve is left
+            self._file.truncate()
 
 
 def _local_header(name: bytes, size: int, crc: int) -> bytes:
-    extra = _zip64(size, size) if size >= _IN_ZIP64 else b""
+    extra = _zip64(size, size) if size >= _ZIP64_FROM else b""
     return _LOCAL_MARK + _shared_fields(name, size, crc, extra) + name + extra
 
 
 def _directory_entry(name: bytes, size: int, crc: int, offset: int) -> bytes:
-    extra = _zip64(size, size, offset) if max(size, offset) >= _IN_ZIP64 else b""
+    extra = _zip64(size, size, offset) if max(size, offset) >= _ZIP64_FROM else b""
     made_on_unix, permissions = b"\x2d\3", 0o100644 << 16
-    rest = struct.pack("<3H2I", 0, 0, 0, permissions, 0xFFFFFFFF if extra else offset)
+    rest = struct.pack("<3H2I", 0, 0, 0, permissions, _IN_ZIP64 if extra else offset)
     return _DIRECTORY_MARK + made_on_unix + _shared_fields(name, size, crc, extra) + rest + name + extra
 
 
 def _shared_fields(name: bytes, size: int, crc: int, extra: bytes) -> bytes:
-    version, size = (45, 0xFFFFFFFF) if extra else (20, size)
+    version, size = (45, _IN_ZIP64) if extra else (20, size)
     utf8_names, stored, midnight, first_day = 0x800, 0, 0, 0x21
     fields = (version, utf8_names, stored, midnight, first_day, crc, size, size, len(name), len(extra))
     return struct.pack("<5H3I2H", *fields)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -12,9 +12,9 @@ from tosa_mx.limits import MAX_TENSOR_BYTES
 from tosa_mx.numerics.api import format_of
 from tosa_mx.numerics.tensor import Tensor
 from tosa_mx.tensor_files.elements import holds_codes
-from tosa_mx.tensor_files.fitting import Wanted, fit, fit_arrays, possible_shapes
+from tosa_mx.tensor_files.fitting import Wanted, fit, fit_arrays, readings
 from tosa_mx.tensor_files.kinds import NPY, kind_of
-from tosa_mx.tensor_files.stored import BYTES, SCALE_SUFFIX, VOID, Stored, quote, value_format
+from tosa_mx.tensor_files.stored import BYTES, SCALE_SUFFIX, UNSIGNED, VOID, Stored, quote, value_format
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,7 @@ def list_entries(
         if name in scale_names:
             continue
         values, scales = arrays[name], arrays.get(name + SCALE_SUFFIX)
-        if values.recorded is None or values.recorded.element is UI8:
-            values = replace(values, recorded=None)
+        if values.recorded is None:
             type_ = _implied_type(values, scales, bare_codes)
         else:
             type_ = _recorded_type(values, scales, values.recorded)
@@ -72,18 +71,13 @@ def list_entries(
 
 def _implied_type(values: Stored, scales: Stored | None, bare_codes: NumberFormat | None) -> TensorType:
     format = values.format
-    if bare_codes is not None and _may_be_bare(values, bare_codes):
+    if bare_codes is not None and format in (*UNSIGNED, VOID) and holds_codes(values, bare_codes):
         format = bare_codes
     if format in BLOCK_VALUE_FORMATS and scales is not None and scales.format in (SCALE, *BYTES):
         assert isinstance(format, NumberFormat)
         element = BlockScaledType(format)
-        return TensorType(possible_shapes(values, scales, TensorType(None, element), format)[0], element)
+        return TensorType(readings(values, scales, TensorType(None, element), format)[0].shape, element)
     return TensorType(values.shape, UI8 if format is VOID else format)
-
-
-def _may_be_bare(values: Stored, format: NumberFormat) -> bool:
-    unsigned = isinstance(values.format, NumberFormat) and values.format.name.startswith("ui")
-    return (unsigned or values.format is VOID) and holds_codes(values, format)
 
 
 def _recorded_type(values: Stored, scales: Stored | None, type_: TensorType) -> TensorType:
@@ -101,7 +95,7 @@ def _recorded_type(values: Stored, scales: Stored | None, type_: TensorType) -> 
         raise scales.place.error(
             f"must hold a {SCALE} code for each {BLOCK_SIZE} values; found {scales.describe()}"
         )
-    possible_shapes(values, scales, type_, format)
+    readings(values, scales, type_, format)
     return type_
 
 

@@ -1,26 +1,38 @@
-"""The CRC-32 of a zip member, several times faster than zlib computes it."""
+"""The CRC-32 of a zip member. It takes about as long as reading or writing, so the two are overlapped."""
 
 import zlib
+from collections.abc import Callable, Iterable
+from threading import Thread
 
 from tosa_mx.numerics.tensor import Array
 
-# CRC-32 is a remainder modulo a polynomial that divides x^91639 + x^41678 + 1, and so divides its eighth
-# power too. Hence a byte can be dropped from the front of a message, without changing the remainder, by
-# XORing it into the two bytes at these distances. numpy does that to long runs at the speed of the cache.
-_FAR = 91639
-_NEAR = _FAR - 41678
-_ALL_ONES = 0xFFFFFFFF
+_WORTH_A_THREAD = 1 << 20
 
 
-def crc32(piece: Array, previous: int = 0) -> int:
-    """`zlib.crc32` of a flat uint8 array, which is copied and so should be small."""
-    if piece.size < 2 * _FAR:
-        return zlib.crc32(piece.data, previous)
-    work = piece.copy()
-    work[:4].view("<u4")[0] ^= previous ^ _ALL_ONES  # the initial state counts as part of the message
-    front, near, far = work[:-_FAR], work[_NEAR : _NEAR - _FAR], work[_FAR:]
-    for start in range(0, front.size, _NEAR):
-        run = slice(start, start + _NEAR)
-        near[run] ^= front[run]
-        far[run] ^= front[run]
-    return zlib.crc32(work[-_FAR:].data, _ALL_ONES)
+def crc32(header: bytes, pieces: Iterable[Array]) -> int:
+    """Each large piece is summed on another thread, while this one produces the next."""
+    crc = zlib.crc32(header)
+    summing: Thread | None = None
+
+    def add(piece: Array) -> None:
+        nonlocal crc
+        crc = zlib.crc32(piece.data, crc)
+
+    for piece in pieces:
+        if summing:
+            summing.join()
+        summing = _start(add, piece) if piece.size >= _WORTH_A_THREAD else None
+        if summing is None:
+            add(piece)
+    if summing:
+        summing.join()
+    return crc
+
+
+def _start(work: Callable[[Array], None], piece: Array) -> Thread | None:
+    thread = Thread(target=work, args=[piece])
+    try:
+        thread.start()
+    except RuntimeError:  # no threads to be had
+        return None
+    return thread

@@ -11,7 +11,7 @@ import numpy as np
 
 from tosa_mx.diagnostics import clip
 from tosa_mx.errors import UsageError
-from tosa_mx.formats import BLOCK_SIZE, F64, SCALE, UI8, UI16, FloatFormat, NumberFormat
+from tosa_mx.formats import BLOCK_SIZE, F64, SCALE, FloatFormat, NumberFormat
 from tosa_mx.ir.types import BlockScaledType, OpaqueType, TensorType, scale_shape
 from tosa_mx.limits import MAX_TENSOR_BYTES
 from tosa_mx.numerics.casts import cast
@@ -21,7 +21,7 @@ from tosa_mx.numerics.scale_rules import NAN_SCALE
 from tosa_mx.numerics.tensor import Tensor
 from tosa_mx.tensor_files.catalogue import Entry, list_entries
 from tosa_mx.tensor_files.kinds import SUFFIXES, kind_named, kind_of
-from tosa_mx.tensor_files.stored import SCALE_SUFFIX, Place, quote, require_within
+from tosa_mx.tensor_files.stored import SCALE_SUFFIX, UNSIGNED, Place, quote, require_within
 
 Target = FloatFormat | BlockScaledType
 
@@ -117,7 +117,7 @@ def _reason_to_leave(
     element, shape = entry.type.element, entry.type.static_shape
     if element == to:
         return "it has that type already"
-    if element in (UI8, UI16):
+    if element in UNSIGNED:
         return "it holds unsigned integers; if they are codes, name their type with --from"
     if entry.name in foreign:
         return foreign[entry.name]

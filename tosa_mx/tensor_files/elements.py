@@ -17,7 +17,7 @@ from tosa_mx.formats import (
     NumberFormat,
 )
 from tosa_mx.ir.types import OpaqueType
-from tosa_mx.numerics.rounding import decode, encode, is_real
+from tosa_mx.numerics.rounding import decode, decode_f32, encode, is_real
 from tosa_mx.numerics.tensor import Array
 from tosa_mx.tensor_files.stored import VOID, Place, Stored, is_coded, value_format
 
@@ -76,7 +76,7 @@ def from_numbers(stored: Stored, data: Array, format: NumberFormat, in_block: bo
     source = found if isinstance(found, NumberFormat) else F32
     require_valid_codes(stored.place, data, source)
     with np.errstate(invalid="ignore"):  # signalling NaNs, and comparisons near the limits of int64
-        numbers = decode(data, source) if is_coded(source) else data
+        numbers = decode_f32(data, source) if is_coded(source) else data
         if isinstance(format, IntFormat) and not is_real(format):
             _require_in_range(stored.place, numbers, format)
         elif getattr(format, "nan_code", None) is None and not np.isfinite(numbers).all():

@@ -4,13 +4,13 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tosa_mx.diagnostics import clip
 from tosa_mx.errors import RoundingWarning, UnsupportedError, UsageError
-from tosa_mx.formats import BF16, BLOCK_SIZE, F64, SCALE, NumberFormat
+from tosa_mx.formats import BF16, BLOCK_SIZE, F64, I8, SCALE, UI8, NumberFormat
 from tosa_mx.ir.types import BlockScaledType, OpaqueType, TensorType, scale_shape
 from tosa_mx.limits import MAX_TENSOR_BYTES
 from tosa_mx.numerics.api import BlockScaled, as_array, block_tensor, format_of
@@ -35,9 +35,16 @@ from tosa_mx.tensor_files.stored import (
 
 _VOIDS: dict[str, NumberFormat | OpaqueType] = {"void8": VOID, "void16": BF16}
 _CANNOT_TELL = (
-    ". They may be packed, but with a last dimension of `?` that cannot be told from damage: "
-    "give one code to a byte (tosa_mx.packing.unpack), or make the dimension static"
+    ". They may be packed, but the shape fits either way, so that cannot be told from damage: give one code "
+    "to a byte (tosa_mx.packing.unpack), or make the model's last dimension static"
 )
+
+
+class Reading(NamedTuple):
+    """One way to take an array: as a tensor of this shape."""
+
+    shape: Shape
+    packed: bool
 
 
 @dataclass(frozen=True)
@@ -138,45 +145,45 @@ def fit(values: Stored, scales: Stored | None, type_: TensorType, max_bytes: int
     format = value_format(type_.element)
     if isinstance(format, OpaqueType):
         raise UnsupportedError(f"{values.place} would have type {clip(str(type_))}, which is not supported")
-    shape, *others = possible_shapes(values, scales, type_, format)
-    advice = _CANNOT_TELL if others and others[0] != shape else ""
-    data, changed = _read(values, format, shape, scales is not None, max_bytes, advice)
+    reading, *others = readings(values, scales, type_, format)
+    advice = _CANNOT_TELL if others else ""
+    data, changed = _read(values, format, reading, scales is not None, max_bytes, advice)
     if scales is None:
         return Tensor(format, data), changed
-    scale_codes, scales_changed = _read(scales, SCALE, scales.shape, True, max_bytes)
+    scale_codes, scales_changed = _read(scales, SCALE, Reading(scales.shape, False), True, max_bytes)
     return Tensor(format, data, scale_codes), changed + scales_changed
 
 
-def possible_shapes(
-    values: Stored, scales: Stored | None, type_: TensorType, format: NumberFormat
-) -> list[Shape]:
-    """The shapes of the tensor that the arrays could stand for, with one element to an entry first."""
-    shapes = [values.shape]
-    if is_packable(format) and values.format is not format and elements.holds_codes(values, format):
-        shapes += _unpacked_shapes(values.shape, type_, format.bits)
-    if values.recorded is not None and values.recorded.shape in shapes:
-        shapes = [shape for shape in shapes if shape == values.recorded.shape]
-    shapes = [shape for shape in shapes if _agrees(shape, type_)]
-    if not shapes:
+def readings(values: Stored, scales: Stored | None, type_: TensorType, format: NumberFormat) -> list[Reading]:
+    """The ways in which the arrays could be a tensor of this type, the file's own convention first."""
+    found = [Reading(values.shape, False)]
+    if is_packable(format) and values.format in (UI8, I8) and elements.holds_codes(values, format):
+        found += [Reading(shape, True) for shape in _unpacked_shapes(values.shape, type_, format.bits)]
+    if values.recorded is not None:
+        found = [each for each in found if each.shape == values.recorded.shape][:1] or found
+    elif values.packed:
+        found.reverse()
+    found = [each for each in found if _agrees(each.shape, type_)]
+    if not found:
         raise values.place.error(f"has the wrong shape: expected {type_}, found {values.describe()}")
     if scales is None:
-        return shapes
-    shapes = [shape for shape in shapes if shape and shape[-1] % BLOCK_SIZE == 0]
-    if not shapes:
+        return found
+    found = [each for each in found if each.shape and each.shape[-1] % BLOCK_SIZE == 0]
+    if not found:
         raise values.place.error(
             f"is block-scaled, so its last dimension must be a multiple of {BLOCK_SIZE}; "
             f"found {values.describe()}"
         )
-    if matching := [shape for shape in shapes if scale_shape(shape) == scales.shape]:
+    if matching := [each for each in found if scale_shape(each.shape) == scales.shape]:
         return matching
     raise scales.place.error(
-        f"has the wrong shape: expected {show_shape(scale_shape(shapes[0]))}, one scale for each "
+        f"has the wrong shape: expected {show_shape(scale_shape(found[0].shape))}, one scale for each "
         f"{BLOCK_SIZE} values of {quote(values.place.name)}, found {scales.describe()}"
     )
 
 
 def _unpacked_shapes(packed: Shape, type_: TensorType, bits: int) -> list[Shape]:
-    if not packed or type_.shape == ():
+    if not packed or type_.shape in ((), (1,)):
         return []
     if type_.static_shape and type_.size and len(packed) == 1:  # all in one row, as `packing.pack` gives
         return [type_.static_shape] if packed[0] == packed_size(type_.size, bits) else []
@@ -194,14 +201,14 @@ def _agrees(shape: Shape, type_: TensorType) -> bool:
 
 
 def _read(
-    stored: Stored, format: NumberFormat, shape: Shape, in_block: bool, max_bytes: int, advice: str = ""
+    stored: Stored, format: NumberFormat, reading: Reading, in_block: bool, max_bytes: int, advice: str = ""
 ) -> tuple[Array, int]:
-    require_within(stored.place, TensorType(shape, format), max_bytes)
+    require_within(stored.place, TensorType(reading.shape, format), max_bytes)
     data = stored.load(max_bytes)
     if not elements.holds_codes(stored, format):
         return elements.from_numbers(stored, data, format, in_block)
     codes = elements.as_codes(stored, data, format)
-    if shape != stored.shape:
-        return unpack_rows(stored.place, codes, format.bits, shape), 0
+    if reading.packed:
+        return unpack_rows(stored.place, codes, format.bits, reading.shape), 0
     elements.require_valid_codes(stored.place, codes, format, advice)
     return codes, 0

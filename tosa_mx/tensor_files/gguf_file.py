@@ -28,9 +28,9 @@ from tosa_mx.tensor_files.stored import (
     open_input,
     pieces,
     read_bytes,
-    require_distinct,
     require_extra,
     require_held,
+    require_usable_names,
     show_shape,
 )
 
@@ -124,7 +124,7 @@ def _arrays(
 @contextmanager
 def writer(path: Path, types: Mapping[str, TensorType], metadata: Mapping[str, Any]) -> Iterator[Put]:
     library = require_extra("gguf", path)
-    require_distinct(path, types)
+    require_usable_names(path, types)
     header = library.GGUFWriter(None, "" if "general.architecture" in metadata else "unknown")
     for key, (content, type_, item_type) in metadata.items():
         if key not in _STALE_KEYS and content != []:  # the library cannot write an empty array

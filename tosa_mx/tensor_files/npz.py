@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from tosa_mx.ir.types import TensorType
+from tosa_mx.formats import BLOCK_SIZE
+from tosa_mx.ir.types import BlockScaledType, TensorType
 from tosa_mx.limits import MAX_TENSOR_BYTES
 from tosa_mx.numerics.tensor import Array, Tensor
 from tosa_mx.output import atomic_file
@@ -18,6 +19,7 @@ from tosa_mx.tensor_files.archive import SUFFIX, ArchiveWriter, Member, list_mem
 from tosa_mx.tensor_files.fitting import Wanted, fit_arrays
 from tosa_mx.tensor_files.stored import (
     FORMAT_VERSION,
+    SCALE_SUFFIX,
     Contents,
     Place,
     Put,
@@ -26,13 +28,15 @@ from tosa_mx.tensor_files.stored import (
     parse_type,
     parts,
     quote,
-    require_distinct,
+    require_usable_names,
     require_version,
+    storage_bytes,
 )
 
 _VERSION_KEY = "__format_version__"
 _TYPE_PREFIX = "__type__"
 _MAX_NAME_BYTES = 65_000  # a zip name has a 16-bit length
+_WORTH_RESERVING, _ROOM_FOR_HEADERS = 8 << 20, 4096
 
 
 def read_npz(path: Path, wanted: Sequence[Wanted], max_bytes: int = MAX_TENSOR_BYTES) -> list[Tensor]:
@@ -79,11 +83,13 @@ def _text(member: Member) -> str:
 
 @contextmanager
 def writer(path: Path, types: Mapping[str, TensorType], metadata: Mapping[str, Any]) -> Iterator[Put]:
-    require_distinct(path, types)
+    require_usable_names(path, types)
     for name in types:
         _require_storable(Place(path, name), types)
     with atomic_file(path) as file:
         archive = ArchiveWriter(file)
+        if (size := sum(map(storage_bytes, types.values()))) > _WORTH_RESERVING:
+            archive.reserve(size + size // BLOCK_SIZE + _ROOM_FOR_HEADERS * len(types))
 
         def add(name: str, array: Array) -> None:
             archive.add(name, npy.header_bytes(array), array)
@@ -101,10 +107,11 @@ def writer(path: Path, types: Mapping[str, TensorType], metadata: Mapping[str, A
 
 def _require_storable(place: Place, types: Mapping[str, TensorType]) -> None:
     name = place.name
-    encoded = name.encode(errors="replace")
     if name == _VERSION_KEY or name.startswith((_TYPE_PREFIX, "__MACOSX/")):
         raise place.error("has a name that is reserved in an npz; rename it")
-    if "\0" in name or len(encoded) > _MAX_NAME_BYTES or encoded.decode() != name:
-        raise place.error("has a name that a zip archive cannot hold; rename it")
-    if name + SUFFIX in types:
-        raise place.error(f"would hide {quote(name + SUFFIX)} from np.load; rename one of them")
+    if len(name.encode()) > _MAX_NAME_BYTES:
+        raise place.error(f"has a name of over {_MAX_NAME_BYTES} bytes, which a zip archive cannot hold")
+    scaled = isinstance(types[name].element, BlockScaledType)
+    for key in (name, name + SCALE_SUFFIX) if scaled else (name,):
+        if key + SUFFIX in types:
+            raise place.error(f"would hide {quote(key + SUFFIX)} from np.load; rename one of them")

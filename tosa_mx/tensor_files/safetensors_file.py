@@ -38,9 +38,9 @@ from tosa_mx.tensor_files.stored import (
     pieces,
     quote,
     read_bytes,
-    require_distinct,
     require_extra,
     require_held,
+    require_usable_names,
     require_version,
     unreadable,
     value_format,
@@ -75,8 +75,8 @@ def open_contents(path: Path) -> Iterator[Contents]:
                 metadata = checked.metadata() or {}
                 names = checked.offset_keys()
             header = json.loads(file.read(start - 8))
-        except (library.SafetensorError, OSError, ValueError) as error:
-            _name_the_culprit(path, file, start)
+        except (library.SafetensorError, OSError, ValueError, RecursionError) as error:
+            _name_the_culprit(path, file, start, str(error))
             raise UsageError(f"{path} is not a valid safetensors file: {clip(str(error), 200)}") from None
         require_version(path, metadata.get(_VERSION_KEY, FORMAT_VERSION))
         arrays = {}
@@ -89,17 +89,19 @@ def open_contents(path: Path) -> Iterator[Contents]:
         yield Contents(_join_gpt_oss_pairs(arrays), kept)
 
 
-def _name_the_culprit(path: Path, file: BufferedReader, start: int) -> None:
+def _name_the_culprit(path: Path, file: BufferedReader, start: int, complaint: str) -> None:
     """The library does not say which tensor a file is wrong about."""
     if start > min(file_size(file), _MAX_HEADER_BYTES):
         return
     file.seek(8)
-    with suppress(ValueError, TypeError, LookupError, AttributeError, RecursionError):
+    with suppress(ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError):
         header = json.loads(file.read(start - 8))
         header.pop(_METADATA, None)
         expected = 0
         for name, info in sorted(header.items(), key=lambda item: item[1]["data_offsets"]):
             place, (begin, end), dtype = Place(path, name), map(int, info["data_offsets"]), str(info["dtype"])
+            if f"unknown variant `{dtype}`" in complaint:
+                raise place.error(f"has the unknown type {quote(dtype)}")
             if begin != expected:
                 raise place.error(f"is inconsistent: its data starts at byte {begin}, not {expected}")
             require_held(place, end - begin, file_size(file) - start - begin)
@@ -168,7 +170,7 @@ def _mxfp4_values(name: str, blocks: Stored, scales: Stored) -> Stored:
 
 @contextmanager
 def writer(path: Path, types: Mapping[str, TensorType], metadata: Mapping[str, Any]) -> Iterator[Put]:
-    require_distinct(path, types)
+    require_usable_names(path, types)
     if _METADATA in types:
         raise Place(path, _METADATA).error("has a name that is reserved in safetensors; rename it")
     records = {_TYPE_PREFIX + name: str(type_) for name, type_ in types.items()}

@@ -28,11 +28,12 @@ Put = Callable[[str, Tensor], None]  # writes the next tensor of a file
 
 FORMAT_VERSION = 1  # of the types that we record beside the arrays, in any kind of file
 SCALE_SUFFIX = "_scale"
-PIECE_BYTES = 2 << 20  # large arrays move in pieces that stay in the processor's cache
+_PIECE_BYTES = 8 << 20
 
 VOID = OpaqueType("void")  # one-byte codes whose type `np.save` has lost
 
 BYTES = (formats.UI8, VOID)
+UNSIGNED = (formats.UI8, formats.UI16)  # how codes are stored
 
 _ELEMENTS: dict[str, Element] = {
     spell(element): element for element in (*FORMATS.values(), *map(BlockScaledType, BLOCK_VALUE_FORMATS))
@@ -62,6 +63,7 @@ class Stored:
     format: NumberFormat | OpaqueType  # as far as the file's own dtype tells
     read: Callable[[], Array]
     recorded: TensorType | None = None  # the tensor's type, where the file states it
+    packed: bool = False  # whether the file's convention is to pack fp4 and fp6
 
     def __post_init__(self) -> None:
         # Even an empty array needs strides that fit in 64 bits.
@@ -107,10 +109,15 @@ def show_shape(shape: Shape) -> str:
     return clip(str(list(shape)), 120)
 
 
-def require_within(place: Place, type_: TensorType, max_bytes: int) -> None:
+def storage_bytes(type_: TensorType) -> int:
+    """Of the values of a static type; scales add a 32nd."""
     format = value_format(type_.element)
     assert isinstance(format, NumberFormat) and type_.size is not None
-    size = type_.size * np.dtype(format.storage).itemsize
+    return type_.size * np.dtype(format.storage).itemsize
+
+
+def require_within(place: Place, type_: TensorType, max_bytes: int) -> None:
+    size = storage_bytes(type_)
     if size > max_bytes:
         raise place.error(f"takes {size} bytes, over the limit of {max_bytes}; --max-tensor-bytes raises it")
 
@@ -123,15 +130,15 @@ def require_version(path: Path, version: object) -> None:
         )
 
 
-def parse_type(place: Place, text: str) -> TensorType:
-    """Read back a type that we recorded."""
+def parse_type(place: Place, text: str) -> TensorType | None:
+    """Read back a type that we recorded. ui8 and ui16 tell nothing: they may be codes of any type."""
     match = re.fullmatch(r"tensor<((?:[0-9]{1,18}x)*)(.*)>", text)
     if not match or match[2] not in _ELEMENTS:
         raise place.error(f"has an unknown recorded type, {quote(text)}")
     shape, element = tuple(map(int, match[1].split("x")[:-1])), _ELEMENTS[match[2]]
     if isinstance(element, BlockScaledType) and (not shape or shape[-1] % BLOCK_SIZE):
         raise place.error(f"has the recorded type {quote(text)}, which is not made of whole blocks")
-    return TensorType(shape, element)
+    return None if element in UNSIGNED else TensorType(shape, element)
 
 
 def unreadable(place: Place, shape: Shape, kind: str, why: str) -> Stored:
@@ -143,8 +150,10 @@ def unreadable(place: Place, shape: Shape, kind: str, why: str) -> Stored:
     return Stored(place, shape, OpaqueType(kind), refuse)
 
 
-def require_distinct(path: Path, types: Mapping[str, TensorType]) -> None:
+def require_usable_names(path: Path, types: Mapping[str, TensorType]) -> None:
     for name, type_ in types.items():
+        if "\0" in name or name.encode(errors="replace").decode() != name:
+            raise Place(path, name).error("has a name that a file cannot hold; rename it")
         if isinstance(type_.element, BlockScaledType) and name + SCALE_SUFFIX in types:
             other = quote(name + SCALE_SUFFIX)
             raise Place(path, name).error(f"needs the name {other} for its scales, but a tensor has it")
@@ -191,16 +200,16 @@ def from_bytes(data: Array, format: NumberFormat, byte_order: str = "<") -> Arra
 
 
 def pieces(array: Array) -> Iterator[Array]:
-    """The little-endian bytes of an array in C order. Each piece is valid until the next is asked for."""
+    """The little-endian bytes of an array in C order. They are views of it where its layout allows."""
     dtype = array.dtype.newbyteorder("<")
     if array.flags.c_contiguous and array.dtype == dtype:
         data = array.reshape(-1).view(np.uint8)
-        yield from (data[start : start + PIECE_BYTES] for start in range(0, data.size, PIECE_BYTES))
+        yield from (data[start : start + _PIECE_BYTES] for start in range(0, data.size, _PIECE_BYTES))
         return
-    length = PIECE_BYTES // array.itemsize
+    length = _PIECE_BYTES // array.itemsize
     flags: Any = ["external_loop", "buffered", "zerosize_ok"]
     for run in np.nditer(array, flags, op_dtypes=[dtype], order="C", buffersize=length):
-        yield np.ascontiguousarray(run).view(np.uint8)
+        yield np.array(run).view(np.uint8)  # a copy, since the iterator reuses its buffer
 
 
 def require_extra(name: str, path: Path) -> ModuleType:
