@@ -15,3 +15,6 @@ MAX_GGUF_HEADER_ITEMS = 2_000_000  # strings, keys and tensors; a large tokenize
 MAX_CALL_DEPTH = 10_000  # calls and regions open at once while a model runs
 MAX_SPLAT_SCALES = 16 << 20  # that --upgrade will list for a constant whose scales are one repeated value
 MAX_CHECKED_INDICES = 1 << 16  # constant SCATTER indices that `check` reads; more are checked as they run
+MAX_MANIFEST_BYTES = 16 << 20  # of a conformance suite; the default suite's is 0.5 MiB
+MAX_CASE_ELEMENTS = 1 << 22  # in one case of a conformance suite
+MAX_HEX_BYTES = 16 << 20  # of one `$readmemh` file

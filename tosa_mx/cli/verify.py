@@ -1,0 +1,41 @@
+"""`tosa-mx verify`."""
+
+import argparse
+from pathlib import Path
+
+from tosa_mx.cli.terminal import progress
+from tosa_mx.errors import Status, UsageError
+from tosa_mx.vectors.cases import matching
+from tosa_mx.vectors.manifest import read_manifest
+from tosa_mx.vectors.reports import REPORTS, passes
+from tosa_mx.vectors.verification import by_conversion, verify
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("suite", type=Path, metavar="SUITE", help="a folder that `generate` wrote")
+    parser.add_argument("results", type=Path, metavar="RESULTS", help="a folder with a folder for each case")
+    parser.add_argument(
+        "--require",
+        choices=["exact", "spec"],
+        default="exact",
+        help="what passes: equal bits (the default), or anything within the specification's tolerances",
+    )
+    parser.add_argument("--format", choices=list(REPORTS), default="text", help="default: %(default)s")
+    parser.add_argument(
+        "--select", action="append", default=[], metavar="GLOB", help="only these cases; repeatable"
+    )
+
+
+def main(options: argparse.Namespace) -> Status:
+    manifest = read_manifest(options.suite)
+    if not options.results.is_dir():
+        raise UsageError(f"{options.results} is not a folder of results")
+    selected = set(matching([entry.name for entry in manifest.entries], options.select))
+    groups = by_conversion([entry for entry in manifest.entries if entry.name in selected])
+    verdicts = [
+        verdict
+        for group in progress(groups, "verifying")
+        for verdict in verify(options.suite, options.results, manifest.layout, group)
+    ]
+    print(REPORTS[options.format](verdicts, options.require))
+    return Status.OK if all(passes(verdict, options.require) for verdict in verdicts) else Status.INVALID

@@ -1,0 +1,64 @@
+"""`desc.json`, which tells Arm's reference model and `tosa_verify` what a test is."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from tosa_mx.formats import BLOCK_SIZE, BOOL, F8E4M3FN, MXINT8, SCALE, FloatFormat, NumberFormat
+from tosa_mx.ir.types import TensorType, scale_shape
+from tosa_mx.spec.target import Target
+from tosa_mx.vectors.conversions import Conversion, Kind, Shape
+
+MODEL_FILE = "test.tosa"
+_VERSION = "1.2"
+
+
+def description(
+    inputs: Collection[str], outputs: Mapping[str, TensorType], target: Target, **more: Any
+) -> dict[str, Any]:
+    compliance = more.get("meta", {}).get("compliance", {}).get("tensors", {})
+    requirements = {
+        "profiles_supported": [_spelled("tosa-", name) for name in target.profiles or ()],
+        "extensions_required": [_spelled("tosa-ext-", name) for name in target.extensions or ()],
+        "bounds_file_required": any(rule["mode"] == "FROM_BLOCK" for rule in compliance.values()),
+    }
+    return {
+        "version": _VERSION,
+        "tosa_file": MODEL_FILE,
+        "ifm_name": list(inputs),
+        "ifm_file": [f"{name}.npy" for name in inputs],
+        "ofm_name": list(outputs),
+        "ofm_file": [f"{name}.npy" for name in outputs],
+        "expected_failure": False,
+        "test_requirements": requirements,
+        **more,
+    }
+
+
+def compliance(conversion: Conversion, shape: Shape) -> dict[str, Any]:
+    """The tolerances, in the terms of `tosa_verify`."""
+    result = conversion.result
+    rule: dict[str, Any] = {"mode": "EXACT", "data_type": _data_type(result), "shape": shape}
+    rules = {"out0": rule}
+    if conversion.kind is Kind.ENCODE:
+        scale = "out1" if conversion.deprecated else "out0_scale"
+        common = {"mode": "ULP", "block_size": BLOCK_SIZE, "ulp_info": {"ulp": 1.0}}
+        rules[scale] = {**common, "data_type": _data_type(SCALE), "shape": scale_shape(shape)}
+        rule |= common | {"scale_tensor_name": scale, "ulp_info": {"ulp": 2.0 if result is F8E4M3FN else 1.0}}
+    elif conversion.kind is Kind.DECODE:
+        rule |= {"mode": "FROM_BLOCK"} | ({"block_size": BLOCK_SIZE} if conversion.deprecated else {})
+    elif isinstance(result, FloatFormat):
+        toward_zero = {"ulp_lower": 1.0} if isinstance(conversion.source, FloatFormat) else {}
+        rule |= {"mode": "ULP", "ulp_info": {"ulp": 0.5, **toward_zero}}
+    return {"compliance": {"version": _VERSION, "tensors": rules}}
+
+
+def _spelled(prefix: str, name: str) -> str:
+    return prefix + name.replace("_", "-")
+
+
+def _data_type(format: NumberFormat) -> str:
+    if named := {BOOL: "BOOL", MXINT8: "MXINT8", SCALE: "FP8UE8M0"}.get(format):
+        return named
+    if not isinstance(format, FloatFormat):
+        return f"INT{format.bits}"
+    return format.name.upper().removesuffix("FN").replace("F", "FP" if format.name[0] == "f" else "F")

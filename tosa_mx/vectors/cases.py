@@ -1,0 +1,217 @@
+"""Every case that there is, and the choice among them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cache, cached_property
+from itertools import groupby
+
+import numpy as np
+
+from tosa_mx.checker import check
+from tosa_mx.diagnostics import clip
+from tosa_mx.errors import UsageError
+from tosa_mx.formats import (
+    BF16,
+    BLOCK_SIZE,
+    BLOCK_VALUE_FORMATS,
+    F4E2M1FN,
+    F8E4M3FN,
+    F8E5M2,
+    F16,
+    F32,
+    I8,
+    I32,
+)
+from tosa_mx.ir.model import Model
+from tosa_mx.ir.types import BlockScaledType, Element, OpaqueType, TensorType
+from tosa_mx.numerics.tensor import Tensor
+from tosa_mx.spec.target import Target
+from tosa_mx.vectors.conversions import Conversion, Kind, Shape, conversions, short_name
+from tosa_mx.vectors.decoding_stimulus import decoding_stimuli
+from tosa_mx.vectors.encoding_stimulus import encoding_stimuli
+from tosa_mx.vectors.models import Graph, graph_of
+from tosa_mx.vectors.plain_stimulus import plain_stimuli
+from tosa_mx.vectors.stimulus import Stimulus
+
+_STIMULI = {Kind.ENCODE: encoding_stimuli, Kind.DECODE: decoding_stimuli}
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """A case with an operand and an expected result."""
+
+    conversion: Conversion
+    stimulus: Stimulus
+
+    @cached_property
+    def name(self) -> str:
+        return f"{self.conversion.name}-{self.stimulus.name}"
+
+    @property
+    def purpose(self) -> str:
+        return self.stimulus.purpose
+
+    @property
+    def target(self) -> Target | None:
+        """The smallest that runs it."""
+        if self.conversion.kind is Kind.NVVM:
+            return None
+        return _smallest_target(self.conversion, self.stimulus.constant)
+
+    def suits(self, target: Target) -> bool:
+        return self.conversion.kind is Kind.NVVM or _allows(target, self.conversion, self.stimulus.constant)
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """A case whose model must be refused."""
+
+    name: str
+    purpose: str
+    graph: Graph
+    relative: Conversion  # the valid conversion that it is a corruption of
+    lacks: str | None = None  # the extension that its target is without
+
+    @property
+    def target(self) -> Target:
+        whole = _smallest_target(self.relative, False)
+        extensions = [name for name in whole.extensions or () if name != self.lacks]
+        return Target(
+            spec_version=whole.spec_version, level=whole.level, profiles=whole.profiles, extensions=extensions
+        )
+
+    @property
+    def inputs(self) -> dict[str, Tensor]:
+        return {name: _zeros(type_) for name, type_ in self.graph.inputs.items()}
+
+    def suits(self, target: Target) -> bool:
+        if self.lacks is None:
+            return _allows(target, self.relative, False)
+        # An implementation that has the extension is not asked to do without it.
+        return self.lacks not in (target.extensions or ())
+
+
+Case = Vectors | Refusal
+
+
+@cache
+def all_cases() -> tuple[Case, ...]:
+    vectors = [
+        Vectors(conversion, stimulus)
+        for conversion in conversions().values()
+        for stimulus in _STIMULI.get(conversion.kind, plain_stimuli)(conversion)
+    ]
+    return (*vectors, *_refusals())
+
+
+def choose(target: Target, patterns: Sequence[str] = ()) -> list[Case]:
+    """NVVM's cases are no part of TOSA, so only a pattern that names them brings them in."""
+    nvvm_patterns = [pattern for pattern in patterns if "nvvm" in pattern.lower()]
+    names = [case.name for case in all_cases()]
+    selected = {name for name in matching(names, patterns) if not name.startswith("nvvm")}
+    selected.update(matching(names, nvvm_patterns) if nvvm_patterns else ())
+    cases = [case for case in all_cases() if case.name in selected and case.suits(target)]
+    if not any(isinstance(case, Vectors) for case in cases) and not (patterns and cases):
+        raise UsageError(f"the target {target} allows none of the {len(selected)} cases selected")
+    return cases
+
+
+def matching(names: Sequence[str], patterns: Sequence[str]) -> list[str]:
+    """The names that fit any of the globs, in either case; all of them if there is no glob."""
+    found: set[str] = set()
+    for pattern in patterns:
+        fitting = {name for name in names if fnmatchcase(name.lower(), pattern.lower())}
+        if not fitting:
+            example = f", such as {names[0]}" if names else ""
+            raise UsageError(
+                f"--select {clip(pattern)!r} matches no case; it is a glob over whole names{example}"
+            )
+        found |= fitting
+    return [name for name in names if name in found or not patterns]
+
+
+def shard(cases: Sequence[Case], number: int, count: int) -> list[Case]:
+    """Deal out whole conversions while there are enough, since a diagnosis draws on all their cases."""
+    if count > len(cases):
+        raise UsageError(f"{len(cases)} cases cannot fill {count} shards")
+    hands = [
+        list(group)
+        for _, group in groupby(cases, lambda c: c.conversion if isinstance(c, Vectors) else c.name)
+    ]
+    if len(hands) < count:
+        hands = [[case] for case in cases]
+    return [case for hand in hands[number - 1 :: count] for case in hand]
+
+
+def _refusals() -> Iterator[Refusal]:
+    def cast(shape: Shape, source: Element, result: Element, unsigned: bool = False) -> Graph:
+        types = {"arg0": TensorType(shape, source)}, {"out0": TensorType(shape, result)}
+        return Graph("tosa.cast", {"input_unsigned": unsigned}, *types)
+
+    valid: Shape = (2, BLOCK_SIZE)
+    # Each holds a whole number of blocks in all, so that only a test of the last dimension finds it.
+    ragged = {Kind.ENCODE: (BLOCK_SIZE, 33), Kind.DECODE: (2, 48)}
+    for value in BLOCK_VALUE_FORMATS:
+        block = BlockScaledType(value)
+        name, encode, decode = (
+            short_name(block),
+            Conversion(Kind.ENCODE, F32, value),
+            Conversion(Kind.DECODE, value, F32),
+        )
+        for row in (encode, decode):
+            yield Refusal(f"refuse-{row.name}-rank-0", "a scalar has no block", graph_of(row, ()), row)
+            purpose = f"a last dimension of {ragged[row.kind][-1]} is not a whole number of blocks"
+            yield Refusal(f"refuse-{row.name}-ragged", purpose, graph_of(row, ragged[row.kind]), row)
+        purpose = "only one side may be block-scaled"
+        yield Refusal(f"refuse-{name}-to-{name}", purpose, cast(valid, block, block), encode)
+        purpose = "the other side must be a float"
+        yield Refusal(f"refuse-i8-to-{name}", purpose, cast(valid, I8, block), encode)
+        yield Refusal(f"refuse-{name}-to-i32", purpose, cast(valid, block, I32), decode)
+    row = Conversion(Kind.ENCODE, F32, F4E2M1FN, deprecated=True)
+    yield Refusal(
+        f"refuse-{row.name}-ragged",
+        "33 is not a whole number of blocks",
+        graph_of(row, ragged[row.kind]),
+        row,
+    )
+    purpose = "input_unsigned needs an integer input"
+    yield Refusal(
+        "refuse-unsigned-f32-to-f16", purpose, cast(valid, F32, F16, True), Conversion(Kind.PLAIN, F32, F16)
+    )
+    rows = [Conversion(Kind.ENCODE, F32, value) for value in BLOCK_VALUE_FORMATS]
+    rows += [Conversion(Kind.DECODE, F4E2M1FN, result) for result in (BF16, F8E4M3FN, F8E5M2)]
+    needing = {
+        extension: row
+        for row in reversed(rows)
+        for extension in _smallest_target(row, False).extensions or ()
+    }
+    for extension, row in sorted(needing.items()):
+        purpose = f"the module's target lacks the extension {extension}"
+        yield Refusal(f"refuse-{row.name}-without-{extension}", purpose, graph_of(row, valid), row, extension)
+
+
+@cache
+def _smallest_target(conversion: Conversion, constant: bool) -> Target:
+    target = check(_sample(conversion, constant)).minimal_target
+    assert target is not None
+    return target
+
+
+@cache
+def _allows(target: Target, conversion: Conversion, constant: bool) -> bool:
+    return target == Target() or check(_sample(conversion, constant), target).ok
+
+
+def _sample(conversion: Conversion, constant: bool) -> Model:
+    graph = graph_of(conversion, (BLOCK_SIZE,))
+    return graph.model(constants=[_zeros(type_) for type_ in graph.inputs.values()] if constant else ())
+
+
+def _zeros(type_: TensorType) -> Tensor:
+    shape, element = type_.static_shape, type_.element
+    assert shape is not None and not isinstance(element, OpaqueType)
+    if not isinstance(element, BlockScaledType):
+        return Tensor(element, np.zeros(shape, element.storage))
+    scales = np.zeros((*shape[:-1], *(size // BLOCK_SIZE for size in shape[-1:])), np.uint8)
+    return Tensor(element.value, np.zeros(shape, np.uint8), scales)

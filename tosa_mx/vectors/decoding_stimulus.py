@@ -1,0 +1,94 @@
+"""Operands for casts from block-scaled."""
+
+import numpy as np
+
+from tosa_mx.formats import BLOCK_SIZE, F32, SCALE, FloatFormat
+from tosa_mx.numerics.casts import cast
+from tosa_mx.numerics.scale_rules import NAN_SCALE
+from tosa_mx.numerics.tensor import Array, Tensor
+from tosa_mx.vectors.codes import (
+    LANES,
+    exponent_of,
+    in_every_lane,
+    nearest_codes,
+    power_of_two,
+    rolled,
+    rows_of,
+    spacing,
+    tensor_of,
+    values_of,
+)
+from tosa_mx.vectors.conversions import Conversion
+from tosa_mx.vectors.draws import Draws
+from tosa_mx.vectors.stimulus import BLOCK_SHAPES, Stimulus
+
+
+def decoding_stimuli(conversion: Conversion) -> list[Stimulus]:
+    value, result = conversion.source, conversion.result
+    assert isinstance(result, FloatFormat)
+    codes = np.arange(1 << value.bits)
+    sizes = np.nan_to_num(np.abs(values_of(codes, value)), nan=value.largest, posinf=value.largest)
+    # Each code once, in blocks of like sizes, so that one scale keeps a whole block in the result's range.
+    by_size = rows_of(np.argsort(sizes, kind="stable"))
+    in_range = np.arange(max(result.min_exponent, -100), min(result.max_exponent, 100))
+
+    def scale_bytes(exponents: Array) -> Array:
+        return (exponents + SCALE.bias).clip(0, SCALE.largest_code)
+
+    def every_code(draws: Draws) -> Tensor:
+        scales = np.repeat(np.arange(NAN_SCALE + 1), len(by_size))
+        blocks = np.tile(rows_of(codes), (NAN_SCALE + 1, 1))
+        return tensor_of(rolled(blocks, scales), value, scales)
+
+    def lanes(draws: Draws) -> Tensor:
+        tops = sizes[by_size].max(axis=1)
+        half_the_smallest = result.min_exponent - result.fraction_bits - 1
+        exponents = [
+            4 - exponent_of(tops),  # comfortably in range
+            half_the_smallest - exponent_of(spacing(tops * 0.99, value)),  # ties among the subnormals
+            result.max_exponent + 1 - exponent_of(tops),  # partly past the largest value
+        ]
+        scales = np.repeat(scale_bytes(np.concatenate(exponents)), BLOCK_SIZE)
+        return tensor_of(in_every_lane(np.tile(by_size, (len(exponents), 1))), value, scales)
+
+    def special_scales(draws: Draws) -> Tensor:
+        special = np.repeat([0, 1, SCALE.largest_code, NAN_SCALE], len(by_size) + 2)
+        blocks = np.tile(np.concatenate([by_size, [LANES * 0, LANES * 0 + len(codes) // 2]]), (4, 1))
+        ordinary = _quantised(conversion, draws.gaussian(blocks.shape))
+        assert ordinary.scales is not None
+        interleaved = np.stack([blocks, ordinary.data], axis=1)
+        return tensor_of(interleaved, value, np.column_stack([special, ordinary.scales]))
+
+    def gaussian(draws: Draws) -> Tensor:
+        return _quantised(conversion, draws.gaussian((64, BLOCK_SIZE)))
+
+    def heavy_tailed(draws: Draws, count: int = 80) -> Tensor:
+        block_sizes = power_of_two(draws.choice(in_range, (count, 1)) - 4)
+        return _quantised(conversion, draws.heavy_tailed((count, BLOCK_SIZE)) * block_sizes)
+
+    def constant(draws: Draws) -> Tensor:
+        return heavy_tailed(draws, 6)
+
+    shapes = BLOCK_SHAPES
+    return [
+        Stimulus("every-code", "every code under every scale byte", every_code, shapes[1]),
+        Stimulus("lanes", "every code in each lane: in range, subnormal and overflowing", lanes, shapes[5]),
+        Stimulus(
+            "scales", "scale bytes 0, 1, 254 and 255, between ordinary blocks", special_scales, shapes[3]
+        ),
+        Stimulus("gaussian", "Gaussian data", gaussian, shapes[6], seeded=True),
+        Stimulus(
+            "heavy-tailed",
+            "heavy-tailed data, of a new size in each block",
+            heavy_tailed,
+            shapes[4],
+            seeded=True,
+        ),
+        Stimulus(
+            "constant", "an operand that is a constant", constant, shapes[2], seeded=True, constant=True
+        ),
+    ]
+
+
+def _quantised(conversion: Conversion, values: Array) -> Tensor:
+    return cast(tensor_of(nearest_codes(values, F32), F32), conversion.element("operand"))

@@ -1,0 +1,106 @@
+"""The first failing block of a case, as codes and values."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tosa_mx.formats import BLOCK_SIZE, SCALE, NumberFormat
+from tosa_mx.numerics.tensor import Array, Tensor
+from tosa_mx.vectors.codes import codes_of
+from tosa_mx.vectors.conversions import Conversion, Kind
+from tosa_mx.vectors.evidence import Evidence
+
+
+class Cell(NamedTuple):
+    hex: str
+    value: str  # exact enough to tell the code from its neighbours; text, since JSON has no NaN
+
+
+@dataclass(frozen=True)
+class Line:
+    """A lane, or the block's scale. A cell is None on a side that has no scale."""
+
+    label: str
+    input: Cell | None
+    expected: Cell | None
+    actual: Cell | None
+    exact: bool
+    conforms: bool
+
+
+@dataclass(frozen=True)
+class Failure:
+    number: int  # of the block or element, from 0; also the word's in a hex file
+    index: tuple[int, ...]  # of its first element in the tensor
+    lines: tuple[Line, ...]
+
+    def table(self, brief: bool = False) -> Iterator[str]:
+        """When `brief`, of the scale and the first wrong lanes only."""
+        lines = self.lines
+        if brief:
+            lines = (
+                *lines[: len(lines) > BLOCK_SIZE],
+                *[line for line in lines[-BLOCK_SIZE:] if not line.exact][:2],
+            )
+        rows: list[tuple[str, ...]] = [("", "input", "", "expected", "", "actual", "", "")]
+        for line in lines:
+            cells = [text for cell in (line.input, line.expected, line.actual) for text in cell or ("", "")]
+            rows.append(
+                (
+                    line.label,
+                    *cells,
+                    "" if line.exact else "<- differs" if line.conforms else "<- beyond the tolerance",
+                )
+            )
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        noun = "block" if len(self.lines) > BLOCK_SIZE else "element"
+        yield f"first failing {noun}: number {self.number}, at {list(self.index)}"
+        for row in rows:
+            yield (
+                "  " + "  ".join(text.ljust(width) for text, width in zip(row, widths, strict=True)).rstrip()
+            )
+
+
+def first_failure(conversion: Conversion, evidence: Evidence, wrong: Array, forbidden: Array) -> Failure:
+    """The first row beyond the tolerance, or else the first that differs."""
+    number = int((forbidden if forbidden.any() else wrong).any(axis=1).argmax())
+    operand, expected, actual = (
+        codes_of(tensor).reshape(-1, conversion.lanes)[number].tolist() for tensor in evidence
+    )
+    given_scale, wanted_scale, actual_scale = (_scale(tensor, number) for tensor in evidence)
+    lines = []
+    if given_scale or wanted_scale:
+        exact = wanted_scale == actual_scale
+        lines.append(
+            Line(
+                "scale", given_scale, wanted_scale, actual_scale, exact, exact or not forbidden[number].all()
+            )
+        )
+    labels = {Kind.PLAIN: [""], Kind.NVVM: ["b", "a"]}.get(
+        conversion.kind, [f"lane {n}" for n in range(BLOCK_SIZE)]
+    )
+    for lane, label in enumerate(labels):
+        given = _cell(operand[lane], conversion.source, conversion.unsigned)
+        wanted, got = (_cell(codes[lane], conversion.result) for codes in (expected, actual))
+        conforms = not forbidden[number, lane]
+        exact = conforms and (wanted == got or not wrong[number, lane])  # a wrong scale marks all its lanes
+        lines.append(Line(label, given, wanted, got, exact, conforms))
+    shape = evidence.operand.shape
+    index = tuple(map(int, np.unravel_index(number * conversion.lanes, shape))) if shape else ()
+    return Failure(number, index, tuple(lines))
+
+
+def _scale(tensor: Tensor, block: int) -> Cell | None:
+    if tensor.scales is None:
+        return None
+    byte = int(tensor.scales.reshape(-1)[block])
+    return Cell(f"0x{byte:02x}", f"2^{byte - SCALE.bias}" if byte <= SCALE.largest_code else "nan")
+
+
+def _cell(code: int, format: NumberFormat, unsigned: bool = False) -> Cell:
+    value = code if unsigned else format.value_of(code % (1 << format.bits))
+    return Cell(
+        f"0x{code:0{-(-format.bits // 4)}x}", str(value) if isinstance(value, int) else f"{value:.9g}"
+    )

@@ -1,0 +1,92 @@
+"""`$readmemh` files. A line is one word: a block with lane 0 in its low bits, and its scale on top."""
+
+import math
+import re
+from pathlib import Path
+
+import numpy as np
+
+from tosa_mx.diagnostics import clip
+from tosa_mx.errors import UsageError
+from tosa_mx.formats import SCALE
+from tosa_mx.ir.types import scale_shape
+from tosa_mx.limits import MAX_HEX_BYTES
+from tosa_mx.numerics.scale_rules import NAN_SCALE
+from tosa_mx.numerics.tensor import Array, Tensor
+from tosa_mx.packing import pack, unpack
+from tosa_mx.vectors.codes import codes_of, tensor_of
+from tosa_mx.vectors.conversions import Conversion, Shape, Side
+
+_COMMENT = re.compile(rb"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_HEX = b"0123456789abcdef"
+_UNKNOWN_AS_ZERO = bytes.maketrans(b"xz", b"00")
+
+
+def word_bits(conversion: Conversion, side: Side) -> int:
+    return conversion.lanes * conversion.lane_bits(side) + SCALE.bits * conversion.has_scales(side)
+
+
+def write_hex(path: Path, conversion: Conversion, side: Side, tensor: Tensor) -> None:
+    codes, bits = codes_of(tensor).reshape(-1, conversion.lanes), conversion.lane_bits(side)
+    if _is_packed(conversion, side):
+        words = pack(codes.reshape(-1), bits).reshape(len(codes), -1)
+    else:
+        words = np.ascontiguousarray(codes, codes.dtype.newbyteorder("<")).view(np.uint8)
+    if tensor.scales is not None:
+        words = np.column_stack([words, tensor.scales.reshape(-1)])
+    digits = np.frombuffer(words[:, ::-1].tobytes().hex().encode(), np.uint8).reshape(len(words), -1)
+    digits = digits[:, -math.ceil(word_bits(conversion, side) / 4) :]
+    if tensor.scales is not None:
+        digits = np.insert(digits, 2, ord("_"), axis=1)
+    path.write_bytes(np.insert(digits, digits.shape[1], ord("\n"), axis=1).tobytes())
+
+
+def read_hex(path: Path, conversion: Conversion, side: Side, shape: Shape) -> Tensor:
+    """Takes what simulators leave too: comments, addresses, missing zeros, and x in a NaN block."""
+    count, bits, scaled = (
+        math.prod(shape) // conversion.lanes,
+        word_bits(conversion, side),
+        conversion.has_scales(side),
+    )
+    words = _words(path)
+    if len(words) != count:
+        raise UsageError(f"{path} holds {len(words)} words; expected {count}, each of {bits} bits")
+    width = 2 * math.ceil(bits / 8)
+    for number, word in enumerate(words):
+        words[number] = word = word.lstrip(b"0").rjust(width, b"0")
+        if scaled and word.startswith(b"%02x" % NAN_SCALE):  # the elements of a NaN block are open
+            words[number] = word = word.translate(_UNKNOWN_AS_ZERO)
+        if word.translate(None, _HEX) or int(word, 16) >> bits:
+            undriven = set(word.translate(None, _HEX)) in ({*b"x"}, {*b"z"}, {*b"xz"})
+            problem = "has unknown (x or z) bits" if undriven else f"is not a number of {bits} bits in hex"
+            raise UsageError(f"{path}: word {number}, {clip(word.decode('latin-1'), 80)!r}, {problem}")
+    data = np.frombuffer(bytes.fromhex(b"".join(words).decode()), np.uint8).reshape(count, -1)[:, ::-1]
+    scales = data[:, -1].reshape(scale_shape(shape)) if scaled else None
+    codes = _lanes(np.ascontiguousarray(data[:, :-1] if scaled else data), conversion, side)
+    return tensor_of(codes.reshape(shape), conversion.format(side), scales)
+
+
+def _is_packed(conversion: Conversion, side: Side) -> bool:
+    return conversion.lanes > 1 and conversion.lane_bits(side) < 8
+
+
+def _lanes(data: Array, conversion: Conversion, side: Side) -> Array:
+    if _is_packed(conversion, side):
+        return unpack(data.reshape(-1), conversion.lane_bits(side), len(data) * conversion.lanes)
+    return data.view(f"<u{conversion.format(side).code_bytes}")
+
+
+def _words(path: Path) -> list[bytes]:
+    with path.open("rb") as file:
+        text = file.read(MAX_HEX_BYTES + 1)
+    if len(text) > MAX_HEX_BYTES:
+        raise UsageError(f"{path} is larger than the limit of {MAX_HEX_BYTES} bytes")
+    words: list[bytes] = []
+    for word in _COMMENT.sub(b" ", text.removeprefix(b"\xef\xbb\xbf")).lower().replace(b"_", b"").split():
+        if not word.startswith(b"@"):
+            words.append(word)
+        elif word[1:].lstrip(b"0") != (b"%x" % len(words)).lstrip(b"0"):
+            raise UsageError(
+                f"{path}: the address {clip(word.decode('latin-1'))!r} is not that of word {len(words)}"
+            )
+    return words

@@ -1,0 +1,172 @@
+"""The files of one case, in each of the three layouts."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal
+
+from tosa_mx.ir.model import Model
+from tosa_mx.numerics.tensor import Tensor
+from tosa_mx.tensor_files.arm_npy import read_arm, write_arm
+from tosa_mx.tensor_files.fitting import Wanted
+from tosa_mx.tensor_files.npz import read_npz, write_npz
+from tosa_mx.vectors import arm_description
+from tosa_mx.vectors.cases import Case, Refusal, Vectors
+from tosa_mx.vectors.conversions import Conversion, Kind, Shape, Side
+from tosa_mx.vectors.hex_files import read_hex, write_hex
+from tosa_mx.vectors.models import graph_of, nvvm_text
+from tosa_mx.writers.flatbuffer import write_flatbuffer
+from tosa_mx.writers.text import write_text
+
+# `constants` repeats an operand that is inside the model, so that `verify` need not read models.
+Role = Literal["inputs", "constants", "expected", "outputs"]
+
+
+class Layout(ABC):
+    name: str
+    patterns: tuple[str, ...]  # globs for all the files that it writes in a case's folder
+
+    @abstractmethod
+    def holds(self, case: Case) -> bool: ...
+
+    @abstractmethod
+    def path(self, folder: Path, role: Role) -> Path:
+        """The file of a role, or its first."""
+
+    @abstractmethod
+    def read(self, folder: Path, role: Role, conversion: Conversion, shape: Shape) -> Tensor: ...
+
+    @abstractmethod
+    def write(self, folder: Path, role: Role, conversion: Conversion, tensor: Tensor) -> None: ...
+
+    def operand_role(self, constant: bool) -> Role:
+        return "constants" if constant else "inputs"
+
+    def write_vectors(self, folder: Path, case: Vectors, operand: Tensor, expected: Tensor) -> None:
+        self.write(folder, self.operand_role(case.stimulus.constant), case.conversion, operand)
+        self.write(folder, "expected", case.conversion, expected)
+
+    def write_refusal(self, folder: Path, case: Refusal) -> None:
+        raise AssertionError(f"the {self.name} layout holds no {case.name}")
+
+
+class _Npz(Layout):
+    name = "npz"
+    patterns = ("model.mlir", "inputs.npz", "constants.npz", "expected.npz")
+
+    def holds(self, case: Case) -> bool:
+        return True
+
+    def path(self, folder: Path, role: Role) -> Path:
+        return folder / f"{role}.npz"
+
+    def read(self, folder: Path, role: Role, conversion: Conversion, shape: Shape) -> Tensor:
+        ports = conversion.ports(_side(role), shape).items()
+        wanted = [Wanted((name, f"arr_{index}"), type_) for index, (name, type_) in enumerate(ports)]
+        return conversion.join(_side(role), read_npz(self.path(folder, role), wanted))
+
+    def write(self, folder: Path, role: Role, conversion: Conversion, tensor: Tensor) -> None:
+        write_npz(self.path(folder, role), _named(conversion, role, tensor))
+
+    def write_vectors(self, folder: Path, case: Vectors, operand: Tensor, expected: Tensor) -> None:
+        super().write_vectors(folder, case, operand, expected)
+        if case.stimulus.constant:
+            write_npz(self.path(folder, "inputs"), {})
+        is_nvvm = case.conversion.kind is Kind.NVVM
+        self._write_model(
+            folder, case, nvvm_text(case.conversion) if is_nvvm else write_text(_model(case, operand))
+        )
+
+    def write_refusal(self, folder: Path, case: Refusal) -> None:
+        write_npz(self.path(folder, "inputs"), case.inputs)
+        self._write_model(folder, case, write_text(case.graph.model(case.target)))
+
+    def _write_model(self, folder: Path, case: Case, text: str) -> None:
+        (folder / "model.mlir").write_bytes(f"// {case.name}: {case.purpose}\n{text}".encode())
+
+
+class _Arm(Layout):
+    name = "arm"
+    patterns = ("desc.json", arm_description.MODEL_FILE, "arg[01]*.npy", "constants_*.npy", "expected_*.npy")
+
+    def holds(self, case: Case) -> bool:
+        """A flatbuffer has no target to lack an extension, and no NVVM."""
+        return case.lacks is None if isinstance(case, Refusal) else case.conversion.kind is not Kind.NVVM
+
+    def path(self, folder: Path, role: Role, tensor: str | None = None) -> Path:
+        tensor = tensor or ("arg0" if _side(role) == "operand" else "out0")
+        return folder / (f"{tensor}.npy" if role in ("inputs", "outputs") else f"{role}_{tensor}.npy")
+
+    def read(self, folder: Path, role: Role, conversion: Conversion, shape: Shape) -> Tensor:
+        ports = conversion.ports(_side(role), shape).items()
+        return conversion.join(
+            _side(role), [read_arm(self.path(folder, role, name), type_, name) for name, type_ in ports]
+        )
+
+    def write(self, folder: Path, role: Role, conversion: Conversion, tensor: Tensor) -> None:
+        for name, part in _named(conversion, role, tensor).items():
+            write_arm(self.path(folder, role, name), part)
+
+    def write_vectors(self, folder: Path, case: Vectors, operand: Tensor, expected: Tensor) -> None:
+        super().write_vectors(folder, case, operand, expected)
+        graph = graph_of(case.conversion, operand.shape)
+        assert case.target is not None
+        inputs = () if case.stimulus.constant else graph.inputs
+        meta = arm_description.compliance(case.conversion, operand.shape)
+        self._write_test(
+            folder,
+            _model(case, operand),
+            arm_description.description(inputs, graph.outputs, case.target, meta=meta),
+        )
+
+    def write_refusal(self, folder: Path, case: Refusal) -> None:
+        for name, tensor in case.inputs.items():
+            write_arm(self.path(folder, "inputs", name), tensor)
+        failure = {"expected_failure": True, "expected_failure_desc": case.purpose}
+        description = arm_description.description(
+            case.graph.inputs, case.graph.outputs, case.target, **failure
+        )
+        self._write_test(folder, case.graph.model(case.target), description)
+
+    def _write_test(self, folder: Path, model: Model, description: Mapping[str, object]) -> None:
+        (folder / arm_description.MODEL_FILE).write_bytes(write_flatbuffer(model))
+        (folder / "desc.json").write_bytes(json.dumps(description, indent=1).encode() + b"\n")
+
+
+class _Hex(Layout):
+    name = "hex"
+    patterns = ("inputs.hex", "expected.hex")
+
+    def holds(self, case: Case) -> bool:
+        """There is no model here to refuse."""
+        return isinstance(case, Vectors)
+
+    def path(self, folder: Path, role: Role) -> Path:
+        return folder / f"{role}.hex"
+
+    def read(self, folder: Path, role: Role, conversion: Conversion, shape: Shape) -> Tensor:
+        return read_hex(self.path(folder, role), conversion, _side(role), shape)
+
+    def write(self, folder: Path, role: Role, conversion: Conversion, tensor: Tensor) -> None:
+        write_hex(self.path(folder, role), conversion, _side(role), tensor)
+
+    def operand_role(self, constant: bool) -> Role:
+        return "inputs"
+
+
+LAYOUTS: dict[str, Layout] = {layout.name: layout for layout in (_Npz(), _Arm(), _Hex())}
+
+
+def _side(role: Role) -> Side:
+    return "operand" if role in ("inputs", "constants") else "result"
+
+
+def _named(conversion: Conversion, role: Role, tensor: Tensor) -> dict[str, Tensor]:
+    side = _side(role)
+    return dict(zip(conversion.ports(side, tensor.shape), conversion.split(side, tensor), strict=True))
+
+
+def _model(case: Vectors, operand: Tensor) -> Model:
+    constants = case.conversion.split("operand", operand) if case.stimulus.constant else ()
+    return graph_of(case.conversion, operand.shape).model(case.target, constants)

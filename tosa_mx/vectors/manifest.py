@@ -1,0 +1,138 @@
+"""`manifest.json`: what a suite holds."""
+
+import hashlib
+import json
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from tosa_mx.diagnostics import clip
+from tosa_mx.errors import UsageError
+from tosa_mx.limits import MAX_CASE_ELEMENTS, MAX_FILE_RANK, MAX_MANIFEST_BYTES
+from tosa_mx.numerics.tensor import Tensor
+from tosa_mx.spec.tables import specification_commit
+from tosa_mx.vectors.codes import codes_of
+from tosa_mx.vectors.conversions import Conversion, Kind, Shape, conversions
+from tosa_mx.vectors.layouts import LAYOUTS, Layout
+
+MANIFEST = "manifest.json"
+FORMAT_VERSION = 1
+
+# A name becomes a path, and is printed.
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
+
+Field = TypeVar("Field")
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    purpose: str
+    conversion: Conversion | None = None  # None if the model must be refused
+    shape: Shape = ()
+    constant: bool = False
+    digest: str = ""
+
+
+@dataclass(frozen=True)
+class Manifest:
+    layout: Layout
+    seed: int
+    entries: Sequence[Entry]
+
+
+def digest(operand: Tensor, expected: Tensor) -> str:
+    """Of the codes, so it is the same in every layout."""
+    hasher = hashlib.sha256()
+    for tensor in (operand, expected):
+        codes = codes_of(tensor)
+        hasher.update(codes.astype(codes.dtype.newbyteorder("<"), copy=False).tobytes())
+        hasher.update(b"" if tensor.scales is None else tensor.scales.tobytes())
+    return hasher.hexdigest()[:32]
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    head = {
+        "format_version": FORMAT_VERSION,
+        "specification_commit": specification_commit(),
+        "seed": manifest.seed,
+        "layout": manifest.layout.name,
+    }
+    cases = ",\n".join(json.dumps(_record(entry)) for entry in manifest.entries)  # a line each, for grep
+    (folder / MANIFEST).write_bytes(f'{json.dumps(head)[:-1]}, "cases": [\n{cases}\n]}}\n'.encode())
+
+
+def _record(entry: Entry) -> dict[str, object]:
+    record: dict[str, object] = {
+        "name": entry.name,
+        "purpose": entry.purpose,
+        "refuse": entry.conversion is None,
+    }
+    if entry.conversion is not None:
+        record |= {"conversion": entry.conversion.name, "shape": entry.shape}
+        record |= {"constant": entry.constant, "digest": entry.digest}
+    return record
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    if not path.is_file():
+        raise UsageError(f"{folder} is not a suite: it has no {MANIFEST}. `tosa-mx generate -o` makes one")
+    if path.stat().st_size > MAX_MANIFEST_BYTES:
+        raise UsageError(f"{path} is larger than the limit of {MAX_MANIFEST_BYTES} bytes")
+    try:
+        document = json.loads(path.read_bytes())
+        version = _field(document, "format_version", int)
+        if version > FORMAT_VERSION:
+            raise UsageError(
+                f"{path} has format version {clip(str(version))}, and this release reads "
+                f"{FORMAT_VERSION}; upgrade tosa-mx"
+            )
+        _require(version > 0, "its format version is not positive")
+        layout = _field(document, "layout", str)
+        _require(layout in LAYOUTS, f"the layout {clip(layout)!r} is unknown")
+        entries = [_entry(record) for record in _field(document, "cases", list)]
+        _require(bool(entries), "it lists no case")
+        _require(len({entry.name for entry in entries}) == len(entries), "two cases have the same name")
+        return Manifest(LAYOUTS[layout], _field(document, "seed", int), entries)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is damaged: {clip(str(error), 200)}; generate the suite again") from None
+
+
+def _entry(record: Any) -> Entry:
+    name = _field(record, "name", str)
+    _require(bool(_NAME.fullmatch(name)), f"{clip(name)!r} is not the name of a case")
+    purpose = clip(_field(record, "purpose", str), 200)
+    if _field(record, "refuse", bool):
+        return Entry(name, purpose)
+    conversion = conversions().get(_field(record, "conversion", str))
+    shape = tuple(_field(record, "shape", list))
+    if conversion is None:
+        raise ValueError(f"{name} has an unknown conversion")
+    _require(_fits(shape, conversion), f"{name} has an impossible shape")
+    return Entry(
+        name, purpose, conversion, shape, _field(record, "constant", bool), _field(record, "digest", str)
+    )
+
+
+def _fits(shape: tuple[Any, ...], conversion: Conversion) -> bool:
+    if len(shape) > MAX_FILE_RANK or not all(type(size) is int and size > 0 for size in shape):
+        return False
+    if conversion.kind is Kind.NVVM and shape[1:] != (conversion.lanes,):
+        return False
+    return math.prod(shape) <= MAX_CASE_ELEMENTS and not (shape or (1,))[-1] % conversion.lanes
+
+
+def _field(record: Any, key: str, kind: type[Field]) -> Field:
+    value = record.get(key) if isinstance(record, dict) else None
+    if not isinstance(value, kind):
+        raise ValueError(f"{key!r} is missing, or is not of type {kind.__name__}")
+    return value
+
+
+def _require(holds: bool, problem: str) -> None:
+    if not holds:
+        raise ValueError(problem)

@@ -1,0 +1,79 @@
+"""The one-operation models of the cases, as IR."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from tosa_mx.diagnostics import Source
+from tosa_mx.formats import BLOCK_SIZE
+from tosa_mx.ir.attributes import Attributes, Constant, TargetEnvironment
+from tosa_mx.ir.model import TARGET_ENVIRONMENT, Function, Model, Operation, Port, Region, Value
+from tosa_mx.ir.types import TensorType
+from tosa_mx.numerics.tensor import Tensor
+from tosa_mx.spec.target import Target
+from tosa_mx.vectors.codes import codes_of
+from tosa_mx.vectors.conversions import Conversion, Kind, Shape
+
+
+class Graph(NamedTuple):
+    """One operation. Its operands and results are under the names that they have in files."""
+
+    operator: str
+    attributes: Attributes
+    inputs: Mapping[str, TensorType]
+    outputs: Mapping[str, TensorType]
+
+    def model(self, target: Target | None = None, constants: Sequence[Tensor] = ()) -> Model:
+        """With `constants`, those are the operands, and the model has no input."""
+        operands = tuple(Value(name, type_) for name, type_ in self.inputs.items())
+        results = tuple(Value(name, type_) for name, type_ in self.outputs.items())
+        operations = []
+        if constants:
+            operands = tuple(Value(f"constant{index}", value.type) for index, value in enumerate(operands))
+            for value, tensor in zip(operands, constants, strict=True):
+                operations.append(Operation("tosa.const", (), (value,), {"values": _constant(tensor)}))
+        operations += [
+            Operation(self.operator, operands, results, self.attributes),
+            Operation("func.return", results, ()),
+        ]
+        arguments = () if constants else operands
+        inputs, outputs = (tuple(Port(value.type) for value in values) for values in (arguments, results))
+        main = Function("main", inputs, outputs, Region(arguments, tuple(operations)))
+        annotations = {} if target is None else {TARGET_ENVIRONMENT: _environment(target)}
+        return Model(Source("<generated>"), (main,), annotations=annotations)
+
+
+def graph_of(conversion: Conversion, shape: Shape) -> Graph:
+    ports = conversion.ports("operand", shape), conversion.ports("result", shape)
+    if conversion.deprecated:
+        direction = "to" if conversion.kind is Kind.ENCODE else "from"
+        return Graph(
+            f"tosa.cast_{direction}_block_scaled", {"block_size": f"BLOCK_SIZE_{BLOCK_SIZE}"}, *ports
+        )
+    return Graph("tosa.cast", {"input_unsigned": conversion.unsigned}, *ports)
+
+
+def nvvm_text(conversion: Conversion) -> str:
+    """NVVM's operation takes scalars, so the model shows what to do with each `a` and `b`."""
+    bits, word = conversion.result.bits, f"i{2 * conversion.lane_bits('result')}"
+    modes = ["relu = true"] if conversion.relu else []
+    if bits == 8:  # the narrower types have no other mode
+        modes += ["rnd = #nvvm.fp_rnd_mode<rn>", "sat = #nvvm.sat_mode<satfinite>"]
+    attributes = f" {{{', '.join(modes)}}}" if modes else ""
+    return (
+        f"llvm.func @main(%a: f32, %b: f32) -> {word} {{\n"
+        f"  %out0 = nvvm.convert.f32x2.to.f{bits}x2 %a, %b{attributes} : {word} ({conversion.result})\n"
+        f"  llvm.return %out0 : {word}\n}}\n"
+    )
+
+
+def _constant(tensor: Tensor) -> Constant:
+    codes = codes_of(tensor)
+    data = codes.astype(codes.dtype.newbyteorder("<")).tobytes()
+    return Constant(tensor.type, lambda: data, None if tensor.scales is None else tensor.scales.tobytes())
+
+
+def _environment(target: Target) -> TargetEnvironment:
+    assert target.spec_version is not None and target.level is not None
+    return TargetEnvironment(
+        target.spec_version, target.level, target.profiles or (), target.extensions or ()
+    )

@@ -1,0 +1,149 @@
+"""Operands for the conversions that have no blocks: plain casts, and NVVM's.
+
+A float that is cast to an integer is never NaN here, since the specification leaves that result open.
+"""
+
+import numpy as np
+
+from tosa_mx.formats import BOOL, FloatFormat, NumberFormat
+from tosa_mx.numerics.tensor import Array, Tensor
+from tosa_mx.vectors.codes import (
+    NEIGHBOURS,
+    around,
+    both_signs,
+    exponent_of,
+    in_every_lane,
+    largest_magnitude,
+    magnitudes_below,
+    nan_magnitudes,
+    near_ties,
+    nearest_codes,
+    power_of_two,
+    rows_of,
+    signed,
+    single_bits,
+    spacing,
+    tensor_of,
+    ties,
+    values_of,
+)
+from tosa_mx.vectors.conversions import Conversion, Kind
+from tosa_mx.vectors.draws import Draws
+from tosa_mx.vectors.stimulus import Stimulus
+
+# Of ranks 1 to 6. No size is a multiple of 4, so a vector unit always has a tail to handle.
+_SHAPES = ((-1,), (-1, 37), (3, -1, 11), (-1, 3, 1, 7), (3, 1, -1, 3, 5), (1, 3, -1, 1, 3, 3))
+_RANDOM_ELEMENTS = 1001
+
+
+def plain_stimuli(conversion: Conversion) -> list[Stimulus]:
+    source, result = conversion.source, conversion.result
+    shape = _SHAPES[Draws(conversion.name).below(len(_SHAPES), 1)[0]]
+
+    def operand(codes: Array) -> Tensor:
+        if isinstance(source, FloatFormat) and not (isinstance(result, FloatFormat) or result is BOOL):
+            codes = codes[~np.isnan(values_of(codes, source))]
+        return tensor_of(codes, source)
+
+    def edges(draws: Draws) -> Tensor:
+        specials = in_every_lane(rows_of(_specials(source, result)))
+        return operand(np.append(specials, draws.shuffled(_binade_edges(source, result))))
+
+    def every_code(draws: Draws) -> Tensor:
+        codes = draws.shuffled(np.arange(1 << source.bits))
+        return operand(in_every_lane(rows_of(codes)).reshape(-1) if source.bits <= 8 else codes)
+
+    def all_ties(draws: Draws) -> Tensor:
+        return operand(draws.shuffled(_ties(source, result, draws)))
+
+    def random(draws: Draws) -> Tensor:
+        return operand(_random(source, draws))
+
+    def constant(draws: Draws) -> Tensor:
+        return operand(_random(source, draws)[-3:])
+
+    stimuli = []
+    if source.bits > 8:
+        stimuli += [
+            Stimulus("edges", "special values in each lane, and the ends of each binade", edges, (-1,))
+        ]
+    if source.bits <= 8 or (source.bits == 16 and not conversion.unsigned):
+        stimuli += [Stimulus("every-code", "every input code", every_code, (-1,))]
+    if source.bits == 32 and _rounds(source, result):
+        purpose = "rounding ties with their neighbours, and values one bit off a tie"
+        stimuli += [Stimulus("ties", purpose, all_ties, (-1,))]
+    stimuli += [Stimulus("random", "random bits, Gaussian and heavy-tailed data", random, shape, seeded=True)]
+    if conversion.kind is Kind.NVVM:
+        return [_in_pairs(stimulus) for stimulus in stimuli]
+    if conversion.unsigned:
+        return stimuli
+    purpose = "a constant operand of rank 0"
+    return [*stimuli, Stimulus("constant", purpose, constant, (), seeded=True, constant=True)]
+
+
+def _in_pairs(stimulus: Stimulus) -> Stimulus:
+    """Each value once as `a` and once as `b`."""
+
+    def make(draws: Draws) -> Tensor:
+        values = stimulus.make(draws)
+        return Tensor(values.format, np.column_stack([values.data, np.roll(values.data, 1)]))
+
+    return stimulus._replace(make=make, shape=(-1, 2))
+
+
+def _rounds(source: NumberFormat, result: NumberFormat) -> bool:
+    return result is not BOOL and (isinstance(source, FloatFormat) or isinstance(result, FloatFormat))
+
+
+def _specials(source: NumberFormat, result: NumberFormat) -> Array:
+    largest = largest_magnitude(source)
+    limit = result.largest + spacing(np.array(result.largest), result) / 2
+    magnitudes = [np.array([0, 1, largest, largest + 1]), around(np.append(1, limit), source).reshape(-1)]
+    if isinstance(source, FloatFormat):
+        magnitudes += [np.array([1 << source.fraction_bits]) + NEIGHBOURS]
+        if isinstance(result, FloatFormat):  # taking NaNs out later would move the others from their lanes
+            magnitudes += [nan_magnitudes(source)[[0, -2, -1]]]
+    return both_signs(np.concatenate(magnitudes), source)
+
+
+def _binade_edges(source: NumberFormat, result: NumberFormat) -> Array:
+    if not isinstance(source, FloatFormat):
+        return both_signs((single_bits(source.bits)[:, None] + NEIGHBOURS).reshape(-1), source)
+    exponents = np.arange(source.min_exponent - source.fraction_bits, source.max_exponent + 1)
+    return both_signs(np.append(around(power_of_two(exponents), source), nan_magnitudes(source)), source)
+
+
+def _ties(source: NumberFormat, result: NumberFormat, draws: Draws) -> Array:
+    """The first two and last two ties of each binade in depth, and every tie if there are few enough."""
+    half_the_smallest = exponent_of(spacing(np.zeros(1), result))[0] - 1
+    starts = power_of_two(np.arange(half_the_smallest, exponent_of(result.largest) + 1))[:, None]
+    steps = spacing(starts, result)
+    outer = np.hstack([starts // steps * steps + steps * [0.5, 1.5], 2 * starts - steps * [1.5, 0.5]])
+    outer = _representable(np.unique(outer[outer > 0]), source)
+    deep = both_signs(np.append(around(outer, source), near_ties(outer, source, result)), source)
+    if result.bits > (16 if isinstance(result, FloatFormat) else 8):
+        every = draws.choice(starts, 1024)[:, 0] * (1 + draws.words(1024) / 2**32)
+        every = (every // spacing(every, result) + 0.5) * spacing(every, result)
+    else:
+        every = ties(result)
+    near = around(_representable(every, source), source)
+    if result.bits <= 8:
+        return np.append(deep, np.tile(both_signs(near, source), (8, 1)))
+    return np.append(deep, signed(near, draws.flags((len(near), 1)), source))
+
+
+def _representable(values: Array, source: NumberFormat) -> Array:
+    return np.asarray(values[values_of(magnitudes_below(values, source), source) == values])
+
+
+def _random(source: NumberFormat, draws: Draws) -> Array:
+    count = _RANDOM_ELEMENTS
+    bits = (draws.words(count) << 32 | draws.words(count)) >> 64 - source.bits
+    if source is BOOL:
+        return np.asarray(bits & 1)
+    if not isinstance(source, FloatFormat):
+        return np.asarray(bits >> draws.below(source.bits, count) * draws.below(2, count))
+    third = count // 3
+    bits[third : 2 * third] = nearest_codes(draws.gaussian((third,)), source)
+    bits[-third:] = nearest_codes(draws.heavy_tailed((third,)) * 16, source)
+    return np.asarray(bits)

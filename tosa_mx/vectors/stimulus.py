@@ -1,0 +1,44 @@
+"""What a recipe for an operand is."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from tosa_mx.ir.types import scale_shape
+from tosa_mx.numerics.tensor import Tensor
+from tosa_mx.vectors.codes import codes_of, tensor_of
+from tosa_mx.vectors.conversions import Conversion, Shape
+from tosa_mx.vectors.draws import Draws
+
+# A shape of each rank, with one, two, three, five and very many blocks to a row. The data sets the -1.
+BLOCK_SHAPES = {
+    1: (-1,),
+    2: (-1, 96),
+    3: (-1, 3, 64),
+    4: (2, -1, 1, 160),
+    5: (-1, 2, 1, 2, 32),
+    6: (2, 1, -1, 2, 1, 64),
+}
+
+
+class Stimulus(NamedTuple):
+    name: str
+    purpose: str
+    make: Callable[[Draws], Tensor]  # the elements in order, in any shape
+    shape: Shape
+    seeded: bool = False  # whether --seed changes it
+    constant: bool = False  # whether the operand is a constant in the model
+
+    def operand(self, conversion: Conversion, seed: int) -> Tensor:
+        """The data in its shape, repeated from the start where that is needed to fill it."""
+        label = f"{conversion.source}/{conversion.result}/{self.name}/{seed if self.seeded else ''}"
+        made = self.make(Draws(label))
+        fixed = abs(math.prod(self.shape))
+        shape = tuple(-(-made.data.size // fixed) if size == -1 else size for size in self.shape)
+        if made.scales is None:
+            return tensor_of(np.resize(codes_of(made), shape), made.format)
+        return tensor_of(
+            np.resize(codes_of(made), shape), made.format, np.resize(made.scales, scale_shape(shape))
+        )

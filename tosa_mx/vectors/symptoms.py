@@ -1,0 +1,131 @@
+"""What the wrong results of a conversion have in common. This needs no fault model."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from tosa_mx.formats import BLOCK_SIZE, FloatFormat
+from tosa_mx.numerics.rounding import is_real
+from tosa_mx.numerics.tensor import Array, Tensor
+from tosa_mx.vectors.codes import codes_of, exponent_of, spacing
+from tosa_mx.vectors.conversions import Conversion, Kind
+from tosa_mx.vectors.evidence import Evidence, gathered
+from tosa_mx.vectors.verdicts import differences, lane_values, scale_values
+
+_FEW = 4  # values that are worth listing
+_ENOUGH = 4  # wrong results; fewer have everything in common
+
+# A property of each element or block, and how to say one value of it.
+_Traits = dict[str, tuple[Array, Callable[[int], str]]]
+
+
+def symptoms(conversion: Conversion, evidence: Sequence[Evidence]) -> list[str]:
+    operand, expected, actual = gathered(evidence, conversion.lanes)
+    wrong = differences(conversion, expected, actual)
+    found = []
+    with np.errstate(all="ignore"):
+        if expected.scales is not None and actual.scales is not None:
+            wrong_scales = (expected.scales != actual.scales).reshape(-1)
+            wrong[wrong_scales] = False
+            traits = _block_traits(conversion, evidence, operand, expected, actual)
+            found += _describe("scale", wrong_scales, traits) or ["every scale is right"]
+        if wrong.any():
+            found += _describe("element", wrong, _element_traits(conversion, operand, expected, actual))
+    return found
+
+
+def _describe(noun: str, wrong: Array, traits: _Traits) -> list[str]:
+    count = int(np.count_nonzero(wrong))
+    if not count:
+        return []
+    headline = f"{count} of {wrong.size} {noun}s {'is' if count == 1 else 'are'} wrong"
+    shared = list(_shared(wrong, traits)) if count >= _ENOUGH else []
+    return [headline, *(f"in every wrong {noun}, {trait}" for trait in shared)]
+
+
+def _shared(wrong: Array, traits: _Traits) -> Iterator[str]:
+    """The traits that take few values among the wrong results, and other values among the rest."""
+    for subject, (values, say) in traits.items():
+        values = np.broadcast_to(values, wrong.shape)
+        seen = np.unique(values[wrong])
+        if len(seen) <= _FEW and not np.isin(values, seen).all():
+            words = [say(value) for value in seen.tolist()]
+            if all(words):
+                yield f"{subject} {' or '.join(words)}"
+
+
+def _block_traits(
+    conversion: Conversion, evidence: Sequence[Evidence], operand: Tensor, expected: Tensor, actual: Tensor
+) -> _Traits:
+    assert expected.scales is not None and actual.scales is not None
+    inputs = lane_values(conversion, operand)
+    lanes = np.abs(inputs).argmax(axis=1)
+    maxima = inputs[np.arange(len(inputs)), lanes]
+    wanted, got = (scales.reshape(-1).astype(np.int64) for scales in (expected.scales, actual.scales))
+    places = [
+        np.arange(case.operand.data.size // BLOCK_SIZE) % (case.operand.shape[-1] // BLOCK_SIZE)
+        for case in evidence
+    ]
+    return {
+        "the maximum is in lane": (lanes, str),
+        "the maximum's sign is": (np.signbit(maxima), _sign),
+        "the maximum is": (_class_of(maxima, conversion), _CLASSES.__getitem__),
+        "the block is": (
+            np.concatenate(places) == 0,
+            lambda first: f"{'' if first else 'not '}the first of its row",
+        ),
+        "the expected byte is": (wanted, str),
+        "the actual byte is": (got, str),
+        "the byte is off by": (got - wanted, "{:+}".format),
+    }
+
+
+def _element_traits(conversion: Conversion, operand: Tensor, expected: Tensor, actual: Tensor) -> _Traits:
+    inputs = lane_values(conversion, operand).astype(np.float64)
+    given, wanted, got = (codes_of(tensor).astype(np.int64) for tensor in (operand, expected, actual))
+    traits: _Traits = {
+        "the lane is": (np.arange(conversion.lanes), str),
+        "the input's sign is": (np.signbit(inputs), _sign),
+        "the input is": (_class_of(inputs, conversion), _CLASSES.__getitem__),
+        "the input's exponent is": (
+            np.where(np.isfinite(inputs), exponent_of(inputs), -1023),
+            lambda e: str(e) * (e > -1023),
+        ),
+        "the input code is": (given, hex),
+        "the expected code is": (wanted, hex),
+        "the actual code is": (got, hex),
+        "the code is off by": (got - wanted, lambda error: f"{error:+}" * (abs(error) == 1)),
+        "the only wrong bit is": (
+            wanted ^ got,
+            lambda bits: str(bits.bit_length() - 1) * (bits.bit_count() == 1),
+        ),
+    }
+    exact = inputs
+    if conversion.kind in Kind.ENCODE | Kind.DECODE:
+        scaled = expected if conversion.kind is Kind.ENCODE else operand
+        assert scaled.scales is not None
+        traits["the scale byte is"] = (scaled.scales, str)
+        exact = (
+            inputs / scale_values(scaled) if conversion.kind is Kind.ENCODE else inputs * scale_values(scaled)
+        )
+    if is_real(conversion.source) or is_real(conversion.result):
+        beyond = np.abs(exact) / spacing(exact, conversion.result) % 1
+        place = np.select([beyond == 0, beyond < 0.5, beyond == 0.5, beyond > 0.5], [1, 2, 3, 4])
+        traits["the unrounded magnitude is"] = (place, _PLACES.__getitem__)
+    return traits
+
+
+_CLASSES = ("", "zero", "subnormal", "infinite", "NaN")
+_PLACES = ("", "representable", "below a tie", "a tie", "above a tie")
+
+
+def _class_of(values: Array, conversion: Conversion) -> Array:
+    format = conversion.source
+    smallest_normal = 2.0**format.min_exponent if isinstance(format, FloatFormat) else 0
+    return np.select(
+        [values == 0, np.abs(values) < smallest_normal, np.isinf(values), np.isnan(values)], [1, 2, 3, 4]
+    )
+
+
+def _sign(negative: int) -> str:
+    return "negative" if negative else "positive"

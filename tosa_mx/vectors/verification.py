@@ -1,0 +1,123 @@
+"""Judges an implementation's results against a suite."""
+
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tosa_mx.errors import Error, UsageError
+from tosa_mx.numerics.tensor import Tensor
+from tosa_mx.vectors.conversions import Conversion
+from tosa_mx.vectors.diagnosis import Diagnosis, diagnose
+from tosa_mx.vectors.evidence import Evidence
+from tosa_mx.vectors.failures import Failure, first_failure
+from tosa_mx.vectors.layouts import LAYOUTS, Layout, Role
+from tosa_mx.vectors.manifest import Entry, digest
+from tosa_mx.vectors.symptoms import symptoms
+from tosa_mx.vectors.verdicts import differences, violations
+
+REFUSED = "refused"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    entry: Entry
+    exact: bool
+    conforms: bool
+    reason: str | None = None  # why it is not exact
+    failure: Failure | None = None
+    diagnosis: Diagnosis | None = None
+    symptoms: Sequence[str] = ()  # of the whole conversion, where no fault model reproduces it
+
+
+class _NoResultError(Exception):
+    """Why a case cannot be judged, and so fails."""
+
+
+def by_conversion(entries: Sequence[Entry]) -> list[list[Entry]]:
+    groups: dict[Conversion | None, list[Entry]] = {}
+    for entry in entries:
+        groups.setdefault(entry.conversion, []).append(entry)
+    return list(groups.values())
+
+
+def verify(suite: Path, results: Path, layout: Layout, entries: Sequence[Entry]) -> Iterator[Verdict]:
+    """The entries are all of one conversion, or all refusals."""
+    conversion = entries[0].conversion
+    if conversion is None:
+        yield from (_refusal_verdict(results / entry.name, entry) for entry in entries)
+        return
+    verdicts, evidence = {}, {}
+    for entry in entries:
+        operand, expected = _read_vectors(suite / entry.name, layout, conversion, entry)
+        try:
+            evidence[entry] = Evidence(
+                operand, expected, _read_result(results / entry.name, layout, conversion, entry)
+            )
+            verdicts[entry] = judge(conversion, entry, evidence[entry])
+        except _NoResultError as error:
+            verdicts[entry] = Verdict(entry, False, False, str(error))
+    if not all(verdicts[entry].exact for entry in evidence):
+        diagnoses = diagnose(conversion, list(evidence.values()))
+        explained = any(diagnosis and diagnosis.faults for diagnosis in diagnoses)
+        shared = () if explained else symptoms(conversion, list(evidence.values()))
+        for entry, diagnosis in zip(evidence, diagnoses, strict=True):
+            if not verdicts[entry].exact:
+                verdicts[entry] = replace(verdicts[entry], diagnosis=diagnosis, symptoms=shared)
+    yield from verdicts.values()
+
+
+def judge(conversion: Conversion, entry: Entry, evidence: Evidence) -> Verdict:
+    wrong = differences(conversion, evidence.expected, evidence.actual)
+    if not wrong.any():
+        return Verdict(entry, True, True)
+    forbidden = violations(conversion, *evidence)
+    conforms = not forbidden.any()
+    noun = "blocks" if conversion.lanes > 2 else "results"
+    differing, beyond = (mask.any(axis=1).sum() for mask in (wrong, forbidden))
+    reason = f"{differing} of {len(wrong)} {noun} differ, {beyond} beyond the tolerance"
+    return Verdict(entry, False, conforms, reason, first_failure(conversion, evidence, wrong, forbidden))
+
+
+def _refusal_verdict(folder: Path, entry: Entry) -> Verdict:
+    if os.path.lexists(folder / REFUSED):
+        return Verdict(entry, True, True)
+    return Verdict(entry, False, False, f"the model must be refused, but there is no {folder / REFUSED}")
+
+
+def _read_vectors(
+    folder: Path, layout: Layout, conversion: Conversion, entry: Entry
+) -> tuple[Tensor, Tensor]:
+    try:
+        operand = _read(layout, folder, layout.operand_role(entry.constant), conversion, entry)
+        expected = _read(layout, folder, "expected", conversion, entry)
+        if digest(operand, expected) != entry.digest:
+            raise _NoResultError(f"the data in {folder} does not have the digest in the manifest")
+    except _NoResultError as error:
+        raise UsageError(f"the suite is damaged: {error}; generate it again") from None
+    return operand, expected
+
+
+def _read_result(folder: Path, preferred: Layout, conversion: Conversion, entry: Entry) -> Tensor:
+    if os.path.lexists(folder / REFUSED):
+        raise _NoResultError(f"the model is valid, but {folder / REFUSED} says that it was refused")
+    present = (
+        each for each in (preferred, *LAYOUTS.values()) if os.path.lexists(each.path(folder, "outputs"))
+    )
+    return _read(next(present, preferred), folder, "outputs", conversion, entry)
+
+
+def _read(layout: Layout, folder: Path, role: Role, conversion: Conversion, entry: Entry) -> Tensor:
+    path = layout.path(folder, role)
+    try:
+        if not path.is_file():
+            raise _NoResultError(f"{path} is {'not a file' if path.exists() else 'missing'}")
+        with warnings.catch_warnings():
+            # Rounding a result on the way in would make a wrong one exact.
+            warnings.simplefilter("error", UserWarning)
+            return layout.read(folder, role, conversion, entry.shape)
+    except (Error, UserWarning) as error:
+        raise _NoResultError(str(error)) from None
+    except OSError as error:
+        raise _NoResultError(f"cannot read {path}: {error.strerror or error}") from None
