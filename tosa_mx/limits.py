@@ -1,7 +1,7 @@
 """Bounds on what input may cost, far above real use. `docs/limits.md` lists them."""
 
 MAX_NESTING = 300  # brackets and regions; level `none` allows 256 nested regions
-MAX_ALIAS_EXPANSION = 1_000_000  # parts in one attribute or type, once its aliases are expanded
+MAX_ALIAS_EXPANSION = 1_000_000  # parts that aliases add to a file when they are written out
 MAX_NUMBER_LENGTH = 2_000  # characters; an exact double needs 1,077
 MAX_STRING_LENGTH = 16 << 20  # characters, other than a constant's data
 MAX_TENSOR_BYTES = 4 << 30  # the default of --max-tensor-bytes

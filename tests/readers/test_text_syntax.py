@@ -215,9 +215,9 @@ def test_modules_and_functions(text):
 
 @pytest.mark.parametrize("level", ["none", '"none"'])
 def test_target(level):
-    fields = f'specification_version = "1.1.draft", level = {level}, profiles = [pro_fp], extensions = []'
+    fields = f'specification_version = "1.1.draft", level = {level}, profiles = [pro_fp], extensions = [bf16]'
     model = tosa_mx.parse(f"module attributes {{tosa.target_env = #tosa.target_env<{fields}>}} {{}}")
-    assert model.annotations["tosa.target_env"] == TargetEnvironment("1.1.draft", "none", ("pro_fp",), ())
+    assert model.annotations["tosa.target_env"] == TargetEnvironment("1.1.draft", "none", ("pro_fp",), ("bf16",))
 
 
 def test_every_tosa_chunk_that_mlir_reads_parses():

@@ -27,19 +27,12 @@ _INTERRUPTED = 130
 _PIPE_CLOSED = 141
 
 
-def build_parser(commands: Sequence[str] = tuple(COMMANDS)) -> argparse.ArgumentParser:
-    """Only the `commands` named are imported and get their flags, so `check` never loads numpy."""
-    parser = argparse.ArgumentParser(
-        prog="tosa-mx", description="The reference for microscaling (MX) casts in TOSA.", allow_abbrev=False
-    )
-    parser.add_argument("--version", action="store_true", help="show the version and the kernel in use")
-    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND")
-    for name, summary in COMMANDS.items():
-        subparser = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        if name in commands:
-            module = importlib.import_module(f"tosa_mx.cli.{name}")
-            module.add_arguments(subparser)
-            subparser.set_defaults(main=module.main)
+def command_parser(name: str) -> argparse.ArgumentParser:
+    """Only the command in use is imported, so `check` never loads numpy."""
+    module = importlib.import_module(f"tosa_mx.cli.{name}")
+    parser = argparse.ArgumentParser(prog=f"tosa-mx {name}", description=COMMANDS[name], allow_abbrev=False)
+    module.add_arguments(parser)
+    parser.set_defaults(main=module.main)
     return parser
 
 
@@ -77,16 +70,22 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(arguments: Sequence[str]) -> int:
-    parser = build_parser(arguments[:1])
-    options = parser.parse_args(arguments)
-    if options.version:
-        from tosa_mx.numerics.kernel import describe_kernel
-
-        print(f"tosa-mx {__version__} (kernel: {describe_kernel()})")
-        return Status.OK
-    if "main" not in options:
+    if arguments and arguments[0] in COMMANDS:
+        options = command_parser(arguments[0]).parse_intermixed_args(arguments[1:])
+        return int(options.main(options))
+    parser = argparse.ArgumentParser(
+        prog="tosa-mx", description="The reference for microscaling (MX) casts in TOSA.", allow_abbrev=False
+    )
+    parser.add_argument("--version", action="store_true", help="show the version and the kernel in use")
+    listing = parser.add_subparsers(metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        listing.add_parser(name, help=summary)
+    if not parser.parse_args(arguments).version:
         parser.error(f"name a command: {', '.join(COMMANDS)}")
-    return int(options.main(options))
+    from tosa_mx.numerics.kernel import describe_kernel
+
+    print(f"tosa-mx {__version__} (kernel: {describe_kernel()})")
+    return Status.OK
 
 
 def _drop_pending_output() -> None:

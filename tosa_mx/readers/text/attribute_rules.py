@@ -8,7 +8,7 @@ from lark import Token
 from tosa_mx.diagnostics import clip
 from tosa_mx.formats import F64, I64, NumberFormat
 from tosa_mx.ir.attributes import Attribute, DenseArray, OpaqueAttribute, Scalar, Symbol, TargetEnvironment
-from tosa_mx.ir.types import spell
+from tosa_mx.ir.types import Element, spell
 from tosa_mx.readers.text.context import Context
 from tosa_mx.readers.text.elements import number_decoder
 from tosa_mx.readers.text.problems import Code, Problem
@@ -99,8 +99,8 @@ class AttributeRules(Context):
             )
 
         def name(value: Any) -> str:
-            if value is not None and str(value) == "none":  # it lexes as a type
-                return "none"
+            if isinstance(value, Element):  # `none` and `bf16` lex as types
+                return str(value)
             if not isinstance(value, str | EnumCase):
                 raise Problem(
                     start(keyword), Code.SYNTAX, "the target's fields hold names, bare or in quotes"
