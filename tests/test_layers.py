@@ -1,0 +1,58 @@
+"""Imports point only upward, and each command loads only what it needs."""
+
+import ast
+import tomllib
+
+import pytest
+
+from support.outside import ROOT
+from support.processes import loaded_modules
+
+PACKAGE = ROOT / "tosa_mx"
+MODEL, INPUTS = ROOT / "examples/round_trip.mlir", ROOT / "examples/weights.npz"
+
+WITHOUT_NUMPY = (
+    "grammar specs diagnostics errors limits output formats ir spec readers checker writers spirv".split()  # noqa: SIM905
+)
+WITH_NUMPY = (
+    "numerics packing interpreter tensor_files api memref nvvm vectors inspection cli __main__".split()
+)  # noqa: SIM905
+LAYERS = ["__version__", *WITHOUT_NUMPY, *WITH_NUMPY, "__init__"]
+
+
+def imports():
+    """Each source file, with each dotted name that it imports."""
+    for path in PACKAGE.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                for alias in node.names:
+                    yield path.relative_to(PACKAGE).with_suffix("").parts, (prefix + alias.name).split(".")
+
+
+def test_imports_point_only_upward():
+    wrong = [
+        (importer, name)
+        for importer, name in imports()
+        if (name[0] == "tosa_mx" and LAYERS.index(name[1]) > LAYERS.index(importer[0]))
+        or (name[0] in ("numpy", "ml_dtypes") and importer[0] in WITHOUT_NUMPY)
+        or (name[0] == "lark" and importer[:2] != ("readers", "text"))
+    ]
+    assert not wrong
+
+
+def test_every_package_is_shipped():
+    shipped = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    found = {".".join(path.parent.relative_to(ROOT).parts) for path in PACKAGE.rglob("*.py")}
+    assert set(shipped) == found | {"tosa_mx.grammar", "tosa_mx.specs"}
+
+
+@pytest.mark.parametrize("suffix", [".mlir", ".tosa"])
+def test_check_loads_neither_numpy_nor_ml_dtypes(cli, tmp_path, suffix):
+    model = (tmp_path / "m").with_suffix(suffix)
+    assert cli("convert", MODEL, "-o", model).status == 0
+    assert not {"numpy", "ml_dtypes"} & loaded_modules("check", "--spirv", model)
+
+
+def test_run_does_not_load_ml_dtypes(tmp_path):
+    assert "ml_dtypes" not in loaded_modules("run", MODEL, INPUTS, "-o", tmp_path / "out.npz")
