@@ -11,12 +11,10 @@ from support.processes import loaded_modules
 PACKAGE = ROOT / "tosa_mx"
 MODEL, INPUTS = ROOT / "examples/round_trip.mlir", ROOT / "examples/weights.npz"
 
-WITHOUT_NUMPY = (
-    "grammar specs diagnostics errors limits output formats ir spec readers checker writers spirv".split()  # noqa: SIM905
-)
-WITH_NUMPY = (
-    "numerics packing interpreter tensor_files api memref nvvm vectors inspection cli __main__".split()
-)  # noqa: SIM905
+WITHOUT_NUMPY = ["grammar", "specs", "diagnostics", "errors", "limits", "output", "formats", "ir", "spec"]
+WITHOUT_NUMPY += ["readers", "checker", "writers", "spirv"]
+WITH_NUMPY = ["numerics", "packing", "interpreter", "tensor_files", "api", "memref", "nvvm", "vectors"]
+WITH_NUMPY += ["inspection", "cli", "__main__"]
 LAYERS = ["__version__", *WITHOUT_NUMPY, *WITH_NUMPY, "__init__"]
 
 

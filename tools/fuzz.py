@@ -1,0 +1,130 @@
+"""Fuzz a reader, and what follows it, with atheris (`pip install atheris`).
+
+    python -m tools.fuzz text|flatbuffer|npy|safetensors FOLDER [-max_total_time=600]
+
+The seeds are made from this project's own files. FOLDER collects the corpus, and any input that raises
+something other than `tosa_mx.Error`. Other flags go to libFuzzer.
+"""
+
+import sys
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+SUFFIXES = {"text": ".mlir", "flatbuffer": ".tosa", "npy": ".npy", "safetensors": ".safetensors"}
+SMALL = 1 << 16  # bytes in a tensor, so that each input is quick
+
+
+def exercise(path: Path) -> None:
+    """Do with a file all that users can. Only our own errors may come of it."""
+    from tosa_mx import Error
+
+    with warnings.catch_warnings(), suppress(Error):
+        warnings.simplefilter("ignore")
+        warnings.simplefilter("error", RuntimeWarning)
+        (_exercise_model if path.suffix in (".mlir", ".tosa") else _exercise_tensors)(path)
+
+
+def _exercise_model(path: Path) -> None:
+    import numpy as np
+
+    from tosa_mx import Error, check, load, spirv
+    from tosa_mx.formats import NumberFormat
+    from tosa_mx.interpreter import entry_function, execute
+    from tosa_mx.ir.types import TensorType
+    from tosa_mx.numerics.tensor import Tensor
+    from tosa_mx.writers.flatbuffer import write_flatbuffer
+    from tosa_mx.writers.text import write_text
+
+    model = load(path)
+    report = check(model)
+    for diagnostic in report.diagnostics:
+        diagnostic.render()
+    with suppress(Error):
+        spirv.requirements(model)
+    if not report.ok:
+        return
+    function = entry_function(model)
+    inputs = []
+    for port in function.inputs:
+        type_ = port.type
+        if not (isinstance(type_, TensorType) and isinstance(type_.element, NumberFormat)):
+            return
+        if type_.static_shape is None or (type_.size or 0) > SMALL:
+            return
+        inputs.append(Tensor(type_.element, np.ones(type_.static_shape, type_.element.storage)))
+    execute(model, function, inputs, max_iterations=10, max_tensor_bytes=SMALL)
+    write_text(model)
+    write_flatbuffer(model)
+
+
+def _exercise_tensors(path: Path) -> None:
+    from tosa_mx.numerics.casts import real_values
+    from tosa_mx.tensor_files import open_tensors
+
+    with open_tensors(path, SMALL) as entries:
+        for entry in entries.values():
+            real_values(entry.load())
+
+
+def model_seeds(suffix: str) -> Iterator[bytes]:
+    from tosa_mx import Error, parse
+    from tosa_mx.writers.flatbuffer import write_flatbuffer
+
+    for path in sorted([*ROOT.glob("conformance/**/*.mlir"), *ROOT.glob("tests/**/*.mlir")]):
+        for text in path.read_text(encoding="utf-8").split("// -----"):
+            with suppress(Error):
+                yield text.encode() if suffix == ".mlir" else write_flatbuffer(parse(text))
+
+
+def tensor_seeds(suffix: str, scratch: Path) -> Iterator[bytes]:
+    import numpy as np
+
+    from tosa_mx.cli.main import main
+    from tosa_mx.formats import BLOCK_VALUE_FORMATS
+
+    source, seed = scratch / "source.npy", scratch / f"converted{suffix}"
+    values = np.linspace(-4, 4, 64).reshape(2, 32)
+    for array in (values.T, values.astype(">f4"), values.astype("i2"), values > 0, values[0, 0], values[:0]):
+        np.save(source, array)
+        yield source.read_bytes()
+        if main(["convert", str(source), "-o", str(seed)]) == 0:
+            yield seed.read_bytes()
+    np.save(source, values.astype(np.float32))
+    for type_ in ("bf16", *(format.name for format in BLOCK_VALUE_FORMATS)):
+        if main(["convert", str(source), "-o", str(seed), "--to", type_]) == 0:
+            yield seed.read_bytes()
+
+
+def main() -> None:
+    if len(sys.argv) < 3 or sys.argv[1] not in SUFFIXES:
+        sys.exit(__doc__)
+    suffix, folder = SUFFIXES[sys.argv[1]], Path(sys.argv[2])
+    import atheris
+
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, "input").with_suffix(suffix)
+
+        def try_one(data: bytes) -> None:
+            path.write_bytes(data)
+            exercise(path)
+
+        (folder / "corpus").mkdir(parents=True, exist_ok=True)
+        # Making and trying the seeds imports all that is to be instrumented.
+        with atheris.instrument_imports(include=["tosa_mx"], enable_loader_override=False):
+            seeds = (
+                model_seeds(suffix) if suffix in (".mlir", ".tosa") else tensor_seeds(suffix, Path(scratch))
+            )
+            for number, seed in enumerate(seeds):
+                (folder / "corpus" / f"seed-{number}").write_bytes(seed)
+                try_one(seed)
+        defaults = ["-max_total_time=600", "-max_len=8192", "-timeout=30", f"-artifact_prefix={folder}/"]
+        atheris.Setup([sys.argv[0], str(folder / "corpus"), *defaults, *sys.argv[3:]], try_one)
+        atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main()
