@@ -64,6 +64,7 @@ class Code(StrEnum):
     MUL_SHIFT = "mul-shift"
     TABLE_SIZE = "table-size"
     RESHAPE_SIZE = "reshape-size"
+    INFERRED_DIMENSION = "inferred-dimension"
     SLICE_BOUNDS = "slice-bounds"
     TILE_MULTIPLES = "tile-multiples"
     PERMUTATION = "permutation"
@@ -92,4 +93,5 @@ class Code(StrEnum):
 
     # Warnings
     DEPRECATED = "deprecated"
+    BEYOND_SPECIFICATION = "beyond-specification"
     UNKNOWN_ATTRIBUTE = "unknown-attribute"

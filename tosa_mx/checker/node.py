@@ -34,6 +34,7 @@ class Node:
 
         self.sizes: dict[str, Size] = {}  # the dimensions that the signature names, such as `KH`
         self.needs: list[Need] = []
+        self.remarks: list[Finding] = []  # findings that leave the result well defined
         self.folded: Shape | None = None  # the result of a shape operator
 
     def values(self) -> Iterator[tuple[Argument, int, Type]]:

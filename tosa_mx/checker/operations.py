@@ -1,12 +1,12 @@
 """All that can be said of one TOSA operation on its own, before a model runs or while it does."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tosa_mx.checker.codes import Code
 from tosa_mx.checker.findings import Finding, Need, need_of
 from tosa_mx.checker.levels import level_needs
-from tosa_mx.checker.node import Node, title
+from tosa_mx.checker.node import Node, ValuesOf, title
 from tosa_mx.checker.rules import RULES
 from tosa_mx.checker.signature import check_dimensions, check_kinds
 from tosa_mx.checker.sizes import Shape, differ, dimensions_of, shape_of, show
@@ -51,7 +51,7 @@ def judge(operation: Operation, operator: Operator, known: Sequence[Known]) -> V
             node.needs += _constant_needs(node, known)
         except Finding as finding:
             findings.append(finding.with_traceback(None))
-    return Verdict(tuple(findings), tuple(dict.fromkeys(node.needs)), node.folded)
+    return Verdict((*findings, *node.remarks), tuple(dict.fromkeys(node.needs)), node.folded)
 
 
 _FOLLOW_FROM_TYPES = (
@@ -68,7 +68,7 @@ def check_at_run_time(
     source: Source,
     operation: Operation,
     operand_types: Sequence[Type],
-    operand_values: Callable[[int], Sequence[float]],
+    operand_values: ValuesOf,
 ) -> tuple[Dimensions | None, ...]:
     """Apply the rules to the real operands of an operation in a checked model.
 

@@ -82,7 +82,13 @@ def check(model: Model, target: Target | None = None) -> Report:
 
 
 def require_valid(model: Model, target: Target | None = None) -> Report:
+    """Check a model that is about to run. RESHAPE's -1 is only a warning then, since it can be resolved."""
     report = check(model, target)
+    diagnostics = (
+        replace(each, severity="warning") if each.code == Code.INFERRED_DIMENSION else each
+        for each in report.diagnostics
+    )
+    report = replace(report, diagnostics=tuple(diagnostics))
     if not report.ok:
         error = InvalidModelError if report.status is Status.INVALID else UnsupportedError
         raise error(report.diagnostics)

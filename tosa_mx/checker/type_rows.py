@@ -11,6 +11,7 @@ from tosa_mx.formats import FORMATS
 from tosa_mx.ir.types import BlockScaledType, Element, TensorType
 from tosa_mx.spec.operators import Operator, TypeRow
 from tosa_mx.spec.target import LEGACY_MX
+from tosa_mx.spec.tool_rows import tool_rows
 
 Key = tuple[Element | str, ...]
 Options = tuple[frozenset[str], ...]
@@ -28,6 +29,12 @@ def type_need(node: Node) -> Need | None:
     variables, titles = tuple(bound), tuple(name for name, _ in bound.values())
     key = tuple(element for _, element in bound.values())
     rows = _rows_by_key(node.operator, variables)
+    if key not in rows and key in (newer := _rows_by_key(node.operator, variables, of_tools=True)):
+        message = (
+            f"Arm's tools and conformance tests take {_describe(titles, key)}, but the specification does not"
+        )
+        node.remarks.append(Finding(Code.BEYOND_SPECIFICATION, message, severity="warning"))
+        rows = newer
     if key not in rows:
         nearest = sorted(rows, key=lambda row: _distance(key, row))[:_NEAREST_ROWS]
         raise Finding(
@@ -44,7 +51,7 @@ def enum_needs(node: Node) -> Iterator[Need]:
         for argument in node.operator.attributes:
             case = node.attributes.get(argument.name)
             if argument.kind == "enum" and (extension := argument.cases[case]):
-                yield Need(f"{argument.name} {case}", _with_legacy(node.operator, frozenset([extension])))
+                yield Need(f"{argument.name} {case}", _with_legacy(frozenset([extension])))
 
 
 def bind_types(node: Node) -> dict[str, tuple[str, Element | str]]:
@@ -76,11 +83,13 @@ def brief(element: Element | str) -> str:
 
 
 @cache
-def _rows_by_key(operator: Operator, variables: tuple[str, ...]) -> dict[Key, Options]:
+def _rows_by_key(
+    operator: Operator, variables: tuple[str, ...], of_tools: bool = False
+) -> dict[Key, Options]:
     """The rows, seen through those type variables that a model spells out."""
     columns = [operator.type_variables.index(variable) for variable in variables]
     rows: dict[Key, Options] = {}
-    for row in operator.rows:
+    for row in tool_rows(operator) if of_tools else operator.rows:
         key = tuple(row.types[column] for column in columns)
         rows[key] = tuple(dict.fromkeys((*rows.get(key, ()), *_options(operator, row))))
     return rows
@@ -91,16 +100,14 @@ def _options(operator: Operator, row: TypeRow) -> Iterator[frozenset[str]]:
         # Mixed f16 and f32 convolutions deduce no extension, and the specification forgets their profile.
         features = (features or frozenset(["pro_fp"])) | ({DRAFT} if row.version == DRAFT else set())
         is_planar = not any(isinstance(element, BlockScaledType) for element in row.types)
-        yield from _with_legacy(operator, features) if is_planar else [features]
+        yield from _with_legacy(features) if is_planar else [features]
 
 
-def _with_legacy(operator: Operator, features: frozenset[str]) -> Options:
+def _with_legacy(features: frozenset[str]) -> Options:
     """`mxfp` stands in for the `mx_*` extensions where data and scales are separate tensors."""
     replaced = {feature for feature in features if feature.startswith("mx_")}
     if not replaced:
         return (features,)
-    if operator.successor:
-        replaced.add("bf16")
     return features, features - replaced | {LEGACY_MX}
 
 

@@ -97,8 +97,9 @@ class Walk:
             return ()
         self._ledger.needs.append((operation, verdict.needs))
         for finding in verdict.findings:
-            self._ledger.report(operation, finding)
-        if verdict.findings:
+            if finding.severity != "warning" or self._ledger.is_new(finding.message):
+                self._ledger.report(operation, finding)
+        if verdict.findings and verdict.folded is None:
             return ()
         if operator.group in ("variable", "custom"):
             self._check_named(operation)

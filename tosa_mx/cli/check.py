@@ -4,6 +4,7 @@ import argparse
 import json
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from tosa_mx.checker import Report, check
 from tosa_mx.cli.options import add_target, target_from
 from tosa_mx.cli.terminal import show
 from tosa_mx.diagnostics import Diagnostic, printable
-from tosa_mx.errors import Error, Status
+from tosa_mx.errors import Error, Status, UnsupportedError
 from tosa_mx.ir.model import Model
 from tosa_mx.spec.target import Target
 
@@ -74,7 +75,10 @@ def _judge(path: str, model: Model | Error, target: Target, options: argparse.Na
         report = check(model, target)
     except Error as error:  # a constant that turned out malformed as a rule read it
         return Outcome(path, first_line, error.status, Report(_diagnostics(path, error), None))
-    requirements = spirv.requirements(model) if options.spirv and report.minimal_target else None
+    requirements = None
+    if options.spirv:
+        with suppress(UnsupportedError):  # for a type that the report already refuses
+            requirements = spirv.requirements(model)
     return Outcome(path, first_line, report.status, report, requirements)
 
 

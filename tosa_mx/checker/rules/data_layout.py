@@ -16,8 +16,6 @@ from tosa_mx.checker.sizes import UNKNOWN, Shape, Size, best_known, differ, prod
 from tosa_mx.formats import BLOCK_SIZE
 from tosa_mx.ir.types import BlockScaledType
 
-_INFERRED = "TOSA has no inferred dimensions: write the size in place of -1"
-
 
 def _is_block_scaled(node: Node) -> bool:
     return isinstance(node.element("input1"), BlockScaledType)
@@ -61,15 +59,30 @@ def pad(node: Node) -> Shapes:
 
 def _reshaped(node: Node, old: Shape | None, name: str) -> Shape:
     new, declared = node.entries(name), node.shape("output")
-    if any(size < 1 for size in new):
-        remedy = _INFERRED if -1 in new else None
-        raise Finding(Code.RESHAPE_SIZE, f"{name} is {show(new)}, but each value must be at least 1", remedy)
+    if new.count(-1) == 1 and not any(size < 1 and size != -1 for size in new):
+        new = _inferred(node, old, name)
+    else:
+        at_least(node, name, 1, Code.RESHAPE_SIZE)
     if declared is not None and not differ(new, declared):
         new = tuple(map(best_known, new, declared))
     if old is not None and (_cannot_hold(old, product(new)) or _cannot_hold(new, product(old))):
         message = f"{show(old)} has {product(old)} elements, but {show(new)} has {product(new)}"
         raise Finding(Code.RESHAPE_SIZE, message)
     return new
+
+
+def _inferred(node: Node, old: Shape | None, name: str) -> Shape:
+    """Converters write -1 for "the rest". TOSA has no such thing, but its meaning is plain enough to run."""
+    new = node.entries(name)
+    count, others = (
+        UNKNOWN if old is None else product(old),
+        product(size for size in new if size is UNKNOWN or size > 0),
+    )
+    size = UNKNOWN if count % others != 0 else count // others
+    remedy = "compute the size with tosa.dim" if size is UNKNOWN else f"write {size} in its place"
+    message = f"{name} is {show(new)}, but TOSA does not infer a dimension from -1"
+    node.remarks.append(Finding(Code.INFERRED_DIMENSION, message, remedy))
+    return replaced(new, new.index(-1), size)
 
 
 def _cannot_hold(shape: Shape, count: Size) -> bool:
@@ -99,13 +112,8 @@ def reverse(node: Node) -> Shapes:
 @rule("slice")
 def slice_(node: Node) -> Shapes:
     shape = _per_axis(node, "start")
-    start, size = at_least(node, "start", 0, Code.SLICE_BOUNDS), node.entries("size")
+    start, size = at_least(node, "start", 0, Code.SLICE_BOUNDS), at_least(node, "size", 1, Code.SLICE_BOUNDS)
     check_length("size", size, len(shape), f"for an input of rank {len(shape)}")
-    if -1 in size:
-        raise Finding(
-            Code.SLICE_BOUNDS, f"size is {show(size)}, but each value must be at least 1", _INFERRED
-        )
-    at_least(node, "size", 1, Code.SLICE_BOUNDS)
     for axis, length in enumerate(shape):
         if start[axis] + size[axis] > length:
             message = f"start {start[axis]} plus size {size[axis]} exceeds dimension {length} on axis {axis}"

@@ -58,8 +58,16 @@ def elementwise(node: Node) -> None:
 
 @rule("div_floor_shape", "div_ceil_shape", "mod_shape")
 def divide(node: Node) -> None:
-    at_least(node, "input1", 0, Code.SHAPE_VALUE)
-    at_least(node, "input2", 1, Code.SHAPE_VALUE)
+    # Arm's conformance tests divide one negative number by another, whose quotient nobody disputes.
+    if node.operator.name != "tosa.mod_shape" and any(a < 0 and b < 0 for a, b in _columns(node)):
+        message = "Arm's conformance tests divide negative values, but the specification does not define that"
+        node.remarks.append(Finding(Code.BEYOND_SPECIFICATION, message, severity="warning"))
+    for dividend, divisor in _columns(node):
+        if (dividend < 0 or divisor < 1) and not (node.remarks and dividend < 0 and divisor < 0):
+            message = (
+                f"cannot divide {dividend} by {divisor}: input1 must be at least 0, and input2 at least 1"
+            )
+            raise Finding(Code.SHAPE_VALUE, message)
     elementwise(node)
 
 
