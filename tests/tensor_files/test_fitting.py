@@ -95,6 +95,7 @@ def test_there_is_one_warning_for_all_inputs():
         (np.int16([0x3F80, -0x4080]), "bf16", [0x3F80, 0xBF80], "read as the bits of bf16"),
         (np.int8([0x38, -0x48]), "f8E4M3FN", [0x38, 0xB8], "read as the bits of f8E4M3FN"),
         (np.int64([1, 2]), "bf16", [0x3F80, 0x4000], "read as numbers, not bf16 codes"),
+        (np.uint16([0x3C00, 0]), "f16", [15360, 0], "read as numbers, not f16 codes"),
     ],
 )
 def test_integers_that_could_be_either_say_how_they_were_read(fit, x, name, expected, message):

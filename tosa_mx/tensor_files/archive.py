@@ -22,7 +22,8 @@ from tosa_mx.errors import UsageError
 from tosa_mx.limits import MAX_ARCHIVE_BYTES, MAX_ARCHIVE_RATIO
 from tosa_mx.numerics.tensor import Array
 from tosa_mx.tensor_files.checksum import crc32
-from tosa_mx.tensor_files.stored import Place, file_size, pieces, quote, require_held
+from tosa_mx.tensor_files.raw import file_size, pieces, require_held
+from tosa_mx.tensor_files.stored import Place, quote
 
 SUFFIX = ".npy"
 

@@ -17,7 +17,7 @@ from tosa_mx.formats import (
     NumberFormat,
 )
 from tosa_mx.ir.types import OpaqueType
-from tosa_mx.numerics.rounding import decode, decode_f32, encode, is_real
+from tosa_mx.numerics.rounding import code_dtype, decode, decode_f32, encode, is_real
 from tosa_mx.numerics.tensor import Array
 from tosa_mx.tensor_files.stored import VOID, Place, Stored, is_coded, value_format
 
@@ -28,8 +28,10 @@ _EVERYDAY = (BF16, F8E4M3FN, F8E5M2)  # outside a block, integers given for thes
 def holds_codes(stored: Stored, format: NumberFormat) -> bool:
     """Whether the array's bits are already those of `format`."""
     found = known_format(stored)
-    if found is format or found is VOID:
-        return found is format or (is_coded(format) and format.bits <= 8)
+    if found is format:
+        return True
+    if found is VOID:
+        return is_coded(format) and format.bits <= 8
     if not (is_coded(format) and _is_plain_integer(found)):
         return False
     assert isinstance(found, IntFormat)
@@ -101,11 +103,16 @@ def _require_meant_as_numbers(stored: Stored, data: Array, format: NumberFormat,
         wide_float = isinstance(format, FloatFormat) and not is_coded(format)
         if (in_block and found.bits <= 8) or (found is not stored.format and not wide_float):
             raise place.error(f"holds {found} codes; expected {format}. `tosa-mx convert --to` changes types")
-    elif _is_plain_integer(found) and is_coded(format) and is_real(format):
+    elif _is_plain_integer(found) and is_real(format):
         advice = f"give codes as {format.storage}, or numbers as float32"
-        if in_block or format not in _EVERYDAY:
+        if not is_coded(format):
+            advice = f"convert it with .astype, or with .view if it holds bits, to {format.storage}"
+            doubt = data.dtype == code_dtype(format)
+        elif in_block or format not in _EVERYDAY:
             raise place.error(f"is {data.dtype}, which could be {format} codes or numbers; {advice}")
-        if data.any() and int(data.min()) >= 0 and not int(data.max()) >> format.bits:
+        else:
+            doubt = data.min(initial=0) >= 0 and not int(data.max(initial=0)) >> format.bits
+        if doubt and data.any():
             warnings.warn(
                 f"{place} is {data.dtype}, which was read as numbers, not {format} codes; "
                 f"to leave no doubt, {advice}",

@@ -17,19 +17,14 @@ from tosa_mx.ir.types import BlockScaledType, Element, OpaqueType, TensorType, s
 from tosa_mx.numerics.tensor import Array, Tensor
 from tosa_mx.output import atomic_file
 from tosa_mx.tensor_files.gguf_header import ALIGNMENT_KEY, Header, TensorInfo
+from tosa_mx.tensor_files.raw import file_size, from_bytes, open_input, pieces, read_bytes, require_held
 from tosa_mx.tensor_files.stored import (
     SCALE_SUFFIX,
     Contents,
     Place,
     Put,
     Stored,
-    file_size,
-    from_bytes,
-    open_input,
-    pieces,
-    read_bytes,
     require_extra,
-    require_held,
     require_usable_names,
     show_shape,
 )

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 from tosa_mx.errors import UsageError
 from tosa_mx.limits import MAX_FILE_RANK, MAX_GGUF_HEADER_ITEMS
-from tosa_mx.tensor_files.stored import Shape, file_size, quote
+from tosa_mx.tensor_files.raw import file_size
+from tosa_mx.tensor_files.stored import Shape, quote
 
 MAGIC = b"GGUF"
 ALIGNMENT_KEY = "general.alignment"
@@ -88,7 +89,10 @@ class Header:
         count = self._number("Q")
         self._items_left -= count * weight
         if self._items_left < 0:
-            raise self._damaged(f"it claims {count} items, past the limit of {MAX_GGUF_HEADER_ITEMS} in all")
+            raise UsageError(
+                f"{self._path}: {self._reading} claims {count} items, which takes the header past the limit "
+                f"of {MAX_GGUF_HEADER_ITEMS}"
+            )
         return count
 
     def _number(self, code: str) -> int:

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from tosa_mx.errors import UsageError
 from tosa_mx.ir.types import TensorType
 from tosa_mx.tensor_files import gguf_file, gguf_header, npy, npz, safetensors_file
-from tosa_mx.tensor_files.stored import Contents, Put, open_input
+from tosa_mx.tensor_files.raw import open_input
+from tosa_mx.tensor_files.stored import Contents, Put
 
 
 class Kind(NamedTuple):

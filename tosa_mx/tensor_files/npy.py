@@ -18,6 +18,7 @@ from tosa_mx.limits import MAX_NPY_HEADER_BYTES
 from tosa_mx.numerics.api import format_of
 from tosa_mx.numerics.tensor import Array, Tensor
 from tosa_mx.output import atomic_file
+from tosa_mx.tensor_files.raw import file_size, from_bytes, open_input, pieces, read_bytes, require_held
 from tosa_mx.tensor_files.stored import (
     FORMAT_VERSION,
     SCALE_SUFFIX,
@@ -27,13 +28,7 @@ from tosa_mx.tensor_files.stored import (
     Put,
     Shape,
     Stored,
-    file_size,
-    from_bytes,
-    open_input,
     parse_type,
-    pieces,
-    read_bytes,
-    require_held,
     require_version,
 )
 

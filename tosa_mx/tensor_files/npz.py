@@ -17,6 +17,7 @@ from tosa_mx.output import atomic_file
 from tosa_mx.tensor_files import npy
 from tosa_mx.tensor_files.archive import SUFFIX, ArchiveWriter, Member, list_members
 from tosa_mx.tensor_files.fitting import Wanted, fit_arrays
+from tosa_mx.tensor_files.raw import open_input
 from tosa_mx.tensor_files.stored import (
     FORMAT_VERSION,
     SCALE_SUFFIX,
@@ -24,7 +25,6 @@ from tosa_mx.tensor_files.stored import (
     Place,
     Put,
     Stored,
-    open_input,
     parse_type,
     parts,
     quote,

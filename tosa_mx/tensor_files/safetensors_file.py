@@ -22,6 +22,7 @@ from tosa_mx.numerics.api import format_of
 from tosa_mx.numerics.tensor import Array, Tensor
 from tosa_mx.output import atomic_file
 from tosa_mx.packing import pack, unpack
+from tosa_mx.tensor_files.raw import file_size, from_bytes, open_input, pieces, read_bytes, require_held
 from tosa_mx.tensor_files.stored import (
     FORMAT_VERSION,
     SCALE_SUFFIX,
@@ -30,16 +31,10 @@ from tosa_mx.tensor_files.stored import (
     Put,
     Shape,
     Stored,
-    file_size,
-    from_bytes,
-    open_input,
     parse_type,
     parts,
-    pieces,
     quote,
-    read_bytes,
     require_extra,
-    require_held,
     require_usable_names,
     require_version,
     unreadable,

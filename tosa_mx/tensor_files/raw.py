@@ -1,0 +1,66 @@
+"""Moves bytes between files and arrays, without copying them on the way."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BufferedReader
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tosa_mx.errors import UsageError
+from tosa_mx.formats import NumberFormat
+from tosa_mx.numerics.tensor import Array
+from tosa_mx.tensor_files.stored import Place
+
+_PIECE_BYTES = 8 << 20
+
+
+@contextmanager
+def open_input(path: Path) -> Iterator[BufferedReader]:
+    try:
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise UsageError(f"cannot read {path}: tensors must be in a regular file, not a folder or a pipe")
+        file = path.open("rb")
+    except (OSError, ValueError) as error:
+        raise UsageError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
+    with file:
+        yield file
+
+
+def file_size(file: BufferedReader) -> int:
+    return os.fstat(file.fileno()).st_size
+
+
+def require_held(place: Place, needed: int, held: int) -> None:
+    if needed > held:
+        raise place.error(f"is truncated: it needs {needed} bytes, and the file holds {max(held, 0)}")
+
+
+def read_bytes(file: BufferedReader, place: Place, offset: int, size: int) -> Array:
+    data = np.empty(size, np.uint8)
+    file.seek(offset)
+    require_held(place, size, file.readinto(data.data))
+    return data
+
+
+def from_bytes(data: Array, format: NumberFormat, byte_order: str = "<") -> Array:
+    """Reinterpret freshly read bytes, swapping them in place if they are foreign."""
+    stored = np.dtype(format.storage).newbyteorder("<" if byte_order == "<" else ">")
+    values = data.view(format.storage)
+    return values if stored.isnative else values.byteswap(inplace=True)
+
+
+def pieces(array: Array) -> Iterator[Array]:
+    """The little-endian bytes of an array in C order. They are views of it where its layout allows."""
+    dtype = array.dtype.newbyteorder("<")
+    if array.flags.c_contiguous and array.dtype == dtype:
+        data = array.reshape(-1).view(np.uint8)
+        yield from (data[start : start + _PIECE_BYTES] for start in range(0, data.size, _PIECE_BYTES))
+        return
+    length = _PIECE_BYTES // array.itemsize
+    flags: Any = ["external_loop", "buffered", "zerosize_ok"]
+    for run in np.nditer(array, flags, op_dtypes=[dtype], order="C", buffersize=length):
+        yield np.array(run).view(np.uint8)  # a copy, since the iterator reuses its buffer
