@@ -115,6 +115,7 @@ def test_a_message_shows_the_place_and_nothing_that_a_terminal_acts_on():
     ("content", "status", "message"),
     [
         (None, 2, "cannot read"),
+        (b"", 1, "is empty"),
         (b"ML\xefR\x00", 1, "bytecode"),
         (b"PK\x03\x04", 1, "npz"),
         (b"\xff" * 9, 1, "a model"),

@@ -71,6 +71,9 @@ def _open(path: str | os.PathLike[str]) -> tuple[Source, bytes]:
     except (OSError, ValueError) as error:
         message = f"cannot read the file: {getattr(error, 'strerror', None) or error}"
         raise ParseError([source.diagnostic(None, "unreadable", message)], Status.USAGE) from None
+    if not data or data.isspace():  # MLIR takes this for a valid module
+        remedy = "did the step that should have written it fail?"
+        raise ParseError([source.diagnostic(None, "not-a-model", "the file is empty", remedy=remedy)])
     if is_flatbuffer(data):
         return source, data
     for magic, (what, remedy) in _OTHER_FILES.items():
