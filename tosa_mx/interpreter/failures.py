@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from tosa_mx.diagnostics import Diagnostic, Source, clip
+from tosa_mx.checker.findings import label
+from tosa_mx.diagnostics import Diagnostic, Source
 from tosa_mx.errors import Error, InvalidModelError, UnsupportedError, UsageError
 from tosa_mx.ir.model import Operation
 from tosa_mx.numerics.tensor import Array
@@ -17,13 +18,10 @@ class RunError(Exception):
         self.remedy = remedy
 
     def diagnostic(self, source: Source, operation: Operation) -> Diagnostic:
-        subject = operation.name
-        if source.text is None and operation.results:
-            subject += f" of tensor {clip(operation.results[0].name)!r}"
         return source.diagnostic(
             operation.offset,
             self.code,
-            f"{subject}: {self}",
+            f"{label(operation)}: {self}",
             severity="unsupported" if self.kind is UnsupportedError else "error",
             remedy=self.remedy,
             notes=(f"from {operation.location}",) if operation.location else (),

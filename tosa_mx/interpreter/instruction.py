@@ -3,12 +3,13 @@
 import inspect
 from collections.abc import Generator, Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
 
 from tosa_mx.checker import check_at_run_time
 from tosa_mx.diagnostics import clip
-from tosa_mx.formats import BLOCK_SIZE, NumberFormat
+from tosa_mx.formats import BLOCK_SIZE, INDEX, NumberFormat
 from tosa_mx.interpreter.entry import stored_type
 from tosa_mx.interpreter.failures import LimitError, NoKernelError
 from tosa_mx.interpreter.kernels import KERNELS
@@ -31,12 +32,19 @@ class Instruction:
             limit_size(type_, machine.max_tensor_bytes)
         self._step = Step(machine, operation, tuple(map(_element, types)))
         self._checked_shapes: list[tuple[int, ...]] | None = None
+        self._has_run = False
+        self._constant: Tensor | None = None
 
     def apply(self, operands: Sequence[Tensor]) -> tuple[Tensor, ...] | Flow:
+        if self._constant is not None:
+            return (self._constant,)
         step = self._step
         if self.operation.name != "func.call":
             self._check(operands)
         outcome = self._kernel(step, *operands, **self._attributes)
+        if self._has_run and self.operation.name == "tosa.const":
+            self._constant = outcome  # it is in a loop; weights that are used once are not kept
+        self._has_run = True
         if isinstance(outcome, Tensor):
             return (outcome,)
         if isinstance(outcome, Generator):
@@ -51,9 +59,12 @@ class Instruction:
             return
         self._checked_shapes = shapes
 
-        def values_of(index: int) -> list[float]:
+        def values_of(index: int) -> Any:
+            operand = operands[index]
+            if operand.data.size > 1 and operand.format is not INDEX:
+                return None  # bulk data is the kernel's to test
             self._checked_shapes = None  # the verdict rests on more than shapes, so it does not last
-            return list(real_values(operands[index]).ravel().tolist())
+            return real_values(operand).ravel().tolist()
 
         step = self._step
         types = [

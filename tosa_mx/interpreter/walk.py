@@ -6,9 +6,11 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from tosa_mx import limits
+from tosa_mx.checker.codes import Code
+from tosa_mx.checker.tensor_types import type_fault
 from tosa_mx.diagnostics import clip
 from tosa_mx.errors import Error, InvalidModelError, UsageError
-from tosa_mx.interpreter.entry import Names, modules, output_names, stored_type
+from tosa_mx.interpreter.entry import Names, input_names, modules, output_names, stored_type
 from tosa_mx.interpreter.failures import LimitError, RunError, ShapeError
 from tosa_mx.interpreter.instruction import Instruction
 from tosa_mx.interpreter.step import Enter, Flow, Machine
@@ -37,6 +39,9 @@ def execute(
     `variables` overrides initial values, and holds the final ones afterwards.
     """
     assert function.body is not None
+    for names, tensor in zip(input_names(function), inputs, strict=True):
+        if fault := type_fault(tensor.type):
+            raise UsageError(f"input {clip(names[0])!r} does not fit: {fault.message}")
     module = next(module for module in modules(model) if function in module.functions)
     functions = {each.name: each for each in module.functions}
     variables = {} if variables is None else variables
@@ -46,11 +51,11 @@ def execute(
     walk = _Walk(machine, function, keep_intermediates)
     with np.errstate(all="ignore"):  # infinities and NaNs are results like any other
         results = walk.run(Enter(body, inputs, function))
-    names = Names()
-    named = dict(zip(output_names(function, names), results, strict=True))
+    taken = Names()
+    named = dict(zip(output_names(function, taken), results, strict=True))
     for kept in sorted(walk.kept, key=lambda kept: kept.depth > 0):
         if named.get(kept.name) is not kept.tensor:
-            named[names.claim(kept.name, kept.tensor.type)] = kept.tensor
+            named[taken.claim(kept.name, kept.tensor.type)] = kept.tensor
     return named
 
 
@@ -157,7 +162,8 @@ class _Walk:
         # Where the model leaves shapes open, a rule that fails only now is the fault of the inputs.
         misfit = UsageError if self._open_shapes else InvalidModelError
         if isinstance(failure, InvalidModelError):
-            return misfit(failure.diagnostics) if failure.diagnostics else failure
+            is_require = any(each.code == Code.SHAPE_VALUE for each in failure.diagnostics)
+            return failure if is_require or not failure.diagnostics else misfit(failure.diagnostics)
         kind = misfit if isinstance(failure, ShapeError) else failure.kind
         return kind([failure.diagnostic(self._machine.source, operation)])
 

@@ -32,9 +32,11 @@ def scatter(step: Step, values_in: Tensor, indices: Tensor, input_: Tensor) -> T
     is_first = np.zeros(rows.shape, bool)
     is_first.flat[np.unique(batches * values_in.shape[1] + rows, return_index=True)[1]] = True
     require(is_first, "row {} is written twice", rows)
-    output = values_in.data.copy()
-    output[batches, rows] = input_.data
-    return Tensor(step.format, output)
+    output = move(values_in, np.copy)
+    output.data[batches, rows] = input_.data
+    if output.scales is not None:
+        output.scales[batches, rows] = input_.scales
+    return output
 
 
 def _rows(values: Tensor, indices: Tensor, count: int) -> tuple[Array, Array]:

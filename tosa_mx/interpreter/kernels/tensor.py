@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import itemgetter
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from tosa_mx.interpreter.arithmetic import (
     index_of_min,
     require_fits,
 )
+from tosa_mx.interpreter.kernels.data_layout import move
 from tosa_mx.interpreter.kernels.type_conversion import block_scaled
 from tosa_mx.interpreter.products import factors, matrix_product, taps
 from tosa_mx.interpreter.step import KERNELS, Step, kernel
@@ -21,6 +23,8 @@ from tosa_mx.numerics.casts import real_values
 from tosa_mx.numerics.tensor import Array, Tensor
 
 Ints = Sequence[int]
+
+_PANEL = 1024  # rows of weights decoded at a time: in float64 they take 8 times the memory
 
 
 @kernel
@@ -35,12 +39,17 @@ def argmin(step: Step, input_: Tensor, *, axis: int, nan_mode: str) -> Array:
 
 @kernel
 def matmul(step: Step, a: Tensor, b: Tensor, a_zp: Tensor, b_zp: Tensor) -> Array:
-    return _accumulated(step, matrix_product(factors(a, a_zp), factors(b, b_zp)))
+    return matmul_t(step, a, move(b, np.matrix_transpose), a_zp, b_zp)
 
 
 @kernel
 def matmul_t(step: Step, a: Tensor, b: Tensor, a_zp: Tensor | None, b_zp: Tensor | None) -> Array:
-    return _accumulated(step, matrix_product(factors(a, a_zp), factors(b, b_zp).mT))
+    values = factors(a, a_zp)
+    total = np.empty(step.shape, values.dtype)
+    for start in range(0, step.shape[-1], _PANEL):
+        panel = move(b, itemgetter(np.s_[..., start : start + _PANEL, :]))
+        total[..., start : start + _PANEL] = matrix_product(values, factors(panel, b_zp).mT)
+    return _accumulated(step, total)
 
 
 @kernel
