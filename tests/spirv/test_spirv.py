@@ -134,3 +134,10 @@ def test_numpy_is_not_loaded():
     script = f"import sys, tosa_mx as t; t.spirv.requirements(t.parse({identity('tensor<2xbf16>')!r}))"
     loaded = subprocess.check_output([sys.executable, "-c", f"{script}; print(*sys.modules)"], text=True)
     assert "numpy" not in loaded.split()
+
+
+def test_the_command_lists_emulated_types_although_tosa_forbids_them(cli, tmp_path):
+    (tmp_path / "m.mlir").write_text(identity("tensor<2xf8E3M4>"))
+    outcome = cli("check", tmp_path / "m.mlir", "--spirv")
+    assert outcome.status == Status.INVALID
+    assert "SPIR-V emulated: f8E3M4 as i8" in outcome.out
