@@ -41,7 +41,8 @@ def best_times(*calls: Callable[[], object], repeats: int = 7) -> list[float]:
 
 # A child's peak memory starts at its parent's, so a small process in between does the measuring.
 _MEASURE = """
-import resource, subprocess, sys, time
+import os, resource, subprocess, sys, time
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package is compiled once, not at each run
 start = time.perf_counter()
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
 print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)

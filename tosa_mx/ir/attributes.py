@@ -79,8 +79,9 @@ class Constant:
     type: TensorType
     decode: Callable[[], bytes | memoryview] = field(repr=False)
     scales: bytes | None = field(default=None, repr=False)  # a byte for each block, if block-scaled
-    # Why there is no data: an elided resource, an ambiguous spelling. `decode` then raises this as an error.
+    # Why there is no data: an elided resource, a foreign type. `decode` then raises this as an error.
     unavailable: str | None = None
+    resource: str | None = None  # the name of a `dense_resource` whose data the file lacks
 
     @property
     def format(self) -> NumberFormat:

@@ -67,6 +67,7 @@ class ConstantRules(Context):
         def attach() -> None:
             if name not in self.resources:
                 _refuse(constant, f"the data of the resource {clip(name)!r} is not in the file")
+                amend(constant, resource=name)
             elif isinstance(constant.type.element, BlockScaledType):
                 _refuse(constant, "MLIR fixes no layout for a block-scaled resource; use dense<...>")
             elif not isinstance(constant.type.element, OpaqueType):
