@@ -144,7 +144,7 @@ def mode_library(tmp_path_factory):
 
 @pytest.fixture
 def processor(mode_library):
-    for table in (blocks.product_table, rounding._value_table, rounding._f32_table):
+    for table in (blocks.product_table, rounding._value_table, rounding._f32_table, rounding._code_table):
         table.cache_clear()  # so that they are filled in the new mode
     yield mode_library
     mode_library.restore()

@@ -17,6 +17,10 @@ from tosa_mx.numerics.tensor import Array
 
 _EXPONENT_FIELD = F64.largest_code + 1
 
+# The narrowest formats are rounded through a table, indexed by a float64 cut down to so many fraction bits.
+_TABLE_FRACTION_BITS = 5
+_TABLE_DROPS = F64.fraction_bits - _TABLE_FRACTION_BITS
+
 
 def code_dtype(format: NumberFormat) -> np.dtype[Any]:
     """The unsigned integer that shows the bits of a stored element."""
@@ -64,32 +68,17 @@ def encode(values: ArrayLike, format: NumberFormat, *, saturate: bool = False) -
     if not is_real(format):
         return values.astype(format.storage)
     require_round_to_nearest()
-    in_hardware = format is F64 or (format is F32 and not saturate and keeps_subnormals())
-
-    def round_chunk(chunk: Array) -> Array:
-        if in_hardware:
-            rounded = _widen(chunk) if format is F64 else chunk.astype(np.float32)
-            codes = rounded.view(code_dtype(format))
-        else:
-            chunk = to_float64(chunk)
-            codes = _round(chunk, format, saturate)
-        is_nan = np.isnan(chunk)
-        if is_nan.any():
-            positive, negative = np.array(nan_codes(format), codes.dtype)
-            np.copyto(codes, np.where(np.signbit(chunk), negative, positive), where=is_nan)
-        return codes.view(format.storage)
-
-    return map_elements(round_chunk, values, format.storage)
+    method = _look_up if format.fraction_bits <= _TABLE_FRACTION_BITS - 2 else _round_with_nans
+    return map_elements(lambda chunk: method(chunk, format, saturate), values, format.storage)
 
 
 def to_float64(values: Array) -> Array:
     """Any real numbers as float64, such that rounding the result is the same as rounding them.
 
-    What float64 cannot hold is rounded to odd, which never lands on a narrower format's value or tie.
+    What float64 cannot hold is rounded to odd.
     """
     if values.dtype.kind in "iu" and values.itemsize == 8:
-        dropped = (1 << 11) - 1
-        odd = (values | (values & dropped) + dropped) >> 11 << 11
+        odd = _round_to_odd(values, 11) << 11  # leaves 53 bits at most
         return np.where(np.abs(values.astype(np.float64)) < 2**53, values, odd).astype(np.float64)
     if values.itemsize <= 8:
         return values if values.dtype == np.float64 else _widen(values)
@@ -107,6 +96,43 @@ def nan_codes(format: NumberFormat) -> tuple[int, int]:
     return code, code | format.sign_bit
 
 
+def _round_to_odd(integers: Array, places: int) -> Array:
+    """Drop the low places, and set the last one kept if any was set.
+
+    With two more bits kept than a format has, that lands on one of its values or ties only if it was there.
+    """
+    dropped = (1 << places) - 1
+    kept: Array = integers & dropped
+    kept += dropped
+    kept |= integers
+    kept >>= places
+    return kept
+
+
+def _look_up(values: Array, format: NumberFormat, saturate: bool) -> Array:
+    top_bits = _round_to_odd(to_float64(values).view(np.uint64), _TABLE_DROPS)
+    return _code_table(format, saturate).take(top_bits.view(np.int64))
+
+
+@cache
+def _code_table(format: NumberFormat, saturate: bool) -> Array:
+    top_bits = np.arange(1 << F64.bits - _TABLE_DROPS, dtype=np.uint64) << _TABLE_DROPS
+    return _round_with_nans(top_bits.view(np.float64), format, saturate)
+
+
+def _round_with_nans(values: Array, format: NumberFormat, saturate: bool) -> Array:
+    if format is F64 or (format is F32 and not saturate and keeps_subnormals()):  # the processor can do it
+        codes = (_widen(values) if format is F64 else values.astype(np.float32)).view(code_dtype(format))
+    else:
+        values = to_float64(values)
+        codes = _round(values, format, saturate)
+    is_nan = np.isnan(values)
+    if is_nan.any():
+        positive, negative = np.array(nan_codes(format), codes.dtype)
+        np.copyto(codes, np.where(np.signbit(values), negative, positive), where=is_nan)
+    return codes.view(format.storage)
+
+
 def _round(values: Array, format: NumberFormat, saturate: bool) -> Array:
     """The codes nearest to float64 values, other than NaNs."""
     if format is SCALE:
@@ -115,34 +141,25 @@ def _round(values: Array, format: NumberFormat, saturate: bool) -> Array:
         integers: Array = np.rint(values * 2.0**format.fraction_bits).clip(format.minimum, format.maximum)
         return integers.astype(np.int8).view(np.uint8)
     can_overflow = format.nan_code is not None and not saturate
-    nearest = _nearest_codes(np.abs(values), format)
-    codes: Array = nearest.clip(0, format.largest_code + can_overflow, out=nearest).astype(code_dtype(format))
+    nearest = _nearest_codes(np.abs(values), format).clip(0, format.largest_code + can_overflow)
+    codes: Array = nearest.astype(code_dtype(format))
     negative = np.signbit(values)
     if can_overflow and not format.has_infinity:
         # The sign of this NaN is open. Arm's model drops it, unless the value overflows f32 as well.
-        negative &= (codes != format.nan_code) | (values < -F32.largest)
+        negative &= (codes != format.nan_code) | (values <= -(2.0**128))
     codes |= negative * codes.dtype.type(format.sign_bit)
     return codes
 
 
 def _nearest_codes(magnitudes: Array, format: FloatFormat) -> Array:
-    """Codes count the format's values up from zero, here as if its exponent had no upper end.
-
-    This is the hot loop of the numpy path, so it works in place, on `magnitudes` too.
-    """
+    """Codes count the format's values up from zero, here as if its exponent had no upper end."""
     smallest_normal = np.float64(2.0**format.min_exponent)
     # The power of two at or below each magnitude. Subnormals are spaced like the smallest normal numbers.
     powers = (magnitudes.view(np.int64) & _EXPONENT_FIELD).view(np.float64)
-    powers.clip(smallest_normal, 2.0 ** (format.max_exponent + 1), out=powers)
-    # The rounding: how many of the format's steps at that power reach the magnitude.
-    magnitudes /= powers
-    magnitudes *= 2.0**format.fraction_bits
-    codes = np.rint(magnitudes, out=magnitudes)
-    # Each doubling from the smallest normal number has passed 2^fraction_bits more codes.
-    passed = powers.view(np.int64)
-    passed -= smallest_normal.view(np.int64)
-    passed >>= F64.fraction_bits - format.fraction_bits
-    codes += passed
+    powers = powers.clip(smallest_normal, 2.0 ** (format.max_exponent + 1))
+    steps = np.rint(magnitudes / powers * 2.0**format.fraction_bits)  # the one rounding
+    doublings = powers.view(np.int64) - smallest_normal.view(np.int64) >> F64.fraction_bits
+    codes: Array = steps + (doublings << format.fraction_bits)
     return codes
 
 
