@@ -14,7 +14,6 @@ MAX_ARCHIVE_RATIO = 100  # and beyond it to this many times its own
 MAX_FILE_RANK = 32  # dimensions of a tensor in a file; level `none` allows 32
 MAX_NPY_HEADER_BYTES = 10_000  # as in numpy
 MAX_GGUF_HEADER_ITEMS = 2_000_000  # array items, and 10 for each key or tensor
-MAX_CALL_DEPTH = 10_000  # calls and regions open at once while a model runs
 MAX_SPLAT_SCALES = 16 << 20  # that --upgrade will list for a constant whose scales are one repeated value
 MAX_CHECKED_INDICES = 1 << 16  # constant SCATTER indices that `check` reads; more are checked as they run
 MAX_MANIFEST_BYTES = 16 << 20  # of a conformance suite; the default suite's is 0.5 MiB

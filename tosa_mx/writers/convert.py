@@ -27,6 +27,7 @@ _TOLERATED = {
     Code.SPEC_VERSION,
     Code.LEVEL,
     Code.NOT_CONSTANT,
+    Code.INFERRED_DIMENSION,
     Code.REGION_CAPTURE,
     Code.RECURSIVE_CALL,
 }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from tosa_mx.diagnostics import Diagnostic, clip
 from tosa_mx.errors import UnsupportedError, UsageError
@@ -43,9 +43,12 @@ def omissions(model: Model) -> Iterator[Diagnostic]:
     keys = {*model.annotations, *function.annotations} - {schema.VERSION_ANNOTATION}
     for port in (*function.inputs, *function.outputs):
         keys |= port.annotations.keys() - {TENSOR_NAME}
-    for operation in (*model.operations, *function.body.walk()):
+    operations = (*model.operations, *function.body.walk())
+    for operation in operations:
         keys |= operation.annotations.keys()
     lost = [f"the attribute{'s' * (len(keys) > 1)} {', '.join(map(clip, sorted(keys)))}"] if keys else []
+    declared = {str(each.attributes["name"]) for each in operations if each.name == "tosa.variable"}
+    lost += [f"the unused variable @{clip(name)}" for name in sorted(declared - _used_variables(operations))]
     if model.name is not None:
         lost.append(f"the module's name @{clip(model.name)}")
     if function.name != _MAIN:
@@ -105,7 +108,8 @@ class _GraphWriter:
         if not region.operations or region.operations[-1].name not in ("func.return", "tosa.yield"):
             raise Refusal("a graph in a flatbuffer must end by giving its results")
         block: Record = {"name": graph, "operators": [], "tensors": [], "shapes": []}
-        block["tensors"] += map(dict, self._variables.values())
+        used = _used_variables(region.operations)  # Arm's model refuses a graph that declares any other
+        block["tensors"] += [dict(tensor) for name, tensor in self._variables.items() if name in used]
         self.regions.append({"name": graph, "blocks": [block]})
         names: dict[str, str] = {}
 
@@ -187,6 +191,11 @@ def _port_names(function: Function, body: Region) -> tuple[list[str], list[str]]
     if not body.operations or len(body.operations[-1].operands) != len(outputs):
         raise Refusal("the function does not return what its signature says")
     return inputs, outputs
+
+
+def _used_variables(operations: Iterable[Operation]) -> set[str]:
+    accesses = (each for each in operations if each.name in ("tosa.variable_read", "tosa.variable_write"))
+    return {str(access.attributes.get("name")) for access in accesses}
 
 
 def _fits(constant: Constant, type_: Type) -> bool:
@@ -271,8 +280,14 @@ def _operator(op: str, fields: Record, inputs: list[str], outputs: list[str], pl
         "attribute": fields,
         "inputs": inputs,
         "outputs": outputs,
-        "location": {"text": location(place).lstrip()},
+        "location": {"text": _location_text(place)},
     }
+
+
+def _location_text(place: str | None) -> str:
+    """In MLIR's syntax, which Arm's tools read, unless that needs escapes, as an exporter's JSON would."""
+    spelled = location(place).lstrip()
+    return place if place and "\\" in spelled else spelled
 
 
 def _version(model: Model) -> Record:

@@ -113,17 +113,17 @@ class _Printer:
                 return None
             case "func.return", count, 0 if not extra:
                 return [f"return {operands} : {types}" if count else "return"]
-            case "tosa.yield", count, 0 if count:  # MLIR cannot read an empty one in this form
-                return [f"tosa.yield {operands}{extra} : {types}"]
+            case "tosa.yield", count, 0 if count and not extra:  # MLIR cannot read an empty one in this form
+                return [f"tosa.yield {operands} : {types}"]
             case "func.call", _, _:
                 return [f"func.call @{symbol}({operands}){extra} : {signature}"]
             case "tosa.variable", 0, 0:
                 return [f"tosa.variable @{symbol}{extra}{_variable_type(attributes)}"]
             case "tosa.variable_read", 0, 1:
                 return [f"{name} @{symbol}{extra} : {_types(operation.results)}"]
-            case "tosa.variable_write", 1, 0:
-                return [f"{name} @{symbol}, {operands}{extra} : {types}"]
-        if name == "tosa.yield" or not find_operator(name):
+            case "tosa.variable_write", 1, 0 if not extra:
+                return [f"{name} @{symbol}, {operands} : {types}"]
+        if name.startswith(("tosa.yield", "tosa.variable")) or not find_operator(name):
             return None
         return [" ".join(filter(None, [name, operands, *_clauses(operation)])) + f"{extra} : {signature}"]
 

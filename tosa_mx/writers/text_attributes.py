@@ -22,6 +22,7 @@ from tosa_mx.writers.common import codes_in
 _LONGEST_LIST = 64  # elements; more are written in hex
 _BARE_WORD = re.compile(r"[A-Za-z_][A-Za-z0-9_$.]*")
 _NEEDS_ESCAPE = re.compile(rb"[^ !#-\[\]-~]")
+_ELIDED = "__elided__"
 _UNIT = OpaqueAttribute("unit")
 
 
@@ -36,10 +37,9 @@ def word(name: str) -> str:
 
 
 def dictionary(attributes: Attributes) -> str:
-    entries = (
-        word(key) if value == _UNIT else f"{word(key)} = {attribute(value)}"
-        for key, value in attributes.items()
-    )
+    entries = []
+    for key, value in attributes.items():  # a generator would add a frame to each level of nesting
+        entries.append(word(key) if value == _UNIT else f"{word(key)} = {attribute(value)}")
     return "{" + ", ".join(entries) + "}"
 
 
@@ -101,6 +101,8 @@ def _scale(code: int) -> str:
 
 
 def _constant(constant: Constant) -> str:
+    if repr(_ELIDED) in (constant.unavailable or ""):  # there never was any data to lose
+        return f"dense_resource<{_ELIDED}> : {constant.type}"
     data, format = codes_in(constant), constant.format
     width = format.code_bytes
     if data == data[:width] * (len(data) // width):

@@ -1,6 +1,7 @@
 """Packing without numpy, which `check` must not load. The loops over elements all run in C."""
 
 import math
+from functools import cache, reduce
 
 from tosa_mx.formats import BOOL, NumberFormat
 
@@ -34,10 +35,20 @@ def _regroup(data: bytes | memoryview, old_bits: int, new_bits: int, count: int)
     padded = bytes(data).ljust(periods * old_lanes, b"\0")
     result = bytearray(periods * new_lanes)
     for new in range(new_lanes):
-        lane = 0  # a huge integer, for want of an OR on byte strings
-        for old in range(old_lanes):
-            move = bytes((byte << old * old_bits >> new * new_bits) % (1 << new_bits) for byte in range(256))
-            if any(move[: 1 << old_bits]):
-                lane |= int.from_bytes(padded[old::old_lanes].translate(move), "little")
-        result[new::new_lanes] = lane.to_bytes(periods, "little")
-    return bytes(memoryview(result)[:count])
+        moves = (_moved(old * old_bits - new * new_bits, old_bits, new_bits) for old in range(old_lanes))
+        parts = [padded[old::old_lanes].translate(move) for old, move in enumerate(moves) if move]
+        result[new::new_lanes] = reduce(_either, parts)
+    del result[count:]
+    return bytes(result)
+
+
+def _either(first: bytes, second: bytes) -> bytes:
+    """Byte strings have no OR, but huge integers do."""
+    return (int.from_bytes(first) | int.from_bytes(second)).to_bytes(len(first))
+
+
+@cache
+def _moved(shift: int, old_bits: int, new_bits: int) -> bytes | None:
+    """A table for `translate` that shifts each byte left, or None if no bit would be left."""
+    table = bytes((byte << shift if shift >= 0 else byte >> -shift) % (1 << new_bits) for byte in range(256))
+    return table if -old_bits < shift < new_bits else None

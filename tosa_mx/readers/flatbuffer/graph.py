@@ -65,6 +65,9 @@ class GraphReader:
                 inputs = _ports(block["inputs"], body.arguments)
                 outputs = _ports(block["outputs"], body.operations[-1].operands)
                 yield Function(name or "main", inputs, outputs, body)
+        for name in self._blocks:
+            if name not in self._read:  # so it is held only from a ring of graphs, which this reports
+                self._region(name, None)
 
     def _region(self, graph: str, outer: _Scope | None) -> Region:
         block = self._enter(graph)
@@ -73,7 +76,8 @@ class GraphReader:
             self._declare(tensor, scope)
         arguments, writes = self._definitions(block["inputs"], scope, None)
         scope.operations += writes
-        variables = {name for name, (tensor, _) in scope.tensors.items() if tensor.get("variable")}
+        written = (scope.find(name) for stored in block["operators"] for name in stored["outputs"])
+        variables = {tensor["name"] for tensor, _ in filter(None, written) if tensor.get("variable")}
         for stored in in_dataflow_order(block["operators"], variables.union(block["inputs"])):
             regions = []
             for name in _graphs_of(stored):  # in this frame, so that a level of nesting takes only one

@@ -80,7 +80,7 @@ def attributes_of(name: str, stored: Record, values: Sequence[Value], buffer: Bu
             case "scalar":
                 value = _scalar(stored, argument.name, values)
             case "string" if isinstance(value, memoryview):
-                value = buffer.copy(value).decode(errors="surrogateescape")
+                value = str(buffer.use(value), "utf-8", "surrogateescape")
             case "region":
                 continue
         if value is not None:

@@ -4,12 +4,13 @@ import struct
 from functools import cache
 from typing import Any
 
-from tosa_mx.limits import MAX_SHARED_PARTS
+from tosa_mx.limits import MAX_SHARED_BYTES, MAX_SHARED_PARTS
 from tosa_mx.readers.flatbuffer.faults import Damaged, PastLimit
 from tosa_mx.readers.flatbuffer.library import FLAGS, flatbuffers_module
 from tosa_mx.readers.flatbuffer.schema import ENUMS, ROOT, UNIONS, Field, Record, fields
 
 _WORD = 4
+_LONG_STRING = 1024  # a shorter one, such as a name, is shared for free
 _CASES = {enum: {value: case for case, value in cases.items()} for enum, cases in ENUMS.items()}
 _Table = flatbuffers_module("table").Table
 
@@ -41,7 +42,8 @@ class Buffer:
         self._layouts: dict[tuple[str, int], list[tuple[Field, int]]] = {}
         self._strings: dict[int, str] = {}
         self._visited: set[int] = set()
-        self._unvisited_bytes = self._uncopied_bytes = len(data)
+        self._unvisited_bytes = len(data)
+        self._usable_bytes = len(data) + MAX_SHARED_BYTES
         self._shared_parts = 0
 
     def root(self, *wanted: str) -> Record:
@@ -56,11 +58,12 @@ class Buffer:
             raise Damaged(f"it has {len(self._data):,} bytes, but a part of it ends at byte {start + size:,}")
         return self._data[start : start + size]
 
-    def copy(self, span: memoryview) -> bytes:
-        self._uncopied_bytes -= len(span)
-        if self._uncopied_bytes < 0:
-            raise Damaged("its parts overlap")
-        return bytes(span)
+    def use(self, data: memoryview) -> memoryview:
+        """Account for data that goes into the model. Constants may share theirs, as tied weights do."""
+        self._usable_bytes -= len(data)
+        if self._usable_bytes < 0:
+            raise PastLimit(f"the file uses its data again for more than {MAX_SHARED_BYTES:,} bytes")
+        return data
 
     def count_shared(self, parts: int) -> None:
         self._shared_parts += parts
@@ -124,4 +127,6 @@ class Buffer:
                 raise Damaged(f"the string at byte {at:,} has no end")
             self._visit(at, len(text) // _WORD)
             self._strings[at] = str(text[:-1], "utf-8", "surrogateescape")
+        elif len(self._strings[at]) > _LONG_STRING:
+            self.count_shared(len(self._strings[at]) // _LONG_STRING)
         return self._strings[at]

@@ -1,10 +1,13 @@
 """The types and the data of a flatbuffer's tensors and shapes."""
 
+import math
 from functools import partial
 
-from tosa_mx.formats import BLOCK_SIZE, BLOCK_VALUE_FORMATS, INDEX, SCALE, NumberFormat
+from tosa_mx.diagnostics import clip
+from tosa_mx.formats import BLOCK_SIZE, BLOCK_VALUE_FORMATS, INDEX, NumberFormat
 from tosa_mx.ir.attributes import Constant
 from tosa_mx.ir.types import BlockScaledType, ShapeType, TensorType
+from tosa_mx.limits import MAX_STORED_RANK
 from tosa_mx.readers.flatbuffer.bits import codes_of, stored_size
 from tosa_mx.readers.flatbuffer.faults import Fault, quoted
 from tosa_mx.readers.flatbuffer.records import Buffer
@@ -13,14 +16,21 @@ from tosa_mx.readers.flatbuffer.schema import ALIGNMENT, BLOCK_SCALED, FORMAT_OF
 
 def type_of(tensor: Record) -> TensorType | ShapeType:
     if "rank" in tensor:
-        return ShapeType(tensor["rank"])
+        return ShapeType(_within_limit(tensor, tensor["rank"]))
     sizes = tensor["shape"]
+    _within_limit(tensor, len(sizes))
     if min(sizes, default=0) < UNKNOWN_SIZE:
         raise _fault(tensor, f"has a dimension of {min(sizes)}")
     if tensor["type"] == "SHAPE" and len(sizes) <= 1 and UNKNOWN_SIZE not in sizes:
-        return ShapeType(sum(sizes))  # from before shapes had a table of their own
+        return ShapeType(_within_limit(tensor, sum(sizes)))  # from before shapes had a table of their own
     shape = tuple(None if size == UNKNOWN_SIZE else size for size in sizes)
     return TensorType(None if tensor["is_unranked"] else shape, _element(tensor))
+
+
+def _within_limit(tensor: Record, rank: int) -> int:
+    if rank > MAX_STORED_RANK:
+        raise _fault(tensor, f"has {rank:,} dimensions; no level allows even {MAX_STORED_RANK}")
+    return rank
 
 
 def _element(tensor: Record) -> NumberFormat | BlockScaledType:
@@ -47,25 +57,16 @@ def constant_of(tensor: Record, buffer: Buffer) -> Constant:
     shape = type_.static_shape
     if shape is None:
         raise _fault(tensor, "is a constant, but its shape is not known")
-    count = _element_count(tensor, shape)
+    count = math.prod(shape)
     format = type_.element.value if isinstance(type_.element, BlockScaledType) else type_.element
     assert isinstance(format, NumberFormat)
     scales = None
     if format is not type_.element:
         if not shape or shape[-1] % BLOCK_SIZE:
             raise _fault(tensor, f"is block-scaled, but its last dimension is no multiple of {BLOCK_SIZE}")
-        scales = buffer.copy(_data(tensor, "scale_", stored_size(count // BLOCK_SIZE, SCALE), buffer))
+        scales = bytes(_data(tensor, "scale_", count // BLOCK_SIZE, buffer))
     stored = _data(tensor, "", stored_size(count, format), buffer)
     return Constant(type_, partial(codes_of, stored, count, format), scales)
-
-
-def _element_count(tensor: Record, shape: tuple[int, ...]) -> int:
-    count = int(all(shape))
-    for size in shape:
-        count *= size
-        if count >> 64:  # stop early: a damaged shape can have millions of dimensions
-            raise _fault(tensor, "is a constant with more elements than any file holds")
-    return count
 
 
 def _data(tensor: Record, prefix: str, size: int, buffer: Buffer) -> memoryview:
@@ -75,8 +76,10 @@ def _data(tensor: Record, prefix: str, size: int, buffer: Buffer) -> memoryview:
     # More than padding would mean a layout other than the one we take it for.
     if not size <= len(data) <= max(size + -size % ALIGNMENT, ALIGNMENT):
         what = "scales" if prefix else "data"
-        raise _fault(tensor, f"has {len(data):,} bytes of {what}, but {type_of(tensor)} takes {size:,}")
-    return data[:size]
+        raise _fault(
+            tensor, f"has {len(data):,} bytes of {what}, but {clip(str(type_of(tensor)), 120)} takes {size:,}"
+        )
+    return buffer.use(data[:size])
 
 
 def _fault(tensor: Record, problem: str) -> Fault:
