@@ -145,7 +145,8 @@ def test_bad_description_writes_nothing(cli, folder, changes, message):
     assert sorted(folder.rglob("*")) == before
 
 
-def test_variables_are_updated_in_place_and_loaded_on_request(cli, folder):
+@pytest.mark.parametrize("name", ["total", "Variable_0"])
+def test_variables_are_updated_in_place_and_loaded_on_request(cli, folder, name):
     text = """tosa.variable @total = dense<10.0> : T
     func.func @main(%x: T) -> T {
       %before = tosa.variable_read @total : T
@@ -153,7 +154,7 @@ def test_variables_are_updated_in_place_and_loaded_on_request(cli, folder):
       tosa.variable_write @total, %sum : T
       return %before : T
     }""".replace("T", "tensor<32xf32>")
-    describe(folder, text, variable_name=["total"], variable_file=["total.npy"])
+    describe(folder, text, variable_name=[name], variable_file=["total.npy"])
     for flags, before in [([], 10), ([], 10), (["--load-variables"], 13)]:
         assert cli("run", "--test-desc", "desc.json", "--output-dir", "out", *flags).status == 0
         assert (np.load("out/y.npy")[0], np.load("total.npy")[0]) == (before, before + 3)

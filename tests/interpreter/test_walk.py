@@ -7,7 +7,6 @@ import pytest
 
 import tosa_mx
 from support.one_operator import mx, run_operator
-from tosa_mx import limits
 
 ROW = "tensor<?xf32>"
 INT = "tensor<i32>"
@@ -90,12 +89,6 @@ def call_chain(length):
 
 def test_long_call_chain_costs_no_python_stack():
     assert run(call_chain(1200), {"x": -2})["out0"] == 2
-
-
-def test_call_depth_is_limited(monkeypatch):
-    monkeypatch.setattr(limits, "MAX_CALL_DEPTH", 3)
-    assert run(call_chain(3), {"x": -2})["out0"] == 2
-    assert refusal(run, call_chain(4), {"x": -2}).status == 2
 
 
 def test_intermediates_of_a_call_carry_its_name():

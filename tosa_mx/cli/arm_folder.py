@@ -2,17 +2,19 @@
 
 import json
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from tosa_mx.api import wanted_inputs
 from tosa_mx.diagnostics import clip
 from tosa_mx.errors import UsageError
 from tosa_mx.interpreter import output_names
-from tosa_mx.interpreter.entry import variable_types
-from tosa_mx.ir.model import Function, Model
+from tosa_mx.interpreter.entry import operations
+from tosa_mx.ir.model import TENSOR_NAME, Function, Model
+from tosa_mx.ir.types import TensorType
 from tosa_mx.numerics.tensor import Tensor
 from tosa_mx.output import atomic_path, inside
 from tosa_mx.tensor_files.arm_npy import read_arm, write_arm
@@ -45,15 +47,12 @@ class ArmFolder:
         ]
 
     def read_variables(self, model: Model, max_bytes: int) -> dict[str, Tensor]:
-        types = variable_types(model)
-        files = self._match("variable", self._variables, [(name,) for name in types])
         return {
-            name: read_arm(path, types[name], name, max_bytes)
-            for path, name in zip(files, types, strict=True)
+            name: read_arm(path, type_, name, max_bytes) for name, type_, path in self._variable_files(model)
         }
 
     def write(
-        self, function: Function, results: Mapping[str, Tensor], variables: Mapping[str, Tensor]
+        self, model: Model, function: Function, results: Mapping[str, Tensor], variables: Mapping[str, Tensor]
     ) -> None:
         """The outputs, any intermediates beside them, and the variables: all of them or none."""
         names = output_names(function)
@@ -67,11 +66,19 @@ class ArmFolder:
             for name in list(results)[len(names) :]
         ]
         files = list(zip(paths, results.values(), strict=True))
-        for name, path in self._variables:
-            if name not in variables:
-                raise UsageError(f"{self._path}: the model has no variable {clip(name)!r} that holds a value")
-            files.append((path, variables[name]))
+        listed = self._variable_files(model) if self._variables else ()
+        files += [(path, variables[name]) for name, _, path in listed if name in variables]
         _write_together(files)
+
+    def _variable_files(self, model: Model) -> Iterator[tuple[str, TensorType, Path]]:
+        declarations: list[Any] = [each for each in operations(model) if each.name == "tosa.variable"]
+        choices = [
+            (each.attributes["name"], each.annotations.get(TENSOR_NAME, f"Variable_{index}"))
+            for index, each in enumerate(declarations)
+        ]
+        for each, path in zip(declarations, self._match("variable", self._variables, choices), strict=True):
+            shape = tuple(None if size < 0 else size for size in each.attributes["var_shape"])
+            yield each.attributes["name"], TensorType(shape, each.attributes["type"]), path
 
     def _files(self, role: str, folder: Path) -> list[tuple[str, Path]]:
         names, files = (self._fields.get(f"{role}_{key}", []) for key in ("name", "file"))

@@ -89,7 +89,7 @@ def _run_test_folder(options: argparse.Namespace) -> None:
     inputs = folder.read_inputs(function, options.max_tensor_bytes)
     variables = folder.read_variables(model, options.max_tensor_bytes) if options.load_variables else {}
     results = _executor(options)(model, function, inputs, variables=variables)
-    folder.write(function, results, variables)
+    folder.write(model, function, results, variables)
     _print(results, model, options)
 
 

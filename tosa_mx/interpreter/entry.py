@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 from tosa_mx.diagnostics import clip
 from tosa_mx.errors import UnsupportedError, UsageError
@@ -85,16 +84,6 @@ def chooses_scales(model: Model) -> bool:
         or (operation.name == "tosa.cast" and _is_block_scaled(operation.results[0].type))
         for operation in operations(model)
     )
-
-
-def variable_types(model: Model) -> dict[str, TensorType]:
-    declarations: list[Any] = [each.attributes for each in operations(model) if each.name == "tosa.variable"]
-    return {
-        each["name"]: TensorType(
-            tuple(None if size < 0 else size for size in each["var_shape"]), each["type"]
-        )
-        for each in declarations
-    }
 
 
 class Names:

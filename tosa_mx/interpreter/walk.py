@@ -11,7 +11,7 @@ from tosa_mx.checker.tensor_types import type_fault
 from tosa_mx.diagnostics import clip
 from tosa_mx.errors import Error, InvalidModelError, UsageError
 from tosa_mx.interpreter.entry import Names, input_names, modules, output_names, stored_type
-from tosa_mx.interpreter.failures import LimitError, RunError, ShapeError
+from tosa_mx.interpreter.failures import RunError, ShapeError
 from tosa_mx.interpreter.instruction import Instruction
 from tosa_mx.interpreter.step import Enter, Flow, Machine
 from tosa_mx.ir.model import Function, Model, Operation, Region, Value
@@ -53,7 +53,7 @@ def execute(
         results = walk.run(Enter(body, inputs, function))
     taken = Names()
     named = dict(zip(output_names(function, taken), results, strict=True))
-    for kept in sorted(walk.kept, key=lambda kept: kept.depth > 0):
+    for kept in sorted(walk.kept, key=lambda kept: kept.nested):
         if named.get(kept.name) is not kept.tensor:
             named[taken.claim(kept.name, kept.tensor.type)] = kept.tensor
     return named
@@ -62,13 +62,13 @@ def execute(
 class _Kept(NamedTuple):
     name: str
     tensor: Tensor
-    depth: int
+    nested: bool
 
 
 class _Scope(NamedTuple):
     values: dict[str, Tensor]
     prefix: str  # for the names of intermediates: the called function's
-    depth: int
+    nested: bool
 
 
 class _Walk:
@@ -80,7 +80,7 @@ class _Walk:
         self._plans: dict[Region, list[tuple[Instruction, set[str]]]] = {}
 
     def run(self, entry: Enter) -> Tensors:
-        stack = [self._frame(entry, _Scope({}, "", 0))]
+        stack = [self._frame(entry, _Scope({}, "", nested=False))]
         results: Tensors | None = None
         while True:
             try:
@@ -118,17 +118,14 @@ class _Walk:
 
     def _follow(self, flow: Flow, scope: _Scope) -> Frame:
         """Run each region that a control-flow kernel asks for."""
-        depth = scope.depth + 1
-        if depth > limits.MAX_CALL_DEPTH:
-            raise LimitError(f"calls and regions are nested more than {limits.MAX_CALL_DEPTH:,} deep")
         try:
             entered = next(flow)
             while True:
                 _conform(entered.region.arguments, entered.arguments)
                 if entered.callee is None:
-                    inner = _Scope(dict(scope.values), scope.prefix, depth)
+                    inner = _Scope(dict(scope.values), scope.prefix, nested=True)
                 else:
-                    inner = _Scope({}, f"{entered.callee.name}.", depth)
+                    inner = _Scope({}, f"{entered.callee.name}.", nested=True)
                 entered = flow.send((yield self._frame(entered, inner)))
         except StopIteration as finished:
             return tuple(finished.value)
@@ -137,7 +134,7 @@ class _Walk:
         for (name, _), tensor in zip(definitions, tensors, strict=True):
             scope.values[name] = tensor
             if self._keep:
-                self.kept.append(_Kept(scope.prefix + name, tensor, scope.depth))
+                self.kept.append(_Kept(scope.prefix + name, tensor, scope.nested))
 
     def _plan(self, region: Region) -> list[tuple[Instruction, set[str]]]:
         """Each instruction, with the values that nothing after it uses."""

@@ -3,11 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from tosa_mx.formats import FloatFormat
+from tosa_mx.formats import BF16, F16, FloatFormat, NumberFormat
 from tosa_mx.interpreter.kernels.data_layout import move
 from tosa_mx.interpreter.step import Step, kernel
 from tosa_mx.numerics.casts import real_values
+from tosa_mx.numerics.rounding import decode, encode
 from tosa_mx.numerics.tensor import Array, Tensor
 
 
@@ -19,8 +21,14 @@ class _Samples(NamedTuple):
     past: Array
     unit: int
 
-    def nearest(self) -> Array:
-        return np.where(2 * self.past >= self.unit, self.second, self.first)
+    def nearest(self, format_: NumberFormat) -> Array:
+        def held(numbers: ArrayLike) -> Array:
+            """A 16-bit image has its positions in its own format, where one just short of half rounds up."""
+            return (
+                decode(encode(numbers, format_), format_) if format_ in (F16, BF16) else np.asarray(numbers)
+            )
+
+        return np.where(held(held(self.past) / held(self.unit)) >= 0.5, self.second, self.first)
 
     def weighted(self) -> tuple[tuple[Array, Array], ...]:
         return (self.first, self.unit - self.past), (self.second, self.past)
@@ -34,7 +42,8 @@ def resize(
     y = _samples(input_.shape[1], step.shape[1], y_n, y_d, offset.data.item(0))
     x = _samples(input_.shape[2], step.shape[2], x_n, x_d, offset.data.item(1))
     if mode == "NEAREST_NEIGHBOR":
-        return move(input_, lambda array: array[:, y.nearest()[:, None], x.nearest()])
+        pixels = np.ix_(y.nearest(input_.format), x.nearest(input_.format))
+        return move(input_, lambda array: array[:, *pixels])
     values = real_values(input_)
     total = sum(
         values[:, rows[:, None], columns] * np.outer(row_weights, column_weights)[..., None]

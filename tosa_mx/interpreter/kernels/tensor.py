@@ -173,12 +173,21 @@ def fft2d(step: Step, input_real: Tensor, input_imag: Tensor, *, inverse: bool) 
     signal = real_values(input_real).astype(np.complex128)
     signal.imag = real_values(input_imag)
     spectrum = np.fft.ifft2(signal, norm="forward") if inverse else np.fft.fft2(signal)
-    return spectrum.real, spectrum.imag
+    return _parts(spectrum, signal)
 
 
 @kernel
 def rfft2d(step: Step, input_real: Tensor) -> tuple[Array, Array]:
-    spectrum = np.fft.rfft2(real_values(input_real))
+    signal = real_values(input_real)
+    real, imaginary = _parts(np.fft.rfft2(signal), signal)
+    _, height, width = signal.shape
+    imaginary[:, :: max(height // 2, 1), :: max(width // 2, 1)] = 0  # here no input has a term in the sum
+    return real, imaginary
+
+
+def _parts(spectrum: Array, signal: Array) -> tuple[Array, Array]:
+    """Every output depends on every input, though a fast transform skips the factors of zero."""
+    spectrum[~np.isfinite(signal).all(axis=(1, 2))] = complex(np.nan, np.nan)
     return spectrum.real, spectrum.imag
 
 
