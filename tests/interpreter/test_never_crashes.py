@@ -13,9 +13,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tosa_mx
+from support.operator_models import every_row
 from tosa_mx.diagnostics import Source
 from tosa_mx.formats import BOOL, FORMATS, I16, I32, INDEX, SCALE
-from tosa_mx.interpreter import execute
+from tosa_mx.interpreter import entry_function, execute
 from tosa_mx.ir.attributes import Constant, Scalar
 from tosa_mx.ir.model import Function, Model, Operation, Port, Region, Value
 from tosa_mx.ir.types import BlockScaledType, ShapeType, TensorType
@@ -190,3 +191,22 @@ def test_random_models_reach_the_kernel(name):
 @given(st.sampled_from(OPERATORS), st.integers(0, 2**32))
 def test_checked_model_never_crashes(name, seed):
     runs(name, seed)
+
+
+@pytest.mark.slow
+def test_every_type_row_runs():
+    for text in map(str, every_row()):
+        model = tosa_mx.parse(text)
+        function = entry_function(model)
+        try:
+            results = execute(model, function, [ones(port.type) for port in function.inputs])
+        except tosa_mx.Error as error:
+            assert [each.code for each in error.diagnostics] == ["require"], text
+        else:
+            assert [each.type for each in results.values()] == [port.type for port in function.outputs], text
+
+
+def ones(type_):
+    format_ = getattr(type_.element, "value", type_.element)
+    data = np.ones(type_.shape, format_.storage)
+    return Tensor(format_, data, None if format_ is type_.element else data[..., ::32])

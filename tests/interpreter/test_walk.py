@@ -182,6 +182,13 @@ def test_huge_result_is_refused_before_it_is_allocated(operator, operands, attri
     assert (error.status, error.diagnostics[0].code) == (2, "limit")
 
 
+def test_elided_constant_is_located():
+    error = refusal(
+        run_operator, "const", [], ["2xf32"], "values = dense_resource<__elided__> : tensor<2xf32>"
+    )
+    assert (error.status, error.diagnostics[0].line, error.diagnostics[0].code) == (3, 2, "data-unavailable")
+
+
 def test_tensor_limit_can_be_moved():
     call = ("tile", [("1xf32", [1]), ("shape", [10])], ["10xf32"])
     assert run_operator(*call, max_tensor_bytes=40)[0].size == 10

@@ -9,10 +9,10 @@ from typing import Any
 from urllib.parse import quote
 
 from tosa_mx.api import wanted_inputs
+from tosa_mx.checker.rules.data_nodes import variable_type
 from tosa_mx.diagnostics import clip
 from tosa_mx.errors import UsageError
 from tosa_mx.interpreter import output_names
-from tosa_mx.interpreter.entry import operations
 from tosa_mx.ir.model import TENSOR_NAME, Function, Model
 from tosa_mx.ir.types import TensorType
 from tosa_mx.numerics.tensor import Tensor
@@ -71,14 +71,13 @@ class ArmFolder:
         _write_together(files)
 
     def _variable_files(self, model: Model) -> Iterator[tuple[str, TensorType, Path]]:
-        declarations: list[Any] = [each for each in operations(model) if each.name == "tosa.variable"]
+        declarations: list[Any] = [each for each in model.operations if each.name == "tosa.variable"]
         choices = [
             (each.attributes["name"], each.annotations.get(TENSOR_NAME, f"Variable_{index}"))
             for index, each in enumerate(declarations)
         ]
         for each, path in zip(declarations, self._match("variable", self._variables, choices), strict=True):
-            shape = tuple(None if size < 0 else size for size in each.attributes["var_shape"])
-            yield each.attributes["name"], TensorType(shape, each.attributes["type"]), path
+            yield each.attributes["name"], variable_type(each.attributes), path
 
     def _files(self, role: str, folder: Path) -> list[tuple[str, Path]]:
         names, files = (self._fields.get(f"{role}_{key}", []) for key in ("name", "file"))

@@ -75,7 +75,7 @@ def _run_model(options: argparse.Namespace) -> None:
     results = _executor(options)(model, function, inputs)
     del inputs
     write_npz(options.output, results)
-    _print(results, model, options)
+    _print(results, model, function, options.scale_rule)
 
 
 def _run_test_folder(options: argparse.Namespace) -> None:
@@ -90,7 +90,7 @@ def _run_test_folder(options: argparse.Namespace) -> None:
     variables = folder.read_variables(model, options.max_tensor_bytes) if options.load_variables else {}
     results = _executor(options)(model, function, inputs, variables=variables)
     folder.write(model, function, results, variables)
-    _print(results, model, options)
+    _print(results, model, function, options.scale_rule)
 
 
 def _checked(path: str | Path, options: argparse.Namespace) -> tuple[Model, Function]:
@@ -110,7 +110,7 @@ def _executor(options: argparse.Namespace) -> "partial[dict[str, Tensor]]":
     )
 
 
-def _print(results: Mapping[str, Tensor], model: Model, options: argparse.Namespace) -> None:
-    rule = f" (scale rule {options.scale_rule})" if chooses_scales(model) else ""
-    for name, tensor in results.items():
-        print(f"{printable(clip(name, 200))}: {tensor.type}{rule}")
+def _print(results: Mapping[str, Tensor], model: Model, function: Function, rule: str) -> None:
+    note = f" (scale rule {rule})" if chooses_scales(model) else ""
+    for index, (name, tensor) in enumerate(results.items()):
+        print(f"{printable(clip(name, 200))}: {tensor.type}{note * (index < len(function.outputs))}")

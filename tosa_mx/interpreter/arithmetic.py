@@ -43,7 +43,7 @@ def index_of_max(values: Array, axis: int, nan_mode: str) -> Array:
     if nan_mode == "IGNORE" and values.dtype.kind == "f":
         greatest = np.where(np.isnan(values), -np.inf, values).max(axis, keepdims=True)
         values = values == greatest
-    return np.argmax(values, axis, keepdims=True)
+    return np.asarray(np.argmax(values, axis, keepdims=True))
 
 
 def index_of_min(values: Array, axis: int, nan_mode: str) -> Array:

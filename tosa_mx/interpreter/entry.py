@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tosa_mx.diagnostics import clip
 from tosa_mx.errors import UnsupportedError, UsageError
 from tosa_mx.formats import INDEX
-from tosa_mx.ir.model import Function, Model, Operation
+from tosa_mx.ir.model import Function, Model
 from tosa_mx.ir.types import BlockScaledType, ShapeType, TensorType, Type
 
 
@@ -70,19 +70,14 @@ def stored_type(type_: Type) -> TensorType:
     return type_
 
 
-def operations(model: Model) -> Iterator[Operation]:
-    for module in modules(model):
-        yield from module.operations
-        for function in module.functions:
-            yield from function.body.walk() if function.body else ()
-
-
 def chooses_scales(model: Model) -> bool:
     """Whether the scale rule has any say in the results."""
     return any(
         operation.name == "tosa.cast_to_block_scaled"
         or (operation.name == "tosa.cast" and _is_block_scaled(operation.results[0].type))
-        for operation in operations(model)
+        for module in modules(model)
+        for function in module.functions
+        for operation in (function.body.walk() if function.body else ())
     )
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tosa_mx.checker.codes import Code
 from tosa_mx.checker.findings import label
 from tosa_mx.diagnostics import Diagnostic, Source
 from tosa_mx.errors import Error, InvalidModelError, UnsupportedError, UsageError
@@ -49,8 +50,8 @@ class LimitError(RunError):
     code, kind = "limit", UsageError
 
 
-class NoKernelError(RunError):
-    code, kind = "no-kernel", UnsupportedError
+class NoDataError(RunError):
+    code, kind = Code.DATA_UNAVAILABLE, UnsupportedError
 
 
 def require(holds: Array | np.bool_, problem: str, *numbers: Array | float) -> None:

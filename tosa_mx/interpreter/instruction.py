@@ -11,9 +11,10 @@ from tosa_mx.checker import check_at_run_time
 from tosa_mx.diagnostics import clip
 from tosa_mx.formats import BLOCK_SIZE, INDEX, NumberFormat
 from tosa_mx.interpreter.entry import stored_type
-from tosa_mx.interpreter.failures import LimitError, NoKernelError
+from tosa_mx.interpreter.failures import LimitError, NoDataError
 from tosa_mx.interpreter.kernels import KERNELS
 from tosa_mx.interpreter.step import Flow, Machine, Step
+from tosa_mx.ir.attributes import Constant
 from tosa_mx.ir.model import Operation
 from tosa_mx.ir.types import BlockScaledType, OpaqueType, ShapeType, TensorType
 from tosa_mx.numerics.casts import real_values
@@ -22,8 +23,9 @@ from tosa_mx.numerics.tensor import Tensor
 
 class Instruction:
     def __init__(self, machine: Machine, operation: Operation) -> None:
-        if operation.name not in KERNELS:
-            raise NoKernelError("the specification does not say what it computes, so it cannot be run")
+        for attribute in operation.attributes.values():
+            if isinstance(attribute, Constant) and attribute.unavailable:
+                raise NoDataError(attribute.unavailable)
         self.operation = operation
         self._kernel = KERNELS[operation.name]
         self._attributes = {name: operation.attributes.get(name) for name in _keywords(operation.name)}

@@ -65,12 +65,6 @@ class _Kept(NamedTuple):
     nested: bool
 
 
-class _Scope(NamedTuple):
-    values: dict[str, Tensor]
-    prefix: str  # for the names of intermediates: the called function's
-    nested: bool
-
-
 class _Walk:
     def __init__(self, machine: Machine, entry: Function, keep_intermediates: bool) -> None:
         self.kept: list[_Kept] = []
@@ -80,7 +74,7 @@ class _Walk:
         self._plans: dict[Region, list[tuple[Instruction, set[str]]]] = {}
 
     def run(self, entry: Enter) -> Tensors:
-        stack = [self._frame(entry, _Scope({}, "", nested=False))]
+        stack = [self._frame(entry, None)]
         results: Tensors | None = None
         while True:
             try:
@@ -92,59 +86,58 @@ class _Walk:
                 if not stack:
                     return results
 
-    def _frame(self, entered: Enter, scope: _Scope) -> Frame:
-        region, values = entered.region, scope.values
-        plan = self._plans.get(region) or self._plans.setdefault(region, self._plan(region))
-        operation = terminator = region.operations[-1]
-        self._define(scope, region.arguments, entered.arguments)
+    def _frame(self, entered: Enter, prefix: str | None) -> Frame:
+        """Intermediates get `prefix` before their names. It is None for the entry function's own values."""
+        region = entered.region
+        if region not in self._plans:
+            self._plans[region] = self._plan(region)
+        values: dict[str, Tensor] = {}
+
+        def define(definitions: Sequence[Value], tensors: Sequence[Tensor]) -> None:
+            for (name, _), tensor in zip(definitions, tensors, strict=True):
+                values[name] = tensor
+                if self._keep:
+                    self.kept.append(_Kept((prefix or "") + name, tensor, nested=prefix is not None))
+
+        define(region.arguments, entered.arguments)
         try:
-            for instruction, last_uses in plan:
+            for instruction, last_uses in self._plans[region]:
                 operation = instruction.operation
                 outcome = instruction.apply([values[operand.name] for operand in operation.operands])
                 if not isinstance(outcome, tuple):
-                    outcome = yield from self._follow(outcome, scope)
+                    outcome = yield from self._follow(outcome, prefix or "")
                 _conform(operation.results, outcome)
-                self._define(scope, operation.results, outcome)
+                define(operation.results, outcome)
                 del outcome
                 for name in last_uses:
-                    values.pop(name, None)
-            operation, results = terminator, tuple(values[operand.name] for operand in terminator.operands)
+                    del values[name]
+            operation = region.operations[-1]
+            results = tuple(values[operand.name] for operand in operation.operands)
             if entered.callee is not None:
-                ports = zip(terminator.operands, entered.callee.outputs, strict=True)
+                ports = zip(operation.operands, entered.callee.outputs, strict=True)
                 _conform([Value(operand.name, port.type) for operand, port in ports], results)
         except (RunError, InvalidModelError) as failure:
             raise self._error(failure, operation) from None
         return results
 
-    def _follow(self, flow: Flow, scope: _Scope) -> Frame:
+    def _follow(self, flow: Flow, prefix: str) -> Frame:
         """Run each region that a control-flow kernel asks for."""
         try:
             entered = next(flow)
             while True:
                 _conform(entered.region.arguments, entered.arguments)
-                if entered.callee is None:
-                    inner = _Scope(dict(scope.values), scope.prefix, nested=True)
-                else:
-                    inner = _Scope({}, f"{entered.callee.name}.", nested=True)
-                entered = flow.send((yield self._frame(entered, inner)))
+                inner_prefix = prefix if entered.callee is None else f"{entered.callee.name}."
+                entered = flow.send((yield self._frame(entered, inner_prefix)))
         except StopIteration as finished:
             return tuple(finished.value)
 
-    def _define(self, scope: _Scope, definitions: Sequence[Value], tensors: Sequence[Tensor]) -> None:
-        for (name, _), tensor in zip(definitions, tensors, strict=True):
-            scope.values[name] = tensor
-            if self._keep:
-                self.kept.append(_Kept(scope.prefix + name, tensor, scope.nested))
-
     def _plan(self, region: Region) -> list[tuple[Instruction, set[str]]]:
-        """Each instruction, with the values that nothing after it uses."""
+        """Each instruction, with the values that nothing after it uses. A region sees no outer value."""
         *operations, terminator = region.operations
         needed = {operand.name for operand in terminator.operands}
         last_uses = []
         for operation in reversed(operations):
-            inner = [each for nested in operation.regions for each in nested.walk()]
-            mentioned = {operand.name for each in (operation, *inner) for operand in each.operands}
-            mentioned.update(result.name for result in operation.results)
+            mentioned = {value.name for value in (*operation.operands, *operation.results)}
             last_uses.append(mentioned - needed)
             needed |= mentioned
         plan = []

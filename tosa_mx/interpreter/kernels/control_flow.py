@@ -2,7 +2,7 @@
 
 from itertools import count
 
-from tosa_mx.interpreter.failures import LimitError, NoKernelError, ShapeError
+from tosa_mx.interpreter.failures import LimitError, ShapeError
 from tosa_mx.interpreter.step import KERNELS, Enter, Flow, Step, kernel
 from tosa_mx.numerics.tensor import Tensor
 
@@ -22,7 +22,7 @@ def while_loop(step: Step, *inputs: Tensor) -> Flow:
         (condition,) = yield Enter(cond_graph, inputs)
         if not _is_true(condition):
             break
-        if done == step.machine.max_iterations:
+        if done >= step.machine.max_iterations:
             raise LimitError(
                 f"still running after {done:,} iterations", "if it does end, raise --max-iterations"
             )
@@ -34,8 +34,7 @@ def while_loop(step: Step, *inputs: Tensor) -> Flow:
 
 def call(step: Step, *arguments: Tensor, callee: str) -> Flow:
     function = step.machine.functions[callee]
-    if function.body is None:
-        raise NoKernelError(f"@{callee} is declared without a body, so it cannot be run")
+    assert function.body is not None, "the checker has no verdict on such a call"
     return (yield Enter(function.body, arguments, function))
 
 
