@@ -17,7 +17,7 @@ class Divergence(NamedTuple):
     ours: str
     theirs: str  # completes "tosa-opt ..."
     codes: list[str]  # the diagnostics that get a note
-    pattern: str  # which places: it is searched for in `outline(place)`
+    pattern: str | None  # at which places: it is searched for in `outline(place)`
 
 
 @cache
@@ -27,7 +27,7 @@ def divergences() -> tuple[Divergence, ...]:
 
 def divergences_at(place: Place) -> Iterator[Divergence]:
     text = outline(place)
-    return (divergence for divergence in divergences() if re.search(divergence.pattern, text))
+    return (each for each in divergences() if each.pattern and re.search(each.pattern, text))
 
 
 def divergence_notes(code: str, place: Place) -> list[str]:
@@ -35,12 +35,17 @@ def divergence_notes(code: str, place: Place) -> list[str]:
 
 
 def outline(place: Place) -> str:
-    """An operation by its element types, as in `tosa.conv2d f16 f16 f16 f16 f16 -> f16 acc f32`."""
+    """An operation by its element types, as in `tosa.conv2d f16 f16 f16 f16 f16 -> f16 acc f32`.
+
+    It ends in `?` if a shape is not fully known.
+    """
     if not isinstance(place, Operation):
         return "func.func"
     operands, results = ([_element(value.type) for value in side] for side in (place.operands, place.results))
     accumulator = ["acc", str(place.attributes["acc_type"])] if "acc_type" in place.attributes else []
-    return " ".join([place.name, *operands, "->", *results, *accumulator])
+    types = [value.type for value in (*place.operands, *place.results)]
+    unknown = any(isinstance(type_, TensorType) and type_.static_shape is None for type_ in types)
+    return " ".join([place.name, *operands, "->", *results, *accumulator, *["?"] * unknown])
 
 
 def _element(type_: Type) -> str:

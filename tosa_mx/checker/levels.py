@@ -65,7 +65,9 @@ def _length(node: Node, argument: Argument) -> int:
 def _evaluate(node: Node, expression: str) -> Size:
     """A name, a product such as `dilation_y * KH`, or a quotient."""
     terms = [_term(node, name) for name in re.findall(r"\w+", expression)]
-    return terms[0] // terms[1] if "/" in expression else product(terms)
+    if "/" in expression:
+        return terms[0] // terms[1]
+    return product(term for term in terms if term is not UNKNOWN)  # an unknown factor is at least 1
 
 
 def _term(node: Node, name: str) -> Size:

@@ -197,17 +197,13 @@ class Walk:
                 raise Finding(Code.RETURN_TYPE, message)
 
     def _check_signature(self, function: Function) -> None:
-        inputs = [port.type for port in function.inputs]
         if function.body is None:
             if not function.private:
                 raise Finding(Code.FUNCTION_SIGNATURE, "a function without a body must be private")
-        elif (taken := [argument.type for argument in function.body.arguments]) != inputs:
-            message = f"the body takes {spell_all(taken)}, but the signature has {spell_all(inputs)}"
-            raise Finding(Code.FUNCTION_SIGNATURE, message)
         elif any(map(_is_foreign, function.body.walk())):
             return  # not a TOSA graph, so TOSA's types do not bind it
         blamed = {value.type for value in self._blamed}
-        types = dict.fromkeys([*inputs, *(port.type for port in function.outputs)])
+        types = dict.fromkeys(port.type for port in (*function.inputs, *function.outputs))
         needs = [need for type_ in types if type_ not in blamed for need in _port_needs(type_)]
         self._ledger.needs.append((function, tuple(needs)))
 

@@ -66,7 +66,7 @@ def _reshaped(node: Node, old: Shape | None, name: str) -> Shape:
     if declared is not None and not differ(new, declared):
         new = tuple(map(best_known, new, declared))
     if old is not None and (_cannot_hold(old, product(new)) or _cannot_hold(new, product(old))):
-        message = f"{show(old)} has {product(old)} elements, but {show(new)} has {product(new)}"
+        message = f"{show(old)} has {_count(old)} elements, but {show(new)} has {_count(new)}"
         raise Finding(Code.RESHAPE_SIZE, message)
     return new
 
@@ -85,9 +85,17 @@ def _inferred(node: Node, old: Shape | None, name: str) -> Shape:
     return replaced(new, new.index(-1), size)
 
 
+def _known_factor(shape: Shape) -> Size:
+    return product(size for size in shape if size is not UNKNOWN)
+
+
+def _count(shape: Shape) -> str:
+    return f"{'a multiple of ' * (UNKNOWN in shape)}{_known_factor(shape)}"
+
+
 def _cannot_hold(shape: Shape, count: Size) -> bool:
     """Whether no choice of the unknown dimensions gives `count` elements."""
-    return product(shape) != count or count % product(size for size in shape if size is not UNKNOWN) != 0
+    return product(shape) != count or count % _known_factor(shape) != 0
 
 
 @rule("reshape")
