@@ -48,6 +48,12 @@ def test_files_written_by_the_first_release_still_run(name):
     assert_results(tosa_mx.run(tosa_mx.load(ROOT / "tests/stored/v1" / name), INPUTS))
 
 
+def test_the_bytes_do_not_depend_on_the_machine_or_its_flatbuffers_package():
+    assert (
+        write_flatbuffer(tosa_mx.load(EVERY_FORM)) == (ROOT / "tests/stored/v1/converted.tosa").read_bytes()
+    )
+
+
 def test_there_and_back_keeps_the_keys_and_the_results(cli, tmp_path):
     paths = [EVERY_FORM, tmp_path / "a.tosa", tmp_path / "b.mlir", tmp_path / "c.tosa"]
     for source, output in pairwise(paths):

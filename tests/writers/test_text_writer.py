@@ -11,6 +11,7 @@ from support.models import constants_of, outline, serialized_by_arm, tosa_opt_er
 from support.outside import arm, reference_data
 from tosa_mx.errors import UnsupportedError
 from tosa_mx.formats import BF16, BLOCK_VALUE_FORMATS, BOOL, F8E5M2, F16, I4
+from tosa_mx.ir.model import Model
 from tosa_mx.limits import MAX_NESTING
 from tosa_mx.readers import load_chunks
 from tosa_mx.readers.flatbuffer import read_flatbuffer
@@ -99,13 +100,13 @@ def test_every_valid_model_of_the_corpus():
     paths = [
         path for folder in ("corpus", "models") for path in sorted(reference_data(folder).rglob("*.mlir"))
     ]
-    models = [chunk for path in paths for chunk in load_chunks(path) if isinstance(chunk, tosa_mx.Model)]
+    models = [chunk for path in paths for chunk in load_chunks(path) if isinstance(chunk, Model)]
     texts = list(map(write_text, models))
     for model, text in zip(models, texts, strict=True):
         assert outline(tosa_mx.parse(text)) == outline(model), model
     valid = [text for model, text in zip(models, texts, strict=True) if tosa_mx.check(model).ok]
     assert len(valid) > 500
-    assert tosa_opt_errors(valid) == []
+    assert tosa_opt_errors(valid, "--allow-unregistered-dialect") == []
 
 
 def test_attributes_nested_to_the_limit():

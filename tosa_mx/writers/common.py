@@ -1,4 +1,4 @@
-"""What both writers need: names that do not clash, whole constants, and a way to refuse."""
+"""What both writers need: names that do not clash, data and types, and a way to refuse."""
 
 from collections.abc import Iterable, Iterator
 
@@ -6,6 +6,7 @@ from tosa_mx.checker.findings import label
 from tosa_mx.diagnostics import Diagnostic, Severity, Source
 from tosa_mx.ir.attributes import Constant
 from tosa_mx.ir.model import Operation, Region
+from tosa_mx.ir.types import Element, TensorType
 
 
 class Refusal(Exception):
@@ -49,6 +50,13 @@ def defined_names(region: Region) -> Iterator[str]:
     for operation in region.walk():
         yield from (value.name for value in operation.results)
         yield from (value.name for inner in operation.regions for value in inner.arguments)
+
+
+def variable_type(declaration: Operation) -> TensorType:
+    shape, element = map(declaration.attributes.get, ("var_shape", "type"))
+    if not isinstance(shape, tuple) or not isinstance(element, Element):
+        raise Refusal("it lacks a shape or a type")
+    return TensorType(tuple(size if isinstance(size, int) and size >= 0 else None for size in shape), element)
 
 
 def codes_in(constant: Constant) -> bytes:

@@ -15,7 +15,7 @@ from tosa_mx.readers.flatbuffer import schema
 from tosa_mx.readers.flatbuffer.bits import stored_of
 from tosa_mx.readers.flatbuffer.schema import Record
 from tosa_mx.spec.operators import Argument, operator
-from tosa_mx.writers.common import Names, Refusal, codes_in
+from tosa_mx.writers.common import Names, Refusal, codes_in, variable_type
 from tosa_mx.writers.flatbuffer_records import check_record, encode
 from tosa_mx.writers.text import location
 
@@ -45,7 +45,7 @@ def omissions(model: Model) -> Iterator[Diagnostic]:
         keys |= port.annotations.keys() - {TENSOR_NAME}
     operations = (*model.operations, *function.body.walk())
     for operation in operations:
-        keys |= operation.annotations.keys()
+        keys |= operation.annotations.keys() - ({TENSOR_NAME} if operation.name == "tosa.variable" else set())
     lost = [f"the attribute{'s' * (len(keys) > 1)} {', '.join(map(clip, sorted(keys)))}"] if keys else []
     declared = {str(each.attributes["name"]) for each in operations if each.name == "tosa.variable"}
     lost += [f"the unused variable @{clip(name)}" for name in sorted(declared - _used_variables(operations))]
@@ -67,7 +67,7 @@ class _GraphWriter:
         self.current: Operation | None = None
         self._graph_names = Names()
         self._tensor_names = Names()
-        self._variables: dict[Attribute | None, Record] = {}
+        self._variables: dict[str, Record] = {}
         self._splat_bytes = 0
 
     def module(self, model: Model) -> None:
@@ -143,22 +143,16 @@ class _GraphWriter:
         return block
 
     def _variable(self, operation: Operation) -> None:
-        name, shape, element = map(operation.attributes.get, ("name", "var_shape", "type"))
-        if not (isinstance(name, str) and isinstance(shape, tuple) and isinstance(element, Element)):
-            raise Refusal("it lacks a name, a shape or a type")
+        name, value = str(operation.attributes.get("name")), operation.attributes.get("initial_value")
         if name in self._variables:
             raise Refusal(f"@{clip(name)} is declared twice")
-        sizes = tuple(size if isinstance(size, int) and size >= 0 else None for size in shape)
-        tensor = self._tensor_with_data(
-            self._tensor_names.fresh(name),
-            TensorType(sizes, element),
-            operation.attributes.get("initial_value"),
-        )
+        tensor_name = self._tensor_names.fresh(str(operation.annotations.get(TENSOR_NAME, name)))
+        tensor = self._tensor_with_data(tensor_name, variable_type(operation), value)
         self._variables[name] = tensor | {"variable": True, "variable_name": name}
 
     def _variable_tensor(self, operation: Operation) -> str:
-        name = operation.attributes.get("name")
-        if not isinstance(name, str) or name not in self._variables:
+        name = str(operation.attributes.get("name"))
+        if name not in self._variables:
             raise Refusal("its variable is not declared")
         return str(self._variables[name]["name"])
 

@@ -72,6 +72,7 @@ def _table(builder: Any, name: str, record: Record) -> int:
             offsets[field] = _table(builder, member, record[field.name])
         else:  # stored even when empty, because Arm's reader follows most offsets without looking
             offsets[field] = _part(builder, field.type, value or ())
+    builder.Prep(_WORD, 0)  # releases of flatbuffers differ in how they share the vtables of padded tables
     builder.StartObject(len(fields(name)))
     for field, offset in offsets.items():
         builder.PrependUOffsetTRelativeSlot(field.slot, offset, 0)
@@ -82,7 +83,7 @@ def _table(builder: Any, name: str, record: Record) -> int:
 
 def _part(builder: Any, type_: str, value: Any) -> int:
     if type_ == "string":
-        return int(builder.CreateString(value or "", errors="surrogateescape"))
+        return int(builder.CreateString((value or "").encode(errors="surrogateescape")))
     if type_[0] != "[":
         return _table(builder, type_, value or {})
     if type_ == "[ubyte]":

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from tosa_mx.errors import UnsupportedError
 from tosa_mx.ir.attributes import Attributes
 from tosa_mx.ir.model import Function, Model, Operation, Port, Region, Value
-from tosa_mx.ir.types import Element, TensorType, spell
+from tosa_mx.ir.types import spell
 from tosa_mx.spec.operators import find_operator
-from tosa_mx.writers.common import Names, Refusal, defined_names
+from tosa_mx.writers.common import Names, Refusal, defined_names, variable_type
 from tosa_mx.writers.text_attributes import attribute, dictionary, quote, word
 
 # A legal name, or a member of a result group.
@@ -118,7 +118,9 @@ class _Printer:
             case "func.call", _, _:
                 return [f"func.call @{symbol}({operands}){extra} : {signature}"]
             case "tosa.variable", 0, 0:
-                return [f"tosa.variable @{symbol}{extra}{_variable_type(attributes)}"]
+                value = attributes.get("initial_value")
+                tail = f": {variable_type(operation)}" if value is None else f"= {attribute(value)}"
+                return [f"tosa.variable @{symbol}{extra} {tail}"]
             case "tosa.variable_read", 0, 1:
                 return [f"{name} @{symbol}{extra} : {_types(operation.results)}"]
             case "tosa.variable_write", 1, 0 if not extra:
@@ -179,16 +181,6 @@ def _clauses(operation: Operation) -> Iterable[str]:
             yield f"{argument.name}<{word(value)}>"
         else:
             yield f"{argument.name}({attribute(value)})"
-
-
-def _variable_type(attributes: Attributes) -> str:
-    if "initial_value" in attributes:
-        return f" = {attribute(attributes['initial_value'])}"
-    shape, element = attributes.get("var_shape"), attributes.get("type")
-    if not isinstance(shape, tuple) or not isinstance(element, Element):
-        raise Refusal("it lacks a shape or a type")
-    sizes = tuple(size if isinstance(size, int) and size >= 0 else None for size in shape)
-    return f" : {TensorType(sizes, element)}"
 
 
 def location(place: str | None) -> str:

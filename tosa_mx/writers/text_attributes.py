@@ -22,7 +22,6 @@ from tosa_mx.writers.common import codes_in
 _LONGEST_LIST = 64  # elements; more are written in hex
 _BARE_WORD = re.compile(r"[A-Za-z_][A-Za-z0-9_$.]*")
 _NEEDS_ESCAPE = re.compile(rb"[^ !#-\[\]-~]")
-_ELIDED = "__elided__"
 _UNIT = OpaqueAttribute("unit")
 
 
@@ -101,8 +100,8 @@ def _scale(code: int) -> str:
 
 
 def _constant(constant: Constant) -> str:
-    if repr(_ELIDED) in (constant.unavailable or ""):  # there never was any data to lose
-        return f"dense_resource<{_ELIDED}> : {constant.type}"
+    if constant.resource is not None:  # there never was any data to lose
+        return f"dense_resource<{word(constant.resource)}> : {constant.type}"
     data, format = codes_in(constant), constant.format
     width = format.code_bytes
     if data == data[:width] * (len(data) // width):

@@ -15,6 +15,7 @@ from tosa_mx.formats import BOOL, F4E2M1FN, F6E2M3FN, I4
 from tosa_mx.readers.flatbuffer import read_flatbuffer
 from tosa_mx.readers.flatbuffer.bits import codes_of, stored_of
 from tosa_mx.spec.tables import table
+from tosa_mx.writers.flatbuffer import write_flatbuffer
 
 X = np.array([3, -4], np.float32)
 
@@ -124,6 +125,13 @@ def test_any_operator_may_read_and_write_a_variable():
     assert names(model)[:4] == ["variable_read", "add", "variable_write", "variable_read"]
     results = tosa_mx.run(model, {"x": X})
     assert (results["y"].tolist(), results["v"].tolist()) == ([6, -8], [12, -16])
+
+
+def test_a_variable_keeps_both_its_names():
+    tensors = [tensor("v", variable=True, variable_name="state"), tensor("x")]
+    model = model_of(block("main", ["x"], [], [op("IDENTITY", ["x"], ["v"])], tensors))
+    (declaration,) = read_flatbuffer(write_flatbuffer(model), "again.tosa").operations
+    assert (declaration.attributes["name"], declaration.annotations) == ("state", {"tosa.tensor_name": "v"})
 
 
 def test_a_shape_may_be_stored_as_a_tensor():

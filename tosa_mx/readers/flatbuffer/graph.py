@@ -126,7 +126,8 @@ class GraphReader:
             attributes: dict[str, Attribute] = {"name": name, "var_shape": shape, "type": type_.element}
             if has_data(tensor):
                 attributes["initial_value"] = constant_of(tensor, self._buffer)
-            self.variables[name] = Operation("tosa.variable", (), (), attributes)
+            own_name = {} if tensor["name"] == name else {TENSOR_NAME: tensor["name"]}  # for desc.json
+            self.variables[name] = Operation("tosa.variable", (), (), attributes, annotations=own_name)
 
     def _operator(self, stored: Record, regions: tuple[Region, ...], scope: _Scope) -> None:
         if stored["op"] not in ATTRIBUTE_TABLES:
