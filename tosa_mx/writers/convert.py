@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tosa_mx.checker import check
 from tosa_mx.checker.codes import Code
+from tosa_mx.checker.findings import counted
 from tosa_mx.diagnostics import Diagnostic
 from tosa_mx.errors import InvalidModelError, UsageError
 from tosa_mx.ir.model import Model
@@ -53,8 +54,8 @@ def convert_model(source: Path, output: Path, *, upgrade: bool) -> Sequence[Diag
     with atomic_file(output) as file:
         file.write(data)
     if errors:
-        more = f"this and {len(errors) - 1} more errors" if errors[1:] else "this error"
-        notes = (*errors[0].notes, f"the model was converted with {more}; see tosa-mx check")
+        note = f"the model was converted, but tosa-mx check finds {counted(len(errors), 'error')} in it"
+        notes = (*errors[0].notes, note)
         warnings.append(replace(errors[0], severity="warning", notes=notes))
     return warnings
 
