@@ -5,7 +5,7 @@ import sys
 import tracemalloc
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import ml_dtypes
@@ -23,41 +23,49 @@ TRIAL_ROWS = SIDE // 8  # enough to tell which peers are worth timing at full si
 DTYPES: dict[str, Any] = {"f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16}
 
 
+class Cast(NamedTuple):
+    work: str
+    ours: Callable[[], object]
+    peers: Mapping[str, Callable[[Any, Any], Call]]  # each is prepared with an input and a result type
+    whole: object
+    trial: object
+    to: object
+
+
 def rows() -> Iterator[Row]:
     if cast_peers.MISSING:
         print(f"not installed, so not measured: {', '.join(cast_peers.MISSING)}", file=sys.stderr)
     x = np.random.default_rng(0).standard_normal((SIDE, SIDE), dtype=np.float32)
-    for name in (format.name for format in BLOCK_VALUE_FORMATS):
-        mx = to_block_scaled(x, name)
-        trial = BlockScaled(mx.values[:TRIAL_ROWS], mx.scales[:TRIAL_ROWS], name)
-        for plain, dtype in DTYPES.items():
-            given = x.astype(dtype)
-            peers = _contenders(cast_peers.TO_BLOCKS, given[:TRIAL_ROWS], given, name)
-            yield from _compare(f"{plain} to {name}", partial(to_block_scaled, given, name), x, peers)
-            peers = _contenders(cast_peers.FROM_BLOCKS, trial, mx, given.dtype)
-            yield from _compare(f"{name} to {plain}", partial(from_block_scaled, mx, plain), x, peers)
-        yield from _numpy_path(x, mx)
+    inputs = {plain: x.astype(dtype, copy=False) for plain, dtype in DTYPES.items()}
+    # The peers come last. They leave holes in the heap, which spare some later results their page faults.
+    for cast in _casts(inputs):
+        ours, copy = best_times(cast.ours, x.copy, repeats=15)
+        yield Row(cast.work, ours, "f32 x.copy()", copy, 1.0)
     yield from _growth(x)
+    for format in BLOCK_VALUE_FORMATS:
+        yield from _numpy_path(x, to_block_scaled(x, format.name))
+    yield from map(_beside_fastest_peer, _casts(inputs))
 
 
-def _contenders(
-    peers: Mapping[str, Callable[[Any, Any], Call]], trial: object, whole: object, type_: object
-) -> dict[str, Callable[[], object]]:
-    """The full-size calls of the peers that come within a factor of three of the fastest in a trial."""
-    trials = {peer: call for peer, prepare in peers.items() if (call := prepare(trial, type_))}
+def _casts(inputs: Mapping[str, Array]) -> Iterator[Cast]:
+    for name in (format.name for format in BLOCK_VALUE_FORMATS):
+        mx = to_block_scaled(inputs["f32"], name)
+        trial = BlockScaled(mx.values[:TRIAL_ROWS], mx.scales[:TRIAL_ROWS], name)
+        for plain, x in inputs.items():
+            to, back = partial(to_block_scaled, x, name), partial(from_block_scaled, mx, plain)
+            yield Cast(f"{plain} to {name}", to, cast_peers.TO_BLOCKS, x, x[:TRIAL_ROWS], name)
+            yield Cast(f"{name} to {plain}", back, cast_peers.FROM_BLOCKS, mx, trial, x.dtype)
+
+
+def _beside_fastest_peer(cast: Cast) -> Row:
+    trials = {peer: call for peer, prepare in cast.peers.items() if (call := prepare(cast.trial, cast.to))}
     times = dict(zip(trials, best_times(*trials.values(), repeats=2), strict=True))
-    close = [peer for peer in trials if times[peer] < 3 * min(times.values())]
-    return {peer: call for peer in close if (call := peers[peer](whole, type_))}
-
-
-def _compare(
-    work: str, cast: Callable[[], object], x: Array, peers: Mapping[str, Callable[[], object]]
-) -> Iterator[Row]:
+    contenders = [peer for peer in trials if times[peer] < 3 * min(times.values())]
+    calls = {peer: call for peer in contenders if (call := cast.peers[peer](cast.whole, cast.to))}
+    theirs, fastest = min(zip(best_times(*calls.values(), repeats=3), calls, strict=True))
     # Ours does not take turns with the peers, as torch's threads spin for a while after each call.
-    ours, copy = best_times(cast, x.copy, repeats=15)
-    yield Row(work, ours, "f32 x.copy()", copy, 1.0)
-    theirs, fastest = min(zip(best_times(*peers.values(), repeats=3), peers, strict=True))
-    yield Row(work, ours, fastest, theirs, 1 / 5)
+    (ours,) = best_times(cast.ours, repeats=15)
+    return Row(cast.work, ours, fastest, theirs, 1 / 5)
 
 
 def _numpy_path(x: Array, mx: BlockScaled) -> Iterator[Row]:
