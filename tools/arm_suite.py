@@ -1,7 +1,7 @@
 """Arm's conformance suite, and our verdicts on it: `python -m tools.arm_suite FOLDER [OPERATOR...]`.
 
 Operators that FOLDER lacks are generated first, which needs tosa-tools. Each test's verdict at level 8k
-is then compared with the one that its description expects, or with the reference model's.
+is then compared with the one that its description expects of the reference model.
 """
 
 import argparse
@@ -38,7 +38,7 @@ class Case(NamedTuple):
         return bool(self.description["expected_failure"])
 
 
-def generate(folder: Path, operators: Iterable[str] = OPERATORS) -> None:
+def generate(folder: Path, operators: Iterable[str] = OPERATORS, jobs: int = 1) -> None:
     """Write each operator's tests to `folder/operator`, unless they are there."""
     programs = arm_tool("flatc").parent
     for operator in operators:
@@ -62,7 +62,9 @@ def generate(folder: Path, operators: Iterable[str] = OPERATORS) -> None:
             }
             generator = Path(sys.executable).with_name("tosa_verif_conformance_generator")
             flags = [f"--{flag}={value}" for flag, value in options.items()]
-            done = subprocess.run([generator, *flags, "-j1"], cwd=scratch, capture_output=True, text=True)
+            done = subprocess.run(
+                [generator, *flags, f"-j{jobs}"], cwd=scratch, capture_output=True, text=True
+            )
             if done.returncode:
                 raise SystemExit(f"Arm's generator failed on {operator}:\n{done.stdout}{done.stderr}")
             Path(scratch, "tests").rename(folder / operator)
@@ -99,13 +101,14 @@ def main() -> int:
     parser.add_argument("operators", nargs="*", metavar="OPERATOR", default=OPERATORS, help="default: all")
     parser.add_argument("--sample", type=int, metavar="N", help="only N of the operators, chosen by the seed")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--jobs", type=int, default=1, help="processes for Arm's generator")
     options = parser.parse_args()
     if unknown := set(options.operators) - set(OPERATORS):
         parser.error(f"Arm's suite has no tests for {', '.join(sorted(unknown))}")
     operators = random.Random(options.seed).sample(
         options.operators, options.sample or len(options.operators)
     )
-    generate(options.folder, operators)
+    generate(options.folder, operators, options.jobs)
     tests = cases(options.folder, operators)
     wrong = disagreements(tests)
     negative = sum(case.expected_failure for case in tests)
