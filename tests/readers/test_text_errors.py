@@ -129,6 +129,13 @@ def test_other_files(tmp_path, content, status, message):
     assert caught.value.status == status
 
 
+@pytest.mark.parametrize("head", [b"\xff\xff\xff\xffTOSA", b"\x10\0\0\0TOSB", b"\x10\0\0"])
+def test_a_flatbuffer_with_a_damaged_start_is_not_taken_for_text(tmp_path, head):
+    (tmp_path / "m.tosa").write_bytes(head)
+    with pytest.raises(tosa_mx.ParseError, match="malformed-flatbuffer"):
+        tosa_mx.load(tmp_path / "m.tosa")
+
+
 def test_an_error_ends_only_its_chunk_and_counts_lines_from_the_top_of_the_file(tmp_path):
     (tmp_path / "m.mlir").write_bytes(b"module {}\r\n// -----\r\n\r\n?\r\n// -----\r\nmodule @last {}")
     _, error, last = load_chunks(tmp_path / "m.mlir")

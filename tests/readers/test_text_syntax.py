@@ -89,7 +89,7 @@ def test_result_groups_and_lists():
 
 
 BRANCH = f"{{ ^bb0(%a: {T}): tosa.yield %a : {T} }}"
-CAPTURING = f"{{ tosa.yield %x : {T} }}"
+CAPTURING = f"{{ tosa.yield %x {{my.note}} : {T} }}"
 
 
 @pytest.mark.parametrize(
@@ -126,7 +126,7 @@ def test_variables():
         f"tosa.variable @v = dense<1.0> : {T}\n"
         '"tosa.variable"() <{sym_name = "w", type = f32, var_shape = dense<2> : tensor<1xindex>}>'
         " : () -> ()\n"
-        f'%0 = tosa.variable_read @v : {T}\ntosa.variable_write @"w", %0 : {T}'
+        f'%0 = tosa.variable_read @v : {T}\ntosa.variable_write @"w" {{my.note}}, %0 : {T}'
     )
     assert generic.attributes == {"name": "w", "type": formats.F32, "var_shape": (2,)}
     assert (short.attributes["var_shape"], short.attributes["initial_value"].values) == ((2,), (1.0, 1.0))
@@ -217,7 +217,9 @@ def test_modules_and_functions(text):
 def test_target(level):
     fields = f'specification_version = "1.1.draft", level = {level}, profiles = [pro_fp], extensions = [bf16]'
     model = tosa_mx.parse(f"module attributes {{tosa.target_env = #tosa.target_env<{fields}>}} {{}}")
-    assert model.annotations["tosa.target_env"] == TargetEnvironment("1.1.draft", "none", ("pro_fp",), ("bf16",))
+    assert model.annotations["tosa.target_env"] == TargetEnvironment(
+        "1.1.draft", "none", ("pro_fp",), ("bf16",)
+    )
 
 
 def test_every_tosa_chunk_that_mlir_reads_parses():

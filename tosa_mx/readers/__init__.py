@@ -19,11 +19,6 @@ _OTHER_FILES = {
 }
 
 
-def is_flatbuffer(start: bytes) -> bool:
-    """The identifier follows the root's offset, whose zero byte tells it from the comment `//  TOSA`."""
-    return start[4:8] == b"TOSA" and b"\0" in start[:4]
-
-
 def parse(text: str, path: str = "<string>") -> Model:
     """Read MLIR text. `path` is the name that diagnostics give it."""
     if not isinstance(text, str):
@@ -74,7 +69,7 @@ def _open(path: str | os.PathLike[str]) -> tuple[Source, bytes]:
     if not data or data.isspace():  # MLIR takes this for a valid module
         remedy = "did the step that should have written it fail?"
         raise ParseError([source.diagnostic(None, "not-a-model", "the file is empty", remedy=remedy)])
-    if is_flatbuffer(data):
+    if _is_flatbuffer(data[:8], source.path):
         return source, data
     for magic, (what, remedy) in _OTHER_FILES.items():
         if data.startswith(magic):
@@ -84,6 +79,13 @@ def _open(path: str | os.PathLike[str]) -> tuple[Source, bytes]:
     encoding = json.detect_encoding(data)
     errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
     return Source(source.path, data.decode(encoding, errors)), b""
+
+
+def _is_flatbuffer(head: bytes, path: str) -> bool:
+    if head[4:8] == b"TOSA":
+        return b"//" not in head[:4]
+    # A damaged one, for which its own reader has the better message. UTF-16 text has single zeros too.
+    return path.endswith(".tosa") and b"\0\0" in head
 
 
 def _read(source: Source, flatbuffer: bytes = b"") -> Model:

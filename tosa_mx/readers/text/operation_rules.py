@@ -116,14 +116,17 @@ class OperationRules(ModuleRules, AttributeRules, LocationRules):
         return _on_variable(keyword, symbol, dictionary, (), FunctionType((), (type_,)))
 
     def variable_write(self, children: list[Any]) -> Generic:
-        keyword, symbol, use, dictionary, type_ = children
+        keyword, symbol, dictionary, use, type_ = children
         return _on_variable(keyword, symbol, dictionary, (use,), FunctionType((type_,), ()))
 
-    def terminator(self, children: list[Any]) -> Operation | Function | Model:
+    def func_return(self, children: list[Any], name: str = "func.return") -> Operation | Function | Model:
         keyword, dictionary, uses, types, place = children
-        name = "tosa.yield" if keyword.type == "YIELD" else "func.return"
         generic = Generic(name, start(keyword), uses, FunctionType(types or (), ()), dictionary or {})
         return self.operation([None, generic, place])
+
+    def tosa_yield(self, children: list[Any]) -> Operation | Function | Model:
+        keyword, uses, dictionary, *end = children
+        return self.func_return([keyword, dictionary, uses, *end], "tosa.yield")
 
 
 def _on_variable(
