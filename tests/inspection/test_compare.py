@@ -186,7 +186,7 @@ def test_a_missing_matplotlib_names_the_extra(compare, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     outcome = compare("--plot", tmp_path / "p.png", x=blocks([5]))
     assert (outcome.status, outcome.out) == (2, "")
-    assert "tosa-mx[plot]" in outcome.err
+    assert "pip install '.[plot]'" in outcome.err
 
 
 def test_comparing_loads_no_heavy_library(tmp_path):

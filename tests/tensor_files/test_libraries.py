@@ -148,7 +148,7 @@ def test_a_missing_extra_is_named(cli, tmp_path, monkeypatch, extra):
     monkeypatch.setitem(sys.modules, extra, None)
     (tmp_path / f"x.{extra}").write_bytes(b"")
     status, _, err = cli("convert", tmp_path / f"x.{extra}", "-o", tmp_path / "out.npz")
-    assert status == 2 and f"pip install 'tosa-mx[{extra}]'" in err
+    assert status == 2 and f"pip install '.[{extra}]'" in err
 
 
 @pytest.mark.slow

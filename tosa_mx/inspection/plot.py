@@ -28,7 +28,9 @@ def require_plottable(path: Path) -> None:
     try:
         import matplotlib  # noqa: F401
     except ImportError:
-        raise UsageError("--plot needs matplotlib: pip install 'tosa-mx[plot]'") from None
+        raise UsageError(
+            "--plot needs the plot extra: in tosa-mx's checkout, pip install '.[plot]'"
+        ) from None
 
 
 def write_plot(path: Path, comparison: Comparison, title: str) -> None:

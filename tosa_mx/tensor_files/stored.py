@@ -164,4 +164,6 @@ def require_extra(name: str, path: Path) -> ModuleType:
     try:
         return importlib.import_module(name)
     except ImportError:
-        raise UsageError(f"{path} needs the {name} extra: pip install 'tosa-mx[{name}]'") from None
+        raise UsageError(
+            f"{path} needs the {name} extra: in tosa-mx's checkout, pip install '.[{name}]'"
+        ) from None
