@@ -50,7 +50,7 @@ def main(options: argparse.Namespace) -> Status:
     count = f"{len(cases)} case{'s' * (len(cases) != 1)}"
     print(printable(f"{options.output}: {count}, {layout.name} layout, seed {options.seed}"))
     if len(held) < len(chosen):
-        say("note", f"left out {len(chosen) - len(held)} cases that only the npz layout can hold")
+        say("note", f"the {layout.name} layout cannot hold {len(chosen) - len(held)} of the cases; npz can")
     return Status.OK
 
 

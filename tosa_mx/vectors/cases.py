@@ -1,14 +1,14 @@
 """Every case that there is, and the choice among them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cache, cached_property
 from itertools import groupby
 
 import numpy as np
 
-from tosa_mx.checker import check
+from tosa_mx.checker import check, targets
 from tosa_mx.diagnostics import clip
 from tosa_mx.errors import UsageError
 from tosa_mx.formats import (
@@ -26,7 +26,7 @@ from tosa_mx.formats import (
 from tosa_mx.ir.model import Model
 from tosa_mx.ir.types import BlockScaledType, Element, OpaqueType, TensorType
 from tosa_mx.numerics.tensor import Tensor
-from tosa_mx.spec.target import Target
+from tosa_mx.spec.target import DRAFT_EXTENSIONS, LEGACY_MX, VERSIONS, Target
 from tosa_mx.vectors.conversions import Conversion, Kind, Shape, conversions, short_name
 from tosa_mx.vectors.decoding_stimulus import decoding_stimuli
 from tosa_mx.vectors.encoding_stimulus import encoding_stimuli
@@ -43,6 +43,7 @@ class Vectors:
 
     conversion: Conversion
     stimulus: Stimulus
+    version: str | None = None  # for the model to declare, in place of the lowest that runs it
 
     @cached_property
     def name(self) -> str:
@@ -57,7 +58,8 @@ class Vectors:
         """The smallest that runs it."""
         if self.conversion.kind is Kind.NVVM:
             return None
-        return _smallest_target(self.conversion, self.stimulus.constant)
+        smallest = _smallest_target(self.conversion, self.stimulus.constant)
+        return targets.overridden(smallest, Target(spec_version=self.version))
 
     def suits(self, target: Target) -> bool:
         return self.conversion.kind is Kind.NVVM or _allows(target, self.conversion, self.stimulus.constant)
@@ -114,6 +116,9 @@ def choose(target: Target, patterns: Sequence[str] = ()) -> list[Case]:
     cases = [case for case in all_cases() if case.name in selected and case.suits(target)]
     if not any(isinstance(case, Vectors) for case in cases) and not (patterns and cases):
         raise UsageError(f"the target {target} allows none of the {len(selected)} cases selected")
+    # A model that declared 1.0 would clash with flags that name a later extension.
+    if DRAFT_EXTENSIONS.intersection(target.extensions or ()):
+        return [replace(case, version=VERSIONS[-1]) if isinstance(case, Vectors) else case for case in cases]
     return cases
 
 
@@ -195,6 +200,9 @@ def _refusals() -> Iterator[Refusal]:
 def _smallest_target(conversion: Conversion, constant: bool) -> Target:
     target = check(_sample(conversion, constant)).minimal_target
     assert target is not None
+    if conversion.deprecated:  # MLIR asks for its own extension, and the specification for the others
+        extensions = [*(target.extensions or ()), LEGACY_MX]
+        return targets.overridden(target, Target(profiles=target.profiles, extensions=extensions))
     return target
 
 

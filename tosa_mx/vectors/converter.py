@@ -52,7 +52,9 @@ class Converter:
     # Reading the operand.
     lane_order: Callable[[int], Array] | None = None  # for each lane, the lane that it takes
     subnormal_inputs: Literal["kept", "flushed", "flushed to +0", "given a leading one"] = "kept"
-    special_codes_are_numbers: bool = False  # the top exponent is like any other
+    read_as_numbers: Callable[[Array], Array] | None = (
+        None  # finds what is read as if its exponent were ordinary
+    )
     nan_input: float | None = None  # what a NaN is taken for, with its sign
     infinite_input: float | None = None
     signedness_inverted: bool = False
@@ -131,10 +133,10 @@ class Converter:
                 "given a leading one": (values + np.copysign(2.0**format.min_exponent, values)) / 2,
             }
             values = np.where(small, readings[self.subnormal_inputs], values)
-        if self.special_codes_are_numbers:
+        if self.read_as_numbers is not None:
             field, fraction = np.divmod(codes & format.sign_bit - 1, 1 << format.fraction_bits)
             numbers = (1 + fraction / 2**format.fraction_bits) * power_of_two(field.astype(int) - format.bias)
-            values = np.where(np.isfinite(values), values, np.copysign(numbers, values))
+            values = np.where(self.read_as_numbers(values), np.copysign(numbers, values), values)
         for found, reading in ((np.isinf, self.infinite_input), (np.isnan, self.nan_input)):
             if reading is not None:
                 number = reading if reading == np.inf else min(reading, format.largest)

@@ -38,7 +38,8 @@ def decoding_stimuli(conversion: Conversion) -> list[Stimulus]:
     def every_code(draws: Draws) -> Tensor:
         scales = np.repeat(np.arange(NAN_SCALE + 1), len(by_size))
         blocks = np.tile(rows_of(codes), (NAN_SCALE + 1, 1))
-        return tensor_of(rolled(blocks, scales), value, scales)
+        order = draws.shuffled(np.arange(len(scales)))  # so that no block is like the one before
+        return tensor_of(rolled(blocks, scales)[order], value, scales[order])
 
     def lanes(draws: Draws) -> Tensor:
         tops = sizes[by_size].max(axis=1)
@@ -46,10 +47,16 @@ def decoding_stimuli(conversion: Conversion) -> list[Stimulus]:
         exponents = [
             4 - exponent_of(tops),  # comfortably in range
             half_the_smallest - exponent_of(spacing(tops * 0.99, value)),  # ties among the subnormals
+            half_the_smallest - exponent_of(tops),  # all bits but the first are sticky
             result.max_exponent + 1 - exponent_of(tops),  # partly past the largest value
         ]
-        scales = np.repeat(scale_bytes(np.concatenate(exponents)), BLOCK_SIZE)
-        return tensor_of(in_every_lane(np.tile(by_size, (len(exponents), 1))), value, scales)
+        # Where a range is out of the scale's reach, the clamp makes repeats.
+        pairs = {(row, byte) for each in exponents for row, byte in enumerate(scale_bytes(each).tolist())}
+        # The smallest codes at each depth among the subnormals, so that every output bit moves in every lane.
+        depths = half_the_smallest + np.arange(1, result.fraction_bits + 1, 3) - exponent_of(sizes[1])
+        pairs |= {(0, byte) for byte in scale_bytes(depths).tolist()}
+        rows, scales = np.array(sorted(pairs)).T
+        return tensor_of(in_every_lane(by_size[rows]), value, np.repeat(scales, BLOCK_SIZE))
 
     def special_scales(draws: Draws) -> Tensor:
         special = np.repeat([0, 1, SCALE.largest_code, NAN_SCALE], len(by_size) + 2)
@@ -70,22 +77,26 @@ def decoding_stimuli(conversion: Conversion) -> list[Stimulus]:
         return heavy_tailed(draws, 6)
 
     shapes = BLOCK_SHAPES
-    return [
-        Stimulus("every-code", "every code under every scale byte", every_code, shapes[1]),
-        Stimulus("lanes", "every code in each lane: in range, subnormal and overflowing", lanes, shapes[5]),
+    stimuli = [
+        Stimulus("every-code", "every code under every scale byte", every_code, shapes[4]),
+        Stimulus("lanes", "every code in each lane: in range, subnormal and overflowing", lanes, shapes[1]),
         Stimulus(
-            "scales", "scale bytes 0, 1, 254 and 255, between ordinary blocks", special_scales, shapes[3]
+            "scales", "scale bytes 0, 1, 254 and 255, between ordinary blocks", special_scales, shapes[2]
         ),
-        Stimulus("gaussian", "Gaussian data", gaussian, shapes[6], seeded=True),
+    ]
+    if not conversion.deprecated:
+        stimuli += [Stimulus("gaussian", "Gaussian data", gaussian, shapes[6], seeded=True)]
+    return [
+        *stimuli,
         Stimulus(
             "heavy-tailed",
             "heavy-tailed data, of a new size in each block",
             heavy_tailed,
-            shapes[4],
+            shapes[5],
             seeded=True,
         ),
         Stimulus(
-            "constant", "an operand that is a constant", constant, shapes[2], seeded=True, constant=True
+            "constant", "an operand that is a constant", constant, shapes[3], seeded=True, constant=True
         ),
     ]
 

@@ -56,31 +56,32 @@ def encoding_stimuli(conversion: Conversion) -> list[Stimulus]:
         return Stimulus(name, purpose, operand, BLOCK_SHAPES[rank], **flags)
 
     stimuli = [
-        stimulus(blocks.thresholds, 2, "the maximum below, at and above the threshold of every scale"),
-        stimulus(blocks.lanes, 3, "the maximum in each lane, among small elements and among close rivals"),
-        stimulus(blocks.ties, 1, "every rounding tie and its neighbours, in each lane and under each scale"),
+        stimulus(blocks.thresholds, 4, "the maximum below, at and above the threshold of every scale"),
+        stimulus(blocks.lanes, 2, "the maximum in each lane, among small elements and among close rivals"),
+        stimulus(blocks.ties, 2, "every rounding tie and its neighbours, in each lane and under each scale"),
     ]
     if source.bits == 8:
-        stimuli += [stimulus(blocks.every_pair, 2, "every finite code as maximum, beside every smaller one")]
+        stimuli += [stimulus(blocks.every_pair, 1, "every finite code as maximum, beside every smaller one")]
     else:
         stimuli += [
-            stimulus(blocks.maxima, 2, "maxima where other scale rules step, or one bit off the threshold"),
-            stimulus(blocks.sticky_bits, 3, "values one bit off a tie, which double rounding would move"),
-            stimulus(blocks.subnormals, 4, "subnormal inputs, and elements ever further below the maximum"),
+            stimulus(blocks.maxima, 1, "maxima where other scale rules step, or one bit off the threshold"),
+            stimulus(blocks.sticky_bits, 2, "values one bit off a tie, which double rounding would move"),
+            stimulus(blocks.subnormals, 3, "subnormal inputs, and elements ever further below the maximum"),
         ]
     if source.bits == 16 and not conversion.deprecated:
         stimuli += [stimulus(blocks.every_code, 2, "every finite input code, among others of its size")]
     stimuli += [
-        stimulus(blocks.zeros, 5, "zero blocks, signed zeros and lone smallest values, in each lane"),
-        stimulus(blocks.nan, 3, "NaNs of every kind in each lane, between finite blocks"),
+        stimulus(blocks.zeros, 2, "zero blocks, signed zeros and lone smallest values, in each lane"),
+        stimulus(blocks.nan, 4, "NaNs of every kind in each lane, between finite blocks"),
     ]
     if source.has_infinity:
         stimuli += [stimulus(blocks.infinities, 2, "+Inf and -Inf in each lane, between finite blocks")]
+    if not conversion.deprecated:
+        stimuli += [stimulus(blocks.gaussian, 6, "Gaussian data", seeded=True)]
     return [
         *stimuli,
-        stimulus(blocks.gaussian, 6, "Gaussian data", seeded=True),
-        stimulus(blocks.heavy_tailed, 4, "heavy-tailed data, of a new size in each block", seeded=True),
-        stimulus(blocks.constant, 2, "an operand that is a constant", seeded=True, constant=True),
+        stimulus(blocks.heavy_tailed, 5, "heavy-tailed data, of a new size in each block", seeded=True),
+        stimulus(blocks.constant, 3, "an operand that is a constant", seeded=True, constant=True),
     ]
 
 
@@ -99,8 +100,13 @@ class _Blocks:
 
     def thresholds(self, draws: Draws) -> Array:
         exponents = np.arange(self.lowest - _PAST_THE_CLAMP, self.highest + 1)
-        maxima = around(self.threshold * power_of_two(exponents), self.source).reshape(-1)
-        return self._scattered(self._filled(both_signs(maxima, self.source), draws))
+        rising = around(self.threshold * power_of_two(exponents), self.source).reshape(-1)
+        # Then down and back by each number of steps, for logic that remembers the last scale.
+        leaps = self._anchor(self.highest - np.column_stack([LANES * 0, LANES])[:16].reshape(-1)).clip(1)
+        maxima = np.concatenate(
+            [rising, signed(rising[::-1], True, self.source), both_signs(leaps, self.source)]
+        )
+        return self._scattered(self._filled(maxima, draws))
 
     def maxima(self, draws: Draws) -> Array:
         source, some_scales = self.source, np.append(self.scales[::16], self.scales[[1, 2, -2, -1]])
@@ -109,8 +115,8 @@ class _Blocks:
         significands = 1 + np.arange(128) / 128
         magnitudes = np.concatenate(
             [
-                around(self.binades, source, np.array([-1, 0])),
-                around(self.binades[::16], source),
+                magnitudes_below(self.binades, source),
+                around(self.binades[::4], source, np.array([-1, 1])),
                 around(self.value.largest * power_of_two(some_scales), source),
                 magnitudes_below(
                     significands * draws.choice(self.binades[source.fraction_bits :], 128), source
@@ -119,7 +125,7 @@ class _Blocks:
             axis=None,
         )
         maxima = np.append(self._either_sign(magnitudes, draws), both_signs(off_by_a_bit, source))
-        return self._scattered(self._filled(maxima, draws))
+        return self._scattered(np.concatenate([self._filled(maxima, draws), self._duels(draws)]))
 
     def lanes(self, draws: Draws) -> Array:
         source = self.source
@@ -160,6 +166,10 @@ class _Blocks:
         # Two at each end, so that both directions are met among the subnormal elements and the normal ones.
         ends = every[[0, 1, -2, -1]]
         elsewhere = [near(every, self.home), *(near(ends, scale) for scale in (self.lowest, self.highest))]
+        # Under each scale, each bit alone lifts the first tie, which has the most bits below it.
+        first_ties = magnitudes_below(every[0] * power_of_two(self.scales), self.source)
+        lifted = first_ties[:, None] + np.resize(single_bits(self.source.fraction_bits), _OTHERS)
+        elsewhere.append(self._beside_anchors(self._either_sign(lifted, draws), self.scales))
         return np.concatenate(
             [in_every_lane(near(ends, self.home)), self._scattered(np.concatenate(elsewhere))]
         )
@@ -233,11 +243,26 @@ class _Blocks:
         return signed(magnitudes, draws.flags(magnitudes.shape), self.source)
 
     def _filled(self, maxima: Array, draws: Draws) -> Array:
-        """Give each maximum smaller elements that need no rounding, so that only the scale is at stake."""
+        """Give each maximum elements that are exact or vanish, so that no rounding is at stake."""
         scales = power_of_two(self._scale_of(maxima))[:, None]
         room = np.searchsorted(levels(self.value), np.abs(values_of(maxima, self.source))[:, None] / scales)
         others = levels(self.value)[draws.below(room, (len(maxima), _OTHERS))] * scales
-        return np.column_stack([maxima, self._either_sign(magnitudes_below(others, self.source), draws)])
+        magnitudes = magnitudes_below(others, self.source)
+        negligible = np.minimum(ties(self.value)[0] * scales, np.abs(values_of(maxima, self.source))[:, None])
+        vanishing = magnitudes[:, ::4]
+        vanishing[:] = draws.below(magnitudes_below(negligible, self.source), vanishing.shape)
+        return np.column_stack([maxima, self._either_sign(magnitudes, draws)])
+
+    def _duels(self, draws: Draws) -> Array:
+        """A maximum among rivals that lack just one of its bits, where that bit decides the scale."""
+        on_threshold = magnitudes_below(
+            self.threshold * power_of_two([[self.home], [self.home - 1]]), self.source
+        )
+        bits = single_bits(self.source.bits - 1)
+        tops, rivals = on_threshold | bits, on_threshold & ~bits
+        decisive = (tops <= self.source.largest_code) & (self._scale_of(tops) != self._scale_of(rivals))
+        duels = np.column_stack([tops[decisive], *[rivals[decisive]] * _OTHERS])
+        return both_signs(np.repeat(duels, 2, axis=0), self.source)
 
     def _anchored(self, codes: Array, scale: int) -> Array:
         """Blocks under one scale, which hold those of the codes that are small enough for it."""

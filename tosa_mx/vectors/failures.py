@@ -8,9 +8,12 @@ import numpy as np
 
 from tosa_mx.formats import BLOCK_SIZE, SCALE, NumberFormat
 from tosa_mx.numerics.tensor import Array, Tensor
-from tosa_mx.vectors.codes import codes_of
+from tosa_mx.vectors.codes import codes_of, values_of
 from tosa_mx.vectors.conversions import Conversion, Kind
 from tosa_mx.vectors.evidence import Evidence
+
+_SCALE, _MAXIMUM = "scale", " (max)"
+_BRIEF_LINES = 3
 
 
 class Cell(NamedTuple):
@@ -37,13 +40,13 @@ class Failure:
     lines: tuple[Line, ...]
 
     def table(self, brief: bool = False) -> Iterator[str]:
-        """When `brief`, of the scale and the first wrong lanes only."""
-        lines = self.lines
-        if brief:
-            lines = (
-                *lines[: len(lines) > BLOCK_SIZE],
-                *[line for line in lines[-BLOCK_SIZE:] if not line.exact][:2],
-            )
+        """When `brief`, only the scale, the maximum and the first lanes that are wrong."""
+        wrong = [line for line in self.lines if not line.exact][:_BRIEF_LINES]
+        lines = [
+            line
+            for line in self.lines
+            if not brief or line in wrong or line.label.endswith((_SCALE, _MAXIMUM))
+        ]
         rows: list[tuple[str, ...]] = [("", "input", "", "expected", "", "actual", "", "")]
         for line in lines:
             cells = [text for cell in (line.input, line.expected, line.actual) for text in cell or ("", "")]
@@ -74,13 +77,13 @@ def first_failure(conversion: Conversion, evidence: Evidence, wrong: Array, forb
     if given_scale or wanted_scale:
         exact = wanted_scale == actual_scale
         lines.append(
-            Line(
-                "scale", given_scale, wanted_scale, actual_scale, exact, exact or not forbidden[number].all()
-            )
+            Line(_SCALE, given_scale, wanted_scale, actual_scale, exact, exact or not forbidden[number].all())
         )
     labels = {Kind.PLAIN: [""], Kind.NVVM: ["b", "a"]}.get(
         conversion.kind, [f"lane {n}" for n in range(BLOCK_SIZE)]
     )
+    if conversion.kind is Kind.ENCODE:
+        labels[np.abs(values_of(np.array(operand), conversion.source)).argmax()] += _MAXIMUM
     for lane, label in enumerate(labels):
         given = _cell(operand[lane], conversion.source, conversion.unsigned)
         wanted, got = (_cell(codes[lane], conversion.result) for codes in (expected, actual))

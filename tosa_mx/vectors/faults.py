@@ -219,8 +219,12 @@ def _special_values() -> Iterator[Fault]:
         "specials-as-numbers",
         "the codes of NaN and Inf read as ordinary numbers",
         ANY,
-        special_codes_are_numbers=True,
+        read_as_numbers=lambda values: ~np.isfinite(values),
     )
+    yield _fault(
+        "infinity-as-number", "the code of Inf read as an ordinary number", ANY, read_as_numbers=np.isinf
+    )
+    yield _fault("nan-as-number", "the codes of NaN read as ordinary numbers", ANY, read_as_numbers=np.isnan)
     yield _fault(
         "saturates",
         "saturation on overflow",

@@ -5,7 +5,7 @@ A float that is cast to an integer is never NaN here, since the specification le
 
 import numpy as np
 
-from tosa_mx.formats import BOOL, FloatFormat, NumberFormat
+from tosa_mx.formats import BOOL, FORMATS, FloatFormat, NumberFormat
 from tosa_mx.numerics.tensor import Array, Tensor
 from tosa_mx.vectors.codes import (
     NEIGHBOURS,
@@ -38,12 +38,14 @@ _RANDOM_ELEMENTS = 1001
 
 def plain_stimuli(conversion: Conversion) -> list[Stimulus]:
     source, result = conversion.source, conversion.result
+    if conversion.unsigned and _rounds(source, result):
+        source = FORMATS[f"u{source}"]
     shape = _SHAPES[Draws(conversion.name).below(len(_SHAPES), 1)[0]]
 
     def operand(codes: Array) -> Tensor:
         if isinstance(source, FloatFormat) and not (isinstance(result, FloatFormat) or result is BOOL):
             codes = codes[~np.isnan(values_of(codes, source))]
-        return tensor_of(codes, source)
+        return tensor_of(codes, conversion.source)
 
     def edges(draws: Draws) -> Tensor:
         specials = in_every_lane(rows_of(_specials(source, result)))
@@ -98,7 +100,12 @@ def _rounds(source: NumberFormat, result: NumberFormat) -> bool:
 def _specials(source: NumberFormat, result: NumberFormat) -> Array:
     largest = largest_magnitude(source)
     limit = result.largest + spacing(np.array(result.largest), result) / 2
-    magnitudes = [np.array([0, 1, largest, largest + 1]), around(np.append(1, limit), source).reshape(-1)]
+    magnitudes = [np.array([0, 1]), np.add(largest, [0, 1]), around(np.append(1, limit), source).reshape(-1)]
+    if _rounds(source, result) and len(outer := _outer_ties(source, result)) >= 4:
+        # Two ties with many bits below them, and what lifts the one that rounds down.
+        pair = outer[:2] if isinstance(source, FloatFormat) else outer[-4:-2]
+        near = near_ties(pair[:1], source, result)
+        magnitudes += [around(pair, source).reshape(-1), near[near > magnitudes_below(pair[0], source)]]
     if isinstance(source, FloatFormat):
         magnitudes += [np.array([1 << source.fraction_bits]) + NEIGHBOURS]
         if isinstance(result, FloatFormat):  # taking NaNs out later would move the others from their lanes
@@ -113,16 +120,29 @@ def _binade_edges(source: NumberFormat, result: NumberFormat) -> Array:
     return both_signs(np.append(around(power_of_two(exponents), source), nan_magnitudes(source)), source)
 
 
-def _ties(source: NumberFormat, result: NumberFormat, draws: Draws) -> Array:
-    """The first two and last two ties of each binade in depth, and every tie if there are few enough."""
-    half_the_smallest = exponent_of(spacing(np.zeros(1), result))[0] - 1
-    starts = power_of_two(np.arange(half_the_smallest, exponent_of(result.largest) + 1))[:, None]
+def _binades(format: NumberFormat) -> Array:
+    """A column of powers of two, from the one that is half the format's smallest value."""
+    lowest = exponent_of(spacing(np.zeros(1), format))[0] - 1
+    return power_of_two(np.arange(lowest, exponent_of(format.largest) + 1))[:, None]
+
+
+def _outer_ties(source: NumberFormat, result: NumberFormat) -> Array:
+    """The first two and the last two of each binade."""
+    starts = _binades(result)
     steps = spacing(starts, result)
     outer = np.hstack([starts // steps * steps + steps * [0.5, 1.5], 2 * starts - steps * [1.5, 0.5]])
-    outer = _representable(np.unique(outer[outer > 0]), source)
+    return _representable(np.unique(outer[outer > 0]), source)
+
+
+def _ties(source: NumberFormat, result: NumberFormat, draws: Draws) -> Array:
+    """The outer ties in depth; then every tie, or a sample where there are too many."""
+    outer = _outer_ties(source, result)
     deep = both_signs(np.append(around(outer, source), near_ties(outer, source, result)), source)
     if result.bits > (16 if isinstance(result, FloatFormat) else 8):
-        every = draws.choice(starts, 1024)[:, 0] * (1 + draws.words(1024) / 2**32)
+        starts = _binades(result)
+        every = draws.choice(starts[(starts >= outer[0]) & (starts < outer[-1])], 1024) * (
+            1 + draws.words(1024) / 2**32
+        )
         every = (every // spacing(every, result) + 0.5) * spacing(every, result)
     else:
         every = ties(result)

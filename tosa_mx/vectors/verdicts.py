@@ -79,7 +79,7 @@ def _to_block_allows(inputs: Array, outputs: Array, expected: Tensor, actual: Te
     assert expected.scales is not None and actual.scales is not None
     wanted, got = (scales.reshape(-1, 1).astype(np.int64) for scales in (expected.scales, actual.scales))
     # By the letter, one ulp below a scale reaches zero, which would let any smaller scale pass.
-    scale_allowed = np.abs(got - wanted) <= 1
+    scale_allowed = (np.abs(got - wanted) <= 1) & (got != NAN_SCALE)
     reference = inputs / scale_values(actual)
     bound = _ulp(reference, actual.format) * (2 if actual.format is F8E4M3FN else 1)
     return np.asarray(

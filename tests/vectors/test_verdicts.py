@@ -1,0 +1,81 @@
+"""The tolerances at their edges. Each verdict is worked out from the specification's pseudocode."""
+
+import math
+
+import numpy as np
+import pytest
+
+from tools.fault_coverage import suite_trials
+from tosa_mx.numerics.rounding import encode
+from tosa_mx.numerics.tensor import Tensor
+from tosa_mx.vectors.conversions import conversions
+from tosa_mx.vectors.verdicts import violations
+
+NAN, INF = math.nan, math.inf
+
+
+def tensor(format, value, lanes):
+    """`value` in every lane; a pair is a value and its scale byte."""
+    value, *scale = value if isinstance(value, tuple) else (value,)
+    return Tensor(format, encode(np.full(lanes, value), format), np.array(scale, np.uint8) if scale else None)
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "actual", "conforms"),
+    [
+        ("f32-to-mxf4E2M1FN", 7.0, (6.0, 127), True),  # the OCP rule
+        ("f32-to-mxf4E2M1FN", 4.0, (2.0, 128), True),
+        ("f32-to-mxf4E2M1FN", 4.0, (1.0, 129), False),  # the right value, two steps away
+        ("f32-to-mxf4E2M1FN", 1000.0, (6.0, 0), False),  # the letter allows this
+        ("f32-to-mxf4E2M1FN", 4.0, (2.0, 127), True),  # one ulp, of 2
+        ("f32-to-mxf4E2M1FN", 4.0, (1.5, 127), False),
+        ("f32-to-mxf4E2M1FN", 4.0, (-4.0, 127), False),
+        ("f32-to-mxf4E2M1FN", -0.0, (0.0, 0), True),
+        ("f32-to-mxf4E2M1FN", 0.0, (0.5, 0), False),
+        ("f32-to-mxf4E2M1FN", 0.0, (0.0, 127), False),
+        ("f32-to-mxf8E4M3FN", 256.0, (320.0, 127), True),  # two ulps
+        ("f32-to-mxf8E4M3FN", 256.0, (352.0, 127), False),
+        ("f32-to-mxf8E4M3FN", 448.0, (NAN, 127), True),  # within the bound lies overflow
+        ("f32-to-mxf8E4M3FN", NAN, (0.0, 255), True),
+        ("f32-to-mxf8E4M3FN", INF, (1.0, 3), True),
+        ("f32-to-mxint8", 0.0, (1 / 64, 0), True),
+        ("f32-to-mxint8", 3e38, (1.0, 255), False),
+        ("mxf8E5M2-to-f16", (1.0, 127), 1 + 2**-10, True),
+        ("mxf8E5M2-to-f16", (1.0, 127), 1 + 2**-9, False),
+        ("mxf8E5M2-to-f16", (1.0, 112), 0.0, True),
+        ("mxf8E5M2-to-f16", (1.0, 143), 65504.0, True),
+        ("mxf8E5M2-to-f16", (1.0, 144), 65504.0, False),
+        ("mxf8E5M2-to-f16", (1.0, 255), INF, False),
+        ("mxf8E5M2-to-f32", (57344.0, 0), 0.0, False),
+        ("f32-to-f16", 1 + 0.9 * 2**-10, 1.0, True),  # toward zero
+        ("f32-to-f16", 1 + 0.4 * 2**-10, 1 + 2**-10, False),
+        ("f32-to-f16", 2.0**-20, 0.0, True),
+        ("f32-to-f16", -(2.0**-30), 0.0, False),  # the sign of zero
+        ("f16-to-f32", 2.0**-20, 0.0, True),  # a flushed input
+        ("f32-to-f8E5M2", 2.0**-15, 0.0, False),
+        ("f32-to-f8E4M3FN", 1000.0, 448.0, False),
+        ("i32-to-f16", 2049, 2050.0, True),  # half an ulp, either way
+        ("i32-to-bf16", 16842753, 16777216.0, False),
+        ("f32-to-i8", 2.5, 3, False),
+    ],
+)
+def test_tolerance(name, given, actual, conforms):
+    conversion = conversions()[name]
+    operand = tensor(conversion.source, given, conversion.lanes)
+    result = tensor(conversion.result, actual, conversion.lanes)
+    assert violations(conversion, operand, conversion.expected(operand), result).any() != conforms
+
+
+def test_inputs_are_flushed_all_or_none():
+    conversion = conversions()["f16-to-f32"]
+    operand = tensor(conversion.source, 2.0**-20, 2)
+    half_flushed = Tensor(conversion.result, np.array([0, 2.0**-20], np.float32))
+    assert violations(conversion, operand, conversion.expected(operand), half_flushed).any()
+
+
+@pytest.mark.slow
+def test_every_expected_value_conforms():
+    for conversion in conversions().values():
+        assert not any(
+            violations(conversion, given, right, right).any() for given, right in suite_trials(conversion)
+        )

@@ -1,0 +1,199 @@
+"""Which faults the default suite catches, beside Arm's: `python -m tools.fault_coverage [FOLDER]`.
+
+Prints the table in docs/conformance.md, and then tries the whole catalogue on every conversion. With
+FOLDER, Arm's CAST tests are generated there unless they are there already, which needs tosa-tools.
+"""
+
+import argparse
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+import tosa_mx
+from tools import arm_suite
+from tools.arm_judge import ArmJudge
+from tosa_mx.formats import BLOCK_SIZE, BOOL, FloatFormat
+from tosa_mx.ir.attributes import Constant
+from tosa_mx.ir.types import TensorType
+from tosa_mx.numerics.constants import tensor_of as constant_tensor
+from tosa_mx.numerics.tensor import Tensor
+from tosa_mx.tensor_files.arm_npy import read_arm
+from tosa_mx.vectors.cases import Vectors, all_cases
+from tosa_mx.vectors.codes import tensor_of, values_of
+from tosa_mx.vectors.conversions import Conversion, Kind, conversions
+from tosa_mx.vectors.converter import Converter
+from tosa_mx.vectors.diagnosis import diagnose
+from tosa_mx.vectors.evidence import Evidence
+from tosa_mx.vectors.faults import Settings, faults
+from tosa_mx.vectors.verdicts import differences, violations
+
+TABLE = {
+    Kind.ENCODE: (
+        *("rule-floor", "rule-rceil", "scale-high", "threshold-side", "float32-log2", "toward-zero"),
+        *("ties-away", "through-bf16", "flushes-inputs", "flushes-elements", "zero-sign", "swapped-nibbles"),
+        *(
+            "maximum-without-lane-31",
+            "zero-block-127",
+            "scale-0-as-normal",
+            "specials-ignored",
+            "scale-always-0",
+        ),
+    ),
+    Kind.DECODE: (
+        *("toward-zero", "ties-away", "flushes-elements", "flushes-outputs", "zero-sign", "swapped-nibbles"),
+        *("saturates", "scale-0-as-zero", "scale-254-as-nan", "scale-255-as-infinity", "nan-ignored"),
+    ),
+}
+SEARCH_BLOCKS = 12_000
+
+Trial = tuple[Tensor, Tensor]  # an operand, and the right result
+
+
+@cache
+def suite_trials(conversion: Conversion) -> list[Trial]:
+    """The default suite's, smallest first."""
+    cases = (case for case in all_cases() if isinstance(case, Vectors) and case.conversion == conversion)
+    operands = sorted(
+        (case.stimulus.operand(conversion, 0) for case in cases), key=lambda each: each.data.size
+    )
+    return [(operand, conversion.expected(operand)) for operand in operands]
+
+
+def search_trial(conversion: Conversion, blocks: int) -> Trial:
+    """Random bits that owe nothing to the suite, to find out whether a fault can change any result.
+
+    Significands are cut short and nudged, and a block's exponents lie together, so that ties are common.
+    """
+    random, format, shape = np.random.default_rng(1), conversion.source, (blocks, BLOCK_SIZE)
+    codes = random.integers(-(2**63), 2**63, shape) >> random.integers(0, 2, shape) * random.integers(
+        0, 64, shape
+    )
+    if isinstance(format, FloatFormat) and conversion.kind is not Kind.DECODE:
+        tops = random.integers(0, format.sign_bit, (blocks, 1))
+        drops = random.integers(0, 2 ** random.integers(0, format.bits, (blocks, 1)), shape)
+        cut = random.integers(0, format.fraction_bits + 1, (blocks, 1))
+        magnitudes = (tops - drops >> cut << cut) + random.integers(-1, 2, shape) * random.integers(
+            0, 2, (blocks, 1)
+        )
+        codes = magnitudes.clip(0, format.sign_bit - 1) | codes & format.sign_bit
+        if not (
+            conversion.kind is Kind.ENCODE
+            or isinstance(conversion.result, FloatFormat)
+            or conversion.result is BOOL
+        ):
+            codes[np.isnan(values_of(codes, format))] = 0
+    elif format.bits < 8:
+        codes &= (1 << format.bits) - 1
+    scales = random.integers(0, 256, (blocks // 4, 4)) if conversion.kind is Kind.DECODE else None
+    operand = tensor_of(
+        codes.reshape(-1, 2 if conversion.kind is Kind.NVVM else 4 * BLOCK_SIZE), format, scales
+    )
+    return operand, conversion.expected(operand)
+
+
+def exposes(trials: Sequence[Trial], conversion: Conversion, settings: Settings) -> bool:
+    converter = Converter(**settings)
+    return any(
+        differences(conversion, right, converter.convert(conversion, given)).any() for given, right in trials
+    )
+
+
+def catalogue_coverage(conversion: Conversion, search_blocks: int) -> tuple[int, list[str]]:
+    """How many variants of faults the suite exposes, and those that only the random search does."""
+    search, exposed, missed = [search_trial(conversion, search_blocks)], 0, []
+    for fault in faults(conversion.kind):
+        for number, settings in enumerate(fault.variants):
+            if exposes(suite_trials(conversion), conversion, settings):
+                exposed += 1
+            elif exposes(search, conversion, settings):
+                missed.append(f"{conversion.name}: {fault.name}, variant {number}")
+    return exposed, missed
+
+
+def arm_tests(folder: Path, scratch: Path) -> Iterator[tuple[Conversion, Tensor, ArmJudge]]:
+    """Arm's valid CAST tests that have a block-scaled side."""
+    by_types = {(pair.element("operand"), pair.element("result")): pair for pair in _pairs()}
+    arm_suite.generate(folder, ["cast"])
+    for test in arm_suite.cases(folder, ["cast"]):
+        if test.expected_failure:
+            continue
+        body = tosa_mx.load(test.model).functions[0].body
+        assert body is not None
+        *_, cast, _ = body.operations
+        source, result = cast.operands[0].type, cast.results[0].type
+        assert isinstance(source, TensorType) and isinstance(result, TensorType)
+        if conversion := next(
+            (p for types, p in by_types.items() if types == (source.element, result.element)), None
+        ):
+            if isinstance(constant := body.operations[0].attributes.get("values"), Constant):
+                operand = constant_tensor(constant)
+            else:
+                operand = read_arm(test.folder / test.description["ifm_file"][0], source, "input")
+            yield conversion, operand, ArmJudge(test.folder, conversion, scratch / test.name)
+
+
+def print_table(tests: Sequence[tuple[Conversion, Tensor, ArmJudge]]) -> bool:
+    print("| Cast | Fault | Pairs that it affects | Caught | Named | Not conforming | Caught by Arm's |")
+    print("|---|---|---|---|---|---|---|")
+    complete = True
+    for kind, names in TABLE.items():
+        for fault in (next(fault for fault in faults(kind) if fault.name == name) for name in names):
+            count: Counter[str] = Counter()
+            converter = Converter(**fault.variants[0])
+            for pair in (pair for pair in _pairs() if pair.kind is kind):
+                evidence = [
+                    Evidence(given, right, converter.convert(pair, given))
+                    for given, right in suite_trials(pair)
+                ]
+                found = [diagnosis for diagnosis in diagnose(pair, evidence) if diagnosis is not None]
+                caught = any(differences(pair, case.expected, case.actual).any() for case in evidence)
+                if not (caught or exposes([search_trial(pair, SEARCH_BLOCKS)], pair, fault.variants[0])):
+                    continue
+                count["affected"] += 1
+                count["caught"] += caught
+                count["named"] += any(
+                    len(each.faults) == 1 and fault.name in each.faults[0] for each in found
+                )
+                count["beyond"] += any(violations(pair, *case).any() for case in evidence)
+                results = (
+                    (judge, converter.convert(pair, given)) for each, given, judge in tests if each == pair
+                )
+                count["arm"] += any(not judge.accepts(result) for judge, result in results)
+            cells = [count[column] for column in ("affected", "caught", "named", "beyond")]
+            side = "to" if kind is Kind.ENCODE else "from"
+            print(
+                "|",
+                " | ".join(map(str, [side, fault.description, *cells, count["arm"] if tests else ""])),
+                "|",
+                flush=True,
+            )
+            complete &= count["affected"] == count["named"]
+    return complete
+
+
+def _pairs() -> list[Conversion]:
+    return [each for each in conversions().values() if each.lanes == BLOCK_SIZE and not each.deprecated]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m tools.fault_coverage", description=__doc__)
+    parser.add_argument("folder", nargs="?", type=Path, metavar="FOLDER", help="for Arm's tests")
+    folder = parser.parse_args().folder
+    with tempfile.TemporaryDirectory() as scratch:
+        tests = list(arm_tests(folder, Path(scratch))) if folder else []
+        complete = print_table(tests)
+    coverage = [catalogue_coverage(conversion, SEARCH_BLOCKS) for conversion in conversions().values()]
+    missed = [line for _, lines in coverage for line in lines]
+    print(f"\nArm's tests with a block-scaled side: {len(tests)}", *missed, sep="\n")
+    exposed = sum(count for count, _ in coverage)
+    print(f"Whole catalogue on {len(coverage)} conversions: {exposed} exposed, {len(missed)} missed")
+    return int(bool(missed) or not complete)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
