@@ -73,7 +73,6 @@ def _run_model(options: argparse.Namespace) -> None:
         raise UsageError(f"@{clip(function.name)} has inputs; name a file that holds them: {listed}")
     inputs = [] if options.inputs is None else read_inputs(options.inputs, wanted, options.max_tensor_bytes)
     results = _executor(options)(model, function, inputs)
-    del inputs
     write_npz(options.output, results)
     _print(results, model, function, options.scale_rule)
 

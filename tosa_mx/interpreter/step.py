@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -29,6 +30,16 @@ def kernel(function: Kernel) -> Kernel:
     """
     KERNELS[f"tosa.{function.__name__.removesuffix('_')}"] = function
     return function
+
+
+def elementwise_kernels(**functions: Callable[..., Array]) -> None:
+    """Register the operators that are no more than a function of their operands' numbers."""
+    for name, function in functions.items():
+        KERNELS[f"tosa.{name}"] = partial(_map, function)
+
+
+def _map(function: Callable[..., Array], step: "Step", *operands: Tensor) -> Tensor:
+    return step.map(function, *operands)
 
 
 class Enter(NamedTuple):

@@ -2,20 +2,10 @@
 
 import numpy as np
 
-from tosa_mx.interpreter.step import Step, kernel
-from tosa_mx.numerics.tensor import Tensor
+from tosa_mx.interpreter.step import elementwise_kernels
 
-
-@kernel
-def equal(step: Step, input1: Tensor, input2: Tensor) -> Tensor:
-    return step.map(np.equal, input1, input2)
-
-
-@kernel
-def greater(step: Step, input1: Tensor, input2: Tensor) -> Tensor:
-    return step.map(np.greater, input1, input2)
-
-
-@kernel
-def greater_equal(step: Step, input1: Tensor, input2: Tensor) -> Tensor:
-    return step.map(np.greater_equal, input1, input2)
+elementwise_kernels(
+    equal=np.equal,
+    greater=np.greater,
+    greater_equal=np.greater_equal,
+)

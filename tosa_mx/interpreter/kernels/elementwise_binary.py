@@ -7,9 +7,18 @@ import numpy as np
 from tosa_mx.formats import I8, I16, I32, IntFormat, NumberFormat
 from tosa_mx.interpreter.arithmetic import apply_add, apply_max, apply_min, apply_sub, require_fits, truncate
 from tosa_mx.interpreter.failures import require
-from tosa_mx.interpreter.step import Step, kernel
+from tosa_mx.interpreter.step import Step, elementwise_kernels, kernel
 from tosa_mx.numerics.rounding import decode
 from tosa_mx.numerics.tensor import Array, Tensor
+
+elementwise_kernels(
+    bitwise_and=np.bitwise_and,
+    bitwise_or=np.bitwise_or,
+    bitwise_xor=np.bitwise_xor,
+    logical_and=np.logical_and,
+    logical_or=np.logical_or,
+    logical_xor=np.logical_xor,
+)
 
 
 @kernel
@@ -20,36 +29,6 @@ def add(step: Step, input1: Tensor, input2: Tensor) -> Tensor:
 @kernel
 def sub(step: Step, input1: Tensor, input2: Tensor) -> Tensor:
     return step.map(partial(apply_sub, format_=step.format), input1, input2)
-
-
-@kernel
-def bitwise_and(step: Step, input1: Tensor, input2: Tensor) -> Tensor:
-    return step.map(np.bitwise_and, input1, input2)
-
-
-@kernel
-def bitwise_or(step: Step, input1: Tensor, input2: Tensor) -> Tensor:
-    return step.map(np.bitwise_or, input1, input2)
-
-
-@kernel
-def bitwise_xor(step: Step, input1: Tensor, input2: Tensor) -> Tensor:
-    return step.map(np.bitwise_xor, input1, input2)
-
-
-@kernel
-def logical_and(step: Step, input1: Tensor, input2: Tensor) -> Tensor:
-    return step.map(np.logical_and, input1, input2)
-
-
-@kernel
-def logical_or(step: Step, input1: Tensor, input2: Tensor) -> Tensor:
-    return step.map(np.logical_or, input1, input2)
-
-
-@kernel
-def logical_xor(step: Step, input1: Tensor, input2: Tensor) -> Tensor:
-    return step.map(np.logical_xor, input1, input2)
 
 
 @kernel

@@ -4,8 +4,21 @@ import numpy as np
 
 from tosa_mx.formats import I32, I64, FloatFormat, IntFormat
 from tosa_mx.interpreter.arithmetic import apply_sub, scalar
-from tosa_mx.interpreter.step import Step, kernel
+from tosa_mx.interpreter.step import Step, elementwise_kernels, kernel
 from tosa_mx.numerics.tensor import Array, Tensor
+
+elementwise_kernels(
+    bitwise_not=np.invert,
+    ceil=np.ceil,
+    cos=np.cos,
+    exp=np.exp,
+    floor=np.floor,
+    log=np.log,
+    logical_not=np.logical_not,
+    reciprocal=np.reciprocal,
+    rsqrt=lambda value: 1 / np.sqrt(value),
+    sin=np.sin,
+)
 
 
 @kernel
@@ -37,53 +50,3 @@ def negate(step: Step, input1: Tensor, input1_zp: Tensor, output_zp: Tensor) -> 
         return np.clip(result, format_.minimum, format_.maximum)
 
     return step.map(negated, input1, scalar(input1_zp), scalar(output_zp))
-
-
-@kernel
-def bitwise_not(step: Step, input1: Tensor) -> Tensor:
-    return step.map(np.invert, input1)
-
-
-@kernel
-def ceil(step: Step, input1: Tensor) -> Tensor:
-    return step.map(np.ceil, input1)
-
-
-@kernel
-def cos(step: Step, input1: Tensor) -> Tensor:
-    return step.map(np.cos, input1)
-
-
-@kernel
-def exp(step: Step, input1: Tensor) -> Tensor:
-    return step.map(np.exp, input1)
-
-
-@kernel
-def floor(step: Step, input1: Tensor) -> Tensor:
-    return step.map(np.floor, input1)
-
-
-@kernel
-def log(step: Step, input1: Tensor) -> Tensor:
-    return step.map(np.log, input1)
-
-
-@kernel
-def logical_not(step: Step, input1: Tensor) -> Tensor:
-    return step.map(np.logical_not, input1)
-
-
-@kernel
-def reciprocal(step: Step, input1: Tensor) -> Tensor:
-    return step.map(np.reciprocal, input1)
-
-
-@kernel
-def rsqrt(step: Step, input1: Tensor) -> Tensor:
-    return step.map(lambda value: 1 / np.sqrt(value), input1)
-
-
-@kernel
-def sin(step: Step, input1: Tensor) -> Tensor:
-    return step.map(np.sin, input1)
