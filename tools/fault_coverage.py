@@ -29,7 +29,8 @@ from tosa_mx.vectors.conversions import Conversion, Kind, conversions
 from tosa_mx.vectors.converter import Converter
 from tosa_mx.vectors.diagnosis import diagnose
 from tosa_mx.vectors.evidence import Evidence
-from tosa_mx.vectors.faults import Settings, faults
+from tosa_mx.vectors.fault import Settings
+from tosa_mx.vectors.faults import faults
 from tosa_mx.vectors.verdicts import differences, violations
 
 TABLE = {

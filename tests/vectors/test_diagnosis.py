@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from support import outside
 from support.mutation import buggy_result, mutants
 from tools.fault_coverage import catalogue_coverage, exposes, suite_trials
 from tosa_mx.numerics.tensor import Tensor
@@ -110,6 +111,25 @@ def test_a_fault_in_one_lane_is_described():
         "the unrounded magnitude is a tie",
         "the code is off by +1",
     } <= set(said)
+
+
+def test_a_near_miss_is_not_called_a_match():
+    conversion, evidence = evidence_of("mxint8-to-f8E5M2", with_bug("truncates"))
+    evidence[-1].actual.data.flat[0] ^= 0x80
+    diagnosis = diagnose(conversion, evidence)[-1]
+    assert diagnosis.faults == () and diagnosis.text.startswith("no exact match, but 99%")
+    assert diagnosis.text.endswith("rounding toward zero")
+
+
+@slow
+def test_torchaos_departures_are_both_named():
+    torch, mx = outside.library("torch"), outside.library("torchao.prototype.mx_formats.mx_tensor")
+
+    def to_mx(conversion, operand):
+        scales, values = mx.to_mx(torch.from_numpy(operand.data.copy()), torch.float8_e4m3fn, 32)
+        return Tensor(conversion.result, values.view(torch.uint8).numpy(), scales.view(torch.uint8).numpy())
+
+    assert findings(*evidence_of("f32-to-mxf8E4M3FN", to_mx)) == (("rule-floor",), ("scale-0-as-normal",))
 
 
 def test_a_wrong_scale_is_described():

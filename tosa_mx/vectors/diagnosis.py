@@ -13,13 +13,14 @@ from tosa_mx.numerics.tensor import Array
 from tosa_mx.vectors.conversions import Conversion
 from tosa_mx.vectors.converter import Converter
 from tosa_mx.vectors.evidence import Evidence, gathered
-from tosa_mx.vectors.faults import Fault, Settings, faults
+from tosa_mx.vectors.fault import Fault, Settings
+from tosa_mx.vectors.faults import faults
 from tosa_mx.vectors.verdicts import differences, lane_values
 
 _MOST_FAULTS_TOGETHER = 4
 _PROBE_ELEMENTS = 256  # of each case, from the rows that are wrong; half as many from the rest
 _RUNNERS_UP = 3  # tried on everything, when no model fits the probe
-_RESEMBLANCE = 0.9
+_RESEMBLANCE_PERCENT = 90
 
 
 class Diagnosis(NamedTuple):
@@ -76,7 +77,7 @@ class _Search:
         self.suspects: list[
             list[_Model]
         ] = []  # for each case, the single models that fit its part of the probe
-        self.nearest: tuple[_Model, float] | None = None  # with the share of wrong elements that it explains
+        self.resemblance: Diagnosis | None = None  # the fewest models that explain nearly everything
 
     def explain(self) -> list[list[_Model]]:
         """Add whichever model explains most, until nothing is left. Empty if that never happens."""
@@ -93,8 +94,12 @@ class _Search:
             remaining, best = min(trials, key=lambda trial: _count(trial[0]))
             if _count(remaining) >= _count(left):
                 break
-            self.nearest = self.nearest or (best, 1 - _count(remaining) / _count(left))
             chosen, left = (*chosen, best), remaining
+            percent = 100 * (_count(self.wrong) - _count(left)) // _count(self.wrong)
+            if self.resemblance is None and percent >= _RESEMBLANCE_PERCENT:
+                what = "; and ".join(model.fault.description for model in chosen)
+                share = f"{percent}% of the conversion's wrong elements"
+                self.resemblance = Diagnosis(f"no exact match, but {share} are explained by {what}")
         return []
 
     def hint(self, index: int) -> Diagnosis | None:
@@ -103,13 +108,7 @@ class _Search:
             return Diagnosis(
                 f"this case alone matches {_either(fitting)}, but other cases of the conversion do not"
             )
-        if self.nearest is not None and self.nearest[1] >= _RESEMBLANCE:
-            model, share = self.nearest
-            explained = f"{int(share * 100)}% of the conversion's wrong elements"
-            return Diagnosis(
-                f"no exact match; resembles {model.fault.description}, which explains {explained}"
-            )
-        return None
+        return self.resemblance
 
     def _ranked(self, chosen: _Models, left: Sequence[Array]) -> list[tuple[int, _Model]]:
         """The models that improve on `chosen` in a probe, best first, each with the misses that it leaves."""

@@ -285,9 +285,7 @@ class _Blocks:
     def _between_finite(self, blocks: Array, draws: Draws) -> Array:
         """Follow each block with an ordinary one, which shows any state that it leaves behind."""
         maxima = self._either_sign(1 + draws.below(self.source.largest_code, len(blocks)), draws)
-        return np.stack([blocks, self._scattered(self._filled(maxima, draws))], axis=1).reshape(
-            -1, BLOCK_SIZE
-        )
+        return rows_of(np.hstack([blocks, self._scattered(self._filled(maxima, draws))]))
 
     def _poisoned(self, once: Array, everywhere: Array, company: int, draws: Draws) -> Array:
         """Blocks with one special value: each of `once` in some lane, each of `everywhere` in all lanes."""

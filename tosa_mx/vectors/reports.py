@@ -23,7 +23,7 @@ def _text(verdicts: Sequence[Verdict], require: Requirement) -> str:
     for verdict in verdicts:
         if verdict.exact:
             continue
-        # The whole block, and the symptoms, once for each conversion.
+        # The whole block once for each conversion.
         brief = verdict.entry.conversion in seen or passes(verdict, require)
         if verdict.failure is not None and not brief:
             seen.add(verdict.entry.conversion)
@@ -46,22 +46,23 @@ def _details(verdict: Verdict, brief: bool = False) -> Iterator[str]:
     yield f"purpose: {verdict.entry.purpose}"
     yield from verdict.failure.table(brief)
     yield f"diagnosis: {verdict.diagnosis.text if verdict.diagnosis else 'no fault model matches'}"
-    if not brief:
-        yield from (f"in this conversion: {symptom}" for symptom in verdict.symptoms)
 
 
 def _summary(verdicts: Sequence[Verdict], require: Requirement) -> Iterator[str]:
-    findings: dict[str, dict[str, None]] = {}  # each with the conversions that it is about, in order
+    findings: dict[
+        tuple[str, ...], dict[str, None]
+    ] = {}  # each with the conversions that it is about, in order
     for verdict in verdicts:
         if verdict.failure is not None and verdict.entry.conversion is not None:
             diagnosis = verdict.diagnosis
             finding = (
                 diagnosis.text if diagnosis and diagnosis.faults else "no fault model matches every case"
             )
-            findings.setdefault(finding, {})[verdict.entry.conversion.name] = None
-    for finding, names in findings.items():
+            findings.setdefault((finding, *verdict.symptoms), {})[verdict.entry.conversion.name] = None
+    for (finding, *symptoms), names in findings.items():
         more = len(names) - _NAMES_IN_SUMMARY
         yield f"{', '.join(list(names)[:_NAMES_IN_SUMMARY])}{f' and {more} more' * (more > 0)}: {finding}"
+        yield from (f"  {symptom}" for symptom in symptoms)
     exact, conforming = (sum(passes(verdict, each) for verdict in verdicts) for each in ("exact", "spec"))
     unjudged = sum(not verdict.exact and verdict.failure is None for verdict in verdicts)
     outcome = "passed" if all(passes(verdict, require) for verdict in verdicts) else "FAILED"
@@ -110,7 +111,7 @@ def _junit(verdicts: Sequence[Verdict], require: Requirement) -> str:
             body = ElementTree.SubElement(case, "system-out")
         else:
             body = ElementTree.SubElement(case, "failure", message=printable(clip(message, 2000)))
-        body.text = "\n".join(map(printable, [_headline(verdict), *_details(verdict)]))
+        body.text = "\n".join(map(printable, [_headline(verdict), *_details(verdict), *verdict.symptoms]))
     ElementTree.indent(root)
     return str(ElementTree.tostring(root, "us-ascii", xml_declaration=True), "ascii")
 

@@ -30,7 +30,10 @@ def symptoms(conversion: Conversion, evidence: Sequence[Evidence]) -> list[str]:
             traits = _block_traits(conversion, evidence, operand, expected, actual)
             found += _describe("scale", wrong_scales, traits) or ["every scale is right"]
         if wrong.any():
-            found += _describe("element", wrong, _element_traits(conversion, operand, expected, actual))
+            traits = _position_traits(conversion, evidence) | _element_traits(
+                conversion, operand, expected, actual
+            )
+            found += _describe("element", wrong, traits)
     return found
 
 
@@ -80,11 +83,17 @@ def _block_traits(
     }
 
 
+def _position_traits(conversion: Conversion, evidence: Sequence[Evidence]) -> _Traits:
+    if conversion.kind is not Kind.PLAIN:
+        return {"the lane is": (np.arange(conversion.lanes), str)}
+    positions = np.concatenate([np.arange(case.operand.data.size) for case in evidence])
+    return {f"the flat index modulo {BLOCK_SIZE} is": (positions[:, None] % BLOCK_SIZE, str)}
+
+
 def _element_traits(conversion: Conversion, operand: Tensor, expected: Tensor, actual: Tensor) -> _Traits:
     inputs = lane_values(conversion, operand).astype(np.float64)
     given, wanted, got = (codes_of(tensor).astype(np.int64) for tensor in (operand, expected, actual))
     traits: _Traits = {
-        "the lane is": (np.arange(conversion.lanes), str),
         "the input's sign is": (np.signbit(inputs), _sign),
         "the input is": (_class_of(inputs, conversion), _CLASSES.__getitem__),
         "the input's exponent is": (
