@@ -105,9 +105,8 @@ def main() -> int:
     options = parser.parse_args()
     if unknown := set(options.operators) - set(OPERATORS):
         parser.error(f"Arm's suite has no tests for {', '.join(sorted(unknown))}")
-    operators = random.Random(options.seed).sample(
-        options.operators, options.sample or len(options.operators)
-    )
+    shuffled = random.Random(options.seed).sample(options.operators, len(options.operators))
+    operators = shuffled[: options.sample]
     generate(options.folder, operators, options.jobs)
     tests = cases(options.folder, operators)
     wrong = disagreements(tests)

@@ -99,6 +99,18 @@ func.func @main(%x: tensor<1x1x1x2xf32>) {
   return
 }
 // -----
+// divergence: resize-mode
+!t = tensor<1x2x2x1xi8>
+func.func @main(%x: !t) {
+  %one = tosa.const_shape values(dense<1> : tensor<4xindex>) : () -> !tosa.shape<4>
+  %zero = tosa.const_shape values(dense<0> : tensor<2xindex>) : () -> !tosa.shape<2>
+  %0 = tosa.resize %x, %one, %zero, %zero mode<BILINEAR> : (!t, !tosa.shape<4>, !tosa.shape<2>, !tosa.shape<2>) -> !t // expect: resize-mode
+  return
+}
+// -----
+// divergence: empty-variable
+tosa.variable @nothing : tensor<0xf32> // expect: zero-dimension
+// -----
 // divergence: partly-known
 func.func @main(%x: tensor<3x?xf32>) {
   %s = tosa.const_shape values(dense<[128]> : tensor<1xindex>) : () -> !tosa.shape<1>
@@ -116,6 +128,13 @@ func.func @main(%x: tensor<?xi8>, %table: tensor<256xi8>) {
 func.func @main() {
   %s = tosa.const_shape values(dense<[0]> : tensor<1xindex>) : () -> !tosa.shape<1>
   %0 = tosa.div_floor_shape %s, %s : (!tosa.shape<1>, !tosa.shape<1>) -> !tosa.shape<1> // expect: shape-value
+  return
+}
+// -----
+// divergence: exp2-limit
+func.func @main() {
+  %s = tosa.const_shape values(dense<63> : tensor<1xindex>) : () -> !tosa.shape<1>
+  %0 = tosa.exp2_shape %s : (!tosa.shape<1>) -> !tosa.shape<1> // expect: level
   return
 }
 // -----

@@ -4,8 +4,10 @@ func.func @values(%x: !t) -> !t {
   %0 = tosa.add %x, %later : (!t, !t) -> !t // expect: undefined-value
   %later = tosa.abs %0 : (!t) -> !t
   %0 = tosa.abs %x : (!t) -> !t // expect: redefined-value
-  %1 = tosa.abs %x : (tensor<3xf32>) -> tensor<3xf32> // expect: use-type
-  return %1 : tensor<3xf32> // expect: return-type
+  %1 = tosa.abs %x : (tensor<3xf32>) -> !t // expect: use-type
+  %2 = tosa.abs %1 : (!t) -> tensor<3xf32> // expect: result-shape
+  %3 = tosa.abs %2 : (!t) -> !t
+  return %3, %3 : !t, !t // expect: return-type
 }
 func.func @values() { // expect: duplicate-symbol
   return
@@ -36,6 +38,8 @@ func.func private @identity(%x: !t) -> !t {
 // -----
 func.func @outer() {
   return
+}
+module @outer { // expect: duplicate-symbol
 }
 module @inner {
   func.func @main() {

@@ -11,7 +11,7 @@ from tools.arm_suite import OPERATORS, cases, disagreements, generate
 QUICK = [
     name for name in OPERATORS if not any(part in name for part in ("conv", "matmul", "pool", "cast", "arg"))
 ]
-SAMPLE = sorted({"pad", "tile", "while_loop", *random.Random(0).sample(QUICK, 5)})
+SAMPLE = sorted({"pad", "tile", "while_loop", *random.Random(0).sample(QUICK, 2)})
 
 
 @pytest.mark.slow

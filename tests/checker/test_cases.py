@@ -59,5 +59,9 @@ def test_every_place_that_makes_a_finding_has_a_case(monkeypatch):
 
 
 def test_the_manual_lists_every_code():
-    listed = re.findall(r"^\| `([a-z-]+)` \|", (ROOT / "docs/checking.md").read_text(), re.MULTILINE)
+    listed = re.findall(
+        r"^\| `([a-z][a-z-]*)` \|",
+        (ROOT / "docs/checking.md").read_text().partition("## Codes")[2],
+        re.MULTILINE,
+    )
     assert sorted(listed) == sorted(Code)

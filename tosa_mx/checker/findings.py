@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from tosa_mx.checker.codes import Code
 from tosa_mx.diagnostics import Diagnostic, Severity, Source, clip
-from tosa_mx.ir.model import Function, Operation
+from tosa_mx.ir.model import Function, Model, Operation
 from tosa_mx.ir.types import Type, spell
 
-Place = Operation | Function
+Place = Operation | Function | Model
 
 # Beside profiles and extensions, a target can have these two features.
 DRAFT = "1.1.draft"
@@ -52,8 +52,8 @@ def need_of(reason: str, *any_of: str, code: Code | None = None) -> Need:
 
 def label(place: Place) -> str:
     """A flatbuffer has no lines, so there an operation is known by one of its tensors."""
-    if isinstance(place, Function):
-        return f"@{clip(place.name)}"
+    if not isinstance(place, Operation):
+        return f"@{clip(str(place.name))}"
     if place.offset is not None or not (place.results or place.operands):
         return clip(place.name)
     verb, values = ("writing", place.results) if place.results else ("reading", place.operands)

@@ -13,9 +13,11 @@ class Ledger:
         self.source = source
         self.diagnostics: list[Diagnostic] = []
         self.needs: list[tuple[Place, tuple[Need, ...]]] = []
+        self.error_count = 0
         self._said: set[Hashable] = set()
 
     def report(self, place: Place, finding: Finding) -> None:
+        self.error_count += finding.severity == "error"
         notes = (*finding.notes, *divergence_notes(finding.code, place))
         self.diagnostics.append(replace(finding, notes=notes).at(self.source, place))
 

@@ -23,6 +23,16 @@ from tosa_mx.spec.operators import Operator, operator
 # do not matter or cannot be known, and None for a value that is computed as the model runs.
 Known = tuple[Any, ...] | Constant | None
 
+# Not worth reporting once the element types are known to be wrong.
+_FOLLOW_FROM_TYPES = (
+    Code.ELEMENT_MISMATCH,
+    Code.ZERO_POINT,
+    Code.TABLE_SIZE,
+    Code.MUL_SHIFT,
+    Code.RESIZE_MODE,
+    Code.CONDITION,
+)
+
 
 class Verdict(NamedTuple):
     findings: tuple[Finding, ...] = ()
@@ -52,16 +62,6 @@ def judge(operation: Operation, operator: Operator, known: Sequence[Known]) -> V
         except Finding as finding:
             findings.append(finding.with_traceback(None))
     return Verdict((*findings, *node.remarks), tuple(dict.fromkeys(node.needs)), node.folded)
-
-
-_FOLLOW_FROM_TYPES = (
-    Code.ELEMENT_MISMATCH,
-    Code.ZERO_POINT,
-    Code.TABLE_SIZE,
-    Code.MUL_SHIFT,
-    Code.RESIZE_MODE,
-    Code.CONDITION,
-)
 
 
 def check_at_run_time(
@@ -117,7 +117,7 @@ def _result_shapes(node: Node) -> tuple[Dimensions | None, ...]:
     """Apply the operator's rule, and hold the declared results to the shapes that it gives."""
     check_dimensions(node)
     shapes = RULES[node.operator.name](node) or [None] * len(node.result_types)
-    results = [value for value in node.values() if value[0] in node.operator.outputs]
+    results = [value for value in node.values() if value[0].name not in node.positions]
     inferred = tuple(None if shape is None else dimensions_of(shape) for shape in shapes)
     for (argument, index, declared), dimensions in zip(results, inferred, strict=True):
         if dimensions is None or not isinstance(declared, TensorType) or dimensions == declared.shape:

@@ -67,8 +67,12 @@ def check(model: Model, target: Target | None = None) -> Report:
     for place, needs in ledger.needs:
         for need in needs:
             first_places.setdefault(need, place)
+    fits = {
+        in_force: targets.as_target(targets.smallest(first_places, targets.stated_features(in_force)))
+        for in_force in {in_force for _, in_force, _ in spans}
+    }
     for module, in_force, uses in spans:
-        fit = targets.as_target(targets.smallest(first_places, targets.stated_features(in_force)))
+        fit = fits[in_force]
         allowed = _consistent_features(module, in_force, fit, ledger)
         _report_unmet(uses, allowed, fit, ledger)
 

@@ -17,28 +17,37 @@ class Scope:
         self._values: dict[str, tuple[Type, Known]] = {}
         self._outer: tuple[Scope, ...] = () if outer is None else (outer, *outer._outer)
         self._reported: set[str] = set()
+        self._suspect: set[str] = set()  # results of faulty operations, whose types may be the fault
         self.depth = len(self._outer)
 
-    def define(self, place: Place, value: Value, known: Known) -> None:
+    def define(self, place: Place, value: Value, known: Known, *, suspect: bool = False) -> None:
+        if suspect:
+            self._suspect.add(value.name)
         if value.name in self._values or (self._outer and self._outside(value.name)):
             self._report(place, value, Code.REDEFINED_VALUE, "is already defined")
         self._values[value.name] = value.type, known
 
-    def use(self, operation: Operation, value: Value) -> Known:
-        """What is known of the value; after a fault, nothing that could set off another."""
-        if (entry := self._values.get(value.name)) is None:
-            if self._outside(value.name):
-                remedy = "pass it as an operand of the enclosing operation, and use the region's argument"
-                self._report(operation, value, Code.REGION_CAPTURE, "comes from outside the region", remedy)
-            else:
-                self._report(operation, value, Code.UNDEFINED_VALUE, "is not defined before this use")
-            return ()
-        defined, known = entry
-        if defined is not value.type and defined != value.type:
-            problem = f"is defined as {clip(spell(defined), 120)}, but used as {clip(spell(value.type), 120)}"
-            self._report(operation, value, Code.USE_TYPE, problem)
-            return ()
-        return known
+    def use(self, operation: Operation) -> list[Known] | None:
+        """What is known of each operand; None if one has the wrong type, which would mislead any rule."""
+        known: list[Known] = []
+        for value in operation.operands:
+            entry = self._values.get(value.name)
+            if entry is None:
+                self._report_unseen(operation, value)
+                known.append(())
+            elif entry[0] is value.type or entry[0] == value.type:
+                known.append(entry[1])
+            elif value.name not in self._suspect:
+                defined, used = (clip(spell(type_), 120) for type_ in (entry[0], value.type))
+                self._report(operation, value, Code.USE_TYPE, f"is defined as {defined}, but used as {used}")
+        return known if len(known) == len(operation.operands) else None
+
+    def _report_unseen(self, operation: Operation, value: Value) -> None:
+        if self._outside(value.name):
+            remedy = "pass it as an operand of the enclosing operation, and use the region's argument"
+            self._report(operation, value, Code.REGION_CAPTURE, "comes from outside the region", remedy)
+        else:
+            self._report(operation, value, Code.UNDEFINED_VALUE, "is not defined before this use")
 
     def _outside(self, name: str) -> bool:
         return any(name in scope._values for scope in self._outer)

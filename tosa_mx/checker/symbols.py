@@ -17,11 +17,12 @@ class Symbols:
         self._declared: dict[str, Place] = {}
         self._calls: dict[str, dict[str, Operation]] = {}  # by caller, then callee
         self._variable_types: dict[str, TensorType] = {}
-        places: list[tuple[object, Place]] = [(function.name, function) for function in model.functions]
+        places: list[tuple[object, Place]] = [(each.name, each) for each in model.functions]
+        places += [(each.name, each) for each in model.modules]
         places += [(op.attributes.get("name"), op) for op in model.operations if op.name == "tosa.variable"]
         for name, place in sorted(places, key=lambda entry: entry[1].offset or 0):
             if isinstance(name, str) and self._declared.setdefault(name, place) is not place:
-                ledger.report(place, Finding(Code.DUPLICATE_SYMBOL, f"@{clip(name)} is already defined"))
+                ledger.report(place, Finding(Code.DUPLICATE_SYMBOL, f"the name {clip(name)!r} is taken"))
 
     def check_call(self, call: Operation, caller: Function | None) -> None:
         name = call.attributes.get("callee")

@@ -2,7 +2,8 @@
 
 from collections.abc import Hashable, Sequence
 from difflib import get_close_matches
-from functools import cache
+from functools import lru_cache
+from typing import cast
 
 from tosa_mx.checker.attributes import attribute_faults, unknown_attribute
 from tosa_mx.checker.codes import Code
@@ -23,7 +24,7 @@ from tosa_mx.spec.operators import Operator, find_operator, operator_names
 _RETURN, _YIELD, _CALL = "func.return", "tosa.yield", "func.call"
 _UNRELEASED = ("tosa.compose_block_scaled", "tosa.decompose_block_scaled")  # seen in MLIR's development
 
-_find_operator = cache(find_operator)
+_find_operator = lru_cache(find_operator)
 
 
 class Walk:
@@ -60,10 +61,12 @@ class Walk:
 
     def _visit(self, operation: Operation, scope: Scope, terminator: str | None) -> None:
         """`terminator` is what the region ends with, if this operation is its last."""
-        known = [scope.use(operation, operand) for operand in operation.operands]
+        errors, known = self._ledger.error_count, scope.use(operation)
         result: Known = ()  # after a fault, assume the best of the results
         try:
-            if operation.name in (_RETURN, _YIELD):
+            if known is None:
+                pass  # an operand has the wrong type, and that is the one mistake
+            elif operation.name in (_RETURN, _YIELD):
                 self._check_terminator(operation, terminator)
             elif operation.name == _CALL:
                 result = None
@@ -73,15 +76,14 @@ class Walk:
             else:
                 result = self._check_operation(operation, operator, known)
                 if operation.regions:
-                    self._ledger.needs.append(
-                        (operation, tuple(within("a nesting depth", scope.depth + 1, "max_nesting")))
-                    )
+                    needs = tuple(within("a nesting depth", scope.depth + 1, "max_nesting"))
+                    self._ledger.needs.append((operation, needs))
                 for region in operation.regions:
                     self._region(operation, region, Scope(self._ledger, scope), _YIELD)
         except Finding as finding:
             self._ledger.report(operation, finding)
         for value in operation.results:
-            scope.define(operation, value, result)
+            scope.define(operation, value, result, suspect=self._ledger.error_count > errors)
 
     def _check_operation(self, operation: Operation, operator: Operator, known: list[Known]) -> Known:
         """Returns what is known of the result."""
@@ -103,20 +105,17 @@ class Walk:
             return ()
         if operator.group in ("variable", "custom"):
             self._check_named(operation)
-        constant = operation.attributes.get("values")
-        return (
-            constant if operator.name == "tosa.const" and isinstance(constant, Constant) else verdict.folded
-        )
+        if operator.name == "tosa.const":
+            return cast(Constant, operation.attributes["values"])
+        return verdict.folded
 
     def _verdict(self, operation: Operation, operator: Operator, known: list[Known]) -> Verdict | None:
         """None if one of the types is illegal."""
         types = [value.type for value in (*operation.operands, *operation.results)]
         known = _parameters(operator, known)
+        by_type = operator.name != "tosa.const_shape"  # the one rule that reads its own constant
         attributes = [
-            (
-                name,
-                value.type if isinstance(value, Constant) and operator.name != "tosa.const_shape" else value,
-            )
+            (name, value.type if by_type and isinstance(value, Constant) else value)
             for name, value in operation.attributes.items()
         ]
         key = (operator, *types, *known, *attributes, *operation.regions)
@@ -139,15 +138,14 @@ class Walk:
         if operation.name == "tosa.custom":
             domain, name = (clip(str(operation.attributes[key])) for key in ("domain_name", "operator_name"))
             message = f"{name!r} of domain {domain!r} is defined outside TOSA, so it cannot be checked or run"
-            self._ledger.report(
-                operation, Finding(Code.UNSUPPORTED_OPERATOR, message, severity="unsupported")
-            )
+            finding = Finding(Code.UNSUPPORTED_OPERATOR, message, severity="unsupported")
+            self._ledger.report(operation, finding)
         elif operation.name != "tosa.variable":
             self._symbols.check_variable_use(operation)
         elif self._function is None:
             self._symbols.declare_variable(operation)
         else:
-            self._ledger.is_new("variable", operation.attributes["name"])
+            self._ledger.is_new("variable", operation.attributes["name"])  # so its uses go unreported
             raise Finding(Code.VARIABLE_DECLARATION, "a variable must be declared outside any function")
 
     def _warn(self, operation: Operation, operator: Operator) -> None:
@@ -172,12 +170,7 @@ class Walk:
             if self._ledger.is_new("operator", name):
                 raise Finding(code, message, remedy, severity="unsupported")
             return
-        meant = get_close_matches(clip(name[5:]), [known[5:] for known in operator_names()], 1)
-        raise Finding(
-            Code.UNKNOWN_OPERATOR,
-            "TOSA has no such operator",
-            f"did you mean tosa.{meant[0]}?" if meant else None,
-        )
+        raise Finding(Code.UNKNOWN_OPERATOR, "TOSA has no such operator", _suggestion(clip(name)))
 
     def _check_terminator(self, operation: Operation, expected: str | None) -> None:
         if operation.name != expected:
@@ -217,6 +210,13 @@ def _port_needs(type_: Type) -> list[Need]:
         raise fault
     dynamic = [need_of("a ? dimension in a signature", DRAFT)] if None in type_.shape else []
     return [*dynamic, *type_needs(type_)]
+
+
+@lru_cache
+def _suggestion(name: str) -> str | None:
+    known = [each.removeprefix("tosa.") for each in operator_names()]
+    meant = get_close_matches(name.removeprefix("tosa."), known, 1)
+    return f"did you mean tosa.{meant[0]}?" if meant else None
 
 
 def _is_foreign(operation: Operation) -> bool:

@@ -78,7 +78,7 @@ def table(node: Node) -> Shapes | None:
     (length,), element = node.named("TABLE_SIZE"), node.element("input1")
     for row in node.operator.rows:
         if row.types[0] is element and length != (wanted := int(str(row.types[-1]))):
-            raise Finding(Code.TABLE_SIZE, f"table has {length} values, but {element} input needs {wanted}")
+            raise Finding(Code.TABLE_SIZE, f"table has length {length}, but {element} input needs {wanted}")
     return same_shape(node)
 
 

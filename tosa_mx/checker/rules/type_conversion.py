@@ -65,7 +65,7 @@ def rescale(node: Node) -> Shapes:
     (count,), wanted = node.named("NC"), (known or (UNKNOWN,))[-1] if per_channel else 1
     if count != wanted:
         why = "one for each channel" if per_channel else "without per_channel"
-        raise Finding(Code.LENGTH, f"multiplier and shift have {count} values, but must have {wanted}, {why}")
+        raise Finding(Code.LENGTH, f"multiplier and shift have length {count}, but must have {wanted}, {why}")
     return [shape]
 
 
