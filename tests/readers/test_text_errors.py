@@ -66,6 +66,7 @@ def test_odd_comments(tmp_path, comment):
         ("!t = !tosa.mxint4", 1, "bad-type", "unknown type"),
         (f"!t = {blocks('BLOCK_SHAPE_16:f8E8M0FNU:f8E5M2')}", 1, "bad-type", "use BLOCK_SHAPE_32"),
         (f"!t = {blocks('BLOCK_SHAPE_32:f8E5M2:f8E8M0FNU')}", 1, "bad-type", "not a scale type"),
+        (f"!t = {blocks('BLOCK_SHAPE_32:f8E8M0FNU:i8')}", 1, "bad-type", "i8 is not a value type"),
         (f"!t = {blocks('f16:f8E8M0FNU:BLOCK_SHAPE_32')}", 1, "bad-type", "f16 is not a value type"),
         (f"func.func @f({blocks('BLOCK_SHAPE_32:f8E8M0FNU:mxi8, {1.0}')})", 1, "bad-type", "only a constant"),
         (const("dense<1.0> : tensor<?xf32>"), 1, "bad-type", "known shape"),

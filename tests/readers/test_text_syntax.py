@@ -162,6 +162,22 @@ def test_types(text, expected):
     assert type_of(text) == expected
 
 
+@pytest.mark.parametrize(
+    "signature",
+    [
+        "() -> !tosa.shape<3>",
+        "(tensor<?x0xi1>, !tosa.shape<0>, tensor<index>) -> tensor<2xmxi8>",
+        "(tensor<f64>) -> tensor<2x?x!tosa.block_scaled<BLOCK_SHAPE_32:f8E8M0FNU:f6E2M3FN>>",
+    ],
+)
+def test_the_fast_terminals_agree_with_the_rules(signature):
+    printed, spaced = (
+        tosa_mx.parse(f"module attributes {{my.type = {text}}} {{}}").annotations
+        for text in (signature, signature.replace("<", " < "))
+    )
+    assert printed == spaced
+
+
 def test_type_aliases():
     aliases = "!mx = !tosa.block_scaled<BLOCK_SHAPE_32:f8E8M0FNU:mxi8>\n!t = tensor<32x!mx>"
     assert type_of("!t", aliases) == MXINT8_BLOCKS

@@ -32,9 +32,10 @@ class WithScales:
 
 
 class TypeRules(Context):
-    def plain_tensor(self, children: list[Token]) -> TensorType:
+    def plain_type(self, children: list[Token]) -> Type | FunctionType:
         try:
-            return _plain_tensor(children[0].value)
+            text = children[0].value
+            return _plain_function_type(text) if text[0] == "(" else _plain_type(text)
         except Problem as problem:
             problem.offset = start(children[0])
             raise
@@ -73,19 +74,8 @@ class TypeRules(Context):
         *fields, scales = children
         # An early revision of MLIR listed the same three fields backwards.
         shape, scale, value = fields if isinstance(fields[0], Token) else reversed(fields)
-        for what, found, allowed in (
-            ("block shape", shape.strip('"'), (_BLOCK_SHAPE,)),
-            ("scale type", scale, (SCALE,)),
-            ("value type", value, BLOCK_VALUE_FORMATS),
-        ):
-            if found not in allowed:
-                message = f"{clip(str(found))} is not a {what} of !tosa.block_scaled"
-                raise Problem(start(shape), Code.BAD_TYPE, message, f"use {' or '.join(map(str, allowed))}")
-        return (
-            BlockScaledType(value)
-            if scales is None
-            else WithScales(BlockScaledType(value), scales, start(shape))
-        )
+        element = _block_scaled(shape.strip('"'), scale, value, start(shape))
+        return element if scales is None else WithScales(element, scales, start(shape))
 
     def scales(self, children: list[Token | None]) -> bytes:
         if (token := children[0]) is None:
@@ -125,9 +115,33 @@ class TypeRules(Context):
 
 
 @lru_cache(maxsize=4096)
-def _plain_tensor(text: str) -> TensorType:
-    element = text[len("tensor<") : -1].lstrip("0123456789x")
-    return TensorType(_shape(text[: -len(element) - 1], 0), _scalar_type(element))
+def _plain_function_type(text: str) -> FunctionType:
+    inputs, _, result = text[1:].partition(") -> ")
+    return FunctionType(tuple(map(_plain_type, filter(None, inputs.split(", ")))), (_plain_type(result),))
+
+
+@lru_cache(maxsize=4096)
+def _plain_type(text: str) -> Type:
+    keyword, _, inside = text[:-1].partition("<")
+    if keyword != "tensor":
+        return ShapeType(size(inside, 0))
+    element = inside.lstrip("0123456789?x")
+    shape = _shape(inside[: -len(element)], 0)
+    if not element.endswith(">"):
+        return TensorType(shape, _scalar_type(element))
+    return TensorType(shape, _block_scaled(_BLOCK_SHAPE, SCALE, _scalar_type(element[:-1].split(":")[-1]), 0))
+
+
+def _block_scaled(shape: str, scale: Any, value: Any, offset: int) -> BlockScaledType:
+    for what, found, allowed in (
+        ("block shape", shape, (_BLOCK_SHAPE,)),
+        ("scale type", scale, (SCALE,)),
+        ("value type", value, BLOCK_VALUE_FORMATS),
+    ):
+        if found not in allowed:
+            message = f"{clip(str(found))} is not a {what} of !tosa.block_scaled"
+            raise Problem(offset, Code.BAD_TYPE, message, f"use {' or '.join(map(str, allowed))}")
+    return BlockScaledType(value)
 
 
 def _shape(head: str, offset: int) -> tuple[int | None, ...] | None:
