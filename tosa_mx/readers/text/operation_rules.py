@@ -52,7 +52,7 @@ class OperationRules(ModuleRules, AttributeRules, LocationRules):
     def results(self, children: list[Any]) -> list[Any]:
         return children
 
-    result = uses = regions = clauses = bindings = binding = results
+    uses = regions = clauses = bindings = binding = results
 
     def generic(self, children: list[Any]) -> Generic:
         name, uses, properties, blocks, dictionary, type_ = children
@@ -150,21 +150,20 @@ def _operands(uses: Sequence[Token], types: tuple[Type, ...], offset: int) -> tu
     return tuple(map(Value, map(value_name, uses), types))
 
 
-def _results(
-    groups: list[tuple[Token, Token | None]] | None, types: tuple[Type, ...], offset: int
-) -> tuple[Value, ...]:
+def _results(groups: list[Any] | None, types: tuple[Type, ...], offset: int) -> tuple[Value, ...]:
+    """`groups` has each name, followed by its count or by None."""
     if groups is None:  # MLIR lets results go unnamed
         return tuple(Value(f"unnamed@{offset}#{index}", type_) for index, type_ in enumerate(types))
-    counts = [1 if count is None else size(count, start(count)) for _, count in groups]
-    if sum(counts) != len(types):
-        raise Problem(
-            offset, Code.SYNTAX, f"{sum(counts)} results are named, but there are {len(types)} result types"
-        )
-    names = [
-        f"{value_name(name)}#{index}" if index else value_name(name)
-        for (name, _), count in zip(groups, counts, strict=True)
-        for index in range(count)
-    ]
+    names: list[str] = []
+    named = 0
+    for token, written in zip(groups[::2], groups[1::2], strict=True):
+        name, count = value_name(token), 1 if written is None else size(written, start(written))
+        named += count
+        if named <= len(types):
+            names += [name] if count == 1 else [f"{name}#{n}".removesuffix("#0") for n in range(count)]
+    if named != len(types):
+        message = f"{named} results are named, but there are {len(types)} result types"
+        raise Problem(offset, Code.SYNTAX, message)
     return tuple(map(Value, names, types))
 
 
