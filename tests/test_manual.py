@@ -1,0 +1,77 @@
+"""The manual's examples give what it says, and its links lead somewhere."""
+
+import doctest
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.outside import ROOT, library, program
+
+PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def text_of(page):
+    return (ROOT / page).read_text(encoding="utf-8")
+
+
+def transcript(page):
+    """Each command in a `console` block, with the output shown under it."""
+    for block in re.findall(r"(?ms)^```console\n(.*?)^```", text_of(page)):
+        yield from re.findall(r"(?m)^\$ (.*<<'EOF'\n(?s:.*?)^EOF|.*)\n((?:(?!\$ ).*\n)*)", block)
+
+
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/checking.md", "docs/running.md", "docs/converting-tensors.md"]
+)
+def test_commands(page, tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    commands = [(command, shown) for command, shown in transcript(page) if not command.startswith("pip ")]
+    assert commands
+    for command, shown in commands:
+        done = subprocess.run(
+            [program("bash"), "-c", f"exec 2>&1\n{command}"],
+            cwd=tmp_path,
+            env=environment,
+            capture_output=True,
+        )
+        assert done.stdout.decode() == shown, command
+
+
+def test_the_example_that_the_readme_starts_with():
+    done = subprocess.run([sys.executable, ROOT / "examples/round_trip.py"], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "round_trip.mlir: valid" in done.stdout
+    assert 18 < float(re.search(r"noise: (\S+) dB", done.stdout)[1]) < 20  # MXFP4 on bell-shaped data
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if ">>> " in text_of(page)], ids=lambda page: page.name
+)
+def test_python(page, monkeypatch):
+    if "torch_mlir" in text_of(page):
+        library("torch_mlir.execution_engine")
+    monkeypatch.chdir(ROOT)
+    outcome = doctest.testfile(str(page), module_relative=False, encoding="utf-8")
+    assert outcome.attempted
+    assert not outcome.failed
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", text_of(page))
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_links():
+    broken = []
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text_of(page)):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append((page.name, path, anchor))
+    assert not broken
