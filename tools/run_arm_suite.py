@@ -1,6 +1,6 @@
 """Run Arm's conformance suite with `tosa-mx run --test-desc`, and have `tosa_verify` judge the results.
 
-    python -m tools.run_arm_suite FOLDER [OPERATOR...] [--sample N]
+    python -m tools.run_arm_suite FOLDER [OPERATOR...] [--sample N] [--torch]
 
 The suite is generated into FOLDER, or reused from there. Needs `pip install tosa-tools==2026.11.0`.
 """
@@ -23,7 +23,7 @@ from tosa_mx.errors import Error, Status
 _PARSER = command_parser("run")
 
 
-def failure(case: arm_suite.Case, references: Path) -> str | None:
+def failure(case: arm_suite.Case, references: Path, use_torch: bool = False) -> str | None:
     """Why a case fails, if it does."""
     description = case.folder / "desc.json"
     with tempfile.TemporaryDirectory() as name:
@@ -33,7 +33,16 @@ def failure(case: arm_suite.Case, references: Path) -> str | None:
             return f"exit status {status}: {message[:300]}"
         if case.expected_failure:
             return "it left files behind" if any(results.iterdir()) else None
-        expected = _reference(description, references / case.name)
+        expected = references / case.name
+        if use_torch:
+            from tools.torch_references import same_references, write_references
+
+            quick = Path(tempfile.mkdtemp(dir=results))
+            if write_references(case, quick):
+                if expected.exists() and not same_references(case, quick, expected):
+                    return "PyTorch's reference differs from Arm's"
+                expected = quick
+        _ensure_reference(description, expected)
         for output, files in _outputs(case).items():
             command = [
                 str(arm_tool("tosa_verify")),
@@ -60,7 +69,7 @@ def _run(*arguments: str) -> tuple[Status, str]:
         return error.status, str(error)
 
 
-def _reference(description: Path, folder: Path) -> Path:
+def _ensure_reference(description: Path, folder: Path) -> None:
     """The float64 results of Arm's model. They take longer than ours, so they are kept."""
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
@@ -68,7 +77,6 @@ def _reference(description: Path, folder: Path) -> Path:
         flags = [f"--test_desc={description}", f"--output_dir={draft}", "--precise_mode=1"]
         subprocess.run([arm_tool("tosa_reference_model"), *flags], capture_output=True, check=True)
         Path(draft).rename(folder)
-    return folder
 
 
 def _outputs(case: arm_suite.Case) -> dict[str, list[str]]:
@@ -96,6 +104,7 @@ def main() -> int:
     )
     parser.add_argument("--sample", type=int, metavar="N", help="a seeded sample of N tests of each operator")
     parser.add_argument("--references", type=Path, help="where Arm's results are kept (FOLDER/references)")
+    parser.add_argument("--torch", action="store_true", help="take dot products' references from PyTorch")
     options = parser.parse_args()
     arm_suite.generate(options.folder, options.operators)
     counts: Counter[str] = Counter()
@@ -104,7 +113,7 @@ def main() -> int:
         if options.sample is not None:
             chosen = random.Random(operator).sample(chosen, min(options.sample, len(chosen)))
         for case in chosen:
-            why = failure(case, options.references or options.folder / "references")
+            why = failure(case, options.references or options.folder / "references", options.torch)
             counts["failed" if why else "refused" if case.expected_failure else "verified"] += 1
             if why:
                 print(f"FAILED {case.name}: {' '.join(why.split())}")
