@@ -43,3 +43,8 @@ func.func @main(%x: tensor<3xf32>) {
   %2 = tosa.variable_read @local : !t
   return
 }
+// -----
+!t = tensor<2xf32>
+tosa.variable @state : !t
+%ones = tosa.const values(dense<1.0> : !t) : () -> !t
+tosa.variable_write @state, %ones : !t // expect: unsupported-operator

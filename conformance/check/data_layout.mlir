@@ -16,10 +16,12 @@ func.func @main(%x: !t, %y: tensor<2x4xf32>) {
   %6 = tosa.reshape %x, %zeros : (!t, !s) -> !t // expect: reshape-size
   %7 = tosa.reshape %x, %rest : (!t, !s) -> !t // expect: inferred-dimension
   %8 = tosa.slice %x, %ones, %twos : (!t, !s, !s) -> tensor<2x2xf32> // expect: slice-bounds
-  %9 = tosa.slice %x, %zeros, %rest : (!t, !s, !s) -> !t // expect: slice-bounds
+  %9 = tosa.slice %x, %zeros, %zeros : (!t, !s, !s) -> !t // expect: slice-bounds
   %10 = tosa.tile %x, %zeros : (!t, !s) -> !t // expect: tile-multiples
   %11 = tosa.transpose %x perms([0, 0]) : (!t) -> !t // expect: permutation
   %12 = tosa.const values(dense<0.0> : !t) : () -> tensor<?x3xf32> // expect: constant-type
+  %13 = tosa.slice %x, %zeros, %rest : (!t, !s, !s) -> !t // expect: inferred-dimension
+  %14 = tosa.identity %13 : (tensor<2x3xi32>) -> tensor<2x3xi32> // expect: use-type
   return
 }
 // -----

@@ -196,7 +196,7 @@ def test_require_valid_tells_invalid_from_unsupported_and_lets_an_inferred_dimen
     reshape = build("tosa.reshape", (F32,))
     reshape.operands[1].shape = [-1, 32]
     (warning,) = require_valid(tosa_mx.parse(str(reshape))).diagnostics
-    assert (warning.severity, warning.remedy) == ("warning", "write 4 in its place")
+    assert (warning.severity, warning.remedy) == ("warning", "write [4, 32]")
 
 
 @pytest.mark.parametrize("arguments", [("model.mlir",), (tosa_mx.parse(""), "pro_fp")])

@@ -1,7 +1,7 @@
 """The verdict on a whole model."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import NamedTuple
@@ -50,11 +50,16 @@ class Report:
 
 def check(model: Model, target: Target | None = None) -> Report:
     """Validate a model. Each part of `target` overrides the module's `tosa.target_env`."""
+    return check_tolerating(model, target, {Code.INFERRED_DIMENSION})
+
+
+def check_tolerating(model: Model, target: Target | None, tolerated: Container[Code]) -> Report:
+    """An error hides others that may follow from it, unless it is one that the caller will let pass."""
     if not isinstance(model, Model):
         raise UsageError(f"expected a model from tosa_mx.load or tosa_mx.parse, not {type(model).__name__}")
     if not isinstance(target, Target | None):
         raise UsageError(f"expected a tosa_mx.Target or None, not {type(target).__name__}")
-    ledger = Ledger(model.source)
+    ledger = Ledger(model.source, tolerated)
     ledger.diagnostics += model.warnings
     spans = []
     for module, declared in _modules(model, ledger):
@@ -86,7 +91,7 @@ def check(model: Model, target: Target | None = None) -> Report:
 
 
 def require_valid(model: Model, target: Target | None = None) -> Report:
-    """Check a model that is about to run. RESHAPE's -1 is only a warning then, since it can be resolved."""
+    """Check a model that is about to run. A size of -1 is only a warning then, since it can be resolved."""
     report = check(model, target)
     diagnostics = (
         replace(each, severity="warning") if each.code == Code.INFERRED_DIMENSION else each

@@ -142,6 +142,10 @@ class Walk:
             self._ledger.report(operation, finding)
         elif operation.name != "tosa.variable":
             self._symbols.check_variable_use(operation)
+            if operation.name == "tosa.variable_write" and self._function is None:
+                message = "this is outside any function, so nothing says when it takes effect"
+                remedy = "move it into a function, or give the variable an initial value"
+                raise Finding(Code.UNSUPPORTED_OPERATOR, message, remedy, severity="unsupported")
         elif self._function is None:
             self._symbols.declare_variable(operation)
         else:

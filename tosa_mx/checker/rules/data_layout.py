@@ -60,7 +60,7 @@ def pad(node: Node) -> Shapes:
 def _reshaped(node: Node, old: Shape | None, name: str) -> Shape:
     new, declared = node.entries(name), node.shape("output")
     if new.count(-1) == 1 and not any(size < 1 and size != -1 for size in new):
-        new = _inferred(node, old, name)
+        new = _inferred(node, name, _with_the_rest(old, new))
     else:
         at_least(node, name, 1, Code.RESHAPE_SIZE)
     if declared is not None and not differ(new, declared):
@@ -71,18 +71,18 @@ def _reshaped(node: Node, old: Shape | None, name: str) -> Shape:
     return new
 
 
-def _inferred(node: Node, old: Shape | None, name: str) -> Shape:
+def _with_the_rest(old: Shape | None, new: Shape) -> Shape:
+    count = UNKNOWN if old is None else product(old)
+    others = product(size for size in new if size is UNKNOWN or size > 0)
+    return replaced(new, new.index(-1), UNKNOWN if count % others != 0 else count // others)
+
+
+def _inferred(node: Node, name: str, meant: Shape) -> Shape:
     """Converters write -1 for "the rest". TOSA has no such thing, but its meaning is plain enough to run."""
-    new = node.entries(name)
-    count, others = (
-        UNKNOWN if old is None else product(old),
-        product(size for size in new if size is UNKNOWN or size > 0),
-    )
-    size = UNKNOWN if count % others != 0 else count // others
-    remedy = "compute the size with tosa.dim" if size is UNKNOWN else f"write {size} in its place"
-    message = f"{name} is {show(new)}, but TOSA does not infer a dimension from -1"
+    remedy = "compute the size with tosa.dim" if UNKNOWN in meant else f"write {show(meant)}"
+    message = f"{name} is {show(node.entries(name))}, but TOSA does not infer a dimension from -1"
     node.remarks.append(Finding(Code.INFERRED_DIMENSION, message, remedy))
-    return replaced(new, new.index(-1), size)
+    return meant
 
 
 def _known_factor(shape: Shape) -> Size:
@@ -120,8 +120,13 @@ def reverse(node: Node) -> Shapes:
 @rule("slice")
 def slice_(node: Node) -> Shapes:
     shape = _per_axis(node, "start")
-    start, size = at_least(node, "start", 0, Code.SLICE_BOUNDS), at_least(node, "size", 1, Code.SLICE_BOUNDS)
+    start, size = at_least(node, "start", 0, Code.SLICE_BOUNDS), node.entries("size")
     check_length("size", size, len(shape), f"for an input of rank {len(shape)}")
+    meant = tuple(shape[axis] - start[axis] if each == -1 else each for axis, each in enumerate(size))
+    if -1 in size and not any(each < 1 for each in meant):
+        size = _inferred(node, "size", meant)
+    else:
+        at_least(node, "size", 1, Code.SLICE_BOUNDS)
     for axis, length in enumerate(shape):
         if start[axis] + size[axis] > length:
             message = f"start {start[axis]} plus size {size[axis]} exceeds dimension {length} on axis {axis}"
