@@ -249,3 +249,17 @@ def test_wrong_arguments_are_our_errors():
     assert refusal(tosa_mx.run, "model.mlir").status == 2
     assert "floor" in str(refusal(run, call_chain(0), {"x": 1}, scale_rule="ocp"))
     assert refusal(run, "module {}").status == 2
+
+
+SLICE_TO_THE_END = f"""
+func.func @main(%x: {ROW}) -> {ROW} {{
+  %start = tosa.const_shape values(dense<2> : tensor<1xindex>) : () -> !tosa.shape<1>
+  %size = tosa.const_shape values(dense<-1> : tensor<1xindex>) : () -> !tosa.shape<1>
+  %y = tosa.slice %x, %start, %size : ({ROW}, !tosa.shape<1>, !tosa.shape<1>) -> {ROW}
+  return %y : {ROW}
+}}"""
+
+
+def test_slice_of_size_minus_one_takes_the_rest():
+    assert run(SLICE_TO_THE_END, {"x": [1, 2, 3, 4, 5]})["out0"].tolist() == [3, 4, 5]
+    assert "[slice-bounds]" in str(refusal(run, SLICE_TO_THE_END, {"x": [1, 2]}))

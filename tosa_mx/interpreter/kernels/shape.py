@@ -3,6 +3,7 @@
 import numpy as np
 
 from tosa_mx.checker.rules.shape import FOLDS
+from tosa_mx.interpreter.entry import stored_type
 from tosa_mx.interpreter.step import KERNELS, Step, kernel
 from tosa_mx.ir.attributes import Constant
 from tosa_mx.numerics.constants import tensor_of
@@ -10,8 +11,9 @@ from tosa_mx.numerics.tensor import Array, Tensor
 
 
 @kernel
-def const_shape(step: Step, *, values: Constant) -> Tensor:
-    return tensor_of(values)
+def const_shape(step: Step, *, values: Constant) -> Array:
+    (length,) = stored_type(step.operation.results[0].type).shape or ()
+    return tensor_of(values).data[:length]  # older MLIR gives the empty shape one unused value
 
 
 @kernel
