@@ -154,6 +154,20 @@ def test_a_model_that_no_target_runs_is_converted_with_a_warning(convert):
     assert "f64" in outcome.err
 
 
+def test_an_error_that_is_let_pass_hides_no_other(convert):
+    body = f"%a = tosa.bitwise_not %x : ({T}) -> {T} %y = tosa.abs %a : (tensor<2xi32>) -> tensor<2xi32>"
+    outcome, _ = convert(function(body, "tensor<2xi32>"), ".mlir")
+    assert (outcome.status, "[use-type]" in outcome.err) == (1, True)
+
+
+@pytest.mark.parametrize("suffix", [".mlir", ".tosa"])
+def test_the_empty_shape_of_older_mlir(convert, suffix):
+    body = """%s = tosa.const_shape {values = dense<1> : tensor<1xindex>} : () -> !tosa.shape<0>
+    %y = tosa.reshape %x, %s : (tensor<1xf32>, !tosa.shape<0>) -> tensor<f32>"""
+    _, output = convert(function(body, "tensor<f32>", argument="tensor<1xf32>"), suffix)
+    assert tosa_mx.run(tosa_mx.load(output), {"x": [2.5]})["out0"].tolist() == 2.5
+
+
 def test_a_dimension_that_mlir_would_infer_is_converted(convert):
     shape = "%s = tosa.const_shape values(dense<-1> : tensor<1xindex>) : () -> !tosa.shape<1>"
     outcome, output = convert(

@@ -214,6 +214,19 @@ def test_what_stays_is_reported(model, stays, reason):
     assert tosa_opt_errors([text]) == []
 
 
+@pytest.mark.parametrize(
+    "operation",
+    [
+        f"%y = tosa.cast_from_block_scaled %x {SIZE} : (tensor<32xf64>) -> tensor<32xf32>",
+        f"%y:2 = tosa.reshape_block_scaled %x {SIZE} : (tensor<32xf64>) -> ({pair('1')})",
+    ],
+)
+def test_an_operator_that_could_not_be_checked_stays(operation):
+    model = tosa_mx.parse(f"!v = f4E2M1FN func.func @main(%x: tensor<32xf64>) {{ {operation} return }}")
+    (warning,) = upgrade_model(model)[1]
+    assert "not upgraded: f64 is not a TOSA element type" in warning.message
+
+
 @pytest.mark.parametrize("name", ["et_conv_fp8", "et_linear_fp4", "et_linear_fp8", "et_llama_fp4"])
 @pytest.mark.parametrize("suffix", [".mlir", ".tosa"])
 def test_exports(cli, tmp_path, name, suffix):

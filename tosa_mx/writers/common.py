@@ -8,6 +8,8 @@ from tosa_mx.ir.attributes import Constant
 from tosa_mx.ir.model import Operation, Region
 from tosa_mx.ir.types import Element, TensorType
 
+USE_TEXT = "convert to .mlir instead"
+
 
 class Refusal(Exception):
     """Something that the output cannot hold. Whoever knows the place turns it into a diagnostic."""

@@ -1,18 +1,19 @@
-"""Converts a model file: read, check, perhaps upgrade, write."""
+"""Converts a model file: read, check, perhaps inline and upgrade, write."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from tosa_mx.checker import check
 from tosa_mx.checker.codes import Code
 from tosa_mx.checker.findings import counted
+from tosa_mx.checker.report import check_tolerating
 from tosa_mx.diagnostics import Diagnostic
 from tosa_mx.errors import InvalidModelError, UsageError
 from tosa_mx.ir.model import Model
 from tosa_mx.output import atomic_file
 from tosa_mx.readers import load
 from tosa_mx.writers.flatbuffer import omissions, write_flatbuffer
+from tosa_mx.writers.inline import inline_calls
 from tosa_mx.writers.text import write_text
 from tosa_mx.writers.upgrade import upgrade_model
 
@@ -42,6 +43,9 @@ def convert_model(source: Path, output: Path, *, upgrade: bool) -> Sequence[Diag
     model = load(source)
     errors = _tolerated_errors(model)
     warnings = list(model.warnings)
+    if suffix == ".tosa":
+        model, dropped = inline_calls(model)
+        warnings += dropped
     if upgrade:
         model, left = upgrade_model(model)
         errors = _tolerated_errors(model)
@@ -62,7 +66,8 @@ def convert_model(source: Path, output: Path, *, upgrade: bool) -> Sequence[Diag
 
 def _tolerated_errors(model: Model) -> list[Diagnostic]:
     """Raises if the model has any other."""
-    errors = [each for each in check(model).diagnostics if each.severity == "error"]
+    report = check_tolerating(model, None, _TOLERATED)
+    errors = [each for each in report.diagnostics if each.severity == "error"]
     if fatal := [each for each in errors if each.code not in _TOLERATED]:
         raise InvalidModelError(fatal)
     return errors

@@ -15,7 +15,7 @@ from tosa_mx.readers.flatbuffer import schema
 from tosa_mx.readers.flatbuffer.bits import stored_of
 from tosa_mx.readers.flatbuffer.schema import Record
 from tosa_mx.spec.operators import Argument, operator
-from tosa_mx.writers.common import Names, Refusal, codes_in, variable_type
+from tosa_mx.writers.common import USE_TEXT, Names, Refusal, codes_in, variable_type
 from tosa_mx.writers.flatbuffer_records import check_record, encode
 from tosa_mx.writers.text import location
 
@@ -24,7 +24,6 @@ _DTYPES: dict[object, str] = {format: dtype for dtype, format in schema.FORMAT_O
 _CASES = {ours: theirs for theirs, ours in schema.RENAMED_CASES.items()}
 _OPS = {f"tosa.{op.lower()}": op for op in schema.ATTRIBUTE_TABLES}
 _FIRST_READER = (2026, 8, 0)  # the first tosa-tools that reads a file from a later one
-_USE_TEXT = "convert to .mlir instead"
 
 
 def write_flatbuffer(model: Model) -> bytes:
@@ -74,13 +73,13 @@ class _GraphWriter:
         if model.modules or len(model.functions) != 1 or (body := model.functions[0].body) is None:
             raise Refusal(
                 "a flatbuffer holds one function with a body, and no nested module",
-                f"inline any calls and remove the rest, or {_USE_TEXT}",
+                f"remove the others or mark them private, or {USE_TEXT}",
             )
         input_names, output_names = _port_names(model.functions[0], body)
         self._tensor_names = Names([*input_names, *output_names])
         for self.current in model.operations:
             if self.current.name != "tosa.variable":
-                raise Refusal("a flatbuffer holds only variables outside its function", _USE_TEXT)
+                raise Refusal("a flatbuffer holds only variables outside its function", USE_TEXT)
         for self.current in (*model.operations, *body.walk()):
             if self.current.name == "tosa.variable":
                 self._variable(self.current)
@@ -157,7 +156,7 @@ class _GraphWriter:
         return str(self._variables[name]["name"])
 
     def _tensor_with_data(self, name: str, type_: Type, constant: Attribute | None) -> Record:
-        if constant is None:
+        if constant is None or type_ == ShapeType(0):  # older MLIR gives that one unused value
             return _tensor(name, type_)
         if not isinstance(constant, Constant) or not _fits(constant, type_):
             raise Refusal(f"a flatbuffer cannot hold data that is not of its tensor's type, {type_}")
@@ -168,7 +167,7 @@ class _GraphWriter:
             if self._splat_bytes > MAX_TENSOR_BYTES:
                 raise UsageError(
                     f"a flatbuffer stores every element of a splat, here over the limit of "
-                    f"{MAX_TENSOR_BYTES:,} bytes; {_USE_TEXT}"
+                    f"{MAX_TENSOR_BYTES:,} bytes; {USE_TEXT}"
                 )
             codes *= count
         return tensor | {"data": stored_of(codes, constant.format), "scale_data": constant.scales}
@@ -210,7 +209,7 @@ def _tensor(name: str, type_: Type) -> Record:
     if isinstance(type_, ShapeType):
         return check_record("TosaShape", {"name": name, "rank": type_.length})
     if not isinstance(type_, TensorType):
-        raise Refusal(f"a flatbuffer has no type for {clip(str(type_))}", _USE_TEXT)
+        raise Refusal(f"a flatbuffer has no type for {clip(str(type_))}", USE_TEXT)
     shape = tuple(schema.UNKNOWN_SIZE if size is None else size for size in type_.shape or ())
     tensor = {"name": name, "shape": shape, "is_unranked": type_.shape is None}
     if isinstance(type_.element, BlockScaledType):
@@ -222,13 +221,13 @@ def _tensor(name: str, type_: Type) -> Record:
 
 def _dtype(element: object) -> str:
     if not isinstance(element, Element) or element not in _DTYPES:
-        raise Refusal(f"a flatbuffer has no type for {clip(str(element))}", _USE_TEXT)
+        raise Refusal(f"a flatbuffer has no type for {clip(str(element))}", USE_TEXT)
     return _DTYPES[element]
 
 
 def _op_of(operation: Operation) -> str:
     if operation.name not in _OPS:
-        raise Refusal("a flatbuffer holds only the operators of the TOSA specification", _USE_TEXT)
+        raise Refusal("a flatbuffer holds only the operators of the TOSA specification", USE_TEXT)
     if len(operation.regions) != len(_regions_of(operation)):
         raise Refusal(f"it has {len(operation.regions)} regions, and must have {len(_regions_of(operation))}")
     return _OPS[operation.name]

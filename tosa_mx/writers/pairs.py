@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tosa_mx.checker.tensor_types import type_fault
 from tosa_mx.diagnostics import clip
 from tosa_mx.formats import BLOCK_SIZE, BLOCK_VALUE_FORMATS, SCALE, FloatFormat, IntFormat
 from tosa_mx.ir.attributes import Attribute, Constant
@@ -66,7 +67,7 @@ class Pairs:
                 )
         writer, scale_writer = self._writers[data.name], self._writers[scale.name]
         if is_deprecated(writer) and writer.results == (data, scale):
-            operands = writer.operands
+            operands = checked_operands(writer)
             if writer.name != "tosa.cast_to_block_scaled":
                 operands = (self.join(operands[0], operands[1], depth + 1), *operands[2:])
             return successor_of(writer, operands)
@@ -84,6 +85,14 @@ class Pairs:
 def is_deprecated(operation: Operation) -> bool:
     known = find_operator(operation.name)
     return known is not None and known.successor is not None
+
+
+def checked_operands(deprecated: Operation) -> tuple[Value, ...]:
+    """The checker applies no rule to an operator with an illegal type, so even their number is in doubt."""
+    for value in (*deprecated.operands, *deprecated.results):
+        if fault := type_fault(value.type):
+            raise Refusal(fault.message, fault.remedy)
+    return deprecated.operands
 
 
 def successor_of(deprecated: Operation, operands: Sequence[Value], **given: Attribute) -> Operation:

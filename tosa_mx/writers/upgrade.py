@@ -13,7 +13,7 @@ from tosa_mx.ir.model import TARGET_ENVIRONMENT, Function, Model, Operation, Reg
 from tosa_mx.ir.types import BlockScaledType, Element, TensorType
 from tosa_mx.spec.operators import operator
 from tosa_mx.writers.common import Names, Refusal, defined_names
-from tosa_mx.writers.pairs import Pairs, is_deprecated, successor_of
+from tosa_mx.writers.pairs import Pairs, checked_operands, is_deprecated, successor_of
 
 _LEGACY_EXTENSIONS = ("mxfp", "mxfp_conv")
 _ONLY_IN_PAIRS = {SCALE, *BLOCK_VALUE_FORMATS} - {F8E4M3FN, F8E5M2}
@@ -24,7 +24,7 @@ _STILL_USED = Refusal(
 
 
 def upgrade_model(model: Model) -> tuple[Model, list[Diagnostic]]:
-    """The new model, and a warning for each operator that stays. Operand counts must have been checked."""
+    """The new model, and a warning for each operator that stays. It must have been checked."""
     upgrader = _Upgrader()
     upgraded = upgrader.module(model)
     left = filter(is_deprecated, _operations(upgraded))
@@ -83,7 +83,7 @@ class _Upgrader:
 
 def _rewritten(operation: Operation, pairs: Pairs) -> Operation:
     """An operator with a plain result. What uses that result need not change."""
-    operands = operation.operands
+    operands = checked_operands(operation)
     if operation.name == "tosa.cast_from_block_scaled":
         return successor_of(operation, [pairs.join(operands[0], operands[1])])
     if operation.name in ("tosa.reshape_block_scaled", "tosa.row_gather_block_scaled"):
