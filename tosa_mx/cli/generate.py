@@ -1,6 +1,7 @@
 """`tosa-mx generate`."""
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 from tosa_mx.cli.options import add_target, natural, target_from
@@ -46,7 +47,7 @@ def main(options: argparse.Namespace) -> Status:
         width = max(len(case.name) for case in cases)
         print("\n".join(f"{case.name:{width}}  {case.purpose}" for case in cases))
         return Status.OK
-    write_suite(options.output, progress(cases, "generating"), layout, options.seed)
+    write_suite(options.output, cases, layout, options.seed, partial(progress, label="generating"))
     count = f"{len(cases)} case{'s' * (len(cases) != 1)}"
     print(printable(f"{options.output}: {count}, {layout.name} layout, seed {options.seed}"))
     if len(held) < len(chosen):

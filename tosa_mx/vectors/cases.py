@@ -136,14 +136,17 @@ def matching(names: Sequence[str], patterns: Sequence[str]) -> list[str]:
     return [name for name in names if name in found or not patterns]
 
 
+def grouped(cases: Sequence[Case]) -> list[list[Case]]:
+    """The cases of each conversion together, and each refusal alone."""
+    runs = groupby(cases, lambda case: case.conversion if isinstance(case, Vectors) else case.name)
+    return [list(run) for _, run in runs]
+
+
 def shard(cases: Sequence[Case], number: int, count: int) -> list[Case]:
     """Deal out whole conversions while there are enough, since a diagnosis draws on all their cases."""
     if count > len(cases):
         raise UsageError(f"{len(cases)} cases cannot fill {count} shards")
-    hands = [
-        list(group)
-        for _, group in groupby(cases, lambda c: c.conversion if isinstance(c, Vectors) else c.name)
-    ]
+    hands = grouped(cases)
     if len(hands) < count:
         hands = [[case] for case in cases]
     return [case for hand in hands[number - 1 :: count] for case in hand]

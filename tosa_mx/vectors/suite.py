@@ -2,37 +2,60 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
+from itertools import chain
 from pathlib import Path
 
 from tosa_mx.diagnostics import clip
 from tosa_mx.errors import UsageError
+from tosa_mx.numerics.kernel import thread_count
 from tosa_mx.output import atomic_path
-from tosa_mx.vectors.cases import Case, Refusal
+from tosa_mx.vectors.cases import Case, Refusal, grouped
+from tosa_mx.vectors.conversions import Shape
 from tosa_mx.vectors.layouts import Layout
 from tosa_mx.vectors.manifest import MANIFEST, Entry, Manifest, digest, read_manifest, write_manifest
+from tosa_mx.vectors.workers import mapped
 
 _WORKSHOP = ".tosa-mx-unfinished"  # inside a folder that is being filled
+_CASES_WORTH_A_CORE = 50
+
+Progress = Callable[[Sequence[Case]], Iterable[Case]]  # yields each case as its turn comes
+_Contents = tuple[Shape, str]  # what only writing a case tells: its shape and its digest
 
 
-def write_suite(folder: Path, cases: Iterable[Case], layout: Layout, seed: int) -> None:
+def write_suite(folder: Path, cases: Sequence[Case], layout: Layout, seed: int, progress: Progress) -> None:
+    groups = grouped(cases)  # a conversion's cases share the search for their target
+    cores = min(thread_count(), len(cases) // _CASES_WORTH_A_CORE + 1)
     with _refilled(folder) if os.path.lexists(folder) else _created(folder) as draft:
-        entries = [_write_case(draft / case.name, case, layout, seed) for case in cases]
+
+        def write(group: Sequence[Case]) -> list[_Contents]:
+            return [_write_case(draft / case.name, case, layout, seed) for case in group]
+
+        with mapped(write, groups, cores) as written:
+            contents = zip(progress(cases), chain.from_iterable(written), strict=True)
+            entries = [_entry(case, *each) for case, each in contents]
         write_manifest(draft, Manifest(layout, seed, entries))
 
 
-def _write_case(folder: Path, case: Case, layout: Layout, seed: int) -> Entry:
+def _write_case(folder: Path, case: Case, layout: Layout, seed: int) -> _Contents:
+    if folder.exists():  # a worker failed in it
+        shutil.rmtree(folder)
     folder.mkdir()
     if isinstance(case, Refusal):
         layout.write_refusal(folder, case)
-        return Entry(case.name, case.purpose)
+        return (), ""
     operand = case.stimulus.operand(case.conversion, seed)
     expected = case.conversion.expected(operand)
     layout.write_vectors(folder, case, operand, expected)
-    constant = case.stimulus.constant
-    return Entry(case.name, case.purpose, case.conversion, operand.shape, constant, digest(operand, expected))
+    return operand.shape, digest(operand, expected)
+
+
+def _entry(case: Case, shape: Shape, data_digest: str) -> Entry:
+    if isinstance(case, Refusal):
+        return Entry(case.name, case.purpose)
+    return Entry(case.name, case.purpose, case.conversion, shape, case.stimulus.constant, data_digest)
 
 
 @contextmanager
