@@ -122,6 +122,13 @@ def test_nans_are_a_class_and_a_nan_blocks_elements_are_open(cli, folders):
     assert cli("verify", suite, results).status == 0
 
 
+def test_numbers_that_are_nearly_right_are_not_rounded_into_a_pass(cli, folders):
+    suite, results = folders
+    edit(results, CASE, lambda o: o.update(out0_scale=1.01 * 2.0 ** (o["out0_scale"] - 127.0)))
+    status, found = verdicts(cli, suite, results)
+    assert status == 1 and "or exactly their values" in found[CASE]["reason"]
+
+
 def lose_zero_signs(outputs):
     outputs["out0"][outputs["out0"] == 8] = 0
 
@@ -228,6 +235,9 @@ def test_a_model_that_was_not_refused_fails(cli, folders):
             None,
         ),
         (lambda text: text[:-36], "words; expected"),
+        (lambda text: "00" + text[:-9].replace("\n", "\n00"), "is truncated: it ends in the middle of word"),
+        (lambda text: "0x" + text[:-1].replace("\n", "\n0x"), "every word starts with 0x"),
+        (lambda text: text.encode("utf-16"), "is in UTF-16"),
         (lambda text: text[:-2] + "x", "unknown (x or z) bits"),
         (lambda text: text[:-2] + "\x1b", "is not a number of 136 bits"),
         (lambda text: "1" + text, "is not a number of 136 bits"),
@@ -238,7 +248,8 @@ def test_hex_results_as_simulators_write_them(cli, suite, tmp_path, change, reas
     name = "bf16-to-mxf4E2M1FN-nan"
     folder = suite(*SELECTION, "--layout=hex")
     path = perfect_results(folder, tmp_path) / name / "outputs.hex"
-    path.write_bytes(change(path.read_text()).encode())
+    changed = change(path.read_text())
+    path.write_bytes(changed if isinstance(changed, bytes) else changed.encode())
     found = verdicts(cli, folder, tmp_path, "--select", name)[1][name]
     assert found["exact"] if reason is None else reason in found["reason"]
 

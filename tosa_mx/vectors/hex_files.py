@@ -1,5 +1,6 @@
 """`$readmemh` files. A line is one word: a block with lane 0 in its low bits, and its scale on top."""
 
+import codecs
 import math
 import re
 from pathlib import Path
@@ -81,12 +82,26 @@ def _words(path: Path) -> list[bytes]:
         text = file.read(MAX_HEX_BYTES + 1)
     if len(text) > MAX_HEX_BYTES:
         raise UsageError(f"{path} is larger than the limit of {MAX_HEX_BYTES} bytes")
+    if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise UsageError(f"{path} is in UTF-16; write it as ASCII")
+    text = _COMMENT.sub(b" ", text.removeprefix(codecs.BOM_UTF8)).lower().replace(b"_", b"")
     words: list[bytes] = []
-    for word in _COMMENT.sub(b" ", text.removeprefix(b"\xef\xbb\xbf")).lower().replace(b"_", b"").split():
+    for word in text.split():
         if not word.startswith(b"@"):
             words.append(word)
         elif word[1:].lstrip(b"0") != (b"%x" % len(words)).lstrip(b"0"):
             raise UsageError(
                 f"{path}: the address {clip(word.decode('latin-1'))!r} is not that of word {len(words)}"
             )
+    if words and all(word.startswith(b"0x") for word in words):
+        raise UsageError(f"{path}: every word starts with 0x, where $readmemh would read x as unknown bits")
+    if not text[-1:].isspace() and _last_is_cut(words):
+        raise UsageError(f"{path} is truncated: it ends in the middle of word {len(words) - 1}")
     return words
+
+
+def _last_is_cut(words: list[bytes]) -> bool:
+    """Leading zeros may be left out, so a short word is a cut one only in a file that writes them."""
+    widths = {len(word) for word in words[:-1]}
+    padded = any(word.startswith(b"0") for word in words[:-1])
+    return padded and len(widths) == 1 and len(words[-1]) < min(widths)

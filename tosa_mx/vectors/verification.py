@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tosa_mx.errors import Error, UsageError
+from tosa_mx.errors import Error, RoundingWarning, UsageError
 from tosa_mx.numerics.tensor import Tensor
 from tosa_mx.vectors.conversions import Conversion
 from tosa_mx.vectors.diagnosis import Diagnosis, diagnose
@@ -117,6 +117,8 @@ def _read(layout: Layout, folder: Path, role: Role, conversion: Conversion, entr
             # Rounding a result on the way in would make a wrong one exact.
             warnings.simplefilter("error", UserWarning)
             return layout.read(folder, role, conversion, entry.shape)
+    except RoundingWarning as warning:
+        raise _NoResultError(f"{warning}; a result must be codes, or exactly their values") from None
     except (Error, UserWarning) as error:
         raise _NoResultError(str(error)) from None
     except OSError as error:
