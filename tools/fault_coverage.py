@@ -1,7 +1,8 @@
 """Which faults the default suite catches, beside Arm's: `python -m tools.fault_coverage [FOLDER]`.
 
-Prints the table in docs/conformance.md, and then tries the whole catalogue on every conversion. With
-FOLDER, Arm's CAST tests are generated there unless they are there already, which needs tosa-tools.
+Prints the table in docs/conformance.md. Then it checks that the suite exposes the whole catalogue on every
+conversion, and that `verify` names it on the 60 pairs. With FOLDER, Arm's CAST tests are generated there
+unless they are there already, which needs tosa-tools.
 """
 
 import argparse
@@ -116,6 +117,29 @@ def catalogue_coverage(conversion: Conversion, search_blocks: int) -> tuple[int,
     return exposed, missed
 
 
+def suspects(conversion: Conversion, settings: Settings) -> tuple[Sequence[Evidence], tuple[str, ...]]:
+    """A faulty converter's results, and the models that `verify` offers as their one and only fault."""
+    converter = Converter(**settings)
+    evidence = [
+        Evidence(given, right, converter.convert(conversion, given))
+        for given, right in suite_trials(conversion)
+    ]
+    found = next(filter(None, diagnose(conversion, evidence)), None)
+    return evidence, found.faults[0] if found and len(found.faults) == 1 else ()
+
+
+def catalogue_diagnoses(conversion: Conversion) -> dict[str, tuple[str, ...]]:
+    """The suspects for each fault that the suite exposes, in the last of its variants that shows."""
+    diagnoses = {}
+    for fault in faults(conversion.kind):
+        showing = (
+            each for each in fault.variants[::-1] if exposes(suite_trials(conversion), conversion, each)
+        )
+        if settings := next(showing, None):
+            _, diagnoses[fault.name] = suspects(conversion, settings)
+    return diagnoses
+
+
 def arm_tests(folder: Path, scratch: Path) -> Iterator[tuple[Conversion, Tensor, ArmJudge]]:
     """Arm's valid CAST tests that have a block-scaled side."""
     by_types = {(pair.element("operand"), pair.element("result")): pair for pair in _pairs()}
@@ -147,19 +171,13 @@ def print_table(tests: Sequence[tuple[Conversion, Tensor, ArmJudge]]) -> bool:
             count: Counter[str] = Counter()
             converter = Converter(**fault.variants[0])
             for pair in (pair for pair in _pairs() if pair.kind is kind):
-                evidence = [
-                    Evidence(given, right, converter.convert(pair, given))
-                    for given, right in suite_trials(pair)
-                ]
-                found = [diagnosis for diagnosis in diagnose(pair, evidence) if diagnosis is not None]
+                evidence, named = suspects(pair, fault.variants[0])
                 caught = any(differences(pair, case.expected, case.actual).any() for case in evidence)
                 if not (caught or exposes([search_trial(pair, SEARCH_BLOCKS)], pair, fault.variants[0])):
                     continue
                 count["affected"] += 1
                 count["caught"] += caught
-                count["named"] += any(
-                    len(each.faults) == 1 and fault.name in each.faults[0] for each in found
-                )
+                count["named"] += fault.name in named
                 count["beyond"] += any(violations(pair, *case).any() for case in evidence)
                 results = (
                     (judge, converter.convert(pair, given)) for each, given, judge in tests if each == pair
@@ -175,6 +193,17 @@ def print_table(tests: Sequence[tuple[Conversion, Tensor, ArmJudge]]) -> bool:
             )
             complete &= count["affected"] == count["named"]
     return complete
+
+
+def print_naming(pairs: Sequence[Conversion]) -> bool:
+    found = [(pair, *each) for pair in pairs for each in catalogue_diagnoses(pair).items()]
+    unnamed = [f"{pair.name}: {name} is not named" for pair, name, named in found if name not in named]
+    alone = sum(named == (name,) for _, name, named in found)
+    counts = (
+        f"{alone} named alone, {len(found) - alone - len(unnamed)} among others, {len(unnamed)} not named"
+    )
+    print(*unnamed, f"Whole catalogue on {len(pairs)} pairs: {len(found)} faults show, {counts}", sep="\n")
+    return not unnamed
 
 
 def _pairs() -> list[Conversion]:
@@ -193,6 +222,7 @@ def main() -> int:
     print(f"\nArm's tests with a block-scaled side: {len(tests)}", *missed, sep="\n")
     exposed = sum(count for count, _ in coverage)
     print(f"Whole catalogue on {len(coverage)} conversions: {exposed} exposed, {len(missed)} missed")
+    complete &= print_naming(_pairs())
     return int(bool(missed) or not complete)
 
 

@@ -3,10 +3,9 @@ import pytest
 
 from support import outside
 from support.mutation import buggy_result, mutants
-from tools.fault_coverage import catalogue_coverage, exposes, suite_trials
+from tools.fault_coverage import catalogue_coverage, catalogue_diagnoses, exposes, suite_trials
 from tosa_mx.numerics.tensor import Tensor
 from tosa_mx.vectors.conversions import Kind, conversions
-from tosa_mx.vectors.converter import Converter
 from tosa_mx.vectors.diagnosis import diagnose
 from tosa_mx.vectors.evidence import Evidence
 from tosa_mx.vectors.faults import faults
@@ -87,6 +86,31 @@ def test_several_faults_are_named_together():
     assert sorted(found) == [("rule-floor",), ("swapped-nibbles",), ("zero-sign",)]
 
 
+@pytest.mark.parametrize("first_lane_seen", [False, True])
+def test_a_maximum_that_passes_over_nans_is_named(first_lane_seen):
+    def skipping(conversion, operand):
+        blocks = operand.data.reshape(-1, 32)
+        nans = np.isnan(blocks)
+        seen = nans[:, :1] if first_lane_seen else nans.all(axis=1, keepdims=True)
+        data = np.where(nans & ~seen, np.float16(0), blocks).reshape(operand.shape)
+        return conversion.expected(Tensor(operand.format, data))
+
+    assert findings(*evidence_of("f16-to-mxf4E2M1FN", skipping)) == (("nan-ignored",),)
+
+
+@pytest.mark.parametrize(
+    ("part", "symptom"),
+    [("data", "element, the actual code is 0x3"), ("scales", "scale, the actual byte is 3")],
+)
+def test_a_stuck_output_is_described(part, symptom):
+    def stuck(conversion, operand):
+        result = conversion.expected(operand)
+        getattr(result, part)[...] = 3
+        return result
+
+    assert symptoms(*evidence_of("f32-to-mxf4E2M1FN", stuck))[-1:] == [f"in every wrong {symptom}"]
+
+
 def test_a_passing_case_can_rule_a_model_out():
     conversion, evidence = evidence_of("f16-to-mxf4E2M1FN", with_bug("truncates"))
     evidence[:-1] = [case._replace(actual=case.expected) for case in evidence[:-1]]
@@ -155,16 +179,9 @@ def test_the_converter_without_a_fault_is_right():
     "name", ["mxint8-to-f8E5M2", "f8E5M2-to-f16", pytest.param("f8E5M2-to-mxf4E2M1FN", marks=slow)]
 )
 def test_every_fault_that_shows_is_named(name):
-    conversion = conversions()[name]
-    shown = [
-        fault
-        for fault in faults(conversion.kind)
-        if exposes(suite_trials(conversion), conversion, fault.variants[-1])
-    ]
-    assert len(shown) >= 10
-    for fault in shown:
-        (found,) = findings(*evidence_of(name, Converter(**fault.variants[-1]).convert))
-        assert fault.name in found
+    diagnoses = catalogue_diagnoses(conversions()[name])
+    assert len(diagnoses) >= 10
+    assert [fault for fault, suspects in diagnoses.items() if fault not in suspects] == []
 
 
 @slow

@@ -17,7 +17,10 @@ from tosa_mx.vectors.scale_faults import scale_faults
 def _special_values() -> Iterator[Fault]:
     largest = 2.0**128  # the converter clips it to the input type
     no_nan, no_infinity, clipped = {"nan_input": 0}, {"infinite_input": 0}, {"infinite_input": largest}
-    yield fault("nan-ignored", "NaN ignored, or taken for zero", ANY, **no_nan)
+    nan_ignored = fault("nan-ignored", "NaN ignored, or taken for zero", ANY & ~ENCODE, **no_nan)
+    yield nan_ignored
+    skipping = ({"maximum": maximum} for maximum in (_fmax, _running_maximum))
+    yield nan_ignored._replace(kinds=ENCODE, variants=(no_nan, *skipping))
     yield fault("nan-as-infinity", "NaN taken for infinity", ANY & ~ENCODE, nan_input=np.inf)
     yield fault("nan-as-largest", "NaN taken for the largest finite input", ANY, nan_input=largest)
     yield fault("infinity-ignored", "Inf ignored, or taken for zero", ANY, **no_infinity)
@@ -48,6 +51,17 @@ def _special_values() -> Iterator[Fault]:
         DECODE | PLAIN,
         overflow="early",
     )
+
+
+def _fmax(blocks: Array) -> Array:
+    """It is NaN only if every lane is. numpy's own treats a signalling NaN as the platform likes."""
+    nans = np.isnan(blocks)
+    return np.where(nans.all(axis=1), np.nan, np.where(nans, 0, np.abs(blocks)).max(axis=1))
+
+
+def _running_maximum(blocks: Array) -> Array:
+    """`if (x > maximum) maximum = x`, from lane 0: only there is a NaN seen."""
+    return np.where(np.isnan(blocks[:, 0]), np.nan, _fmax(blocks))
 
 
 def _by_magnitude(rounding: Rounding) -> Rounding:

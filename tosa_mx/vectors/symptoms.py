@@ -14,6 +14,7 @@ from tosa_mx.vectors.verdicts import differences, lane_values, scale_values
 
 _FEW = 4  # values that are worth listing
 _ENOUGH = 4  # wrong results; fewer have everything in common
+_ACTUAL_BYTE, _ACTUAL_CODE = "the actual byte is", "the actual code is"
 
 # A property of each element or block, and how to say one value of it.
 _Traits = dict[str, tuple[Array, Callable[[int], str]]]
@@ -47,13 +48,14 @@ def _describe(noun: str, wrong: Array, traits: _Traits) -> list[str]:
 
 
 def _shared(wrong: Array, traits: _Traits) -> Iterator[str]:
-    """The traits that take few values among the wrong results, and other values among the rest."""
+    """A stuck output, and the traits with few values among the wrong results and others among the rest."""
     for subject, (values, say) in traits.items():
         values = np.broadcast_to(values, wrong.shape)
         seen = np.unique(values[wrong])
-        if len(seen) <= _FEW and not np.isin(values, seen).all():
+        is_stuck = subject in (_ACTUAL_BYTE, _ACTUAL_CODE) and len(seen) == 1
+        if is_stuck or (len(seen) <= _FEW and not np.isin(values, seen).all()):
             words = [say(value) for value in seen.tolist()]
-            if all(words):
+            if all(words) and words != list(_PLACES[1:]):  # every place is no clue
                 yield f"{subject} {' or '.join(words)}"
 
 
@@ -78,7 +80,7 @@ def _block_traits(
             lambda first: f"{'' if first else 'not '}the first of its row",
         ),
         "the expected byte is": (wanted, str),
-        "the actual byte is": (got, str),
+        _ACTUAL_BYTE: (got, str),
         "the byte is off by": (got - wanted, "{:+}".format),
     }
 
@@ -102,7 +104,7 @@ def _element_traits(conversion: Conversion, operand: Tensor, expected: Tensor, a
         ),
         "the input code is": (given, hex),
         "the expected code is": (wanted, hex),
-        "the actual code is": (got, hex),
+        _ACTUAL_CODE: (got, hex),
         "the code is off by": (got - wanted, lambda error: f"{error:+}" * (abs(error) == 1)),
         "the only wrong bit is": (
             wanted ^ got,
