@@ -139,6 +139,6 @@ def _width(bits: int) -> int:
 
 
 def _whole(number: object, what: str) -> int:
-    if not isinstance(number, int | np.integer) or number < 0:
+    if isinstance(number, bool) or not isinstance(number, int | np.integer) or number < 0:
         raise UsageError(f"{what} must be an integer, 0 or more, not {clip(repr(number))}")
     return int(number)

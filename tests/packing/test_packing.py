@@ -80,6 +80,7 @@ def test_codes_are_taken_in_row_major_order_whatever_their_strides():
         (unpack, (b"\0\0", 4, 5), "5 codes of 4 bits take 3 bytes, but there are 2"),
         (unpack, (b"\0", 4, 10**15), "but there are 1"),
         (unpack, (b"\0", 4, -1), "count must be an integer, 0 or more"),
+        (unpack, (b"\0", 4, True), "count must be an integer, 0 or more"),
         (unpack, (np.zeros(2), 4, 1), "not float64"),
         (unpack, ([256], 4, 1), "does not fit"),
         (load, (b"\0", 6, 1), "index 1 is past the end"),
