@@ -3,7 +3,7 @@
 // For another conversion, change the two widths and the design.
 module testbench;
   parameter TIES_AWAY = 0, OCP_SCALE = 0;
-  localparam INPUT_BITS = 32 * 32, OUTPUT_BITS = 8 + 32 * 4, MOST_BLOCKS = 4096;
+  localparam INPUT_BITS = 32 * 32, OUTPUT_BITS = 8 + 32 * 4, MOST_BLOCKS = 1 << 18;
 
   logic [INPUT_BITS-1:0] inputs[0:MOST_BLOCKS-1], input_word;
   logic [OUTPUT_BITS-1:0] outputs[0:MOST_BLOCKS-1], output_word;
@@ -26,6 +26,7 @@ module testbench;
     if (!file) $fatal(1, "cannot read %s", inputs_path);
     while ($fscanf(file, "%h\n", inputs[0]) == 1) blocks++;
     $fclose(file);
+    if (blocks > MOST_BLOCKS) $fatal(1, "%s has %0d words; raise MOST_BLOCKS", inputs_path, blocks);
 
     $readmemh(inputs_path, inputs, 0, blocks - 1);
     for (int block = 0; block < blocks; block++) begin
