@@ -119,6 +119,7 @@ def test_what_a_flatbuffer_leaves_out_is_reported(convert):
     assert tosa_mx.load(output).annotations == {"tosa.fbs_version": "1.0.0"}
 
 
+SCALES = "tensor<2xf8E8M0FNU>"
 HUGE = "tensor<1000000x1000000xf32>"
 CAPTURE = f"""%c = tosa.const values(dense<true> : tensor<i1>) : () -> tensor<i1>
 %y = tosa.cond_if %c : tensor<i1> -> {T} {{ tosa.yield %x : {T} }} else {{ tosa.yield %x : {T} }}"""
@@ -128,6 +129,8 @@ CAPTURE = f"""%c = tosa.const values(dense<true> : tensor<i1>) : () -> tensor<i1
     ("text", "status", "message"),
     [
         (absolute() + absolute(name="other"), 3, "holds one function"),
+        (f"module {{ module {{ {absolute()} }} }}", 3, "no nested module"),
+        (function("", SCALES, argument=SCALES).replace("%y", "%x"), 3, "identity takes no f8E8M0FNU"),
         (absolute("tensor<2xf64>"), 3, "no type for f64"),
         (absolute("tensor<4294967296xf32>"), 3, "cannot hold 4294967296 in shape"),
         (absolute().replace("%x", "%out0"), 3, "two tensors are named 'out0'"),

@@ -23,6 +23,9 @@ _MAIN = "main"
 _DTYPES: dict[object, str] = {format: dtype for dtype, format in schema.FORMAT_OF_DTYPE.items()}
 _CASES = {ours: theirs for theirs, ours in schema.RENAMED_CASES.items()}
 _OPS = {f"tosa.{op.lower()}": op for op in schema.ATTRIBUTE_TABLES}
+_NO_IDENTITY = {row.types[0] for row in operator("tosa.const").rows} - {
+    row.types[0] for row in operator("tosa.identity").rows
+}
 _FIRST_READER = (2026, 8, 0)  # the first tosa-tools that reads a file from a later one
 
 
@@ -70,11 +73,11 @@ class _GraphWriter:
         self._splat_bytes = 0
 
     def module(self, model: Model) -> None:
-        if model.modules or len(model.functions) != 1 or (body := model.functions[0].body) is None:
-            raise Refusal(
-                "a flatbuffer holds one function with a body, and no nested module",
-                f"remove the others or mark them private, or {USE_TEXT}",
-            )
+        if model.modules:
+            raise Refusal("a flatbuffer holds no nested module", f"move its function up, or {USE_TEXT}")
+        if len(model.functions) != 1 or (body := model.functions[0].body) is None:
+            remedy = f"keep one function that no other calls, or {USE_TEXT}"
+            raise Refusal("a flatbuffer holds one function with a body", remedy)
         input_names, output_names = _port_names(model.functions[0], body)
         self._tensor_names = Names([*input_names, *output_names])
         for self.current in model.operations:
@@ -98,6 +101,9 @@ class _GraphWriter:
                 raise Refusal(f"two tensors are named {clip(name)!r}", f"change a {TENSOR_NAME}")
         block = self._graph(self._graph_names.fresh(_MAIN), body, names)
         for value, name in copies:
+            if isinstance(value.type, TensorType) and value.type.element in _NO_IDENTITY:
+                message = f"%{clip(value.name)} must be copied to be the output {clip(name)!r}"
+                raise Refusal(f"{message}, and tosa.identity takes no {value.type.element}", USE_TEXT)
             _declare(block, _tensor(name, value.type))
             block["operators"].append(_operator("IDENTITY", {}, [names[value.name]], [name], None))
         block["outputs"] = output_names
