@@ -6,6 +6,7 @@ import numpy as np
 
 from tosa_mx import limits
 from tosa_mx.checker import require_valid
+from tosa_mx.diagnostics import clip
 from tosa_mx.errors import UsageError
 from tosa_mx.formats import F8E4M3FN
 from tosa_mx.interpreter import entry_function, execute, input_names
@@ -34,6 +35,11 @@ def run(
     """Check a model and run it. Each array returned is writable, and shares memory with no other."""
     if not isinstance(model, Model):
         raise UsageError(f"expected a model from tosa_mx.load or tosa_mx.parse, not {type(model).__name__}")
+    if not isinstance(entry, str | None):
+        raise UsageError(f"entry must be a function's name or None, not {type(entry).__name__}")
+    for name, limit in (("max_iterations", max_iterations), ("max_tensor_bytes", max_tensor_bytes)):
+        if not (isinstance(limit, int | float | np.integer) and limit >= 0):
+            raise UsageError(f"{name} must be a number, 0 or more, not {clip(repr(limit))}")
     limit_of(F8E4M3FN, scale_rule)  # a wrong rule is an error even in a model with no use for it
     require_valid(model, target)
     function = entry_function(model, entry)

@@ -263,3 +263,12 @@ func.func @main(%x: {ROW}) -> {ROW} {{
 def test_slice_of_size_minus_one_takes_the_rest():
     assert run(SLICE_TO_THE_END, {"x": [1, 2, 3, 4, 5]})["out0"].tolist() == [3, 4, 5]
     assert "[slice-bounds]" in str(refusal(run, SLICE_TO_THE_END, {"x": [1, 2]}))
+
+
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [("entry", 1), ("max_tensor_bytes", None), ("max_iterations", "9"), ("max_iterations", -1)],
+)
+def test_wrong_options_are_usage_errors(option, value):
+    error = refusal(run, COUNT_DOWN, {"n": 1, "x": [1]}, **{option: value})
+    assert (error.status, str(error).split()[0]) == (2, option)
