@@ -55,6 +55,9 @@ def constant(text, after=""):
         ("sparse<[[0, 1], [1, 0]], [5, 6]> : tensor<2x2xi8>", "00050600"),
         ("sparse<[1, 2], 7> : tensor<4xi8>", "00070700"),
         ('sparse<1, "0x09"> : tensor<2x2xi8>', "00000009"),
+        ("sparse<[], []> : tensor<2xi8>", "0000"),
+        ("sparse<[[1], [1]], [5, 6]> : tensor<2xi8>", "0005"),
+        ('sparse<[[2], [0]], "0x0100"> : tensor<3xi1>', "000001"),
         ("sparse<> : tensor<2xi8>", "00"),
     ],
 )
@@ -72,6 +75,26 @@ def test_bits(text, data):
 )
 def test_block_scaled(text, data, scales):
     assert (constant(text).decode().hex(), constant(text).scales.hex()) == (data, scales)
+
+
+def test_scales_are_read_as_mlir_reads_them():
+    scales = "1.4999999999999999999999, 1.49999999, -0.0, 0x4000000000000000, 0x7FF0000000000000, 1.0e-300"
+    text = f"dense<{blocks('f8E5M2', scales, '6x32')} : 1.0 : f8E5M2>"
+    printed = arm("tosa-opt", input=f"module attributes {{my.data = {text}}} {{}}", check=True).stdout
+    assert constant(text).scales == tosa_mx.parse(printed).annotations["my.data"].scales
+    assert constant(text).scales.hex() == "807f0080ff00"
+
+
+def test_the_type_of_an_element_may_be_an_alias():
+    model = tosa_mx.parse("!e = f16\nmodule attributes {my.data = dense<tensor<2x!e> : 1.0 : !e>} {}")
+    assert model.annotations["my.data"].decode().hex() == "003c"
+
+
+def test_only_builtin_resources_hold_constants():
+    ours, theirs = 'builtin: { w: "0x0100000007" }', 'external_resources: { tool: { w: "0x0100000009" } }'
+    text = "dense_resource<w> : tensor<1xi8>"
+    assert constant(text, f"{{-# dialect_resources: {{ {ours} }}, {theirs} #-}}").values == (7,)
+    assert constant(text, f"{{-# {theirs} #-}}").unavailable
 
 
 def test_a_nan_scale_as_mlir_prints_it_is_read_with_a_warning():

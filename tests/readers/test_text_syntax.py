@@ -38,6 +38,8 @@ def names(values):
         'tosa.reduce_max %x {axis = 1 : i32, nan_mode = "IGNORE"}',
         "tosa.reduce_max %x {axis = 0x1 : i32, nan_mode = IGNORE}",
         "tosa.reduce_max %x {axis = 1 : i32, nan_mode = #tosa.nan_mode<IGNORE> : i32}",
+        '"tosa.reduce_max"(%x) <{axis = 1 : i32, nan_mode = #tosa.nan_mode<"IGNORE">}>',
+        'tosa.reduce_max %x axis(1) nan_mode<"IGNORE">',
         "tosa.reduce_max  %x axis(1) nan_mode<IGNORE>",
         "tosa.reduce_max\n%x // why\n axis ( 1 ) nan_mode < IGNORE >",
     ],
@@ -155,6 +157,7 @@ MXINT8_BLOCKS = TensorType((32,), BlockScaledType(formats.MXINT8))
             "tensor<2x!quant.uniform<i8<-127:127>:f32:0, {0.5, 0.25:1}>>",
             TensorType((2,), OpaqueType("!quant.uniform<i8<-127:127>:f32:0, {0.5, 0.25:1}>")),
         ),
+        ("!x.y<affine_set<(d0) : (d0 <= 3)>>", OpaqueType("!x.y<affine_set<(d0) : (d0 <= 3)>>")),
         ("memref<2xf32, affine_map<(d0) -> (d0)>>", OpaqueType("memref<2xf32, affine_map<(d0) -> (d0)>>")),
     ],
 )

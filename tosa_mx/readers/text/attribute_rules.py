@@ -81,8 +81,8 @@ class AttributeRules(Context):
         return OpaqueAttribute(name + (body or "") + ("" if type_ is None else f" : {spell(type_)}"))
 
     def enum(self, children: list[Any]) -> EnumCase:
-        kind, case, _tolerated_type = children
-        return EnumCase(f"#tosa.{kind.removeprefix('#tosa.')}<{case}>", str(case))
+        kind, (case, _), _tolerated_type = children
+        return EnumCase(f"#tosa.{kind.removeprefix('#tosa.')}<{case}>", case)
 
     def target_environment(self, children: list[Any]) -> TargetEnvironment:
         keyword, *entries = children

@@ -1,31 +1,28 @@
 """The grammar's rules for constants: dense, sparse and resources."""
 
 import math
-import re
 from typing import Any
 
 from lark import Token
 
 from tosa_mx.diagnostics import clip
 from tosa_mx.errors import UnsupportedError
-from tosa_mx.formats import BLOCK_SIZE, BOOL, NumberFormat
+from tosa_mx.formats import BLOCK_SIZE, NumberFormat
 from tosa_mx.ir.attributes import Constant
 from tosa_mx.ir.types import BlockScaledType, OpaqueType, TensorType
+from tosa_mx.readers.text.attribute_rules import Key
 from tosa_mx.readers.text.context import Context, amend
-from tosa_mx.readers.text.elements import (
-    listed_items,
-    number_decoder,
-    sparse_decoder,
-    without_comments,
-    without_types,
-)
+from tosa_mx.readers.text.elements import listed_items, number_decoder, without_comments, without_types
 from tosa_mx.readers.text.hex_data import Decoder, HexDigits, hex_decoder
 from tosa_mx.readers.text.problems import Code, Problem
+from tosa_mx.readers.text.sparse import sparse_decoder, split_sparse
 from tosa_mx.readers.text.tokens import start
 from tosa_mx.readers.text.type_rules import WithScales
 
 _ALIGNMENT_DIGITS = 8  # a resource starts with its alignment, in four bytes
-_SPARSE_PARTS = re.compile(r"(\[\s*\[.*?\]\s*\]|\[[^\[\]]*\]|[^\[\],]+)\s*,\s*(.+)", re.DOTALL)
+
+# An entry under `{-# ... #-}`: its key, and a single token or the entries inside its braces.
+Resource = tuple[Key, list[Any]]
 
 
 class ConstantRules(Context):
@@ -40,7 +37,7 @@ class ConstantRules(Context):
             return _filled(constant, hex_decoder(digits, constant.format, math.prod(shape)))
         items = listed_items(without_comments(data or ""), shape, offset)
         if typed:
-            items = without_types(items, constant.format, offset)
+            items = without_types(items, constant.format, offset, self.aliases)
         return _filled(constant, number_decoder(items, constant.format, offset))
 
     def typed_dense(self, children: list[Any]) -> Constant:
@@ -54,11 +51,9 @@ class ConstantRules(Context):
             return constant
         if data is None:
             return _filled(constant, lambda: bytes(constant.format.code_bytes))
-        offset = start(data)
-        if not (parts := _SPARSE_PARTS.fullmatch(without_comments(data))):
-            raise Problem(offset, Code.BAD_LITERAL, "expected sparse<indices, values>")
-        values = self._sparse_values(parts[2], data, constant.format)
-        return _filled(constant, sparse_decoder(parts[1], values, constant.format, shape, offset))
+        positions, text = split_sparse(without_comments(data), shape, start(data))
+        values = self._sparse_values(text, data, constant.format, len(positions))
+        return _filled(constant, sparse_decoder(positions, values, constant.format, math.prod(shape)))
 
     def dense_resource(self, children: list[Any]) -> Constant:
         keyword, (name, _), written = children
@@ -76,15 +71,17 @@ class ConstantRules(Context):
         self.deferred.append(attach)
         return constant
 
-    def resource(self, children: list[Any]) -> None:
-        (name, offset), *value = children
-        if value and isinstance(value[0], Token) and value[0].startswith('"0x'):
+    def resource(self, children: list[Any]) -> Resource:
+        return children[0], children[1:]
+
+    def metadata(self, sections: list[Resource]) -> None:
+        """Other dialects and tools keep resources here too, and may use the same names."""
+        for (name, offset), value in _inside(_inside(sections, "dialect_resources"), "builtin"):
             if name in self.resources:
                 raise Problem(offset, Code.BAD_LITERAL, f"the resource {clip(name)!r} is defined twice")
-            self.resources[name] = start(value[0]), start(value[0]) + len(value[0])
-
-    def metadata(self, _: list[None]) -> None:
-        """Its resources have recorded themselves."""
+            if not (value and isinstance(blob := value[0], Token) and blob.startswith('"0x')):
+                raise Problem(offset, Code.BAD_LITERAL, f"the resource {clip(name)!r} must be a hex string")
+            self.resources[name] = start(blob), start(blob) + len(blob)
 
     def _resource_decoder(self, name: str, format: NumberFormat, count: int) -> Decoder:
         blob = HexDigits.quoted_at(self.text, *self.resources[name])
@@ -97,13 +94,16 @@ class ConstantRules(Context):
             raise Problem(blob.start, Code.BAD_LITERAL, message)
         return hex_decoder(digits, format, count)
 
-    def _sparse_values(self, text: str, data: Token, format: NumberFormat) -> bytes:
-        if text.startswith('"') and format is not BOOL:
+    def _sparse_values(self, text: str, data: Token, format: NumberFormat, count: int) -> Decoder:
+        if text.startswith('"') and text.endswith('"') and text in data:
             quote = start(data) + data.index(text)
-            digits = HexDigits.quoted_at(self.text, quote, quote + len(text))
-            return hex_decoder(digits, format, digits.byte_count // format.code_bytes)()
-        items = [] if text == "[]" else listed_items(text, (text.count(",") + 1,), start(data))
-        return number_decoder(items, format, start(data))()
+            return hex_decoder(HexDigits.quoted_at(self.text, quote, quote + len(text)), format, count)
+        try:
+            items = listed_items(text, (count,), start(data))
+        except Problem:
+            message = f"a sparse constant needs a value for each of its {count} indices, or one bare value"
+            raise Problem(start(data), Code.BAD_LITERAL, message) from None
+        return number_decoder(items, format, start(data))
 
     @staticmethod
     def _end_of_string(data: Token) -> int:
@@ -111,6 +111,10 @@ class ConstantRules(Context):
         if without_comments(data[end:]):
             raise Problem(start(data) + end, Code.SYNTAX, "expected '>' after the hex string")
         return start(data) + end
+
+
+def _inside(entries: list[Resource], key: str) -> list[Resource]:
+    return [part for (name, _), value in entries if name == key for part in value if isinstance(part, tuple)]
 
 
 def _without_data(written: Any, offset: int, needs_scales: bool = True) -> tuple[Constant, tuple[int, ...]]:
@@ -122,6 +126,8 @@ def _without_data(written: Any, offset: int, needs_scales: bool = True) -> tuple
         raise Problem(
             offset, Code.BAD_TYPE, f"a constant needs a tensor type of known shape, not {clip(str(type_))}"
         )
+    if math.prod(shape) >> 63:
+        raise Problem(offset, Code.BAD_TYPE, "a constant cannot have 2^63 elements or more")
     # A shape that does not divide into blocks is for the checker to report.
     if isinstance(type_.element, BlockScaledType) and needs_scales and shape and shape[-1] % BLOCK_SIZE == 0:
         blocks = math.prod(shape) // BLOCK_SIZE

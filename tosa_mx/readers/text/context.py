@@ -1,12 +1,15 @@
 """What the rules of the grammar share while one text is read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from lark import Token
 
 from tosa_mx.diagnostics import Diagnostic, Source, clip
+from tosa_mx.ir.attributes import DenseArray, OpaqueAttribute, Symbol, TargetEnvironment
+from tosa_mx.ir.types import FunctionType, OpaqueType, TensorType
 from tosa_mx.limits import MAX_ALIAS_EXPANSION, MAX_NESTING
 from tosa_mx.readers.text.problems import Code, Problem
 from tosa_mx.readers.text.tokens import start
@@ -61,25 +64,46 @@ class Context:
         value = self.aliases[name]
         parts, depth = self._extent(value)
         _check_depth(self._depths[0] + depth, name)
-        self._expanded += parts - 1
+        self.count_expansion(parts - 1, name)
+        return value
+
+    def count_expansion(self, parts: int, alias: Token) -> None:
+        self._expanded += parts
         if self._expanded > MAX_ALIAS_EXPANSION:
             raise Problem(
-                start(name), Code.LIMIT, f"aliases expand past the limit of {MAX_ALIAS_EXPANSION:,} parts"
+                start(alias), Code.LIMIT, f"aliases expand past the limit of {MAX_ALIAS_EXPANSION:,} parts"
             )
-        return value
 
     def _extent(self, value: Any) -> tuple[int, int]:
         """How many parts an aliased value has when written out, and how deep they nest."""
-        if not isinstance(value, tuple | dict):
-            return 1 + len(value) // 100 if isinstance(value, str) else 1, 0
+        match value:
+            case str(text) | OpaqueType(text) | OpaqueAttribute(text) | Symbol(text):
+                return 1 + text_parts(text), 0
+            case TensorType(element=element):
+                return self._extent(element)
+            case DenseArray(values=values):
+                return 1 + len(values), 0
+            case dict():
+                inner: Iterable[Any] = chain(value, value.values())
+            case FunctionType(inputs, results):
+                inner = chain(inputs, results)
+            case TargetEnvironment(version, level, profiles, extensions):
+                inner = chain((version, level), profiles, extensions)
+            case tuple():
+                inner = value
+            case _:
+                return 1, 0
         if id(value) not in self._extents:
             parts = depth = 0
-            for part_count, part_depth in map(
-                self._extent, value.values() if isinstance(value, dict) else value
-            ):
+            for part_count, part_depth in map(self._extent, inner):
                 parts, depth = parts + part_count, max(depth, part_depth)
             self._extents[id(value)] = parts + 1, depth + 1
         return self._extents[id(value)]
+
+
+def text_parts(text: str) -> int:
+    """Long text counts towards the limit on aliases too. Names and paths of ordinary length are free."""
+    return len(text) // 250
 
 
 def _check_depth(depth: int, token: Token) -> None:

@@ -4,15 +4,20 @@ import math
 import re
 import sys
 from array import array
+from collections.abc import Mapping
 from functools import cache
 
 from tosa_mx.diagnostics import clip
-from tosa_mx.formats import F32, I8, I64, MXINT8, FloatFormat, NumberFormat
+from tosa_mx.formats import F32, I8, MXINT8, FloatFormat, NumberFormat
 from tosa_mx.ir.literals import round_decimal
 from tosa_mx.limits import MAX_NUMBER_LENGTH
 from tosa_mx.readers.text.hex_data import Decoder
 from tosa_mx.readers.text.problems import Code, Problem
 from tosa_mx.readers.text.tokens import check_length, code_of
+
+HOW_TO_WRITE_NUMBERS = (
+    "a float needs a dot after a digit, as in 0.5 or -1.0e3; write NaN or infinity as its bits, in hex"
+)
 
 _COMMENT = re.compile(r"//[^\n\r]*")
 _NUMBER = re.compile(r"-?(?:0x[0-9A-Fa-f]+|[0-9]+(?:\.[0-9]*(?:[eE][-+]?[0-9]+)?)?)|true|false")
@@ -30,13 +35,15 @@ def without_comments(text: str) -> str:
 
 def listed_items(text: str, shape: tuple[int, ...], offset: int) -> list[str]:
     """The elements of a splat, or of nested lists that must have this shape."""
+    count = math.prod(shape)
+    if count and (listed := text.count(",") + 1) > 2 * count:  # refuse a flood before splitting it
+        raise _wrong_count(count, listed, offset)
     items = [item.rstrip(_SPACE) for item in _ITEM.findall(text)]
     brackets = _ITEM.sub("_", text).translate(_NO_SPACE)
-    count = math.prod(shape)
     if brackets == "_" or not (count or items):
         return items
     if len(items) != count:
-        raise Problem(offset, Code.BAD_LITERAL, f"the type has {count} elements, but {len(items)} are listed")
+        raise _wrong_count(count, len(items), offset)
     expected = "_"
     for size in reversed(shape):
         expected = f"[{','.join([expected] * size)}]"
@@ -47,13 +54,15 @@ def listed_items(text: str, shape: tuple[int, ...], offset: int) -> list[str]:
     return items
 
 
-def without_types(items: list[str], format: NumberFormat, offset: int) -> list[str]:
+def without_types(
+    items: list[str], format: NumberFormat, offset: int, aliases: Mapping[str, object]
+) -> list[str]:
     """Drop the `: f32` that each element of a type-first constant carries."""
-    expected = (I8 if format is MXINT8 else format).name
+    expected = I8 if format is MXINT8 else format
     numbers = []
     for item in items:
         number, colon, written = (part.strip(_SPACE) for part in item.partition(":"))
-        if colon and written != expected:
+        if colon and written != expected.name and aliases.get(written) is not expected:
             raise Problem(
                 offset, Code.BAD_LITERAL, f"the element {clip(item)!r} should have the type {expected}"
             )
@@ -68,8 +77,7 @@ def number_decoder(items: list[str], format: NumberFormat, offset: int) -> Decod
             item = byte[1]
         if not _NUMBER.fullmatch(item):
             check_length(item, offset)
-            remedy = "write NaN or infinity as its bits, in hex; a float needs a dot, as in 1.0e3"
-            raise Problem(offset, Code.BAD_LITERAL, f"{clip(item)!r} is not a number", remedy)
+            raise Problem(offset, Code.BAD_LITERAL, f"{clip(item)!r} is not a number", HOW_TO_WRITE_NUMBERS)
         return code_of(item, format, offset).to_bytes(format.code_bytes, "little")
 
     if isinstance(format, FloatFormat) and format.signed and _all_decimals(items, joined := ",".join(items)):
@@ -81,35 +89,8 @@ def number_decoder(items: list[str], format: NumberFormat, offset: int) -> Decod
     return lambda: data
 
 
-def sparse_decoder(
-    indices: str, values: bytes, format: NumberFormat, shape: tuple[int, ...], offset: int
-) -> Decoder:
-    """`values` at `indices`, and zero bits elsewhere. Either may be a splat."""
-    rank, width = len(shape), format.code_bytes
-    numbers = array("q", number_decoder([item.strip() for item in _ITEM.findall(indices)], I64, offset)())
-    if not indices.startswith("["):
-        numbers *= rank
-    points = [numbers[at : at + rank] for at in range(0, len(numbers), rank or 1)]
-    if len(values) == width:
-        values *= len(points)
-    if len(numbers) != len(points) * rank or len(values) != len(points) * width:
-        raise Problem(offset, Code.BAD_LITERAL, f"a sparse constant needs {rank} indices for each value")
-    positions = []
-    for point in points:
-        position = 0
-        for index, size in zip(point, shape, strict=True):
-            if not 0 <= index < size:
-                raise Problem(offset, Code.BAD_LITERAL, f"the index {list(point)} is outside {list(shape)}")
-            position = position * size + index
-        positions.append(position)
-
-    def decode() -> bytes:
-        data = bytearray(math.prod(shape) * width)
-        for number, position in reversed(list(enumerate(positions))):  # in MLIR, the first mention counts
-            data[position * width : (position + 1) * width] = values[number * width : (number + 1) * width]
-        return bytes(data)
-
-    return decode
+def _wrong_count(count: int, listed: int, offset: int) -> Problem:
+    return Problem(offset, Code.BAD_LITERAL, f"the type has {count} elements, but {listed} are listed")
 
 
 def _all_decimals(items: list[str], joined: str) -> bool:

@@ -58,9 +58,8 @@ def hex_decoder(digits: HexDigits, format: NumberFormat, count: int) -> Decoder:
         )
     if format.bits >= 8:
         return digits.decode
-    allowed = _HEX_DIGITS[: 1 << format.bits - 4] + (
-        b"fF" if format is I4 else b""
-    )  # i4 may be sign-extended
+    sign_extension = b"fF" if format is I4 else b""
+    allowed = _HEX_DIGITS[: 1 << format.bits - 4] + sign_extension
     high_nibbles = digits.text[digits.start : digits.end : 2].encode()
     if stray := high_nibbles.translate(None, allowed):
         index = high_nibbles.index(stray[0])

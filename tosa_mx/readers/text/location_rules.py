@@ -8,7 +8,7 @@ from lark import Token
 from tosa_mx.diagnostics import clip
 from tosa_mx.ir.attributes import OpaqueAttribute
 from tosa_mx.ir.model import Operation
-from tosa_mx.readers.text.context import Context, amend
+from tosa_mx.readers.text.context import Context, amend, text_parts
 from tosa_mx.readers.text.problems import Code, Problem
 from tosa_mx.readers.text.tokens import start, unquote
 
@@ -63,4 +63,5 @@ class LocationRules(Context):
     def _defined_place(self, name: Token) -> Place:
         if not isinstance(place := self.aliases.get(name), Place):
             raise Problem(start(name), Code.BAD_ALIAS, f"{clip(name)} is not defined as a location")
+        self.count_expansion(text_parts(place.description or ""), name)
         return place

@@ -131,8 +131,10 @@ def _function(
 def _ports(types: tuple[Type, ...], annotations: Any, offset: int) -> tuple[Port, ...]:
     if annotations is None:
         return tuple(map(Port, types))
-    if not isinstance(annotations, tuple) or [isinstance(one, Mapping) for one in annotations] != [
-        True
-    ] * len(types):
+    if not (
+        isinstance(annotations, tuple)
+        and len(annotations) == len(types)
+        and all(isinstance(one, Mapping) for one in annotations)
+    ):
         raise Problem(offset, Code.SYNTAX, "arg_attrs and res_attrs need a dictionary for each type")
     return tuple(map(Port, types, annotations))

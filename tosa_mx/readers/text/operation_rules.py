@@ -73,8 +73,9 @@ class OperationRules(ModuleRules, AttributeRules, LocationRules):
     def clause(self, children: list[Any]) -> Entry:
         return self.key(children), children[1]
 
-    def enum_clause(self, children: list[Token]) -> Entry:
-        return self.key(children), EnumCase(str(children[1]), str(children[1]))
+    def enum_clause(self, children: list[Any]) -> Entry:
+        case, _ = children[1]
+        return self.key(children), EnumCase(case, case)
 
     def call(self, children: list[Any]) -> Generic:
         keyword, callee, uses, dictionary, type_ = children

@@ -44,7 +44,9 @@ def sort_attributes(name: str, written: Attributes) -> tuple[Attributes, Attribu
 
 
 def refuse_old_syntax(name: str, operand_count: int, written: Attributes, offset: int) -> None:
-    short = name.removeprefix("tosa.")
+    dialect, _, short = name.partition(".")
+    if dialect != "tosa":
+        return
     if short in _OLD_OPERATORS:
         change = f"it is now tosa.{_OLD_OPERATORS[short]}"
     elif short in _OLD_ATTRIBUTES and _OLD_ATTRIBUTES[short][0] in written:

@@ -7,11 +7,21 @@ from lark import Lark, UnexpectedCharacters, UnexpectedToken
 from lark.lexer import PatternStr
 
 from tosa_mx.diagnostics import clip
+from tosa_mx.formats import FORMATS
+from tosa_mx.ir.types import spell
+from tosa_mx.readers.text.elements import HOW_TO_WRITE_NUMBERS
 from tosa_mx.readers.text.problems import Code, Problem
+from tosa_mx.spec.operators import find_operator
 
 _WORD = re.compile(r"[%@#!^]?[A-Za-z0-9_$.]{1,80}|.", re.DOTALL)
 _FOREIGN_OPERATION = re.compile(r"(?!tosa\.)([A-Za-z_]\w*)\..+")
 _MOST_LISTED = 6
+_TYPE_NAMES = {
+    name.lower(): spell(format)
+    for format in FORMATS.values()
+    for name in (format.name, format.ml_dtype)
+    if name
+}
 # Other terminals show as their text, or are covered by one of these.
 _DESCRIPTIONS = {
     "TOSA_NAME": "an operation",
@@ -45,9 +55,23 @@ def explain(error: UnexpectedCharacters | UnexpectedToken, text: str, parser: La
         message = f"{found} belongs to another dialect, {foreign[1]}; only TOSA is read"
         return Problem(offset, Code.OTHER_DIALECT, message, "convert it to TOSA, or take it out of the file")
     expected = _describe(terminals, parser)
-    return Problem(
-        offset, Code.SYNTAX, f"unexpected {clip(found)!r}" + (expected and f"; expected {expected}")
-    )
+    message = f"unexpected {clip(found)!r}" + (expected and f"; expected {expected}")
+    return Problem(offset, Code.SYNTAX, message, _remedy(found, terminals))
+
+
+def _remedy(found: str, terminals: set[str]) -> str | None:
+    """For the slips that people make when they write a model themselves."""
+    if "DATA" in terminals:
+        return HOW_TO_WRITE_NUMBERS
+    if "SCALAR_TYPE" in terminals and found.lower() in _TYPE_NAMES:
+        return f"write {_TYPE_NAMES[found.lower()]}"
+    if "PLAIN_FUNCTION_TYPE" in terminals and "SCALAR_TYPE" not in terminals:
+        return "write the signature as (operand types) -> result type"
+    if "TOSA_NAME" in terminals and find_operator(f"tosa.{found.lower()}"):
+        return f"write tosa.{found.lower()}"
+    if found in ("#", "/"):
+        return "a comment starts with //"
+    return None
 
 
 def _describe(terminals: set[str], parser: Lark) -> str:

@@ -1,6 +1,7 @@
 """The grammar's rules for types."""
 
 import re
+import struct
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -8,18 +9,19 @@ from typing import Any
 from lark import Token
 
 from tosa_mx.diagnostics import clip
-from tosa_mx.formats import BLOCK_SIZE, BLOCK_VALUE_FORMATS, FORMATS, SCALE, format_named
+from tosa_mx.formats import BLOCK_SIZE, BLOCK_VALUE_FORMATS, F64, FORMATS, SCALE, format_named
+from tosa_mx.ir.literals import round_exact
 from tosa_mx.ir.types import BlockScaledType, Element, FunctionType, OpaqueType, ShapeType, TensorType, Type
 from tosa_mx.limits import MAX_NESTING
 from tosa_mx.readers.text.context import Context
-from tosa_mx.readers.text.elements import listed_items, number_decoder, without_comments, without_types
+from tosa_mx.readers.text.elements import number_decoder, without_comments, without_types
 from tosa_mx.readers.text.problems import Code, Problem
 from tosa_mx.readers.text.tokens import size, start
 
 _DIMENSION = re.compile(r"[0-9]+|\?")
 _BLOCK_SHAPE = f"BLOCK_SHAPE_{BLOCK_SIZE}"
 _PRINTED_NAN_SCALE = "0xFF"
-_DOUBLE_NAN = re.compile(r"0x7FF(?!0{13})[0-9A-F]{13}", re.IGNORECASE)
+_DOUBLE_BITS = re.compile(r"0x[0-9A-Fa-f]{16}")
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,8 @@ class TypeRules(Context):
         if (token := children[0]) is None:
             return b""
         text, offset = without_comments(token), start(token)
-        items = without_types(listed_items(f"[{text}]", (text.count(",") + 1,), offset), SCALE, offset)
+        items = [item.strip() for item in text.split(",")]
+        items = without_types(items, SCALE, offset, self.aliases)
         if _PRINTED_NAN_SCALE in items:
             self.warnings.append(
                 self.source.diagnostic(
@@ -92,15 +95,8 @@ class TypeRules(Context):
                     remedy="write a NaN scale as 0x7FF8000000000000",
                 )
             )
-        for item in items:
-            if "x" in item and item != _PRINTED_NAN_SCALE and not _DOUBLE_NAN.fullmatch(item):
-                message = (
-                    f"the scale {clip(item)} is ambiguous: MLIR reads hex here as a double, not a scale byte"
-                )
-                raise Problem(offset, Code.AMBIGUOUS, message, "write its value in decimal, such as 2.0")
-        return number_decoder(
-            [_PRINTED_NAN_SCALE if "x" in item else item for item in items], SCALE, offset
-        )()
+        codes = {item: _scale_code(item, offset) for item in dict.fromkeys(items)}
+        return bytes(map(codes.__getitem__, items))
 
     def function_type(self, children: list[tuple[Type, ...]]) -> FunctionType:
         return FunctionType(*children)
@@ -130,6 +126,21 @@ def _plain_type(text: str) -> Type:
     if not element.endswith(">"):
         return TensorType(shape, _scalar_type(element))
     return TensorType(shape, _block_scaled(_BLOCK_SHAPE, SCALE, _scalar_type(element[:-1].split(":")[-1]), 0))
+
+
+def _scale_code(item: str, offset: int) -> int:
+    """MLIR reads a scale as a double, and then rounds that."""
+    if item == _PRINTED_NAN_SCALE:
+        return int(item, 16)
+    if item.startswith("0x") and not _DOUBLE_BITS.fullmatch(item):
+        message = f"the scale {clip(item)} is ambiguous: MLIR reads hex here as a double, not a scale byte"
+        raise Problem(offset, Code.AMBIGUOUS, message, "write its value in decimal, such as 2.0")
+    if item.isdecimal():
+        raise Problem(offset, Code.BAD_LITERAL, "a scale must be a float", f"write {clip(item)}.0")
+    (value,) = struct.unpack("<d", number_decoder([item], F64, offset)())
+    if value < 0:
+        raise Problem(offset, Code.BAD_LITERAL, f"the scale {clip(item)} is negative")
+    return round_exact(value, SCALE)
 
 
 def _block_scaled(shape: str, scale: Any, value: Any, offset: int) -> BlockScaledType:
