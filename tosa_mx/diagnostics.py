@@ -1,6 +1,5 @@
 """Located messages, and how they are shown."""
 
-from bisect import bisect_right
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -9,6 +8,7 @@ Severity = Literal["error", "warning", "unsupported"]
 
 _EXCERPT_WIDTH = 100
 _MESSAGE_WIDTH = 600
+_MARK_SPACING = 4096
 _COLOURS: dict[Severity, str] = {"error": "1;31", "warning": "1;35", "unsupported": "1;33"}
 
 
@@ -75,8 +75,8 @@ class Source:
     ) -> Diagnostic:
         if self.text is None or offset is None:
             return Diagnostic(severity, str(code), message, self.path, remedy=remedy, notes=notes)
-        row = bisect_right(self._line_starts, offset) - 1
-        line_start = self._line_starts[row]
+        row, line_start = self._marks[offset // _MARK_SPACING]
+        row, line_start = self._advance(row, line_start, offset - offset % _MARK_SPACING, offset)
         start = max(line_start, offset - _EXCERPT_WIDTH * 2 // 3)
         shown = self.text[start : start + _EXCERPT_WIDTH + 1].partition("\n")[0].rstrip("\r")
         lead = "..." if start > line_start else ""
@@ -85,8 +85,14 @@ class Source:
         return Diagnostic(severity, str(code), message, self.path, line, column, remedy, notes, excerpt)
 
     @cached_property
-    def _line_starts(self) -> list[int]:
-        starts = [0]
-        while self.text and (start := self.text.find("\n", starts[-1]) + 1):
-            starts.append(start)
-        return starts
+    def _marks(self) -> list[tuple[int, int]]:
+        """The row and the start of the line, at even steps. A list of every line could fill the memory."""
+        marks = [(0, 0)]
+        for start in range(0, len(self.text or ""), _MARK_SPACING):
+            marks.append(self._advance(*marks[-1], start, start + _MARK_SPACING))
+        return marks
+
+    def _advance(self, row: int, line_start: int, start: int, end: int) -> tuple[int, int]:
+        text = self.text or ""
+        breaks = text.count("\n", start, end)
+        return row + breaks, text.rfind("\n", start, end) + 1 if breaks else line_start

@@ -86,6 +86,18 @@ def test_odd_comments(tmp_path, comment):
         (const(f'dense<"0x00 0000 0"> : {T}'), 1, "bad-literal", "hex digits"),
         (const('dense<"0x2121"> : tensor<4xf4E2M1FN>'), 1, "bad-literal", "never packs"),
         (const('dense<"0x0112"> : tensor<2xf4E2M1FN>'), 1, "bad-literal", "element 1 has bits set"),
+        (const("sparse<[[0], [1]], [3]> : tensor<2x2xi8>"), 1, "bad-literal", "a list of 2 indices"),
+        (const("sparse<[[0, 1, 1], [0]], [3, 4]> : tensor<2x2xi8>"), 1, "bad-literal", "a list of 2 indices"),
+        (const("sparse<[[0], [1]], [3]> : tensor<2xi8>"), 1, "bad-literal", "a value for each of its 2"),
+        (const("sparse<0, 3> : tensor<i8>"), 3, "ambiguous-literal", "a sparse scalar"),
+        (const(f"dense<[1]> : tensor<{'999999999999999999x' * 299}i8>"), 1, "bad-type", "2^63 elements"),
+        (const(f"dense<.5> : {T}"), 1, "syntax", "as in 0.5"),
+        (f"!t = {blocks('BLOCK_SHAPE_32:f8E8M0FNU:mxi8, {-2.0}')}", 1, "bad-literal", "negative"),
+        ("!t = tensor<2xmxint8>", 1, "syntax", "write !tosa.mxint8"),
+        ("!t = tensor<2xfloat8_e4m3fn>", 1, "syntax", "write f8E4M3FN"),
+        (f"%0 = tosa.abs %x : {T}", 1, "syntax", "(operand types) -> result type"),
+        (f"%0 = CAST %x : ({T}) -> {T}", 1, "syntax", "write tosa.cast"),
+        ("# why", 1, "syntax", "a comment starts with //"),
         (const(f"sparse<[[2]], [1.0]> : {T}"), 1, "bad-literal", "outside"),
         (const(f"dense<{blocks('BLOCK_SHAPE_32:f8E8M0FNU:mxi8')} : 1 : i8>"), 1, "bad-literal", "0 scales"),
         (const(f"dense<{blocks('BLOCK_SHAPE_32:f8E8M0FNU:mxi8, {2}')} : 1 : i8>"), 1, "bad-literal", "float"),
@@ -141,3 +153,16 @@ def test_an_error_ends_only_its_chunk_and_counts_lines_from_the_top_of_the_file(
     (tmp_path / "m.mlir").write_bytes(b"module {}\r\n// -----\r\n\r\n?\r\n// -----\r\nmodule @last {}")
     _, error, last = load_chunks(tmp_path / "m.mlir")
     assert (error.diagnostics[0].line, last.name) == (4, "last")
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("blank_lines", [0, 4093, 4094, 4095, 10_000])
+def test_places_far_into_a_file(tmp_path, newline, blank_lines):
+    (tmp_path / "m.mlir").write_bytes((newline * (blank_lines + 1) + " " * 9000 + "?").encode())
+    (error,) = load_chunks(tmp_path / "m.mlir")
+    assert (error.diagnostics[0].line, error.diagnostics[0].column) == (blank_lines + 2, 9001)
+
+
+def test_a_file_name_given_to_parse():
+    with pytest.raises(tosa_mx.Error, match="use load"):
+        tosa_mx.parse("model.mlir")

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from tosa_mx.diagnostics import Source
+from tosa_mx.diagnostics import Source, clip
 from tosa_mx.errors import ParseError, Status, UsageError
 from tosa_mx.ir.model import Model
 
@@ -23,7 +23,9 @@ def parse(text: str, path: str = "<string>") -> Model:
     """Read MLIR text. `path` is the name that diagnostics give it."""
     if not isinstance(text, str):
         raise UsageError(f"parse takes MLIR text as a str, not {type(text).__name__}; for a file use load")
-    return _read(Source(path, text.removeprefix("\ufeff")))
+    if text.endswith((".mlir", ".tosa")) and not re.search(r"\s", text):
+        raise UsageError(f"parse takes MLIR text, and {clip(text)!r} looks like a file's name; use load")
+    return _read(Source(str(path), text.removeprefix("\ufeff")))
 
 
 def load(path: str | os.PathLike[str]) -> Model:
@@ -62,7 +64,7 @@ def _open(path: str | os.PathLike[str]) -> tuple[Source, bytes]:
     standard_input = os.fspath(path) == "-"
     source = Source("<stdin>" if standard_input else os.fspath(path))
     try:
-        data = sys.stdin.buffer.read() if standard_input else Path(path).read_bytes()
+        data = _standard_input() if standard_input else Path(path).read_bytes()
     except (OSError, ValueError) as error:
         message = f"cannot read the file: {getattr(error, 'strerror', None) or error}"
         raise ParseError([source.diagnostic(None, "unreadable", message)], Status.USAGE) from None
@@ -78,7 +80,16 @@ def _open(path: str | os.PathLike[str]) -> tuple[Source, bytes]:
     # The rule that tells UTF-8, -16 and -32 apart in JSON fits any text that starts in ASCII.
     encoding = json.detect_encoding(data)
     errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
-    return Source(source.path, data.decode(encoding, errors)), b""
+    text = data.decode(encoding, errors)
+    if "\n" not in text:  # lines that end in a lone CR must be counted and split too
+        text = text.replace("\r", "\n")
+    return Source(source.path, text), b""
+
+
+def _standard_input() -> bytes:
+    if sys.stdin is None:
+        raise ValueError("standard input is closed")
+    return sys.stdin.buffer.read()
 
 
 def _is_flatbuffer(head: bytes, path: str) -> bool:
