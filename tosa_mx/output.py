@@ -15,6 +15,8 @@ from tosa_mx.errors import UsageError
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a name to create a file or folder under; it replaces `path` if the block succeeds."""
+    if str(path) == "-":
+        raise UsageError("cannot write to '-': output needs a name of its own, not standard output")
     target = Path(os.path.realpath(path))
     draft = target.parent / f".{target.name[:64]}.{os.urandom(4).hex()}.part"
     try:

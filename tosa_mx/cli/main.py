@@ -3,14 +3,13 @@
 import argparse
 import gc
 import importlib
-import os
 import signal
 import sys
 import warnings
 from collections.abc import Sequence
 
 from tosa_mx import __version__
-from tosa_mx.cli.terminal import say, show
+from tosa_mx.cli.terminal import prepare_streams, say, show, silence
 from tosa_mx.errors import Error, RoundingWarning, Status
 
 # Each is a module here with `add_arguments(parser)` and `main(options) -> Status`.
@@ -39,6 +38,7 @@ def command_parser(name: str) -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:
         arguments = sys.argv[1:]
+        prepare_streams()
         gc.set_threshold(200_000)  # parsing makes many objects and few cycles
         # Unwind as for Ctrl-C, so that no unfinished file is left.
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
@@ -89,8 +89,7 @@ def _dispatch(arguments: Sequence[str]) -> int:
 
 
 def _drop_pending_output() -> None:
-    """Or Python would fail again, noisily, as it flushes standard output on exit."""
     try:
         sys.stdout.flush()
     except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        silence(sys.stdout)
