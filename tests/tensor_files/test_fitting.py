@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 from support.tensor_cases import bits, packed, random_tensor, read_x, type_of
 from tosa_mx import BlockScaled, RoundingWarning
 from tosa_mx.errors import UsageError
+from tosa_mx.formats import MXINT8
+from tosa_mx.ir.types import BlockScaledType, TensorType
 from tosa_mx.tensor_files.fitting import Wanted, fit_inputs
 from tosa_mx.tensor_files.npz import read_npz, write_npz
 
@@ -254,3 +256,42 @@ def test_python_values():
 def test_python_values_that_are_refused(name, x, message):
     with pytest.raises(UsageError, match=f"tensor 'x'.*{message}"):
         fit_x(None, name, x)
+
+
+def test_arrays_that_no_input_needs_are_ignored(fit):
+    assert fit((), "f32", np.float32(2), note="from Tuesday", other=None).data == 2
+
+
+def test_what_np_load_returns_is_read_like_its_file(tmp_path):
+    write_npz(tmp_path / "x.npz", {"x": fit_x((2,), "bf16", np.float32([1, -2]))})
+    with np.load(tmp_path / "x.npz") as loaded:
+        (tensor,) = fit_inputs(loaded, [Wanted(("x",), type_of((2,), "f32"))])
+    assert tensor.data.tolist() == [1, -2]
+    with pytest.raises(UsageError, match="format version 2"):
+        fit_x((), "f32", 1.0, __format_version__=2)
+
+
+@pytest.mark.parametrize("dtype", [object, ml_dtypes.float8_e5m2])
+def test_an_array_that_np_load_refuses(save, dtype):
+    with (
+        np.load(save(x=np.ones(2, dtype))) as loaded,
+        pytest.raises(UsageError, match="'x' cannot be loaded"),
+    ):
+        fit_inputs(loaded, [Wanted(("x",), type_of((2,), "f32"))])
+
+
+def test_void_is_doubted_as_the_one_type_that_numpy_does_not_save_so(save):
+    with pytest.warns(UserWarning, match="is void, which was read as the bits of f8E5M2"):
+        read_x(save(x=np.ones(2, ml_dtypes.float8_e4m3fn)), (2,), "f8E5M2")
+
+
+def test_scales_given_as_numbers():
+    wanted, codes = [Wanted(("x",), TensorType((32,), BlockScaledType(MXINT8)))], np.zeros(32, np.uint8)
+    with pytest.warns(RoundingWarning, match="rounded: 1 in 'x_scale' to f8E8M0FNU$"):
+        fit_inputs({"x": codes, "x_scale": [3.0]}, wanted)
+    with pytest.raises(UsageError, match=r"'x_scale' holds -2.0 at \[0\]"):
+        fit_inputs({"x": codes, "x_scale": [-2.0]}, wanted)
+
+
+def test_a_recorded_type_may_say_mxi8(fit):
+    assert fit((1,), "f32", np.uint8([0x40]), __type__x="tensor<1xmxi8>").data.tolist() == [1]

@@ -11,6 +11,7 @@ from tosa_mx.formats import (
     F8E5M2,
     F32,
     I48,
+    SCALE,
     UI8,
     FloatFormat,
     IntFormat,
@@ -56,6 +57,12 @@ def as_codes(stored: Stored, data: Array, format: NumberFormat) -> Array:
             f"give codes as {format.storage} or numbers as float32",
             stacklevel=2,
         )
+    if known_format(stored) is VOID and format is F8E5M2:  # the one such type that `np.save` does not lose
+        warnings.warn(
+            f"{stored.place} is void, which was read as the bits of {format}, but numpy saves only other "
+            "narrow types so; to leave no doubt, give codes as uint8 or numbers as float32",
+            stacklevel=2,
+        )
     return data.view(format.storage)
 
 
@@ -84,6 +91,9 @@ def from_numbers(stored: Stored, data: Array, format: NumberFormat, in_block: bo
         elif getattr(format, "nan_code", None) is None and not np.isfinite(numbers).all():
             index = _first(~np.isfinite(numbers))
             raise stored.place.error(f"holds {numbers[index]} at {list(index)}, which {format} does not have")
+        elif format is SCALE and (numbers < 0).any():
+            index = _first(numbers < 0)
+            raise stored.place.error(f"holds {numbers[index]} at {list(index)}, but {format} has no sign")
         flat, result, changed = numbers.reshape(-1), np.empty(numbers.size, format.storage), 0
         for start in range(0, flat.size, _CHUNK):
             run = flat[start : start + _CHUNK]
@@ -97,7 +107,9 @@ def from_numbers(stored: Stored, data: Array, format: NumberFormat, in_block: bo
 def _require_meant_as_numbers(stored: Stored, data: Array, format: NumberFormat, in_block: bool) -> None:
     found, place = known_format(stored), stored.place
     if found is VOID:
-        raise place.error(f"holds one-byte codes of an unknown type (void); expected {format}")
+        raise place.error(
+            f"holds one-byte codes of an unknown type (void); expected {format}. Use .astype first"
+        )
     if isinstance(found, NumberFormat) and is_coded(found):
         # Scales belong to one value type, and bare codes may have been meant as those of the model's type.
         wide_float = isinstance(format, FloatFormat) and not is_coded(format)

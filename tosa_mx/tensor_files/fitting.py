@@ -1,10 +1,12 @@
 """Finds the arrays that a model's inputs need, and fits them to the inputs' types."""
 
 import warnings
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
+from zipfile import BadZipFile
 
 import numpy as np
 
@@ -22,18 +24,24 @@ from tosa_mx.tensor_files.packed_rows import is_packable, unpack_rows
 from tosa_mx.tensor_files.stored import (
     BYTES,
     SCALE_SUFFIX,
+    TYPE_PREFIX,
+    VERSION_KEY,
     VOID,
     Place,
     Shape,
     Stored,
     is_coded,
+    parse_type,
     quote,
+    require_version,
     require_within,
     show_shape,
+    unreadable,
     value_format,
 )
 
 _VOIDS: dict[str, NumberFormat | OpaqueType] = {"void8": VOID, "void16": BF16}
+_OURS = (VERSION_KEY, TYPE_PREFIX)
 _CANNOT_TELL = (
     ". They may be packed, but the shape fits either way, so that cannot be told from damage: give one code "
     "to a byte (tosa_mx.packing.unpack), or make the model's last dimension static"
@@ -59,9 +67,16 @@ def fit_inputs(
     """Fit arrays in memory, by the same rules as arrays in a file."""
     if not isinstance(given, Mapping):
         raise UsageError(f"expected a dict of inputs by name, found {type(given).__name__}")
+    if VERSION_KEY in given:  # what `np.load` makes of one of our files
+        require_version("the dict of inputs", _fetch(given, VERSION_KEY))
+    needed = {name + suffix for item in wanted for name in item.names for suffix in ("", SCALE_SUFFIX)}
     arrays = {}
-    for name, value in given.items():
+    for name in given:
         place = Place(None, str(name))
+        if name not in needed:
+            arrays[place.name] = unreadable(place, (), "unknown", "as no input has that name")
+            continue
+        value = _fetch(given, name)
         if isinstance(value, BlockScaled):
             if place.name + SCALE_SUFFIX in given:
                 raise place.error(f"has its own scales, but {quote(name + SCALE_SUFFIX)} is given too")
@@ -72,7 +87,18 @@ def fit_inputs(
             arrays[place.name] = replace(_in_memory(place, tensor.data), recorded=tensor.type)
             place, value = Place(None, place.name + SCALE_SUFFIX), tensor.scales
         arrays[place.name] = _in_memory(place, value)
+        if TYPE_PREFIX + place.name in given:
+            recorded = parse_type(place, str(_fetch(given, TYPE_PREFIX + place.name)))
+            arrays[place.name] = replace(arrays[place.name], recorded=recorded)
     return fit_arrays(arrays, wanted, None, max_bytes)
+
+
+def _fetch(given: Mapping[str, object], name: str) -> object:
+    """The mapping that `np.load` returns reads each array only now, and may fail."""
+    try:
+        return given[name]
+    except (ValueError, OSError, EOFError, BadZipFile, zlib.error) as error:
+        raise Place(None, name).error(f"cannot be loaded: {clip(str(error), 200)}") from None
 
 
 def _in_memory(place: Place, value: Any) -> Stored:
@@ -102,10 +128,12 @@ def fit_arrays(
                     "`tosa-mx convert --to` or from_block_scaled applies the scales"
                 )
             scales = None
-        tensor, changed = fit(values, scales, item.type, max_bytes)
+        tensor, (changed, scales_changed) = fit(values, scales, item.type, max_bytes)
         tensors.append(tensor)
         if changed:
             rounded.append(f"{changed} in {quote(name)} to {tensor.format}")
+        if scales_changed:
+            rounded.append(f"{scales_changed} in {quote(name + SCALE_SUFFIX)} to {SCALE}")
     if rounded:
         message = f"{f'{path}: ' if path else ''}values were rounded: {', '.join(rounded)}"
         warnings.warn(message, RoundingWarning, stacklevel=4)
@@ -117,7 +145,10 @@ def _claim(arrays: Mapping[str, Stored], item: Wanted, claims: dict[str, Wanted]
     scaled = isinstance(item.type.element, BlockScaledType)
     for key in (name, name + SCALE_SUFFIX) if scaled else (name,):
         if key not in arrays:
-            found = clip(", ".join(map(quote, arrays)), 200) or "no arrays"
+            found = (
+                clip(", ".join(quote(each) for each in arrays if not each.startswith(_OURS)), 200)
+                or "no arrays"
+            )
             tried = " or ".join(map(quote, dict.fromkeys(item.names)))
             expected = f"{item.type}, named {tried}" if key == name else f"the scales of {item.type}"
             raise Place(path, key).error(f"is missing: expected {expected}; found {found}")
@@ -140,8 +171,10 @@ def _are_a_pair(values: Stored, scales: Stored) -> bool:
     return values.shape in [(*outer, blocks * BLOCK_SIZE * bits // 8) for bits in (4, 6, 8)]
 
 
-def fit(values: Stored, scales: Stored | None, type_: TensorType, max_bytes: int) -> tuple[Tensor, int]:
-    """Read one tensor, and count the values that had to be rounded."""
+def fit(
+    values: Stored, scales: Stored | None, type_: TensorType, max_bytes: int
+) -> tuple[Tensor, tuple[int, int]]:
+    """Read one tensor, and count the values and the scales that had to be rounded."""
     format = value_format(type_.element)
     if isinstance(format, OpaqueType):
         raise UnsupportedError(f"{values.place} would have type {clip(str(type_))}, which is not supported")
@@ -149,9 +182,9 @@ def fit(values: Stored, scales: Stored | None, type_: TensorType, max_bytes: int
     advice = _CANNOT_TELL if others else ""
     data, changed = _read(values, format, reading, scales is not None, max_bytes, advice)
     if scales is None:
-        return Tensor(format, data), changed
+        return Tensor(format, data), (changed, 0)
     scale_codes, scales_changed = _read(scales, SCALE, Reading(scales.shape, False), True, max_bytes)
-    return Tensor(format, data, scale_codes), changed + scales_changed
+    return Tensor(format, data, scale_codes), (changed, scales_changed)
 
 
 def readings(values: Stored, scales: Stored | None, type_: TensorType, format: NumberFormat) -> list[Reading]:

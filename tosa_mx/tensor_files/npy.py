@@ -101,7 +101,9 @@ def _not_numbers(place: Place, header: Header) -> Stored:
             raise place.error(
                 "holds pickled Python objects, which are never loaded; save an array of numbers"
             )
-        raise place.error(f"has dtype {clip(header.descr)!r}; expected real numbers or codes")
+        raise place.error(
+            f"has dtype {clip(header.descr)!r}; expected real numbers or codes, of up to 64 bits"
+        )
 
     return Stored(place, header.shape, OpaqueType(clip(header.descr)), refuse)
 

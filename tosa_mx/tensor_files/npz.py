@@ -21,6 +21,8 @@ from tosa_mx.tensor_files.raw import open_input
 from tosa_mx.tensor_files.stored import (
     FORMAT_VERSION,
     SCALE_SUFFIX,
+    TYPE_PREFIX,
+    VERSION_KEY,
     Contents,
     Place,
     Put,
@@ -33,8 +35,6 @@ from tosa_mx.tensor_files.stored import (
     storage_bytes,
 )
 
-_VERSION_KEY = "__format_version__"
-_TYPE_PREFIX = "__type__"
 _MAX_NAME_BYTES = 65_000  # a zip name has a 16-bit length
 _WORTH_RESERVING, _ROOM_FOR_HEADERS = 8 << 20, 4096
 
@@ -54,15 +54,15 @@ def write_npz(path: Path, tensors: Mapping[str, Tensor]) -> None:
 def open_contents(path: Path) -> Iterator[Contents]:
     with open_input(path) as file:
         members = list_members(path, file)
-        if _VERSION_KEY in members:
-            require_version(path, _array(members.pop(_VERSION_KEY)).load(8).tolist())
+        if VERSION_KEY in members:
+            require_version(path, _array(members.pop(VERSION_KEY)).load(8).tolist())
         arrays = {}
         for name, member in members.items():
-            if name.startswith(_TYPE_PREFIX):
+            if name.startswith(TYPE_PREFIX):
                 member.head(0)  # a damaged name must not cost a tensor its type
                 continue
             arrays[name] = _array(member)
-            if record := members.get(_TYPE_PREFIX + name):
+            if record := members.get(TYPE_PREFIX + name):
                 arrays[name] = replace(arrays[name], recorded=parse_type(member.place, _text(record)))
         yield Contents(arrays)
 
@@ -99,15 +99,15 @@ def writer(path: Path, types: Mapping[str, TensorType], metadata: Mapping[str, A
                 add(*part)
 
         yield put
-        add(_VERSION_KEY, np.array(FORMAT_VERSION, np.int32))
+        add(VERSION_KEY, np.array(FORMAT_VERSION, np.int32))
         for name, type_ in types.items():
-            add(_TYPE_PREFIX + name, np.array(str(type_)))
+            add(TYPE_PREFIX + name, np.array(str(type_)))
         archive.finish()
 
 
 def _require_storable(place: Place, types: Mapping[str, TensorType]) -> None:
     name = place.name
-    if name == _VERSION_KEY or name.startswith((_TYPE_PREFIX, "__MACOSX/")):
+    if name == VERSION_KEY or name.startswith((TYPE_PREFIX, "__MACOSX/")):
         raise place.error("has a name that is reserved in an npz; rename it")
     if len(name.encode()) > _MAX_NAME_BYTES:
         raise place.error(f"has a name of over {_MAX_NAME_BYTES} bytes, which a zip archive cannot hold")

@@ -24,6 +24,7 @@ Put = Callable[[str, Tensor], None]  # writes the next tensor of a file
 
 FORMAT_VERSION = 1  # of the types that we record beside the arrays, in any kind of file
 SCALE_SUFFIX = "_scale"
+VERSION_KEY, TYPE_PREFIX = "__format_version__", "__type__"  # our keys in an npz
 
 VOID = OpaqueType("void")  # one-byte codes whose type `np.save` has lost
 
@@ -117,7 +118,7 @@ def require_within(place: Place, type_: TensorType, max_bytes: int) -> None:
         raise place.error(f"takes {size} bytes, over the limit of {max_bytes}; --max-tensor-bytes raises it")
 
 
-def require_version(path: Path, version: object) -> None:
+def require_version(path: Path | str, version: object) -> None:
     if str(version) != str(FORMAT_VERSION):
         raise UsageError(
             f"{path} has format version {clip(str(version))}, and this tosa-mx reads version "
@@ -127,9 +128,9 @@ def require_version(path: Path, version: object) -> None:
 
 def parse_type(place: Place, text: str) -> TensorType | None:
     """Read back a type that we recorded. ui8 and ui16 tell nothing: they may be codes of any type."""
-    match = re.fullmatch(r"tensor<((?:[0-9]{1,18}x)*)(.*)>", text)
+    match = re.fullmatch(r"tensor<((?:[0-9]{1,18}x)*)(.*)>", text.replace("mxi8", spell(formats.MXINT8)))
     if not match or match[2] not in _ELEMENTS:
-        raise place.error(f"has an unknown recorded type, {quote(text)}")
+        raise place.error(f"has an unknown recorded type, {quote(text)}; write it as MLIR does, with no '?'")
     shape, element = tuple(map(int, match[1].split("x")[:-1])), _ELEMENTS[match[2]]
     if isinstance(element, BlockScaledType) and (not shape or shape[-1] % BLOCK_SIZE):
         raise place.error(f"has the recorded type {quote(text)}, which is not made of whole blocks")
