@@ -44,3 +44,5 @@ def test_a_target_takes_the_names_of_mlir_and_of_the_specification():
 def test_an_unknown_name_lists_the_choices():
     with pytest.raises(UsageError, match="unknown profile 'pro_gpu'; choose from pro_int, pro_fp"):
         Target(profiles=["pro_gpu"])
+    with pytest.raises(UsageError, match="unknown profile '3'"):
+        Target(profiles=3)

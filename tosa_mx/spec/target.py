@@ -59,5 +59,5 @@ def _known(word: str, choices: tuple[str, ...], what: str) -> str:
 def _all_known(words: Iterable[str] | None, choices: tuple[str, ...], what: str) -> tuple[str, ...] | None:
     if words is None:
         return None
-    listed = words.split(",") if isinstance(words, str) else words
+    listed = words if isinstance(words, Iterable) and not isinstance(words, str) else str(words).split(",")
     return tuple(sorted({_known(word, choices, what) for word in listed if word}))
