@@ -33,7 +33,8 @@ def model_text(operator, operands, result_types, attributes=""):
     results = ", ".join(f"%y{index}" for index in range(len(result_types)))
     outputs = ", ".join(f"tensor<{type_}>" for type_ in result_types)
     uses = ", ".join(f"%x{index}" for index in range(len(operands)))
-    lines.append(f'{results} = "tosa.{operator}"({uses}) {{{attributes}}} : ({", ".join(types)}) -> ({outputs})')
+    signature = f"({', '.join(types)}) -> ({outputs})"
+    lines.append(f'{results} = "tosa.{operator}"({uses}) {{{attributes}}} : {signature}')
     lines.append(f"return {results} : {outputs}")
     return "\n".join([f"func.func @main({', '.join(arguments)}) -> ({outputs}) {{", *lines, "}"])
 
