@@ -11,6 +11,7 @@ import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -76,8 +77,20 @@ def model_seeds(suffix: str) -> Iterator[bytes]:
 
     for path in sorted([*ROOT.glob("conformance/**/*.mlir"), *ROOT.glob("tests/**/*.mlir")]):
         for text in path.read_text(encoding="utf-8").split("// -----"):
+            if suffix == ".mlir":
+                yield text.encode()
+                continue
             with suppress(Error):
-                yield text.encode() if suffix == ".mlir" else write_flatbuffer(parse(text))
+                model = parse(text)
+                for function in model.functions:  # a flatbuffer holds one, with its splats written out
+                    results = (
+                        (value for op in function.body.walk() for value in op.results)
+                        if function.body
+                        else ()
+                    )
+                    if all((getattr(value.type, "size", 0) or 0) <= SMALL for value in results):
+                        with suppress(Error):
+                            yield write_flatbuffer(replace(model, functions=(function,)))
 
 
 def tensor_seeds(suffix: str, scratch: Path) -> Iterator[bytes]:
