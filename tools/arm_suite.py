@@ -6,9 +6,11 @@ is then compared with the one that its description expects of the reference mode
 
 import argparse
 import json
+import os
 import random
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -60,10 +62,12 @@ def generate(folder: Path, operators: Iterable[str] = OPERATORS, jobs: int = 1) 
                 "build-directory": Path(scratch, "build"),
                 "output-directory": Path(scratch, "tests"),
             }
-            generator = Path(sys.executable).with_name("tosa_verif_conformance_generator")
             flags = [f"--{flag}={value}" for flag, value in options.items()]
+            command = ["tosa_verif_conformance_generator", *flags, f"-j{jobs}"]
+            # The generator looks for its own scripts on PATH, even if their environment is not activated.
+            path = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
             done = subprocess.run(
-                [generator, *flags, f"-j{jobs}"], cwd=scratch, capture_output=True, text=True
+                command, cwd=scratch, env=os.environ | {"PATH": path}, capture_output=True, text=True
             )
             if done.returncode:
                 raise SystemExit(f"Arm's generator failed on {operator}:\n{done.stdout}{done.stderr}")
