@@ -47,7 +47,7 @@ def heavy_model(weight_bytes: int) -> Iterator[str]:
     yield f"  return %y{LAYERS} : {tensor}\n}}\n"
 
 
-def ours(path: Path, model: Iterator[str], repeats: int = 3) -> Cost:
+def ours(path: Path, model: Iterator[str], repeats: int = 5) -> Cost:
     with path.open("w") as file:
         file.writelines(model)
     return process_cost([*TOSA_MX, "check", path], repeats)
@@ -56,7 +56,7 @@ def ours(path: Path, model: Iterator[str], repeats: int = 3) -> Cost:
 def theirs(path: Path) -> Cost:
     """Without printing the weights back, which is no part of checking."""
     passes = [f"--tosa-attach-target={_TARGET}", "--tosa-validate=strict-op-spec-alignment"]
-    return process_cost([arm_tool("tosa-opt"), path, *passes, "--mlir-elide-elementsattrs-if-larger=8"])
+    return process_cost([arm_tool("tosa-opt"), path, *passes, "--mlir-elide-elementsattrs-if-larger=8"], 5)
 
 
 def growth(work: str, large: Cost, small: Cost) -> Iterator[Row]:

@@ -1,7 +1,6 @@
 """Located messages, and how they are shown."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Literal
 
 Severity = Literal["error", "warning", "unsupported"]
@@ -62,6 +61,8 @@ class Source:
     path: str
     text: str | None = field(default=None, repr=False)
     first_line: int = 1  # later for a chunk of a split file
+    # Positions at even steps, as far as they were needed. A list of every line could fill the memory.
+    _marks: dict[int, tuple[int, int]] = field(default_factory=lambda: {0: (0, 0)}, init=False, repr=False)
 
     def diagnostic(
         self,
@@ -75,8 +76,7 @@ class Source:
     ) -> Diagnostic:
         if self.text is None or offset is None:
             return Diagnostic(severity, str(code), message, self.path, remedy=remedy, notes=notes)
-        row, line_start = self._marks[offset // _MARK_SPACING]
-        row, line_start = self._advance(row, line_start, offset - offset % _MARK_SPACING, offset)
+        row, line_start = self._position(offset)
         start = max(line_start, offset - _EXCERPT_WIDTH * 2 // 3)
         shown = self.text[start : start + _EXCERPT_WIDTH + 1].partition("\n")[0].rstrip("\r")
         lead = "..." if start > line_start else ""
@@ -84,15 +84,15 @@ class Source:
         line, column = self.first_line + row, offset - line_start + 1
         return Diagnostic(severity, str(code), message, self.path, line, column, remedy, notes, excerpt)
 
-    @cached_property
-    def _marks(self) -> list[tuple[int, int]]:
-        """The row and the start of the line, at even steps. A list of every line could fill the memory."""
-        marks = [(0, 0)]
-        for start in range(0, len(self.text or ""), _MARK_SPACING):
-            marks.append(self._advance(*marks[-1], start, start + _MARK_SPACING))
-        return marks
+    def _position(self, offset: int) -> tuple[int, int]:
+        """The row that holds an offset, and where that line starts."""
+        mark = offset // _MARK_SPACING
+        for start in range((len(self._marks) - 1) * _MARK_SPACING, mark * _MARK_SPACING, _MARK_SPACING):
+            self._marks[start // _MARK_SPACING + 1] = self._advance(start, start + _MARK_SPACING)
+        return self._advance(mark * _MARK_SPACING, offset)
 
-    def _advance(self, row: int, line_start: int, start: int, end: int) -> tuple[int, int]:
+    def _advance(self, start: int, end: int) -> tuple[int, int]:
+        row, line_start = self._marks[start // _MARK_SPACING]
         text = self.text or ""
         breaks = text.count("\n", start, end)
         return row + breaks, text.rfind("\n", start, end) + 1 if breaks else line_start
