@@ -1,10 +1,12 @@
 """Reads a model, as MLIR text or a flatbuffer, into the IR."""
 
 import json
+import mmap
 import os
 import re
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from tosa_mx.diagnostics import Source, clip
@@ -64,26 +66,38 @@ def _open(path: str | os.PathLike[str]) -> tuple[Source, bytes]:
     standard_input = os.fspath(path) == "-"
     source = Source("<stdin>" if standard_input else os.fspath(path))
     try:
-        data = _standard_input() if standard_input else Path(path).read_bytes()
+        data = _standard_input() if standard_input else _contents(source.path)
     except (OSError, ValueError) as error:
         message = f"cannot read the file: {getattr(error, 'strerror', None) or error}"
         raise ParseError([source.diagnostic(None, "unreadable", message)], Status.USAGE) from None
-    if not data or data.isspace():  # MLIR takes this for a valid module
-        remedy = "did the step that should have written it fail?"
-        raise ParseError([source.diagnostic(None, "not-a-model", "the file is empty", remedy=remedy)])
-    if _is_flatbuffer(data[:8], source.path):
-        return source, data
+    head = data[:8]
+    if _is_flatbuffer(head, source.path):
+        return source, bytes(data)
     for magic, (what, remedy) in _OTHER_FILES.items():
-        if data.startswith(magic):
+        if head.startswith(magic):
             message = f"this is {what}, not MLIR text or a .tosa flatbuffer"
             raise ParseError([source.diagnostic(None, "not-a-model", message, remedy=remedy)])
     # The rule that tells UTF-8, -16 and -32 apart in JSON fits any text that starts in ASCII.
-    encoding = json.detect_encoding(data)
+    encoding = json.detect_encoding(head)
     errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
-    text = data.decode(encoding, errors)
+    text = str(data, encoding, errors)
+    if not text or text.isspace():  # MLIR takes this for a valid module
+        remedy = "did the step that should have written it fail?"
+        raise ParseError([source.diagnostic(None, "not-a-model", "the file is empty", remedy=remedy)])
     if "\n" not in text:  # lines that end in a lone CR must be counted and split too
         text = text.replace("\r", "\n")
     return Source(source.path, text), b""
+
+
+def _contents(path: str) -> bytes | mmap.mmap:
+    """Text is decoded straight from the file's pages, which spares a copy of all its weights."""
+    with Path(path).open("rb") as file:
+        with suppress(OSError, ValueError):  # a pipe, or an empty file
+            pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            if not _is_flatbuffer(pages[:8], path):
+                return pages
+            pages.close()  # its constants outlive this call, and the file may change
+        return file.read()
 
 
 def _standard_input() -> bytes:
