@@ -76,10 +76,10 @@ def test_every_way_of_saving_gives_the_same_bits(tmp_path, name):
 @pytest.mark.parametrize(
     ("descr", "data", "name", "codes"),
     [
-        ("<V2", "803f004080bf", "bf16", [0x3F80, 0x4000, 0xBF80]),  # ml_dtypes issue 41
+        ("<V2", "803f004080bf", "bf16", [0x3F80, 0x4000, 0xBF80]),  # github.com/jax-ml/ml_dtypes/issues/41
         ("|V2", "803f004080bf", "bf16", [0x3F80, 0x4000, 0xBF80]),
         (">V2", "3f804000bf80", "bf16", [0x3F80, 0x4000, 0xBF80]),
-        ("<f1", "3c40bc", "f8E5M2", [0x3C, 0x40, 0xBC]),  # ml_dtypes issue 148
+        ("<f1", "3c40bc", "f8E5M2", [0x3C, 0x40, 0xBC]),  # github.com/jax-ml/ml_dtypes/issues/148
         ("float4_e2m1fn", "02040a", "f4E2M1FN", [2, 4, 10]),
     ],
 )
