@@ -4,6 +4,7 @@ import numpy as np
 
 from tosa_mx.formats import I32, FloatFormat, IntFormat, NumberFormat
 from tosa_mx.interpreter.failures import require
+from tosa_mx.numerics import casts
 from tosa_mx.numerics.tensor import Array, Tensor
 
 
@@ -68,9 +69,8 @@ def zero_extend(values: Array, format_: NumberFormat) -> Array:
 
 
 def truncate(values: Array, format_: NumberFormat) -> Array:
-    """Keep the low bits, as a signed number."""
-    unused = 64 - format_.bits
-    return values if isinstance(format_, FloatFormat) else values << unused >> unused
+    """As in the specification, a float is left alone."""
+    return values if isinstance(format_, FloatFormat) else casts.truncate(values, format_)
 
 
 def scalar(tensor: Tensor) -> Tensor:

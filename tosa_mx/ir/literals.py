@@ -6,9 +6,9 @@ from fractions import Fraction
 from tosa_mx.formats import FloatFormat
 
 
-def round_exact(value: Fraction | float, format: FloatFormat) -> int:
+def round_exact(value: float, format: FloatFormat) -> int:
     """The nearest code, ties to even. As in MLIR, overflow is infinity, else NaN, else the maximum."""
-    return _round(float(value), value, format)
+    return _round(value, value, format)
 
 
 def round_decimal(text: str, format: FloatFormat) -> int:
@@ -16,7 +16,7 @@ def round_decimal(text: str, format: FloatFormat) -> int:
     return _round(float(text), text, format)
 
 
-def _round(nearest: float, exact: Fraction | float | str, format: FloatFormat) -> int:
+def _round(nearest: float, exact: float | str, format: FloatFormat) -> int:
     sign = format.sign_bit if math.copysign(1, nearest) < 0 else 0
     overflow = format.largest_code + (format.nan_code is not None)
     magnitude = abs(nearest)

@@ -10,6 +10,7 @@ from tosa_mx.ir.attributes import Attribute, Constant
 from tosa_mx.ir.model import Operation, Value
 from tosa_mx.ir.types import BlockScaledType, TensorType, Type, scale_shape
 from tosa_mx.limits import MAX_NESTING, MAX_SPLAT_SCALES
+from tosa_mx.readers.flatbuffer.faults import quoted
 from tosa_mx.spec.operators import find_operator, operator
 from tosa_mx.writers.common import Names, Refusal, codes_in
 
@@ -142,4 +143,4 @@ def _move_alike(first: Operation, second: Operation) -> bool:
 
 
 def _quoted(value: Value) -> str:
-    return repr(clip(value.name))
+    return quoted(value.name)
