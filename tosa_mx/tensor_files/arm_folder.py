@@ -103,7 +103,9 @@ class ArmFolder:
             (name, inside(self._folder, file, follow_link=False)) for name, file in self._files("variable")
         ]
 
-    def read_inputs(self, wanted: Sequence[Wanted], max_bytes: int) -> list[Tensor]:
+    def read_inputs(
+        self, wanted: Sequence[Wanted], max_bytes: int, *, allow_overflow: bool = False
+    ) -> list[Tensor]:
         choices = [(*each.names, f"TosaInput_{index}") for index, each in enumerate(wanted)]
         files = self._match("ifm", self._inputs, choices)
         _require_files(zip(files, (each.type for each in wanted), strict=True))

@@ -39,6 +39,8 @@ def fit_inputs(
     given: Mapping[str, object] | Sequence[object],
     wanted: Sequence[Wanted],
     max_bytes: int = MAX_TENSOR_BYTES,
+    *,
+    allow_overflow: bool = False,
 ) -> list[Tensor]:
     """Fit arrays in memory, by the same rules as arrays in a file."""
     if isinstance(given, list | tuple):

@@ -57,6 +57,7 @@ def read_given_inputs(
     max_bytes: int,
     *,
     may_lack_some: bool,
+    allow_overflow: bool = False,
 ) -> dict[int, Tensor]:
     """By position. The common file holds those with no file of their own: all, unless it `may_lack_some`."""
     if own_files or may_lack_some:
