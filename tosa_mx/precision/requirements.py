@@ -116,12 +116,12 @@ def _allowances(
 
 def _with_table(allowance: Allowance, inputs: Array, outputs: Array) -> Allowance:
     """Where the table of special values has an entry, it is the float64 result, sign and all."""
-    rule, violations, reference, below, _ = allowance
+    rule, violations, reference = allowance.rule, allowance.violations, allowance.reference
     is_listed = ((inputs == 0) | np.isinf(inputs)) & ~np.isnan(reference)
     departs = np.asarray(
         is_listed & ((outputs != reference) | (np.signbit(outputs) != np.signbit(reference)))
     )
-    bound = np.where(is_listed, 0, below)
+    bound = np.where(is_listed, 0, allowance.below)
     rule = "as tabulated for a zero or an infinity" if departs.flat[np.argmax(violations | departs)] else rule
     return Allowance(rule, np.asarray(violations | departs), reference, bound, bound)
 
