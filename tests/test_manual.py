@@ -40,6 +40,7 @@ def shell(command, folder):
         "docs/comparing.md",
         "docs/models.md",
         "docs/tensors.md",
+        "docs/checkpoints.md",
     ],
 )
 def test_commands(page, tmp_path):

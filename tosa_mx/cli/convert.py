@@ -43,6 +43,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="GLOB",
         help="with --to, leave the matching tensors or layers as they are; may be repeated",
     )
+    parser.add_argument(
+        "--allow-overflow",
+        action="store_true",
+        help="with --to, let a finite weight become infinity or NaN, which is otherwise an error",
+    )
     add_scale_rule(parser)
     convert_tensors.add_arguments(parser)
 
