@@ -1,24 +1,37 @@
 """Running and quantising a model from Python."""
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from tosa_mx import limits
-from tosa_mx.diagnostics import clip
-from tosa_mx.errors import UsageError
+from tosa_mx.diagnostics import clip, quoted
+from tosa_mx.errors import UnsupportedError, UsageError
 from tosa_mx.formats import F8E4M3FN
 from tosa_mx.interpreter import Settings, execute
-from tosa_mx.ir import Function, Model, entry_function
+from tosa_mx.ir import (
+    Function,
+    Model,
+    casts_as_executorch,
+    chooses_scales,
+    entry_function,
+    recorded_scale_rule,
+)
 from tosa_mx.model_files import tolerated_errors
-from tosa_mx.numerics import Array, BlockScaled, Tensor, block_format, limit_of, to_user
+from tosa_mx.numerics import SCALE_RULES, Array, BlockScaled, Tensor, block_format, limit_of, to_user
 from tosa_mx.quantization import Recipe, quantize_model
 from tosa_mx.spec import Target
 from tosa_mx.tensor_files import fit_inputs, wanted_inputs
 from tosa_mx.verdicts import require_valid
 
 __all__ = ["quantize", "run"]
+
+_EXPORTERS_RULE = (
+    "this model casts with tosa.cast_to_block_scaled, so it is probably from ExecuTorch, whose rule is "
+    "rceil. Pass --scale-rule rceil to match PyTorch, or --scale-rule tosa (in use now) to match Arm's model"
+)
 
 
 def run(
@@ -77,6 +90,33 @@ def run(
         name: to_user(Tensor(each.element, own(each.data), None if each.scales is None else own(each.scales)))
         for name, each in results.items()
     }
+
+
+def scale_rule_for(model: Model, given: str | None) -> str:
+    """Return the rule to run a model under: the one given, else the one that it records, else "tosa".
+
+    It warns if the given rule overrides a recorded one, or if the model probably needs a rule that it lacks.
+    """
+    if given is not None:
+        limit_of(F8E4M3FN, given)  # a wrong rule is an error even in a model with no use for it
+    if not isinstance(model, Model) or not chooses_scales(model):
+        return given or "tosa"
+    recorded = recorded_scale_rule(model)
+    if given is not None:
+        if recorded not in (None, given):
+            message = f"{model.source.path} records the scale rule {quoted(str(recorded))}"
+            warnings.warn(f"{message}, and runs under {given} as you asked", stacklevel=3)
+        return given
+    if recorded is None:
+        if casts_as_executorch(model):
+            warnings.warn(_EXPORTERS_RULE, stacklevel=3)
+        return "tosa"
+    if recorded not in SCALE_RULES:
+        raise UnsupportedError(
+            f"{model.source.path} records the scale rule {quoted(recorded)}, which this release does not "
+            f"know; upgrade tosa-mx, or choose one with --scale-rule: {', '.join(SCALE_RULES)}"
+        )
+    return recorded
 
 
 def checked_entry(model: Model, target: Target | None, entry: str | None, settings: Settings) -> Function:

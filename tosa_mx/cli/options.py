@@ -74,6 +74,14 @@ def casts_as_executorch(model: Model) -> bool:
     return any(operation.name == "tosa.cast_to_block_scaled" for operation in all_operations(model))
 
 
+def add_allow_overflow(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--allow-overflow",
+        action="store_true",
+        help="let a finite number become Inf or NaN in a type that cannot hold it",
+    )
+
+
 def add_iteration_limit(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--max-iterations",

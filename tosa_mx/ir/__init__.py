@@ -38,6 +38,7 @@ from tosa_mx.ir.model import (
 )
 from tosa_mx.ir.names import FreshNames, defined_names, used_names
 from tosa_mx.ir.places import Place, label, locate
+from tosa_mx.ir.scale_rule import SCALE_RULE, casts_as_executorch, recorded_scale_rule, with_scale_rule
 from tosa_mx.ir.types import (
     Dimensions,
     Element,
