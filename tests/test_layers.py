@@ -14,7 +14,7 @@ WITHOUT_NUMPY = ["grammar", "specs", "diagnostics", "errors", "limits", "signals
 WITHOUT_NUMPY += ["ir", "spec", "expectations"]
 WITHOUT_NUMPY += ["text", "checker", "rewrites", "verdicts", "spirv"]
 WITH_NUMPY = ["numerics", "precision", "packing", "flatbuffer", "model_files", "interpreter", "tensor_files"]
-WITH_NUMPY += ["random_inputs", "quantization"]
+WITH_NUMPY += ["checkpoints", "random_inputs", "quantization"]
 WITH_NUMPY += ["api", "memref", "nvvm", "vectors", "c_model", "inspection", "comparing", "cli", "__main__"]
 LAYERS = ["__version__", *WITHOUT_NUMPY, *WITH_NUMPY, "__init__"]
 

@@ -24,10 +24,11 @@ MEMBER = b"\n--member--\n"  # parts the members of an npz that is yet to be zipp
 def exercise_tensors(path: Path, draw: random.Random) -> None:
     """List and load the tensors, give one to a model, and convert them. What we write must open again."""
     from tosa_mx import Error, inspection
+    from tosa_mx.checkpoints import Request, convert_tensors
     from tosa_mx.formats import BF16, F4E2M1FN, F8E4M3FN, F32, MX
     from tosa_mx.ir import Element, TensorType
     from tosa_mx.numerics import real_values
-    from tosa_mx.tensor_files import Request, Wanted, convert_tensors, open_tensors, read_inputs
+    from tosa_mx.tensor_files import Wanted, open_tensors, read_inputs
 
     bare_codes = draw.choice([None, None, F4E2M1FN, F8E4M3FN])
     with inspection.open_items(path, SMALL, bare_codes) as items:

@@ -1,6 +1,6 @@
 """Tensors on disk.
 
-`containers` list a file's arrays, and `checkpoints` joins those that together are one tensor. `fitting` turns
+`containers` list a file's arrays, and `scales` joins those that together are one tensor. `fitting` turns
 arrays into tensors of the types that a model wants, and `catalogue` into those that the file itself implies.
 """
 
@@ -12,15 +12,34 @@ from tosa_mx.tensor_files.arm_folder import (
     read_arm,
     write_arm,
 )
-from tosa_mx.tensor_files.catalogue import ListedTensor, open_tensors
-from tosa_mx.tensor_files.checkpoints import holds_tensors
-from tosa_mx.tensor_files.containers import SUFFIXES, container_named
+from tosa_mx.tensor_files.catalogue import ListedTensor, list_entries, open_tensors
+from tosa_mx.tensor_files.containers import GGUF, NPY, SAFETENSORS, SUFFIXES, Container, container_named
+from tosa_mx.tensor_files.containers.gguf_file import ARCHITECTURE_KEY, NO_ARCHITECTURE
 from tosa_mx.tensor_files.containers.npz import write_npz
 from tosa_mx.tensor_files.containers.raw import not_a_file
-from tosa_mx.tensor_files.convert import convert_tensors
+from tosa_mx.tensor_files.containers.safetensors_file import data_bytes
 from tosa_mx.tensor_files.fitting import Wanted, wanted_inputs
 from tosa_mx.tensor_files.in_memory import fit_inputs
 from tosa_mx.tensor_files.inputs import read_given_inputs, read_inputs, read_npz
-from tosa_mx.tensor_files.planning import FilePlan, Request, ResultFormat
 from tosa_mx.tensor_files.results import Results, holds_results, open_results, results_in_memory
-from tosa_mx.tensor_files.stored import CODED_NAMES, TensorPlace, is_coded, require_within
+from tosa_mx.tensor_files.scales import ASK_FOR_TYPE, could_scale_any_weight, keys_of_scales
+from tosa_mx.tensor_files.shards import (
+    INDEX_NAME,
+    NUMBERED,
+    Checkpoint,
+    holds_tensors,
+    is_checkpoint,
+    open_checkpoint,
+    read_json,
+)
+from tosa_mx.tensor_files.stored import (
+    CODED_NAMES,
+    UNSIGNED,
+    Axes,
+    Put,
+    Shape,
+    TensorPlace,
+    is_coded,
+    is_narrow,
+    require_within,
+)

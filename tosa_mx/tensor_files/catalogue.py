@@ -12,10 +12,11 @@ from tosa_mx.formats import F32, UI8, BlockFormat, NumberFormat, value_format
 from tosa_mx.ir import SCALE_SUFFIX, OpaqueType, TensorType
 from tosa_mx.limits import MAX_TENSOR_BYTES
 from tosa_mx.numerics import Tensor, format_of
-from tosa_mx.tensor_files.checkpoints import Checkpoint, Pair, Pairing, is_ours, open_checkpoint, pair_arrays
 from tosa_mx.tensor_files.containers import SAFETENSORS
 from tosa_mx.tensor_files.elements import holds_codes
 from tosa_mx.tensor_files.fitting import fit, readings
+from tosa_mx.tensor_files.scales import Pair, Pairing, is_ours, pair_arrays
+from tosa_mx.tensor_files.shards import Checkpoint, open_checkpoint
 from tosa_mx.tensor_files.stored import (
     UNSIGNED,
     VOID,

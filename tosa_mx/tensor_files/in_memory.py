@@ -15,8 +15,8 @@ from tosa_mx.formats import BF16, F64, NumberFormat
 from tosa_mx.ir import SCALE_SUFFIX, OpaqueType
 from tosa_mx.limits import MAX_TENSOR_BYTES
 from tosa_mx.numerics import BlockScaled, Tensor, as_array, block_tensor, format_of, to_float64
-from tosa_mx.tensor_files.checkpoints import find_companions, is_named_like_scales
 from tosa_mx.tensor_files.fitting import Wanted, fit_arrays
+from tosa_mx.tensor_files.scales import find_companions, is_named_like_scales
 from tosa_mx.tensor_files.stored import (
     AXIS_PREFIX,
     RECORDS,

@@ -9,9 +9,10 @@ from tosa_mx.ir import SCALE_SUFFIX
 from tosa_mx.limits import MAX_TENSOR_BYTES
 from tosa_mx.numerics import Tensor
 from tosa_mx.tensor_files.catalogue import list_entries
-from tosa_mx.tensor_files.checkpoints import Checkpoint, Pairing, open_checkpoint, pair_arrays
 from tosa_mx.tensor_files.containers import NPY, npz
 from tosa_mx.tensor_files.fitting import Wanted, array_names, fit_arrays
+from tosa_mx.tensor_files.scales import Pairing, pair_arrays
+from tosa_mx.tensor_files.shards import Checkpoint, open_checkpoint
 from tosa_mx.tensor_files.stored import Stored
 from tosa_mx.tensor_files.unused_scales import arrays_taken, is_decoded, require_scales_used
 

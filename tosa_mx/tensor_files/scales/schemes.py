@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from tosa_mx.formats import F4E2M1FN, F8E4M3FN, F8E8M0FNU, I8, I32, MX, UI8, UI32, FloatFormat, NumberFormat
 from tosa_mx.ir import OpaqueType
-from tosa_mx.tensor_files.checkpoints.names import bears_on_values, mentions_scales
-from tosa_mx.tensor_files.checkpoints.signs import holds_integers
 from tosa_mx.tensor_files.elements import known_format
+from tosa_mx.tensor_files.scales.names import bears_on_values, mentions_scales
+from tosa_mx.tensor_files.scales.signs import holds_integers
 from tosa_mx.tensor_files.stored import Shape, Stored
 
 NVFP4 = OpaqueType("NVFP4")  # as GGUF calls it

@@ -11,7 +11,7 @@ from typing import Any
 
 from tosa_mx.formats import F32
 from tosa_mx.ir import Element, TensorType
-from tosa_mx.tensor_files.containers.gguf_file import ARCHITECTURE_KEY, NO_ARCHITECTURE
+from tosa_mx.tensor_files import ARCHITECTURE_KEY, NO_ARCHITECTURE
 
 _SPLIT_KEY = "split.count"  # only the first part of a split model names its architecture
 _KERNEL = re.compile(r"conv|patch_embd")

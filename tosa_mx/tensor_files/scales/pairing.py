@@ -7,18 +7,18 @@ from typing import NamedTuple
 from tosa_mx.diagnostics import quoted, some_of
 from tosa_mx.formats import I8, MX, NumberFormat
 from tosa_mx.ir import SCALE_SUFFIX, OpaqueType
-from tosa_mx.tensor_files.checkpoints import signs
-from tosa_mx.tensor_files.checkpoints.layouts import Pair, find_pair
-from tosa_mx.tensor_files.checkpoints.names import (
+from tosa_mx.tensor_files.containers import GGUF
+from tosa_mx.tensor_files.elements import known_format
+from tosa_mx.tensor_files.scales import signs
+from tosa_mx.tensor_files.scales.layouts import Pair, find_pair
+from tosa_mx.tensor_files.scales.names import (
     bears_on_values,
     is_named_like_scales,
     is_surely_a_factor,
     mentions_scales,
 )
-from tosa_mx.tensor_files.checkpoints.schemes import NVFP4, describe_scheme
-from tosa_mx.tensor_files.checkpoints.shards import Checkpoint
-from tosa_mx.tensor_files.containers import GGUF
-from tosa_mx.tensor_files.elements import known_format
+from tosa_mx.tensor_files.scales.schemes import NVFP4, describe_scheme
+from tosa_mx.tensor_files.shards import Checkpoint
 from tosa_mx.tensor_files.stored import Stored, is_narrow
 
 ASK_FOR_TYPE = "if they are codes, name their type with --from"

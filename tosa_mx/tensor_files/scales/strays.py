@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from tosa_mx.formats import F8E8M0FNU, FloatFormat
-from tosa_mx.tensor_files.checkpoints.names import (
+from tosa_mx.tensor_files.elements import known_format
+from tosa_mx.tensor_files.scales.names import (
     NO_FACTOR,
     OF_ANY_WEIGHT,
     OTHER_LAYER,
@@ -20,7 +21,6 @@ from tosa_mx.tensor_files.checkpoints.names import (
     split_name,
     words_of,
 )
-from tosa_mx.tensor_files.elements import known_format
 from tosa_mx.tensor_files.stored import VOID, Shape, Stored, is_narrow
 
 _GROUPS, _TILE = (16, 32, 64, 128), 128  # how many elements of a row share a scale, and the side of a square

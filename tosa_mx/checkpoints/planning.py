@@ -5,15 +5,23 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from tosa_mx.checkpoints.llama_cpp import why_llama_cpp_needs
 from tosa_mx.diagnostics import clip, quoted
 from tosa_mx.errors import Error, UsageError
 from tosa_mx.formats import F8E8M0FNU, BlockFormat, FloatFormat, NumberFormat
 from tosa_mx.ir import SCALE_SUFFIX, OpaqueType, TensorType
 from tosa_mx.limits import MAX_TENSOR_BYTES
-from tosa_mx.tensor_files.catalogue import ListedTensor
-from tosa_mx.tensor_files.checkpoints import ASK_FOR_TYPE, Checkpoint, why_llama_cpp_needs
-from tosa_mx.tensor_files.containers import GGUF, NPY, Container
-from tosa_mx.tensor_files.stored import UNSIGNED, Shape, require_within
+from tosa_mx.tensor_files import (
+    ASK_FOR_TYPE,
+    GGUF,
+    NPY,
+    UNSIGNED,
+    Checkpoint,
+    Container,
+    ListedTensor,
+    Shape,
+    require_within,
+)
 
 ResultFormat = FloatFormat | BlockFormat
 

@@ -7,24 +7,29 @@ from pathlib import Path
 
 import numpy as np
 
+from tosa_mx.checkpoints.folder import CONFIG, folder_writer
+from tosa_mx.checkpoints.planning import FilePlan, Request, TensorPlan, plan_conversion
 from tosa_mx.diagnostics import some_of
 from tosa_mx.errors import UsageError
 from tosa_mx.formats import F4E2M1FN, F64, BlockFormat, FloatFormat, value_format
 from tosa_mx.ir import TensorType
 from tosa_mx.numerics import CHUNK_ELEMENTS, Tensor, cast, code_dtype, slices
-from tosa_mx.tensor_files.catalogue import ListedTensor, list_entries
-from tosa_mx.tensor_files.checkpoints import (
-    CONFIG,
+from tosa_mx.tensor_files import (
+    GGUF,
+    SAFETENSORS,
+    SUFFIXES,
     Checkpoint,
+    ListedTensor,
+    Put,
+    container_named,
     could_scale_any_weight,
-    folder_writer,
     is_checkpoint,
+    is_narrow,
     keys_of_scales,
+    list_entries,
     open_checkpoint,
+    require_within,
 )
-from tosa_mx.tensor_files.containers import GGUF, SAFETENSORS, SUFFIXES, container_named
-from tosa_mx.tensor_files.planning import FilePlan, Request, TensorPlan, plan_conversion
-from tosa_mx.tensor_files.stored import Put, is_narrow, require_within
 
 
 def convert_tensors(

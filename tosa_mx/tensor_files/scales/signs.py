@@ -9,7 +9,8 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 
 from tosa_mx.formats import BOOL, F8E8M0FNU, I16, I32, UI16, UI32, IntFormat, NumberFormat
-from tosa_mx.tensor_files.checkpoints.names import (
+from tosa_mx.tensor_files.elements import known_format
+from tosa_mx.tensor_files.scales.names import (
     ORDINARY,
     OTHER_LAYER,
     PACKED,
@@ -22,8 +23,7 @@ from tosa_mx.tensor_files.checkpoints.names import (
     split_name,
     words_of,
 )
-from tosa_mx.tensor_files.checkpoints.strays import find_strays
-from tosa_mx.tensor_files.elements import known_format
+from tosa_mx.tensor_files.scales.strays import find_strays
 from tosa_mx.tensor_files.stored import Stored, is_coded
 
 

@@ -14,10 +14,17 @@ from tosa_mx.formats import BlockFormat
 from tosa_mx.ir import SCALE_SUFFIX, TensorType
 from tosa_mx.numerics import Tensor
 from tosa_mx.output import atomic_file, together
-from tosa_mx.tensor_files.checkpoints.shards import INDEX_NAME, NUMBERED, Checkpoint, is_checkpoint, read_json
-from tosa_mx.tensor_files.containers import SAFETENSORS
-from tosa_mx.tensor_files.containers.safetensors_file import data_bytes
-from tosa_mx.tensor_files.stored import Axes, Put
+from tosa_mx.tensor_files import (
+    INDEX_NAME,
+    NUMBERED,
+    SAFETENSORS,
+    Axes,
+    Checkpoint,
+    Put,
+    data_bytes,
+    is_checkpoint,
+    read_json,
+)
 
 CONFIG = "config.json"
 _QUANTISATION_KEYS = ("quantization_config", "quantization")  # of transformers, and of MLX

@@ -1,0 +1,1 @@
+from tensor_files.conftest import save  # noqa: F401
