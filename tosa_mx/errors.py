@@ -81,6 +81,21 @@ class UsageError(Error):
     status = Status.USAGE
 
 
+class UnrepresentableError(UsageError):
+    """An array holds a number that its type cannot come near, such as one that would overflow.
+
+    `finding` is the message without the advice, which is for inputs and does not apply to a device's results.
+    """
+
+    def __init__(self, finding: str, advice: str = "") -> None:
+        super().__init__(f"{finding}; {advice}" if advice else finding)
+        self.finding = finding
+
+
+class WrongResultError(Error):
+    """A device's result is wrong whatever was expected, because it is no value of its type."""
+
+
 class UnsupportedError(Error):
     """The request may well be valid, but we cannot carry it out."""
 

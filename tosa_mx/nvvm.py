@@ -78,6 +78,12 @@ def _codes(values: Array, format: FloatFormat, relu: bool) -> Array:
 def _as_f32(operand: ArrayLike, name: str) -> Array:
     """The instruction sees f32 registers, so wider numbers are rounded to f32 first."""
     values = as_array(operand, name)
+    limit = 2**F32.precision if values.dtype == np.int32 else 0  # The rule is that of a model's inputs.
+    if values.dtype in (np.int32, np.uint32) and ((values < -limit) | (values > limit)).any():
+        raise UsageError(
+            f"{name} is {values.dtype}, which could be f32 codes or numbers; give {name}.astype(np.float32) "
+            f"if it holds numbers, or {name}.view(np.float32) if it holds codes (bit patterns)"
+        )
     with np.errstate(invalid="ignore"):  # signalling NaNs
         if np.can_cast(values.dtype, np.float32):
             return values.astype(np.float32, copy=False)

@@ -131,8 +131,10 @@ def _containers(data: Packed | ArrayLike) -> Array:
     """An unsigned view of the data, never a copy of a buffer."""
     if isinstance(data, bytes | bytearray | memoryview):
         data = np.asarray(memoryview(data))
-    if not isinstance(data, np.ndarray):
+    if not hasattr(data, "dtype"):  # Plain integers have no width of their own, and stand for bytes.
         return _codes(data, 8)
+    if not isinstance(data, np.ndarray):
+        data = as_array(data, "the packed data")
     if data.dtype.kind not in "iu" or data.itemsize not in (1, 4):
         raise UsageError(f"packed data must be bytes, or 8- or 32-bit integers, not {clip(str(data.dtype))}")
     if hasattr(data, "mask"):

@@ -145,3 +145,10 @@ def test_the_destinations_are_those_that_mlir_accepts(pair):
         else:
             with pytest.raises(tosa_mx.Error, match=f"{pair} holds .* not {name}"):
                 function(0, 0, name)
+
+
+@pytest.mark.parametrize("dtype", [np.uint32, np.int32])
+def test_the_bits_of_a_register_are_not_taken_for_a_number(dtype):
+    with pytest.raises(tosa_mx.Error, match=r"could be f32 codes or numbers; .* b\.view\(np\.float32\)"):
+        nvvm.convert_f32x2_to_f4x2(0.0, np.float32([1]).view(dtype))
+    assert nvvm.convert_f32x2_to_f4x2(np.int32(1), np.int32(-6)) == 0x2F

@@ -74,7 +74,6 @@ def test_numbers_that_fit_are_taken_silently(fit, x, name, expected):
         (np.int64([2**63 - 1]), "f32", 2.0**63),
         (np.int64([2**60 + 2**36 + 1]), "f32", 2.0**60 + 2.0**37),
         (np.int32([16842753]), "bf16", 0x4B81),
-        (np.float64([1e300]), "f32", np.inf),
         (np.float64([2.5]), "i8", 2),
     ],
 )
@@ -91,17 +90,37 @@ def test_there_is_one_warning_for_all_inputs():
 
 
 @pytest.mark.parametrize(
-    ("x", "name", "expected", "message"),
+    ("x", "name", "as_numbers", "as_codes"),
     [
-        (np.int16([0x3F80, -0x4080]), "bf16", [0x3F80, 0xBF80], "read as the bits of bf16"),
-        (np.int8([0x38, -0x48]), "f8E4M3FN", [0x38, 0xB8], "read as the bits of f8E4M3FN"),
-        (np.int64([1, 2]), "bf16", [0x3F80, 0x4000], "read as numbers, not bf16 codes"),
-        (np.uint16([0x3C00, 0]), "f16", [15360, 0], "read as numbers, not f16 codes"),
+        (np.int16([1, 2, 3]), "bf16", [0x3F80, 0x4000, 0x4040], [1, 2, 3]),
+        (np.int16([0x3F80, -0x4080]), "bf16", [0x467E, 0xC681], [0x3F80, 0xBF80]),
+        (np.int8([0x38, -0x48]), "f8E4M3FN", [0x66, 0xE9], [0x38, 0xB8]),
+        (np.int8([1, 2, 4]), "f4E2M1FN", [2, 4, 6], [1, 2, 4]),
+        (np.int8([1, 2]), "f8E8M0FNU", [127, 128], [1, 2]),
+        (np.int64([1, 2]), "bf16", [0x3F80, 0x4000], [1, 2]),
+        (np.int32([1, 2]), "f8E5M2", [0x3C, 0x40], [1, 2]),
+        (np.uint16([0x3C00, 0]), "f16", [15360, 0], [1, 0]),
+        (np.int16([0x3C00, -0x4000]), "f16", [15360, -16384], [1, -2]),
+        (np.uint32([0x3F800000]), "f32", [0x3F800000], [1]),
+        (np.int32([0x3F800000]), "f32", [0x3F800000], [1]),
     ],
 )
-def test_integers_that_could_be_either_say_how_they_were_read(fit, x, name, expected, message):
-    with pytest.warns(UserWarning, match=message):
-        assert fit((2,), name, x).data.tolist() == expected
+def test_integers_that_could_be_either_are_refused_with_the_lines_that_settle_it(
+    fit, x, name, as_numbers, as_codes
+):
+    with pytest.raises(UsageError, match=f"is {x.dtype}, which could be {name} codes or numbers") as caught:
+        fit(x.shape, name, x)
+    lines = re.findall(r"x\.\w+\(np\.\w+\)", str(caught.value))
+    assert [fit(x.shape, name, eval(line)).data.tolist() for line in lines] == [as_numbers, as_codes]
+
+
+def test_integers_that_leave_no_doubt_are_taken(fit):
+    assert fit((2,), "bf16", np.int16([0, 0])).data.tolist() == [0, 0]
+    assert fit((2,), "f16", np.int16([-2048, 2048])).data.tolist() == [-2048, 2048]
+    assert fit((2,), "f32", np.int32([-3, 2**24])).data.tolist() == [-3, 2**24]
+    assert fit((2,), "f4E2M1FN", np.uint8([0xF2]).view(np.int8)).data.tolist() == [0x2, 0xF]
+    with pytest.raises(UsageError, match="codes or numbers"):  # The code 0 is 2^-127.
+        fit((1,), "f8E8M0FNU", np.int8([0]))
 
 
 CODES, SCALES = np.zeros((2, 32), np.uint8), np.full((2, 1), 127, np.uint8)
@@ -282,14 +301,15 @@ def test_an_array_that_np_load_refuses(save, dtype):
         fit_inputs(loaded, [Wanted(("x",), type_of((2,), "f32"))])
 
 
-def test_void_is_doubted_as_the_one_type_that_numpy_does_not_save_so(save):
-    with pytest.warns(UserWarning, match="is void, which was read as the bits of f8E5M2"):
+def test_void_is_refused_as_the_one_type_that_numpy_does_not_save_so(save):
+    with pytest.raises(UsageError, match=r"is void, .* give x.view\(np.uint8\)"):
         read_x(save(x=np.ones(2, ml_dtypes.float8_e4m3fn)), (2,), "f8E5M2")
 
 
 def test_scales_given_as_numbers():
     wanted, codes = [Wanted(("x",), TensorType((32,), MX[MXINT8]))], np.zeros(32, np.uint8)
-    with pytest.warns(RoundingWarning, match="rounded: 1 in 'x_scale' to f8E8M0FNU$"):
+    assert fit_inputs({"x": codes, "x_scale": [4.0]}, wanted)[0].scales.tolist() == [129]
+    with pytest.raises(UsageError, match=r"'x_scale' holds 3\.0 .* every scale is a power of two"):
         fit_inputs({"x": codes, "x_scale": [3.0]}, wanted)
     with pytest.raises(UsageError, match=r"'x_scale' holds -2.0 at \[0\]"):
         fit_inputs({"x": codes, "x_scale": [-2.0]}, wanted)

@@ -53,17 +53,20 @@ def test_fp8_in_memory_is_not_decoded_without_its_scale(name):
 
 
 @pytest.mark.parametrize("name", ["w_amax", "w_scale_expected", "w_unscaled", "scale", "scale_1", "w_zp"])
-def test_what_only_may_be_a_factor_is_named(read, name):
-    with pytest.warns(UserWarning, match=f"'w' is read without '{name}'"):
-        assert read([W], w=CODES, w_scale=SCALES, **{name: FACTOR})[0].data.tobytes() == CODES.tobytes()
+def test_what_only_may_be_a_factor_is_refused_too(read, name):
+    with pytest.raises(UsageError, match=f"'w' would be read without '{name}'.*--exclude"):
+        read([W], w=CODES, w_scale=SCALES, **{name: FACTOR})
 
 
 @pytest.mark.parametrize("name", ["scale", "softmax_scale", "w_max", "alpha", "head.scale"])
-def test_a_spare_array_does_not_keep_fp8_from_being_widened(save, name):
-    path = save(w=CODES, __type__w="tensor<4x64xf8E4M3FN>", **{name: FACTOR})
-    with pytest.warns(UserWarning, match=f"'w' is read without '{name}'"):
-        (w,) = read_inputs(path, [Wanted(("w",), type_of((4, 64), "f32"))])
-    assert np.array_equal(w.data, VALUES.astype("f4"))
+def test_fp8_is_not_widened_beside_what_may_be_its_scale(save, name):
+    arrays, wanted = (
+        {"w": CODES, "__type__w": "tensor<4x64xf8E4M3FN>"},
+        [Wanted(("w",), type_of((4, 64), "f32"))],
+    )
+    with pytest.raises(UsageError, match=f"'w' would be read without '{name}'"):
+        read_inputs(save(**arrays, **{name: FACTOR}), wanted)
+    assert np.array_equal(read_inputs(save(**arrays), wanted)[0].data, VALUES.astype("f4"))
 
 
 @pytest.mark.parametrize(("taken", "spare"), [("w_zp", "w_scale"), ("w_scale", "w_zero_point")])

@@ -32,12 +32,18 @@ _DESCRS: dict[NumberFormat, str] = {BF16: "<V2", F8E4M3FN: "<V1", F8E8M0FNU: "<V
 
 
 def read_arm(path: Path, type: TensorType, name: str, max_bytes: int = MAX_TENSOR_BYTES) -> Tensor:
+    return fit_arm_file(path, Wanted((name,), type), max_bytes)
+
+
+def fit_arm_file(path: Path, wanted: Wanted, max_bytes: int, *, allow_overflow: bool = False) -> Tensor:
+    """Read one of Arm's `.npy` files, and the file of its scales if the type is block-scaled."""
+    name = wanted.names[0]
     with ExitStack() as stack:
         arrays = {name: replace(stack.enter_context(npy.open_array(path, name)), packed=True)}
-        if isinstance(type.element, BlockFormat):
+        if isinstance(wanted.type.element, BlockFormat):
             key = name + SCALE_SUFFIX
             arrays[key] = stack.enter_context(npy.open_array(npy.scale_path(path), key))
-        return fit_arrays(arrays, [Wanted((name,), type)], path, max_bytes)[0]
+        return fit_arrays(arrays, [wanted], path, max_bytes, allow_overflow=allow_overflow)[0]
 
 
 def write_arm(path: Path, tensor: Tensor) -> None:
@@ -110,7 +116,7 @@ class ArmFolder:
         files = self._match("ifm", self._inputs, choices)
         _require_files(zip(files, (each.type for each in wanted), strict=True))
         return [
-            read_arm(path, each.type, each.names[0], max_bytes)
+            fit_arm_file(path, each, max_bytes, allow_overflow=allow_overflow)
             for path, each in zip(files, wanted, strict=True)
         ]
 
@@ -120,11 +126,16 @@ class ArmFolder:
         ours |= by_arm_name(outputs)
         return {ours.get(name, name): path for name, path in (*self._inputs, *self._outputs)}
 
-    def read_variables(self, model: Model, max_bytes: int) -> dict[str, Tensor]:
+    def read_variables(
+        self, model: Model, max_bytes: int, *, allow_overflow: bool = False
+    ) -> dict[str, Tensor]:
         files = list(self._variable_files(model))
         _require_files((path, type_) for _, type_, path in files)
         with protecting_inputs(False):  # they are there to be replaced
-            return {name: read_arm(path, type_, name, max_bytes) for name, type_, path in files}
+            return {
+                name: fit_arm_file(path, Wanted((name,), type_), max_bytes, allow_overflow=allow_overflow)
+                for name, type_, path in files
+            }
 
     def write(
         self, model: Model, function: Function, results: Mapping[str, Tensor], variables: Mapping[str, Tensor]

@@ -1,36 +1,49 @@
 """Whether an array holds codes or numbers, and how either becomes elements of the format that is wanted."""
 
-import warnings
-
 import numpy as np
 
+from tosa_mx.errors import UnrepresentableError, UsageError
 from tosa_mx.formats import (
     BF16,
     BOOL,
     F8E4M3FN,
     F8E5M2,
+    F8E8M0FNU,
     F32,
     I8,
     I48,
     UI8,
+    UI16,
+    UI32,
+    UI64,
     FloatFormat,
     IntFormat,
     NumberFormat,
     value_format,
 )
 from tosa_mx.ir import OpaqueType
-from tosa_mx.numerics import CHUNK_ELEMENTS, Array, code_dtype, decode, decode_f32, encode, is_real, slices
-from tosa_mx.tensor_files.stored import VOID, Stored, TensorPlace, is_coded, is_narrow
+from tosa_mx.numerics import (
+    CHUNK_ELEMENTS,
+    Array,
+    decode,
+    decode_f32,
+    encode,
+    is_real,
+    slices,
+    to_float64,
+)
+from tosa_mx.tensor_files.stored import VOID, Shape, Stored, TensorPlace, is_coded, is_narrow
 
 _EXPORTED_UINT8 = (
     "But torch-mlir writes uint8 as i8 and then computes with signs, so such a model would differ from "
     "PyTorch: export it with a wider input type"
 )
+_ALLOW_OVERFLOW = "pass --allow-overflow (in Python, allow_overflow=True) if that is intended"
 _EVERYDAY = (BF16, F8E4M3FN, F8E5M2)  # outside a block, integers given for these are likelier to be numbers
 
 
 def holds_codes(stored: Stored, format: NumberFormat) -> bool:
-    """Whether the array's bits are already those of `format`."""
+    """Return whether the array can be read as the bits of `format`. `as_codes` refuses it if in doubt."""
     found = known_format(stored)
     if found is format:
         return True
@@ -55,20 +68,32 @@ def known_format(stored: Stored) -> NumberFormat | OpaqueType:
     return stored.format
 
 
-def as_codes(stored: Stored, data: Array, format: NumberFormat) -> Array:
-    if data.dtype.kind == "i" and isinstance(format, FloatFormat):
-        warnings.warn(
-            f"{stored.place} is {data.dtype}, which was read as the bits of {format}; to leave no doubt, "
-            f"give codes as {format.storage} or numbers as float32",
-            stacklevel=2,
-        )
+def as_codes(stored: Stored, data: Array, format: NumberFormat, is_packed: bool) -> Array:
+    """Return the array as codes, unless it could as well hold numbers, or codes of another type."""
+    # Packed codes have too few entries to be numbers. Zero is the code of zero, except in a scale.
+    could_be_numbers = data.dtype.kind == "i" and isinstance(format, FloatFormat) and not is_packed
+    if could_be_numbers and (format is F8E8M0FNU or data.any()):
+        raise _codes_or_numbers(stored.place, data, format)
     if known_format(stored) is VOID and format is F8E5M2:  # the one such type that `np.save` does not lose
-        warnings.warn(
-            f"{stored.place} is void, which was read as the bits of {format}, but numpy saves only other "
-            "narrow types so; to leave no doubt, give codes as uint8 or numbers as float32",
-            stacklevel=2,
+        raise stored.place.error(
+            f"is void, which is how numpy saves every narrow type except {format}; if it does hold {format} "
+            f"codes, give {_variable(stored.place)}.view(np.uint8), and otherwise save its numbers as float32"
         )
     return _truths(data) if format is BOOL else data.view(format.storage)
+
+
+def _codes_or_numbers(place: TensorPlace, data: Array, format: NumberFormat) -> UsageError:
+    """Return the error for integers that could be either, with the expression that settles each meaning."""
+    name, method = _variable(place), "view" if data.itemsize == format.code_bytes else "astype"
+    return place.error(
+        f"is {data.dtype}, which could be {format} codes or numbers; give {name}.astype(np.float32) if it "
+        f"holds numbers, or {name}.{method}(np.{format.storage}) if it holds codes (bit patterns)"
+    )
+
+
+def _variable(place: TensorPlace) -> str:
+    """Return what to call the array in a line of Python."""
+    return place.name if place.name.isidentifier() and len(place.name) <= 40 else "array"
 
 
 def _truths(data: Array) -> Array:
@@ -89,7 +114,9 @@ def require_valid_codes(place: TensorPlace, codes: Array, format: NumberFormat, 
         _require_in_range(place, codes, I48)
 
 
-def from_numbers(stored: Stored, data: Array, format: NumberFormat, in_block: bool) -> tuple[Array, int]:
+def from_numbers(
+    stored: Stored, data: Array, format: NumberFormat, *, in_block: bool, allow_overflow: bool
+) -> tuple[Array, int]:
     """Round once to `format`, and count the values that this changed."""
     found = known_format(stored)
     _require_meant_as_numbers(stored, data, format, in_block)
@@ -112,8 +139,54 @@ def from_numbers(stored: Stored, data: Array, format: NumberFormat, in_block: bo
             run = run.view(np.uint8) if run.dtype.kind == "b" else run
             codes = encode(np.rint(run) if not is_real(format) and run.dtype.kind == "f" else run, format)
             result[part] = codes
-            changed += _count_changes(run, decode(codes, format))
+            rounded = decode(codes, format)
+            count = _count_changes(run, rounded)
+            if count and is_real(format):
+                _require_near(stored.place, numbers.shape, part.start, run, rounded, format, allow_overflow)
+            changed += count
     return result.reshape(data.shape), changed
+
+
+def _require_near(
+    place: TensorPlace,
+    shape: Shape,
+    start: int,
+    given: Array,
+    rounded: Array,
+    format: NumberFormat,
+    allow_overflow: bool,
+) -> None:
+    """Refuse a change that is more than rounding. `given` begins at the tensor's flat index `start`."""
+
+    def describe_first(mask: Array, verb: str) -> str:
+        at = int(mask.argmax())
+        index = list(map(int, np.unravel_index(start + at, shape)))
+        return f"{place} holds {given[at]} at {index}, which would {verb} {rounded[at]:g} in {format}"
+
+    numbers = to_float64(given)
+    overflows = _overflows(numbers, rounded, format)
+    if overflows.any() and not allow_overflow:
+        raise UnrepresentableError(describe_first(overflows, "become"), _ALLOW_OVERFLOW)
+    if format is F8E8M0FNU and (inexact := np.isfinite(numbers) & ~overflows & (numbers != rounded)).any():
+        raise UnrepresentableError(
+            describe_first(inexact, "be rounded to"),
+            "every scale is a power of two, so quantise the tensor with tosa_mx.to_block_scaled or "
+            "`tosa-mx convert --to`",
+        )
+
+
+def _overflows(numbers: Array, rounded: Array, format: NumberFormat) -> Array:
+    """Return where a number became NaN or infinity, or was clamped to an end of the format's range."""
+    lost: Array = ~np.isnan(numbers) & ~np.isfinite(rounded) & (numbers != rounded)
+    if format is F8E8M0FNU:  # It has no zero to underflow to.
+        return lost | (numbers < format.value_of(0))
+    if isinstance(format, IntFormat):
+        steps = np.rint(numbers * 2.0**format.fraction_bits)
+        return np.asarray((steps < format.minimum) | (steps > format.maximum))
+    if format.nan_code is None:  # The largest code is odd, so a tie would round away from it.
+        half_step = 2.0 ** (format.max_exponent - format.precision)
+        return np.asarray(np.abs(numbers) >= format.largest + half_step)
+    return lost
 
 
 def _require_meant_as_numbers(stored: Stored, data: Array, format: NumberFormat, in_block: bool) -> None:
@@ -128,20 +201,17 @@ def _require_meant_as_numbers(stored: Stored, data: Array, format: NumberFormat,
         if (in_block and found.bits <= 8) or (found is not stored.format and not wide_float):
             raise place.error(f"holds {found} codes; expected {format}. `tosa-mx convert --to` changes types")
     elif _is_plain_integer(found) and is_real(format):
-        advice = f"give codes as {format.storage}, or numbers as float32"
         if not is_coded(format):
-            advice = f"convert it with .astype, or with .view if it holds bits, to {format.storage}"
-            doubt = data.dtype == code_dtype(format)
-        elif in_block or format not in _EVERYDAY:
-            raise place.error(f"is {data.dtype}, which could be {format} codes or numbers; {advice}")
+            # As codes, small signed integers would all be NaN or next to zero, so those are numbers.
+            limit = 2**format.precision if data.dtype.kind == "i" else 0
+            is_as_wide = data.itemsize == format.code_bytes
+            is_in_doubt = is_as_wide and (data.min(initial=0) < -limit or data.max(initial=0) > limit)
+        elif format in _EVERYDAY and not in_block:
+            is_in_doubt = data.min(initial=0) >= 0 and 0 < int(data.max(initial=0)) < 2**format.bits
         else:
-            doubt = data.min(initial=0) >= 0 and int(data.max(initial=0)) < 2**format.bits
-        if doubt and data.any():
-            warnings.warn(
-                f"{place} is {data.dtype}, which was read as numbers, not {format} codes; "
-                f"to leave no doubt, {advice}",
-                stacklevel=2,
-            )
+            is_in_doubt = True
+        if is_in_doubt:
+            raise _codes_or_numbers(place, data, format)
 
 
 def _require_in_range(place: TensorPlace, numbers: Array, format: IntFormat) -> None:
@@ -150,6 +220,8 @@ def _require_in_range(place: TensorPlace, numbers: Array, format: IntFormat) -> 
         if not format.minimum <= whole.flat[index].item() <= format.maximum:
             same_width = whole.dtype.kind == "u" and whole.itemsize * 8 == format.bits
             advice = f"; if these are its bits, view them as {format.storage}" if same_width else ""
+            if format in (UI8, UI16, UI32, UI64) and whole.flat[index] < 0:
+                advice = f"; the model reads it as unsigned, and takes bits as int{format.bits}"
             if same_width and format.bits == 8:
                 advice += f". {_EXPORTED_UINT8}"
             raise place.error(

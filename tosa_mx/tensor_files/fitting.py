@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from tosa_mx.numerics import Array, Tensor
 from tosa_mx.packing import packed_size
 from tosa_mx.tensor_files import elements
 from tosa_mx.tensor_files.packed_rows import is_packable, unpack_rows
+from tosa_mx.tensor_files.signedness import Signedness, format_to_read, input_signedness
 from tosa_mx.tensor_files.stored import (
     BYTES,
     RECORDS,
@@ -43,6 +45,7 @@ class Wanted:
     names: tuple[str, ...]  # tried in order
     type: TensorType
     scales_come_apart: bool = False  # as another input, so that scales beside these codes are not lost
+    signedness: Signedness = Signedness.SIGNED  # of an integer type
 
 
 class Fitted(NamedTuple):
@@ -51,13 +54,19 @@ class Fitted(NamedTuple):
 
 
 def wanted_inputs(function: Function) -> list[Wanted]:
-    ports = zip(input_names(function), function.inputs, strict=True)
-    return [Wanted(names, stored_type(port.type)) for names, port in ports]
+    ports = zip(input_names(function), function.inputs, input_signedness(function), strict=True)
+    return [Wanted(names, stored_type(port.type), signedness=signedness) for names, port, signedness in ports]
 
 
 def fit_arrays(
-    arrays: Mapping[str, Stored], wanted: Sequence[Wanted], path: Path | None, max_bytes: int
+    arrays: Mapping[str, Stored],
+    wanted: Sequence[Wanted],
+    path: Path | None,
+    max_bytes: int,
+    *,
+    allow_overflow: bool = False,
 ) -> list[Tensor]:
+    """Return a tensor for each that is wanted, with one warning for all the numbers that were rounded."""
     _require_all(arrays, wanted, path)
     claims: dict[str, Wanted] = {}
     names = [_claim(arrays, item, claims, path) for item in wanted]
@@ -72,10 +81,14 @@ def fit_arrays(
                     "`tosa-mx convert --to` or from_block_scaled applies the scales"
                 )
             scales = None
-        if values.axis is not None:  # a square tensor would fit either way
+        if (
+            values.axis is not None
+        ):  # A model takes blocks only along the last axis, so no other reading fits.
             message = f"{values.place} is read as it is stored, with axis {values.axis} moved last"
             warnings.warn(message, stacklevel=4)
-        fitted = fit(values, scales, item.type, max_bytes)
+        fitted = fit(
+            values, scales, item.type, max_bytes, signedness=item.signedness, allow_overflow=allow_overflow
+        )
         tensors.append(fitted.tensor)
         rounded += fitted.rounded
     if rounded:
@@ -135,17 +148,26 @@ def _are_a_pair(values: Stored, scales: Stored) -> bool:
     )
 
 
-def fit(values: Stored, scales: Stored | None, type_: TensorType, max_bytes: int) -> Fitted:
+def fit(
+    values: Stored,
+    scales: Stored | None,
+    type_: TensorType,
+    max_bytes: int,
+    *,
+    signedness: Signedness = Signedness.SIGNED,
+    allow_overflow: bool = False,
+) -> Fitted:
     """Read one tensor. It has `scales` if its type is block-scaled."""
     element, format = type_.element, value_format(type_.element)
     if isinstance(format, OpaqueType):
         raise UnsupportedError(f"{values.place} would have type {clip(str(type_))}, which is not supported")
     reading, *others = readings(values, scales, type_, format)
     advice = _CANNOT_TELL if others else ""
-    data, rounded = _read(values, format, reading, scales is not None, max_bytes, advice)
+    read = partial(_read, in_block=scales is not None, max_bytes=max_bytes, allow_overflow=allow_overflow)
+    data, rounded = read(values, format_to_read(format, values.format, signedness), reading, advice)
     if scales is None or not isinstance(element, BlockFormat):
-        return Fitted(Tensor(format, data), rounded)
-    scale_codes, rounded_scales = _read(scales, element.scale, Reading(scales.shape, False), True, max_bytes)
+        return Fitted(Tensor(format, data.view(format.storage)), rounded)
+    scale_codes, rounded_scales = read(scales, element.scale, Reading(scales.shape, False))
     return Fitted(Tensor(element, data, scale_codes), rounded + rounded_scales)
 
 
@@ -197,14 +219,23 @@ def _agrees(shape: Shape, type_: TensorType) -> bool:
 
 
 def _read(
-    stored: Stored, format: NumberFormat, reading: Reading, in_block: bool, max_bytes: int, advice: str = ""
+    stored: Stored,
+    format: NumberFormat,
+    reading: Reading,
+    advice: str = "",
+    *,
+    in_block: bool,
+    max_bytes: int,
+    allow_overflow: bool,
 ) -> tuple[Array, list[str]]:
     require_within(stored.place, TensorType(reading.shape, format), max_bytes)
     data = stored.load(max_bytes)
     if not elements.holds_codes(stored, format):
-        codes, changed = elements.from_numbers(stored, data, format, in_block)
+        codes, changed = elements.from_numbers(
+            stored, data, format, in_block=in_block, allow_overflow=allow_overflow
+        )
         return codes, [f"{changed} in {quoted(stored.place.name)} to {format}"] if changed else []
-    codes = elements.as_codes(stored, data, format)
+    codes = elements.as_codes(stored, data, format, reading.packed)
     if reading.packed:
         return unpack_rows(stored.place, codes, format.bits, reading.shape), []
     elements.require_valid_codes(stored.place, codes, format, advice)

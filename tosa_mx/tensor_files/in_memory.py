@@ -65,7 +65,8 @@ def fit_inputs(
             arrays |= _loaded(given, name)
         else:
             arrays[place.name] = unreadable(place, (), "unknown", "as no input has that name")
-    tensors, taken = fit_arrays(arrays, wanted, None, max_bytes), arrays_taken(arrays, wanted)
+    tensors = fit_arrays(arrays, wanted, None, max_bytes, allow_overflow=allow_overflow)
+    taken = arrays_taken(arrays, wanted)
     companions = _named_scales(arrays, taken)
     for name in {each for owner in taken for each in companions.get(owner, ())} - needed:
         with suppress(UsageError):  # only its type is of interest

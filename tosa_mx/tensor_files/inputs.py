@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from tosa_mx.formats import MX
@@ -18,9 +19,14 @@ from tosa_mx.tensor_files.unused_scales import arrays_taken, is_decoded, require
 
 
 def read_inputs(
-    path: Path, wanted: Sequence[Wanted], max_bytes: int = MAX_TENSOR_BYTES, others: Sequence[Wanted] = ()
+    path: Path,
+    wanted: Sequence[Wanted],
+    max_bytes: int = MAX_TENSOR_BYTES,
+    others: Sequence[Wanted] = (),
+    *,
+    allow_overflow: bool = False,
 ) -> list[Tensor]:
-    """`others` are inputs that the model gets from elsewhere."""
+    """Read the wanted tensors from one file. `others` are inputs that the model gets from elsewhere."""
     with open_checkpoint(path) as checkpoint:
         if checkpoint.container is NPY and len(wanted) == 1:
             wanted = [replace(wanted[0], names=(path.stem,))]
@@ -31,7 +37,7 @@ def read_inputs(
             name, element = array_names(arrays, item)[0], item.type.element
             if name in arrays and is_decoded(arrays[name], element) and pairing.lacks_scales(name, taken):
                 raise arrays[name].place.error(f"cannot be read as {element}: {pairing.ties[name]}")
-        tensors = fit_arrays(arrays, wanted, path, max_bytes)
+        tensors = fit_arrays(arrays, wanted, path, max_bytes, allow_overflow=allow_overflow)
         require_scales_used(arrays, pairing.companions, wanted, taken)
         return tensors
 
@@ -60,10 +66,17 @@ def read_given_inputs(
     may_lack_some: bool,
     allow_overflow: bool = False,
 ) -> dict[int, Tensor]:
-    """By position. The common file holds those with no file of their own: all, unless it `may_lack_some`."""
+    """Return the inputs that the files give, by position.
+
+    The common file must hold every input that has no file of its own, unless it `may_lack_some`.
+    """
     if own_files or may_lack_some:
         wanted = _with_scales_apart(wanted)
-    given = {index: _read_own(path, wanted[index], max_bytes, wanted) for index, path in own_files.items()}
+    read = partial(read_inputs, max_bytes=max_bytes, others=wanted, allow_overflow=allow_overflow)
+    given = {
+        index: read(path, [_as_named_in(path, wanted[index], max_bytes)])[0]
+        for index, path in own_files.items()
+    }
     if common_file is None:
         return given
     rest = [index for index in range(len(wanted)) if index not in given]
@@ -71,8 +84,7 @@ def read_given_inputs(
         arrays, tensors = _names_in(common_file, max_bytes)
         # If it holds none, all are asked of it, so that the error says what it has.
         rest = [index for index in rest if (arrays | tensors).intersection(wanted[index].names)] or rest
-    read = read_inputs(common_file, [wanted[index] for index in rest], max_bytes, wanted)
-    return given | dict(zip(rest, read, strict=True))
+    return given | dict(zip(rest, read(common_file, [wanted[index] for index in rest]), strict=True))
 
 
 def _with_scales_apart(wanted: Sequence[Wanted]) -> Sequence[Wanted]:
@@ -82,12 +94,12 @@ def _with_scales_apart(wanted: Sequence[Wanted]) -> Sequence[Wanted]:
     return [replace(item, scales_come_apart=item.type.element in apart) for item in wanted]
 
 
-def _read_own(path: Path, item: Wanted, max_bytes: int, others: Sequence[Wanted]) -> Tensor:
-    """The array with the input's name, or else the file's only tensor, whatever that is called."""
+def _as_named_in(path: Path, item: Wanted, max_bytes: int) -> Wanted:
+    """Return the input under the name of the file's only tensor, unless an array has the input's own name."""
     arrays, tensors = _names_in(path, max_bytes)
     if len(tensors) == 1 and arrays.isdisjoint(item.names):
-        item = replace(item, names=tuple(tensors))
-    return read_inputs(path, [item], max_bytes, others)[0]
+        return replace(item, names=tuple(tensors))
+    return item
 
 
 def _names_in(path: Path, max_bytes: int) -> tuple[set[str], set[str]]:

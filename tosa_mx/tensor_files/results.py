@@ -10,15 +10,16 @@ from urllib.parse import unquote
 import numpy as np
 
 from tosa_mx.diagnostics import quoted
-from tosa_mx.errors import RoundingWarning, UsageError
+from tosa_mx.errors import RoundingWarning, UnrepresentableError, UsageError, WrongResultError
 from tosa_mx.formats import F32, BlockFormat
 from tosa_mx.ir import SCALE_SUFFIX, TensorType
 from tosa_mx.numerics import Array, Tensor, decode, encode, real_values
-from tosa_mx.tensor_files.arm_folder import INTERMEDIATES, ArmFolder, read_arm
+from tosa_mx.tensor_files.arm_folder import INTERMEDIATES, ArmFolder, fit_arm_file
 from tosa_mx.tensor_files.arm_log import LOG_SUFFIX, ArmLog
 from tosa_mx.tensor_files.containers import NPY, container_of, is_tensor_file, npy
 from tosa_mx.tensor_files.fitting import Wanted, fit_arrays
 from tosa_mx.tensor_files.in_memory import fetch, fit_inputs
+from tosa_mx.tensor_files.signedness import Signedness
 from tosa_mx.tensor_files.stored import AXIS_PREFIX, RECORDS, TYPE_PREFIX, VERSION_KEY
 
 
@@ -43,10 +44,16 @@ class Results:
         return self._source
 
     def read(self, name: str, type_: TensorType, scales: Array | None = None) -> Result:
-        """`scales` serve where the results have only the numbers of a block-scaled tensor."""
+        """Read one value. `scales` serve where the results have only the numbers of a block-scaled tensor.
+
+        A number beyond the range of the type is a wrong result. Rounding it could make it look right.
+        """
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            tensor = self._read(name, type_)
+            try:
+                tensor = self._read(name, type_)
+            except UnrepresentableError as error:
+                raise WrongResultError(f"{error.finding}; a result must be a value of its type") from None
         if isinstance(type_.element, BlockFormat) and tensor.scales is None:
             tensor = self._in_blocks(name, real_values(tensor), type_.element, scales)
         self._unread -= {name} if tensor.scales is None else {name, name + SCALE_SUFFIX}
@@ -70,6 +77,11 @@ class Results:
         return set(self._unread)
 
 
+def _wanted(name: str, type_: TensorType) -> Wanted:
+    """TOSA's integers have no sign, so a device may return the bits of an i8 as uint8, for example."""
+    return Wanted((name,), type_, signedness=Signedness.BY_DTYPE)
+
+
 def holds_results(path: Path) -> bool:
     """False for a model."""
     return path.is_dir() or path.suffix == LOG_SUFFIX or is_tensor_file(path)
@@ -82,7 +94,7 @@ def results_in_memory(given: Mapping[str, object], max_bytes: int) -> Results:
         keys = [name, TYPE_PREFIX + name, VERSION_KEY, *axes]
         keys += [name + SCALE_SUFFIX] if isinstance(type_.element, BlockFormat) else []
         own = {key: fetch(given, key) for key in keys if key in given}
-        return fit_inputs(own, [Wanted((name,), type_)], max_bytes)[0]
+        return fit_inputs(own, [_wanted(name, type_)], max_bytes)[0]
 
     names = [name for name in map(str, given) if not name.startswith(RECORDS)]
     return Results("the dict of results", names, read)
@@ -93,7 +105,9 @@ def open_results(path: Path, model_path: Path, outputs: Sequence[str], max_bytes
     """A file of tensors, or a folder or a log from Arm's model. A lone `.npy` is the only output."""
     if path.is_dir():
         files = _files_in(path, model_path, outputs)
-        yield Results(str(path), files, lambda name, type_: read_arm(files[name], type_, name, max_bytes))
+        yield Results(
+            str(path), files, lambda name, type_: fit_arm_file(files[name], _wanted(name, type_), max_bytes)
+        )
         return
     if path.suffix == LOG_SUFFIX:
         yield _logged(path, outputs, max_bytes)
@@ -110,7 +124,7 @@ def open_results(path: Path, model_path: Path, outputs: Sequence[str], max_bytes
             is_scaled = any(isinstance(each.element, BlockFormat) for each in types)
             keys = (name, name + SCALE_SUFFIX) if is_scaled else (name,)
             own = {key: arrays[key] for key in keys if key in arrays}
-            return fit_arrays(own, [Wanted((name,), type_)], path, max_bytes)[0]
+            return fit_arrays(own, [_wanted(name, type_)], path, max_bytes)[0]
 
         yield Results(str(path), arrays, read)
 

@@ -1,6 +1,5 @@
 """Keeps a model from being given a tensor without a factor that is stored beside it."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 
 from tosa_mx.diagnostics import some_of
@@ -32,7 +31,7 @@ def require_scales_used(
     wanted: Sequence[Wanted],
     taken: Mapping[str, Element],
 ) -> None:
-    """A file may hold spare arrays, so one that only may be a factor earns no more than a warning."""
+    """Refuse an input if an array that scales it, or may do so, would be left out."""
     for item in wanted:
         name = array_names(arrays, item)[0]
         its = [each for each in companions.get(name, ()) if bears_on_values(each, name)]
@@ -43,7 +42,10 @@ def require_scales_used(
                 "model, or leave that array out if the model does not need it"
             )
         if unused:
-            warnings.warn(f"{place} is read without {some_of(unused)}, which may scale it", stacklevel=4)
+            raise place.error(
+                f"would be read without {some_of(unused)}, which may scale it; if the model does not need "
+                "that, leave it out (`tosa-mx convert FILE -o COPY --exclude NAME` copies a file without it)"
+            )
 
 
 def _left_out(

@@ -76,7 +76,8 @@ def test_the_forms_of_a_result(form):
         (lambda codes, scales: (scales, codes), "the order is (codes, scales)"),
         (lambda codes, scales: (codes[..., 1:], scales), "wrong shape"),
         (lambda codes, scales: (codes | 16, scales), "stray high bits"),
-        (lambda codes, scales: (codes + np.float32(0.1), scales), "rounded"),
+        (lambda codes, scales: (codes % 4 + np.float32(0.1), scales), "rounded"),
+        (lambda codes, scales: (codes + np.float32(7), scales), "would become 6 in f4E2M1FN"),
         (lambda codes, scales: tosa_mx.BlockScaled(codes, scales, "mxint8"), "blocks of mxint8"),
     ],
 )

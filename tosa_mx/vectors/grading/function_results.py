@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tosa_mx.errors import Error, UsageError
+from tosa_mx.errors import Error, UnrepresentableError, UsageError
 from tosa_mx.formats import BlockFormat
 from tosa_mx.ir import SCALE_SUFFIX, TensorType
 from tosa_mx.numerics import Array, BlockScaled, Tensor, as_array, to_user
@@ -50,6 +50,8 @@ def _run(
         raise
     try:
         return _result_of(returned, type_)
+    except UnrepresentableError as error:
+        return error.finding
     except (Error, UserWarning) as error:
         return str(error)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from tosa_mx.errors import Error, RoundingWarning, UsageError
+from tosa_mx.errors import Error, RoundingWarning, UnrepresentableError, UsageError
 from tosa_mx.numerics import Tensor
 from tosa_mx.vectors.accumulator import DotOperands
 from tosa_mx.vectors.conversions import Conversion
@@ -94,8 +94,9 @@ def _reading(path: Path) -> Iterator[None]:
         # Rounding a result on the way in would make a wrong one exact.
         with warnings.catch_warnings(action="error", category=UserWarning):
             yield
-    except RoundingWarning as warning:
-        raise _NoResultError(f"{warning}; a result must be codes, or exactly their values") from None
+    except (RoundingWarning, UnrepresentableError) as change:
+        finding = change.finding if isinstance(change, UnrepresentableError) else change
+        raise _NoResultError(f"{finding}; a result must be codes, or exactly their values") from None
     except (Error, UserWarning) as error:
         raise _NoResultError(str(error)) from None
     except OSError as error:
