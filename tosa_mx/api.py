@@ -1,46 +1,59 @@
 """Running and quantising a model from Python."""
 
+import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from tosa_mx import limits
 from tosa_mx.diagnostics import clip, quoted
-from tosa_mx.errors import UnsupportedError, UsageError
+from tosa_mx.errors import UsageError
 from tosa_mx.formats import F8E4M3FN
-from tosa_mx.interpreter import Settings, execute
+from tosa_mx.interpreter import Settings, execute, scale_rule_of
 from tosa_mx.ir import (
     Function,
     Model,
-    casts_as_executorch,
+    awaits_scale_rule,
     chooses_scales,
     entry_function,
-    recorded_scale_rule,
+    input_names,
+    other_scale_rules,
 )
 from tosa_mx.model_files import tolerated_errors
-from tosa_mx.numerics import SCALE_RULES, Array, BlockScaled, Tensor, block_format, limit_of, to_user
+from tosa_mx.numerics import Array, BlockScaled, Tensor, block_format, limit_of, to_user
+from tosa_mx.output import together
 from tosa_mx.quantization import Recipe, quantize_model
 from tosa_mx.spec import Target
-from tosa_mx.tensor_files import fit_inputs, wanted_inputs
-from tosa_mx.verdicts import require_valid
+from tosa_mx.tensor_files import fit_inputs, wanted_inputs, write_npz
+from tosa_mx.verdicts import legalize_and_describe, require_valid
 
 __all__ = ["quantize", "run"]
 
+Inputs = Mapping[str, object] | Sequence[object] | None
+
 _EXPORTERS_RULE = (
-    "this model casts with tosa.cast_to_block_scaled, so it is probably from ExecuTorch, whose rule is "
-    "rceil. Pass --scale-rule rceil to match PyTorch, or --scale-rule tosa (in use now) to match Arm's model"
+    "this model records no scale rule, and was written with tosa.cast_to_block_scaled, so it is probably "
+    "from ExecuTorch, whose rule is rceil. Pass --scale-rule rceil to match PyTorch, or --scale-rule tosa "
+    "(in use now) to match Arm's model"
 )
 
 
 def run(
     model: Model,
-    inputs: Mapping[str, object] | Sequence[object] | None = None,
+    inputs: Inputs = None,
     *,
     target: Target | None = None,
     entry: str | None = None,
-    scale_rule: str = "tosa",
+    legalize: bool = False,
+    scale_rule: str | None = None,
+    allow_overflow: bool = False,
+    random: bool = False,
+    seed: int | None = None,
+    save_inputs: str | os.PathLike[str] | None = None,
+    output: str | os.PathLike[str] | None = None,
     keep_intermediates: bool = False,
     max_iterations: int = limits.MAX_LOOP_ITERATIONS,
     max_tensor_bytes: int = limits.MAX_TENSOR_BYTES,
@@ -53,8 +66,16 @@ def run(
             or a `BlockScaled`. Numbers that the input's type cannot hold are rounded, with a warning.
         target: What to check the model against. Each part overrides the model's `tosa.target_env`.
         entry: The function to run. The default is `main`, else the only public one.
+        legalize: Whether to run what `tosa_mx.legalize` makes of the model.
         scale_rule: How each cast to a block-scaled type chooses its scales, as in `to_block_scaled`.
-            A model cannot record this. One from ExecuTorch matches PyTorch only under "rceil".
+            The default is the rule that the model records, or else "tosa". A model from ExecuTorch
+            matches PyTorch only under "rceil".
+        allow_overflow: Whether a finite input or constant may become Inf or NaN, and whether a cast may
+            give an integer for a number that has none, such as NaN.
+        random: Whether to make up each input that `inputs` lacks.
+        seed: The seed for `random`. The default is 0.
+        save_inputs: With `random`, an npz file in which to save all the inputs.
+        output: An npz file in which to save the results, which are also returned.
         keep_intermediates: Whether to return every value, by its name in the model, after the outputs.
         max_iterations: The most that one `while_loop` may take.
         max_tensor_bytes: The size of the largest tensor that may be allocated.
@@ -65,17 +86,29 @@ def run(
     Raises:
         Error: If the model is invalid, the inputs do not fit, or a REQUIRE of the specification fails.
     """
-    function = checked_entry(model, target, entry, Settings(scale_rule, max_iterations, max_tensor_bytes))
-    tensors = fit_inputs({} if inputs is None else inputs, wanted_inputs(function), max_tensor_bytes)
+    check_random_flags(random, seed, save_inputs)
+    inputs_file, results_file = _npz_path(save_inputs, "save_inputs"), _npz_path(output, "output")
+    if legalize:
+        model, _ = legalize_and_describe(model, allow_overflow)
+    settings = Settings(scale_rule_for(model, scale_rule), max_iterations, max_tensor_bytes)
+    function = checked_entry(model, target, entry, settings)
+    given = fit_given_inputs(inputs, function, max_tensor_bytes, random, allow_overflow)
+    tensors = with_random_inputs(model, function, given, seed, settings)
     results = execute(
         model,
         function,
         [_read_only(tensor) for tensor in tensors],
-        scale_rule=scale_rule,
+        scale_rule=settings.scale_rule,
         keep_intermediates=keep_intermediates,
         max_iterations=max_iterations,
         max_tensor_bytes=max_tensor_bytes,
+        refuse_doubtful_casts=not allow_overflow,
     )
+    with together():
+        if inputs_file is not None:
+            write_inputs(inputs_file, tensors, function)
+        if results_file is not None:
+            write_npz(results_file, results)
     given_away: set[int] = set()
 
     def own(array: Array) -> Array:
@@ -101,22 +134,75 @@ def scale_rule_for(model: Model, given: str | None) -> str:
         limit_of(F8E4M3FN, given)  # a wrong rule is an error even in a model with no use for it
     if not isinstance(model, Model) or not chooses_scales(model):
         return given or "tosa"
-    recorded = recorded_scale_rule(model)
-    if given is not None:
-        if recorded not in (None, given):
-            message = f"{model.source.path} records the scale rule {quoted(str(recorded))}"
-            warnings.warn(f"{message}, and runs under {given} as you asked", stacklevel=3)
-        return given
-    if recorded is None:
-        if casts_as_executorch(model):
-            warnings.warn(_EXPORTERS_RULE, stacklevel=3)
-        return "tosa"
-    if recorded not in SCALE_RULES:
-        raise UnsupportedError(
-            f"{model.source.path} records the scale rule {quoted(recorded)}, which this release does not "
-            f"know; upgrade tosa-mx, or choose one with --scale-rule: {', '.join(SCALE_RULES)}"
-        )
-    return recorded
+    if given is None:
+        remind_of_scale_rule(model, stacklevel=4)
+        return scale_rule_of(model)
+    if overridden := other_scale_rules(model, given):
+        recorded = f"{model.source.path} records the scale rule {clip(' and '.join(overridden), 200)}"
+        warnings.warn(f"{recorded}, which the given rule, {given}, overrides", stacklevel=3)
+    return given
+
+
+def remind_of_scale_rule(model: Model, stacklevel: int = 3) -> None:
+    """Warn if the model probably needs another rule than the default, and records none."""
+    if chooses_scales(model) and awaits_scale_rule(model):
+        warnings.warn(_EXPORTERS_RULE, stacklevel=stacklevel)
+
+
+def check_random_flags(random: bool, seed: object, save_inputs: object) -> None:
+    """Refuse a seed that is no whole number, and the flags that would have no effect without `random`."""
+    if not random and (seed is not None or save_inputs is not None):
+        raise UsageError("--seed and --save-inputs go with --random")
+    if seed is not None and not (isinstance(seed, int | np.integer) and seed >= 0):
+        raise UsageError(f"seed must be a whole number, 0 or more, not {clip(repr(seed))}")
+
+
+def fit_given_inputs(
+    inputs: Inputs, function: Function, max_bytes: int, may_lack_some: bool, allow_overflow: bool
+) -> dict[int, Tensor]:
+    """Return the inputs that a caller gave, by position. Only a dict, or nothing at all, may lack some."""
+    inputs = {} if inputs is None else inputs
+    wanted = dict(enumerate(wanted_inputs(function)))
+    if may_lack_some and isinstance(inputs, Mapping):
+        present = {index: item for index, item in wanted.items() if any(key in inputs for key in item.names)}
+        if present and (absent := [item.names[0] for index, item in wanted.items() if index not in present]):
+            names = clip(", ".join(map(quoted, absent)), 400)
+            warnings.warn(f"the inputs lack {names}, so random values are used", stacklevel=3)
+        if present or not inputs:  # if it holds none, all are asked of it, so that the error says what it has
+            wanted = present
+    tensors = fit_inputs(inputs, list(wanted.values()), max_bytes, allow_overflow=allow_overflow)
+    return dict(zip(wanted, tensors, strict=True))
+
+
+def with_random_inputs(
+    model: Model, function: Function, given: Mapping[int, Tensor], seed: int | None, settings: Settings
+) -> list[Tensor]:
+    """Return a tensor for each input of a checked function, making up those that are not given."""
+    if len(given) == len(function.inputs):
+        return [given[index] for index in range(len(given))]
+    from tosa_mx.random_inputs import random_inputs  # numpy.random is slow to load
+
+    return random_inputs(
+        model,
+        function,
+        int(seed or 0),
+        given=given,
+        max_iterations=settings.max_iterations,
+        max_tensor_bytes=settings.max_tensor_bytes,
+    )
+
+
+def write_inputs(path: Path, inputs: Sequence[Tensor], function: Function) -> None:
+    """Write the inputs of a function to an npz file, under the names by which `run` reads them back."""
+    write_npz(path, {names[0]: tensor for names, tensor in zip(input_names(function), inputs, strict=True)})
+
+
+def _npz_path(path: object, keyword: str) -> Path | None:
+    if path is None:
+        return None
+    if not isinstance(path, str | os.PathLike) or Path(path).suffix != ".npz":
+        raise UsageError(f"{keyword} must be a path that ends in .npz, not {clip(repr(path), 200)}")
+    return Path(path)
 
 
 def checked_entry(model: Model, target: Target | None, entry: str | None, settings: Settings) -> Function:
@@ -131,6 +217,8 @@ def checked_entry(model: Model, target: Target | None, entry: str | None, settin
             raise UsageError(f"{name} must be a number, 0 or more, not {clip(repr(limit))}")
     limit_of(F8E4M3FN, scale_rule)  # a wrong rule is an error even in a model with no use for it
     require_valid(model, target)
+    for diagnostic in model.warnings:  # these say how something doubtful in the file was read
+        warnings.warn(str(diagnostic), stacklevel=3)
     return entry_function(model, entry)
 
 
@@ -140,7 +228,8 @@ def quantize(
     *,
     weights_only: bool = False,
     keep: str | Iterable[str] = (),
-    scale_rule: str = "tosa",
+    scale_rule: str | None = None,
+    allow_overflow: bool = False,
     verbose: bool = False,
 ) -> Model:
     """A new model whose matrix products and convolutions take block-scaled operands.
@@ -150,19 +239,23 @@ def quantize(
         value_type: The format of the blocks' values, such as "f4E2M1FN".
         weights_only: Whether to leave the activations in float. Otherwise each gets a `cast`.
         keep: Globs. A layer stays in float if one matches the name or location of its result or its weight.
-        scale_rule: How the weights' scales are chosen. Give `run` the same rule, for the activations.
+        scale_rule: How scales are chosen. The new model records it, so that `run` casts the activations by
+            the same rule. The default is the rule that the model records, or else "tosa".
+        allow_overflow: Whether a finite weight may become Inf or NaN.
         verbose: Whether to print what was left in float and why, as `tosa-mx convert --to` does.
 
     Raises:
-        Error: If the model is malformed, or a glob matches no layer.
+        Error: If the model is malformed, a glob matches no layer, or no layer can be quantised.
     """
     block = block_format(value_type)
-    limit_of(block.value, scale_rule)
+    if scale_rule is not None:
+        limit_of(block.value, scale_rule)
     globs = tuple(keep) if isinstance(keep, Iterable) and not isinstance(keep, str) else (keep,)
     if not all(isinstance(glob, str) for glob in globs):
         raise UsageError(f"keep must be a glob or a list of them, not {clip(repr(keep))}")
     tolerated_errors(model)
-    quantized, summary = quantize_model(model, Recipe(block, weights_only, globs, scale_rule))
+    quantized, summary = quantize_model(model, Recipe(block, weights_only, globs, scale_rule, allow_overflow))
+    remind_of_scale_rule(quantized)
     if verbose:
         print(*summary.reasons(), summary.total(), sep="\n")
     return quantized

@@ -44,26 +44,27 @@ def require_valid(model: Model, target: Target | None = None) -> Report:
     return replace(report, diagnostics=with_advice(report.diagnostics, model, target))
 
 
-def legalize(model: Model, *, verbose: bool = False) -> Model:
+def legalize(model: Model, *, allow_overflow: bool = False, verbose: bool = False) -> Model:
     """A new model, with what exporters write in place of valid TOSA rewritten.
 
     `model` comes from `load` or `parse`, and is not changed. What cannot be mended stays, for `check` to
-    report. Raises `Error` where a change would lose a value, such as a constant beyond the range of f32.
+    report. Raises `Error` where a change would lose a value, such as a constant beyond the range of f32,
+    unless `allow_overflow` lets that become infinite.
     With `verbose`, it prints a line for each kind of change, and marks those that can move a result.
     """
-    legal, changes = legalize_and_describe(model)
+    legal, changes = legalize_and_describe(model, allow_overflow)
     for change in changes if verbose else ():
         print(change)
     return legal
 
 
-def legalize_and_describe(model: Model) -> tuple[Model, list[str]]:
+def legalize_and_describe(model: Model, allow_overflow: bool = False) -> tuple[Model, list[str]]:
     """The new model, and a line for each kind of change."""
     from tosa_mx.rewrites import legalize_model
 
     if not isinstance(model, Model):
         raise UsageError(f"expected a model from tosa_mx.load or tosa_mx.parse, not {type(model).__name__}")
-    legal, log = legalize_model(model)
+    legal, log = legalize_model(model, allow_overflow)
     if log.refusals:
         raise InvalidModelError(log.refusals)
     return legal, [change.describe(count) for change, count in log.changes.items()]

@@ -115,9 +115,9 @@ def test_moved_nan_keeps_its_bits():
     assert result.view(np.uint32).tolist() == [0x7FC12345, 0xFF800001]
 
 
-def test_nan_cast_to_an_integer_warns():
+def test_an_allowed_cast_of_nan_to_an_integer_warns():
     with pytest.warns(tosa_mx.RoundingWarning, match=r"NaN at index \[1\]"):
-        (result,) = run_operator("cast", [("2xf32", [2.5, math.nan])], ["2xi8"])
+        (result,) = run_operator("cast", [("2xf32", [2.5, math.nan])], ["2xi8"], allow_overflow=True)
     assert result[0] == 2
 
 

@@ -29,7 +29,7 @@ def test_both_block_casts_follow_the_scale_rule(rule, scale):
 )
 def test_only_a_nan_that_becomes_an_integer_warns(source, value, result, count):
     with warnings.catch_warnings(record=True, action="always") as caught:
-        run_operator("cast", [(f"2x{source}", [1, value])], [f"2x{result}"])
+        run_operator("cast", [(f"2x{source}", [1, value])], [f"2x{result}"], allow_overflow=True)
     assert [each.category for each in caught] == [tosa_mx.RoundingWarning] * count
 
 
@@ -45,7 +45,7 @@ def test_a_cast_that_runs_twice_warns_once():
       return %x : {ROW}
     }}"""
     with warnings.catch_warnings(record=True, action="always") as caught:
-        tosa_mx.run(tosa_mx.parse(text), {"x": [math.nan]})
+        tosa_mx.run(tosa_mx.parse(text), {"x": [math.nan]}, allow_overflow=True)
     assert len(caught) == 1
 
 

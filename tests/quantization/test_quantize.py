@@ -115,7 +115,8 @@ def test_a_second_pass_quantises_what_the_first_left():
     model = tosa_mx.quantize(quantized(TWO_LAYERS, weights_only=True), "f8E4M3FN")
     values = tosa_mx.run(model, [X], keep_intermediates=True)
     assert (values["mx_x"].value_type, values["mx_key.weight"].value_type) == ("f8E4M3FN", FP4)
-    assert operators(tosa_mx.quantize(model, "mxint8")) == operators(model)
+    with pytest.raises(tosa_mx.Error, match="block-scaled already"):
+        tosa_mx.quantize(model, "mxint8")
 
 
 def test_layers_in_called_functions_are_quantised():
@@ -147,12 +148,9 @@ def test_layers_in_called_functions_are_quantised():
     ],
     ids=range(7),
 )
-def test_what_is_left_is_named_with_the_reason(capsys, text, options, reason):
-    model = tosa_mx.parse(text)
-    assert operators(tosa_mx.quantize(model, FP4, verbose=True, **options)) == operators(model)
-    left, total = capsys.readouterr().out.splitlines()
-    assert left.startswith("left y (tosa.") and reason in left
-    assert total.startswith("quantised 0 of 1 layer ")
+def test_what_is_left_is_named_with_the_reason(text, options, reason):
+    with pytest.raises(tosa_mx.Error, match=rf"no layer .* was quantised: y \(tosa\..*{reason}"):
+        tosa_mx.quantize(tosa_mx.parse(text), FP4, **options)
 
 
 @pytest.mark.parametrize("suffix", [".mlir", ".tosa"])
@@ -177,7 +175,7 @@ def test_the_command_reports_and_packs(cli, tmp_path, monkeypatch):
         "q.tosa: quantised 1 of 2 layers to block-scaled f4E2M1FN; "
         "their weights went from 8,192 to 1,088 bytes",
     ]
-    assert "run it with --scale-rule rceil" in outcome.err
+    assert outcome.err == ""
     assert (tmp_path / "q.tosa").stat().st_size < 8192 * 1.5
     piped = cli("convert", "m.mlir", "--to", FP4, "-o", "-")
     assert operators(tosa_mx.parse(piped.out)).count("matmul_t") == 2

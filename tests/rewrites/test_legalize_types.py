@@ -61,9 +61,9 @@ def test_f32_to_i64_is_exact_and_saturates():
     assert run(cast("f32", "i64"), np.float32([-np.inf, np.inf])).tolist() == [-(2**63), 2**63 - 1]
 
 
-def test_a_nan_reaches_i64_with_a_warning_as_it_does_i32():
-    with pytest.warns(tosa_mx.RoundingWarning, match="meets a NaN"):
-        assert run(cast("f32", "i64"), np.float32([np.nan, 3]))[1] == 3
+def test_a_nan_stops_a_cast_to_i64_as_it_does_one_to_i32():
+    with pytest.raises(tosa_mx.Error, match="meets a NaN"):
+        run(cast("f32", "i64"), np.float32([np.nan, 3]))
 
 
 @pytest.mark.parametrize("target", ["i32", "i64"])

@@ -4,12 +4,13 @@ import argparse
 import sys
 from functools import partial
 
+from tosa_mx.api import remind_of_scale_rule, scale_rule_for
 from tosa_mx.cli import convert_tensors
-from tosa_mx.cli.options import casts_as_executorch, legalized
-from tosa_mx.cli.terminal import say, show
+from tosa_mx.cli.options import legalized
+from tosa_mx.cli.terminal import show
 from tosa_mx.diagnostics import printable
 from tosa_mx.errors import Status, UsageError
-from tosa_mx.ir import Model
+from tosa_mx.ir import Model, chooses_scales, with_scale_rule
 from tosa_mx.model_files import convert_model
 from tosa_mx.numerics import block_format
 from tosa_mx.tensor_files import SUFFIXES, container_named
@@ -33,10 +34,17 @@ def main(options: argparse.Namespace) -> Status:
 
 
 def _prepared(model: Model, options: argparse.Namespace) -> Model:
-    if options.upgrade and casts_as_executorch(model):  # the last chance to say so
-        cause = "this model is probably from ExecuTorch, which an upgraded one no longer shows"
-        say("note", f"{cause}; run it with --scale-rule rceil to match PyTorch")
-    return legalized(model, options)
+    """Return the model legalized if that was asked for, and with any rule that is only to be recorded."""
+    model = legalized(model, options)
+    if options.scale_rule is None:
+        if options.upgrade or options.to is not None:
+            remind_of_scale_rule(model)
+        return model
+    if options.to is not None:  # quantising records the rule, once it has seen that it may
+        return model
+    if not (options.upgrade or chooses_scales(model)):
+        raise UsageError(f"--scale-rule needs --to, since {options.input} has no cast to a block-scaled type")
+    return with_scale_rule(model, scale_rule_for(model, options.scale_rule))
 
 
 def _refuse_idle_flags(options: argparse.Namespace) -> None:
@@ -50,7 +58,6 @@ def _refuse_idle_flags(options: argparse.Namespace) -> None:
     for_quantising = {
         "--weights-only": options.weights_only,
         "--keep": options.keep,
-        "--scale-rule": options.scale_rule,
     }
     for flag, is_given in for_quantising.items():
         if is_given and options.to is None:
@@ -63,12 +70,18 @@ class _Quantizer:
     def __init__(self, options: argparse.Namespace) -> None:
         self._options = options
         self._block = block_format(options.to, "the type that a model is quantised --to")
-        self._rule = options.scale_rule or "tosa"
 
     def __call__(self, model: Model) -> Model:
         from tosa_mx.quantization import Recipe, quantize_model
 
-        recipe = Recipe(self._block, self._options.weights_only, tuple(self._options.keep or ()), self._rule)
+        options = self._options
+        recipe = Recipe(
+            self._block,
+            options.weights_only,
+            tuple(options.keep or ()),
+            options.scale_rule,
+            options.allow_overflow,
+        )
         model, self._summary = quantize_model(model, recipe)
         return model
 
@@ -77,6 +90,3 @@ class _Quantizer:
         output = "<stdout>" if is_piped else self._options.output
         lines = [*self._summary.reasons(), printable(f"{output}: {self._summary.total()}")]
         print(*lines, sep="\n", file=sys.stderr if is_piped else sys.stdout, flush=True)
-        if self._summary.casts and self._rule != "tosa":
-            advice = f"run it with --scale-rule {self._rule}, or its activations will follow another"
-            say("note", f"a model cannot record its scale rule; {advice}")

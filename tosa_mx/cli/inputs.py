@@ -6,14 +6,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from tosa_mx.api import check_random_flags, with_random_inputs, write_inputs
 from tosa_mx.cli.options import natural, npz_file
 from tosa_mx.cli.terminal import say
 from tosa_mx.diagnostics import clip, quoted
 from tosa_mx.errors import UsageError
+from tosa_mx.interpreter import Settings
 from tosa_mx.ir import Function, Model
 from tosa_mx.limits import MAX_LOOP_ITERATIONS, MAX_TENSOR_BYTES
 from tosa_mx.numerics import Tensor
-from tosa_mx.tensor_files import Wanted, read_given_inputs, wanted_inputs, write_npz
+from tosa_mx.tensor_files import Wanted, read_given_inputs, wanted_inputs
 
 
 def add_random(parser: argparse.ArgumentParser) -> None:
@@ -24,8 +26,7 @@ def add_random(parser: argparse.ArgumentParser) -> None:
 
 
 def refuse_idle_random_flags(options: argparse.Namespace) -> None:
-    if not options.random and (options.seed is not None or options.save_inputs is not None):
-        raise UsageError("--seed and --save-inputs go with --random")
+    check_random_flags(options.random, options.seed, options.save_inputs)
 
 
 def gather_inputs(
@@ -40,31 +41,26 @@ def gather_inputs(
     refuse_idle_random_flags(options)
     wanted = wanted_inputs(function)
     named, common = _sort_sources(sources, wanted)
-    given = read_given_inputs(wanted, named, common, max_bytes, may_lack_some=options.random)
+    given = read_given_inputs(
+        wanted, named, common, max_bytes, may_lack_some=options.random, allow_overflow=options.allow_overflow
+    )
     missing = [index for index in range(len(wanted)) if index not in given]
-    if not missing:
-        return [given[index] for index in range(len(wanted))]
-    if not options.random:
+    if missing and not options.random:
         raise UsageError(
             f"@{clip(function.name)} needs {_listed([wanted[index] for index in missing])}; "
             "name a file that holds them, give each as NAME=FILE, or pass --random"
         )
-    from tosa_mx.random_inputs import random_inputs  # numpy.random is slow to load
-
-    seed = options.seed or 0
-    tensors = random_inputs(
-        model, function, seed, given=given, max_iterations=max_iterations, max_tensor_bytes=max_bytes
-    )
-    drawn = [replace(wanted[index], type=tensors[index].type) for index in missing]
-    say("note", f"seed {seed} made up {_listed(drawn)}")
+    settings = Settings(max_iterations=max_iterations, max_tensor_bytes=max_bytes)
+    tensors = with_random_inputs(model, function, given, options.seed, settings)
+    if drawn := [replace(wanted[index], type=tensors[index].type) for index in missing]:
+        say("note", f"seed {options.seed or 0} made up {_listed(drawn)}")
     return tensors
 
 
 def save_inputs(inputs: Sequence[Tensor], function: Function, options: argparse.Namespace) -> None:
     """Does nothing without --save-inputs."""
     if options.save_inputs is not None:
-        names = [item.names[0] for item in wanted_inputs(function)]
-        write_npz(options.save_inputs, dict(zip(names, inputs, strict=True)))
+        write_inputs(options.save_inputs, inputs, function)
 
 
 def _sort_sources(sources: Sequence[str], wanted: Sequence[Wanted]) -> tuple[dict[int, Path], Path | None]:

@@ -6,15 +6,10 @@ from pathlib import Path
 
 from tosa_mx.cli.terminal import say
 from tosa_mx.diagnostics import quoted
-from tosa_mx.ir import Model, all_operations
+from tosa_mx.ir import Model
 from tosa_mx.limits import MAX_LOOP_ITERATIONS, MAX_TENSOR_BYTES
 from tosa_mx.spec import Target
 from tosa_mx.verdicts import legalize_and_describe
-
-_EXPORTERS_RULE = (
-    "this model casts with tosa.cast_to_block_scaled, so it is probably from ExecuTorch, whose rule is "
-    "rceil. Pass --scale-rule rceil to match PyTorch, or --scale-rule tosa (in use now) to match Arm's model"
-)
 
 
 def add_target(parser: argparse.ArgumentParser) -> None:
@@ -42,13 +37,14 @@ def add_legalize(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="first make an exported model valid TOSA, and list the changes",
     )
+    parser.set_defaults(allow_overflow=False)  # for a command that lacks that flag
 
 
 def legalized(model: Model, options: argparse.Namespace) -> Model:
     """The model as `--legalize` asks for it. Each kind of change gets a line on standard error."""
     if not options.legalize:
         return model
-    legal, changes = legalize_and_describe(model)
+    legal, changes = legalize_and_describe(model, options.allow_overflow)
     for change in changes:
         say("legalized", f"{model.source.path}: {change}")
     return legal
@@ -64,14 +60,13 @@ def add_scale_rule(parser: argparse.ArgumentParser, default: str = "tosa") -> No
 
 
 def scale_rule_for(model: Model, options: argparse.Namespace) -> str:
-    """A model cannot record its rule, so a likely mismatch gets a note."""
-    if options.scale_rule is None and casts_as_executorch(model):
-        say("note", _EXPORTERS_RULE)
-    return str(options.scale_rule or "tosa")
+    """Return the rule to run the model under, with a note if its record selects another than the default."""
+    from tosa_mx import api
 
-
-def casts_as_executorch(model: Model) -> bool:
-    return any(operation.name == "tosa.cast_to_block_scaled" for operation in all_operations(model))
+    rule = api.scale_rule_for(model, options.scale_rule)
+    if options.scale_rule is None and rule != "tosa":
+        say("note", f"{model.source.path} records the scale rule {rule}, so its casts follow that")
+    return rule
 
 
 def add_allow_overflow(parser: argparse.ArgumentParser) -> None:

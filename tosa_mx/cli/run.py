@@ -10,7 +10,7 @@ from tosa_mx.cli.terminal import progress_if_long, show
 from tosa_mx.diagnostics import clip, printable
 from tosa_mx.errors import Status, UsageError
 from tosa_mx.interpreter import OperationCounter, execute, handed_over
-from tosa_mx.ir import Function, Model, chooses_scales, entry_function
+from tosa_mx.ir import Function, Model, awaits_scale_rule, chooses_scales, entry_function
 from tosa_mx.model_files import load
 from tosa_mx.numerics import Tensor, real_values
 from tosa_mx.output import together
@@ -34,7 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--entry", metavar="NAME", help="the function to run (default: main, or the only public one)"
     )
     flags.add_legalize(parser)
-    flags.add_scale_rule(parser)
+    flags.add_scale_rule(parser, "the rule that the model records, or else tosa")
+    flags.add_allow_overflow(parser)
     parser.add_argument(
         "--keep-intermediates", action="store_true", help="also save or print every value, by SSA name"
     )
@@ -64,10 +65,10 @@ def _run_model(options: argparse.Namespace) -> None:
     if options.output_dir is not None or options.load_variables:
         raise UsageError("--output-dir and --load-variables go with --test-desc")
     model, function = _checked(options.model, options)
+    rule = flags.scale_rule_for(model, options)
     inputs = gather_inputs(
         options.inputs, model, function, options, options.max_tensor_bytes, options.max_iterations
     )
-    rule = flags.scale_rule_for(model, options)
     results = _execute(model, function, inputs if options.save_inputs else handed_over(inputs), rule, options)
     with together():
         save_inputs(inputs, function, options)
@@ -84,9 +85,13 @@ def _run_test_folder(options: argparse.Namespace) -> None:
     folder = ArmFolder(options.test_desc, options.output_dir)
     options.level = options.level or "8k"
     model, function = _checked(folder.model, options)
-    inputs = folder.read_inputs(wanted_inputs(function), options.max_tensor_bytes)
+    inputs = folder.read_inputs(
+        wanted_inputs(function), options.max_tensor_bytes, allow_overflow=options.allow_overflow
+    )
     variables = folder.read_variables(model, options.max_tensor_bytes) if options.load_variables else {}
-    rule = options.scale_rule or "tosa"  # as in Arm's model, whatever the exporter did
+    if options.scale_rule is None and awaits_scale_rule(model):
+        options.scale_rule = "tosa"  # as in Arm's model, whatever the exporter did
+    rule = flags.scale_rule_for(model, options)
     results = _execute(model, function, handed_over(inputs), rule, options, variables)
     folder.write(model, function, results, variables)
     _print(results, model, function, rule, with_values=False)
@@ -120,6 +125,8 @@ def _execute(
             max_tensor_bytes=options.max_tensor_bytes,
             variables=variables,
             hook=counter,
+            # With --test-desc, each cast gives what it gives in Arm's model, for which this stands in.
+            refuse_doubtful_casts=not options.allow_overflow and options.test_desc is None,
         )
 
 

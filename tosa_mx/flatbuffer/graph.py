@@ -45,6 +45,7 @@ class GraphReader:
     def __init__(self, regions: Sequence[Record], buffer: Buffer) -> None:
         self.variables: dict[str, Operation] = {}
         self.warnings: list[Problem] = []
+        self.marked_rules: set[str] = set()  # the scale rules that locations name
         self._buffer = buffer
         self._blocks = _blocks_by_name(regions)
         self._taken = {tensor["name"] for block in self._blocks.values() for tensor in _tensors(block)}
@@ -144,8 +145,11 @@ class GraphReader:
         attributes = attributes_of(name, stored, operands + results, self._buffer)
         if stored["op"] in ("CONST", "CONST_SHAPE") and results:
             attributes["values"] = read_constant(_find(stored["outputs"][0], scope, stored)[0], self._buffer)
-        operation = Operation(name, operands, results, attributes, regions, location=location_of(stored))
+        operation = Operation(name, operands, results, attributes, regions, location=self._location(stored))
         scope.operations += [operation, *writes]
+
+    def _location(self, stored: Record) -> str | None:
+        return location_of(stored, self.marked_rules)
 
     def _copies_a_variable(self, stored: Record, scope: _Scope) -> bool:
         """Read a plain copy from or to a variable as the one operation that it stands for."""
@@ -154,9 +158,9 @@ class GraphReader:
         source, target = (_find(stored[key][0], scope, stored) for key in ("inputs", "outputs"))
         if target[0].get("variable"):
             (value,) = self._uses(stored["inputs"], scope, stored)
-            scope.operations.append(_write(target[0], value, location_of(stored)))
+            scope.operations.append(_write(target[0], value, self._location(stored)))
         elif source[0].get("variable"):
-            scope.operations.append(_read(source[0], target[1], location_of(stored)))
+            scope.operations.append(_read(source[0], target[1], self._location(stored)))
         else:
             return False
         return True

@@ -8,10 +8,12 @@ from tosa_mx.flatbuffer.problems import malformed
 from tosa_mx.flatbuffer.records import Buffer, defaults
 from tosa_mx.flatbuffer.schema import ATTRIBUTE_TABLES, FORMAT_OF_DTYPE, RENAMED_CASES, UNIONS, Record
 from tosa_mx.formats import NumberFormat
-from tosa_mx.ir import Attribute, Scalar, TensorType, Value
+from tosa_mx.ir import Attribute, Scalar, TensorType, Value, take_marks
 from tosa_mx.spec import operator
 
-_MLIR_LOCATION = re.compile(r'loc\((?:unknown|(?:"([^"\\]*)"\()?"([^"\\]*)"(:[0-9]+:[0-9]+)?\)?)\)')
+_STRING = r'"((?:[^"\\]|\\[0-9A-F]{2})*)"'
+_MLIR_LOCATION = re.compile(rf"loc\((?:unknown|(?:{_STRING}\()?{_STRING}(:[0-9]+:[0-9]+)?\)?)\)")
+_ONCE_MARKED = re.compile(r'loc\(fused<"">\[(.*)\]\)')  # what is left when the scale rule is taken out
 
 
 def describe(stored: Record) -> str:
@@ -92,10 +94,21 @@ def _scalar(stored: Record, name: str, values: Sequence[Value]) -> Scalar | None
     return Scalar(format, int.from_bytes(data, "little") % (1 << format.bits))
 
 
-def location_of(stored: Record) -> str | None:
-    """The text is free; tosa-translate puts MLIR's `loc(...)` there."""
-    text: str = stored["location"]["text"] if stored["location"] else ""
+def location_of(stored: Record, marked_rules: set[str]) -> str | None:
+    """Return the operator's location, and add any scale rule that it names to `marked_rules`.
+
+    The text is free; tosa-translate puts MLIR's `loc(...)` there.
+    """
+    text = take_marks(stored["location"]["text"] if stored["location"] else "", marked_rules)
+    if match := _ONCE_MARKED.fullmatch(text):
+        text = f"loc({match[1]})"
     if match := _MLIR_LOCATION.fullmatch(text):
-        name, file, position = match.groups("")
+        name, file, position = map(_unescaped, match.groups(""))
         text = f"{name} at {file}{position}" if name else file + position
     return text or None
+
+
+def _unescaped(text: str) -> str:
+    data = text.encode(errors="surrogateescape")
+    data = re.sub(rb"\\(..)", lambda match: bytes([int(match[1], 16)]), data)
+    return data.decode(errors="surrogateescape")

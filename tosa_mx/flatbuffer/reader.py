@@ -7,7 +7,7 @@ from tosa_mx.flatbuffer.graph import GraphReader
 from tosa_mx.flatbuffer.problems import damaged, malformed, other_version
 from tosa_mx.flatbuffer.records import Buffer
 from tosa_mx.flatbuffer.schema import Record
-from tosa_mx.ir import Model
+from tosa_mx.ir import Model, with_marked_rules
 
 _OLDEST = (0, 100)  # the number under which 1.0 was drafted
 _NEWEST = (1, 1)
@@ -30,9 +30,10 @@ def read_flatbuffer(data: bytes, path: str) -> Model:
     variables = tuple(reader.variables.values())
     # One warning is enough: every layer has the same.
     warnings = tuple(problem.diagnostic(source) for problem in reader.warnings[:1])
-    return Model(
+    model = Model(
         source, functions, variables, annotations={schema.VERSION_ANNOTATION: version}, warnings=warnings
     )
+    return with_marked_rules(model, reader.marked_rules)
 
 
 def _readable_version(version: Record | None) -> str:

@@ -12,6 +12,7 @@ from tosa_mx.flatbuffer.schema import Record
 from tosa_mx.flatbuffer.tensors import to_stored
 from tosa_mx.formats import INDEX, BlockFormat
 from tosa_mx.ir import (
+    SCALE_RULE,
     TARGET_ENVIRONMENT,
     TENSOR_NAME,
     Attribute,
@@ -30,9 +31,12 @@ from tosa_mx.ir import (
     Value,
     all_operations,
     block_shape,
+    carries_scale_rule,
     codes_in,
     locate,
     location_literal,
+    marked_location,
+    recorded_scale_rule,
     variable_type,
 )
 from tosa_mx.limits import MAX_TENSOR_BYTES
@@ -48,7 +52,7 @@ _FIRST_READER = (2026, 8, 0)  # the first tosa-tools that reads a file from a la
 
 
 def write_flatbuffer(model: Model) -> bytes:
-    writer = _GraphWriter()
+    writer = _GraphWriter(recorded_scale_rule(model))
     try:
         writer.module(model)
     except Problem as problem:
@@ -65,6 +69,8 @@ def omissions(model: Model) -> Iterator[Diagnostic]:
     operations = list(all_operations(model))
     for operation in operations:
         keys |= operation.annotations.keys() - ({TENSOR_NAME} if operation.name == "tosa.variable" else set())
+    if any(map(carries_scale_rule, operations)):
+        keys.discard(SCALE_RULE)
     lost = [f"the {plural('attribute', len(keys))} {', '.join(map(clip, sorted(keys)))}"] if keys else []
     declared = {str(each.attributes["name"]) for each in operations if each.name == "tosa.variable"}
     lost += [f"the unused variable @{clip(name)}" for name in sorted(declared - _used_variables(operations))]
@@ -80,7 +86,8 @@ def omissions(model: Model) -> Iterator[Diagnostic]:
 class _GraphWriter:
     """Tensor names are unique in the whole file, because Arm's model looks them up across graphs."""
 
-    def __init__(self) -> None:
+    def __init__(self, scale_rule: str | None) -> None:
+        self._scale_rule = scale_rule
         self.regions: list[Record] = []
         self.current: Operation | None = None
         self._graph_names = FreshNames()
@@ -124,7 +131,7 @@ class _GraphWriter:
                 message = f"%{clip(value.name)} must be copied to be the output {quoted(name)}"
                 raise cannot_convert(f"{message}, and tosa.identity takes no {value.type.element}", USE_TEXT)
             _declare(block, _tensor(name, value.type))
-            block["operators"].append(_operator("IDENTITY", {}, [names[value.name]], [name], None))
+            block["operators"].append(_operator("IDENTITY", {}, [names[value.name]], [name], ""))
         block["outputs"] = output_names
 
     def _graph(self, graph: str, region: Region, reserved: dict[str, str]) -> Record:
@@ -161,8 +168,13 @@ class _GraphWriter:
                 for argument, inner in zip(_regions_of(operation), operation.regions, strict=False):
                     fields[argument.name] = self._graph_names.fresh(argument.name)
                     self._graph(fields[argument.name], inner, {})
-                block["operators"].append(_operator(op, fields, inputs, outputs, operation.location))
+                block["operators"].append(_operator(op, fields, inputs, outputs, self._location(operation)))
         return block
+
+    def _location(self, operation: Operation) -> str:
+        if self._scale_rule and carries_scale_rule(operation):
+            return marked_location(operation.location, self._scale_rule)
+        return _location_text(operation.location)
 
     def _variable(self, operation: Operation) -> None:
         name, value = str(operation.attributes.get("name")), operation.attributes.get("initial_value")
@@ -293,14 +305,14 @@ def _element_of_input(operation: Operation) -> Element | None:
     return type_.element if isinstance(type_, TensorType) else None
 
 
-def _operator(op: str, fields: Record, inputs: list[str], outputs: list[str], place: str | None) -> Record:
+def _operator(op: str, fields: Record, inputs: list[str], outputs: list[str], location: str) -> Record:
     return {
         "op": op,
         "attribute_type": schema.UNIONS["Attribute"].index(schema.ATTRIBUTE_TABLES[op]) + 1,
         "attribute": fields,
         "inputs": inputs,
         "outputs": outputs,
-        "location": {"text": _location_text(place)},
+        "location": {"text": location},
     }
 
 

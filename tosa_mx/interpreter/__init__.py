@@ -2,4 +2,5 @@
 
 from tosa_mx.interpreter.hook import Hook, OperationCounter, Site
 from tosa_mx.interpreter.instruction import unrounded
+from tosa_mx.interpreter.scale_rule import scale_rule_of
 from tosa_mx.interpreter.walk import Settings, execute, handed_over, steps

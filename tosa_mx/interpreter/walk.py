@@ -9,6 +9,7 @@ from tosa_mx import limits
 from tosa_mx.checker import Code, type_fault
 from tosa_mx.diagnostics import clip, quoted
 from tosa_mx.errors import Error, InvalidModelError, Problem, Status, UnsupportedError, UsageError
+from tosa_mx.interpreter.doubtful_casts import DoubtfulCasts
 from tosa_mx.interpreter.failures import RUN_TIME_SHAPE, FailedRequire
 from tosa_mx.interpreter.hook import Hook, Site
 from tosa_mx.interpreter.instruction import Instruction
@@ -52,6 +53,7 @@ def execute(
     max_tensor_bytes: int = limits.MAX_TENSOR_BYTES,
     variables: dict[str, Tensor] | None = None,
     hook: Hook | None = None,
+    refuse_doubtful_casts: bool = False,
 ) -> dict[str, Tensor]:
     """Run a function of a checked model. The outputs come first, in order, then any intermediates.
 
@@ -59,7 +61,8 @@ def execute(
     `variables` overrides initial values, and holds the final ones afterwards.
     """
     keeper = _Keeper() if keep_intermediates else None
-    hooks = [each for each in (hook, keeper) if each]
+    guard = DoubtfulCasts(model) if refuse_doubtful_casts else None
+    hooks = [each for each in (hook, guard, keeper) if each]
     settings = Settings(scale_rule, max_iterations, max_tensor_bytes)
     run = steps(model, function, inputs, settings, hooks, variables)
     with np.errstate(all="ignore"):  # infinities and NaNs are results like any other

@@ -38,7 +38,18 @@ from tosa_mx.ir.model import (
 )
 from tosa_mx.ir.names import FreshNames, defined_names, used_names
 from tosa_mx.ir.places import Place, label, locate
-from tosa_mx.ir.scale_rule import SCALE_RULE, casts_as_executorch, recorded_scale_rule, with_scale_rule
+from tosa_mx.ir.scale_rule import (
+    SCALE_RULE,
+    UNSTATED_RULE,
+    awaits_scale_rule,
+    carries_scale_rule,
+    marked_location,
+    other_scale_rules,
+    recorded_scale_rule,
+    take_marks,
+    with_marked_rules,
+    with_scale_rule,
+)
 from tosa_mx.ir.types import (
     Dimensions,
     Element,

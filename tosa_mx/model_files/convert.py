@@ -60,15 +60,17 @@ def convert_model(
     if upgrade or last_rewrite:
         errors = tolerated_errors(model)
     warnings += _write(model, output)
-    if errors:
-        note = f"the model was converted, but tosa-mx check finds {counted(len(errors), 'error')} in it"
-        notes = (*errors[0].notes, note)
-        warnings.append(replace(errors[0], severity="warning", notes=notes))
-    return warnings
+    return [*warnings, *_as_warning(errors)]
+
+
+def _as_warning(errors: Sequence[Diagnostic]) -> list[Diagnostic]:
+    """Return one warning that stands for the errors with which a model was written, if there are any."""
+    note = f"the model was converted, but tosa-mx check finds {counted(len(errors), 'error')} in it"
+    return [replace(first, severity="warning", notes=(*first.notes, note)) for first in errors[:1]]
 
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:
-    """Write a model, as `tosa-mx convert` does. It warns of whatever a flatbuffer has no place for.
+    """Write a model, as `tosa-mx convert` does. It gives the same warnings, such as of what is left out.
 
     Args:
         model: From `load` or `parse`, or from a function that rewrites one.
@@ -76,10 +78,12 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
     """
     if not isinstance(path, str | os.PathLike):
         raise UsageError(f"save takes a model and then a path, not {type(path).__name__}")
-    tolerated_errors(model)
+    errors = tolerated_errors(model)
     model, dropped = _inlined(model) if _names_flatbuffer(Path(path)) else (model, [])
     for omission in (*dropped, *_write(model, Path(path))):
         warn(omission.message, stacklevel=2)
+    for diagnostic in (*model.warnings, *_as_warning(errors)):
+        warn(str(diagnostic), stacklevel=2)
 
 
 def _names_flatbuffer(output: Path) -> bool:

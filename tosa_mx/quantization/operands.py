@@ -5,9 +5,11 @@ from collections.abc import Callable, Hashable
 import numpy as np
 
 from tosa_mx.checker import byte_size
+from tosa_mx.diagnostics import counted, quoted
+from tosa_mx.errors import UsageError
 from tosa_mx.formats import F32, BlockFormat
 from tosa_mx.ir import Attributes, Constant, Element, Operation, TensorType, Value, stored_type
-from tosa_mx.numerics import Tensor, cast
+from tosa_mx.numerics import Tensor, cast, real_values
 from tosa_mx.quantization.summary import Summary
 from tosa_mx.rewrites import RegionBuilder
 
@@ -17,13 +19,18 @@ _ZERO = Constant(TensorType((1,), F32), lambda: bytes(F32.code_bytes))
 class Operands:
     """Each is made once, however many layers share it."""
 
-    def __init__(self, builder: RegionBuilder, scale_rule: str, summary: Summary) -> None:
+    def __init__(
+        self, builder: RegionBuilder, scale_rule: str, allow_overflow: bool, summary: Summary
+    ) -> None:
         self._builder, self._scale_rule, self._summary = builder, scale_rule, summary
+        self._allow_overflow = allow_overflow
         self._made: dict[Hashable, Value] = {}
 
     def weight(self, value: Value, tensor: Tensor, block: BlockFormat) -> Value:
         mx = cast(tensor, block, scale_rule=self._scale_rule)
         assert mx.scales is not None
+        if not self._allow_overflow:
+            _require_no_overflow(value.name, tensor, mx)
         codes, scales = mx.data.tobytes(), mx.scales.tobytes()
 
         def make() -> Value:
@@ -66,6 +73,25 @@ class Operands:
         if key not in self._made:
             self._made[key] = make()
         return self._made[key]
+
+
+def _require_no_overflow(name: str, weight: Tensor, mx: Tensor) -> None:
+    """Raise an error if a finite number of the weight is Inf or NaN when its block is decoded to f32."""
+    assert isinstance(mx.element, BlockFormat) and mx.scales is not None
+    block = mx.element
+    # Only a NaN scale, or one so large that the largest element passes the range of f32, can do that.
+    suspects = ~(real_values(Tensor(block.scale, mx.scales)) <= np.float64(F32.largest / block.value.largest))
+    if not suspects.any():
+        return
+    in_blocks = (*suspects.shape, block.size)
+    before = real_values(Tensor(weight.element, weight.data.reshape(in_blocks)[suspects]))
+    after = cast(Tensor(block, mx.data.reshape(in_blocks)[suspects], mx.scales[suspects][:, None]), F32).data
+    if lost := int(np.count_nonzero(np.isfinite(before) & ~np.isfinite(after))):
+        raise UsageError(
+            f"{counted(lost, 'finite number')} of the weight {quoted(name)} would become Inf or NaN as "
+            f"block-scaled {block.value}, by rounding past the range of f32 or by sharing a block with an "
+            "Inf or a NaN; leave its layer in float with --keep, or pass --allow-overflow"
+        )
 
 
 def without_repeats(weight: Tensor, other: TensorType) -> Tensor:

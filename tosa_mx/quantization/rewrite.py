@@ -13,6 +13,7 @@ from tosa_mx.diagnostics import Source, clip, quoted
 from tosa_mx.errors import Problem, UsageError, cannot_convert
 from tosa_mx.flatbuffer import VERSION_ANNOTATION
 from tosa_mx.formats import BF16, F16, F32, BlockFormat
+from tosa_mx.interpreter import scale_rule_of
 from tosa_mx.ir import (
     TARGET_ENVIRONMENT,
     Element,
@@ -22,7 +23,11 @@ from tosa_mx.ir import (
     TargetEnvironment,
     TensorType,
     Value,
+    awaits_scale_rule,
+    chooses_scales,
+    other_scale_rules,
     stored_type,
+    with_scale_rule,
 )
 from tosa_mx.numerics import Tensor
 from tosa_mx.quantization.operands import Operands, without_repeats
@@ -44,22 +49,40 @@ class Recipe:
     block: BlockFormat
     weights_only: bool = False
     keep: tuple[str, ...] = ()  # globs
-    scale_rule: str = "tosa"  # for the weights; a run chooses its own for the activations
+    scale_rule: str | None = None  # None stands for the rule that the model records, or else "tosa"
+    allow_overflow: bool = False
 
 
 def quantize_model(model: Model, recipe: Recipe) -> tuple[Model, Summary]:
-    """The model must have been checked. Each layer's result keeps its name and its type."""
-    quantizer = _Quantizer(model.source, recipe)
-    quantized = quantizer.module(model)
+    """Return the quantised model, which records its scale rule, and a summary of what was done.
+
+    The model must have been checked. Each layer's result keeps its name and its type.
+    """
+    rule = recipe.scale_rule or scale_rule_of(model)
+    # The casts that the model has already must go on giving the same bits, under the rule that it records.
+    must_keep_rule = chooses_scales(model) and bool(other_scale_rules(model, rule))
+    rule_of_casts = scale_rule_of(model) if must_keep_rule else rule
+    quantizer = _Quantizer(model.source, recipe, rule, rule_of_casts)
+    quantized, summary = quantizer.module(model), quantizer.summary
     for glob in recipe.keep:
         if glob not in quantizer.matched:
             listed = clip(", ".join(quantizer.layer_names), 400) or "none"
             raise UsageError(f"no layer to keep matches {quoted(glob)}; the layers are: {listed}")
-    return quantized, quantizer.summary
+    if not summary.quantized:
+        raise UsageError(f"no layer of {model.source.path} was quantised: {summary.why_none()}")
+    if summary.casts and must_keep_rule:
+        raise UsageError(
+            f"{model.source.path} has casts under the scale rule {rule_of_casts}, and a model runs under one "
+            f"rule, so its new casts cannot follow {rule}; leave out --scale-rule, add --weights-only, or "
+            f"first change its rule with `tosa-mx convert --scale-rule {rule}`"
+        )
+    if recipe.scale_rule is None and awaits_scale_rule(model):
+        return quantized, summary  # recording the default would silence the reminder that `run` gives
+    return with_scale_rule(quantized, rule_of_casts), summary
 
 
 class _Quantizer(Rewrite):
-    def __init__(self, source: Source, recipe: Recipe) -> None:
+    def __init__(self, source: Source, recipe: Recipe, rule_of_weights: str, rule_of_casts: str) -> None:
         super().__init__(source)
         self.summary = Summary(recipe.block)
         self.matched: set[str] = set()
@@ -67,8 +90,10 @@ class _Quantizer(Rewrite):
         self._recipe = recipe
         self._function_name = ""
         self._needs: set[str] = set()  # the profiles and extensions that the new operations need
-        self._weights_in = cache(lambda _: Weights(source, recipe.scale_rule))
-        self._operands_in = cache(lambda builder: Operands(builder, recipe.scale_rule, self.summary))
+        self._weights_in = cache(lambda _: Weights(source, rule_of_casts))
+        self._operands_in = cache(
+            lambda builder: Operands(builder, rule_of_weights, recipe.allow_overflow, self.summary)
+        )
 
     def module(self, model: Model) -> Model:
         needed_before, self._needs = self._needs, set()

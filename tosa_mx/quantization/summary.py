@@ -6,6 +6,8 @@ from typing import NamedTuple
 from tosa_mx.diagnostics import clip, counted, printable
 from tosa_mx.formats import BlockFormat
 
+_SHOWN = 5  # how many reasons an error gives
+
 
 class Left(NamedTuple):
     name: str  # of the operation's result
@@ -28,6 +30,14 @@ class Summary:
             printable(f"left {clip(name, 200)} ({operator}) alone: {reason}")
             for name, operator, reason in self.left
         ]
+
+    def why_none(self) -> str:
+        """Return, in one line, why no layer was quantised."""
+        if not self.left:
+            return "it has no matrix product or convolution"
+        shown = [f"{clip(name, 200)} ({operator}): {reason}" for name, operator, reason in self.left[:_SHOWN]]
+        more = [f"and {len(self.left) - _SHOWN} more"] if len(self.left) > _SHOWN else []
+        return "; ".join(shown + more)
 
     def total(self) -> str:
         layers = counted(self.layers, "layer")

@@ -12,6 +12,7 @@ from tosa_mx.errors import Problem, cannot_convert
 from tosa_mx.formats import BF16, F8E4M3FN, F8E5M2, F32, MX, BlockFormat
 from tosa_mx.ir import (
     TARGET_ENVIRONMENT,
+    UNSTATED_RULE,
     Constant,
     Element,
     Model,
@@ -19,8 +20,10 @@ from tosa_mx.ir import (
     TargetEnvironment,
     TensorType,
     all_operations,
+    awaits_scale_rule,
     locate,
     used_names,
+    with_scale_rule,
 )
 from tosa_mx.rewrites.pairs import Pairs, checked_operands, is_deprecated, successor_of
 from tosa_mx.rewrites.walk import RegionBuilder, Rewrite
@@ -38,6 +41,8 @@ def upgrade_model(model: Model) -> tuple[Model, list[Diagnostic]]:
     """The new model, and a warning for each operator that stays. It must have been checked."""
     upgrader = _Upgrader(model.source)
     upgraded = upgrader.module(model)
+    if awaits_scale_rule(model) and not awaits_scale_rule(upgraded):
+        upgraded = with_scale_rule(upgraded, UNSTATED_RULE)  # so that `run` can still give its reminder
     warnings = []
     for operation in filter(is_deprecated, all_operations(upgraded)):
         reason = upgrader.reasons.get(operation, _STILL_USED)

@@ -39,6 +39,7 @@ class Context:
         self.deferred: list[Callable[[], None]] = []
         self.resources: dict[str, tuple[int, int]] = {}  # where each one's string starts and ends
         self.aliases: dict[str, Any] = {}
+        self.marked_rules: set[str] = set()  # the scale rules that locations name
         self._extents: dict[int, tuple[int, int]] = {}
         self._expanded = 0
         self._depths = [0] * len(_BRACKETS)

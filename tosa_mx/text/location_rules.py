@@ -6,7 +6,7 @@ from typing import Any
 from lark import Token
 
 from tosa_mx.diagnostics import clip
-from tosa_mx.ir import OpaqueAttribute, Operation
+from tosa_mx.ir import OpaqueAttribute, Operation, take_marks
 from tosa_mx.text.context import Context, amend, text_parts
 from tosa_mx.text.problems import TextCode, problem_at
 from tosa_mx.text.tokens import start, unquote
@@ -35,7 +35,10 @@ class LocationRules(Context):
         )
 
     def fused(self, children: list[Any]) -> Location:
-        return self.first_known(children[1:])
+        metadata, *places = children
+        if isinstance(metadata, str):
+            take_marks(metadata, self.marked_rules)
+        return self.first_known(places)
 
     def file_position(self, children: list[Any]) -> Location:
         file, line, column, *_range_end = children
@@ -43,7 +46,8 @@ class LocationRules(Context):
 
     def named_place(self, children: list[Any]) -> Location:
         name, inner = children
-        return self.first_known([Location(name=unquote(name)), inner or Location()])
+        name = take_marks(unquote(name), self.marked_rules)
+        return self.first_known([Location(name=name), inner or Location()])
 
     def place_alias(self, children: list[Token]) -> Location:
         (name,) = children

@@ -6,7 +6,18 @@ from typing import Any, NamedTuple
 
 from lark import Token
 
-from tosa_mx.ir import Attributes, Function, FunctionType, Model, Operation, Port, Region, Type, Value
+from tosa_mx.ir import (
+    Attributes,
+    Function,
+    FunctionType,
+    Model,
+    Operation,
+    Port,
+    Region,
+    Type,
+    Value,
+    with_marked_rules,
+)
 from tosa_mx.text.context import Context
 from tosa_mx.text.problems import TextCode, problem_at
 from tosa_mx.text.tokens import start, unquote
@@ -41,7 +52,7 @@ class ModuleRules(Context):
         model = (
             items[0] if len(items) == 1 and isinstance(items[0], Model) else self._module(items, {}, None, 0)
         )
-        return replace(model, warnings=tuple(self.warnings))
+        return replace(with_marked_rules(model, self.marked_rules), warnings=tuple(self.warnings))
 
     def module(self, children: list[Any]) -> Model:
         keyword, symbol, annotations, block, _place = children

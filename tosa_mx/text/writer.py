@@ -13,9 +13,12 @@ from tosa_mx.ir import (
     Port,
     Region,
     Value,
+    carries_scale_rule,
     defined_names,
     locate,
     location_literal,
+    marked_location,
+    recorded_scale_rule,
     spell,
     string_literal,
     variable_type,
@@ -30,7 +33,7 @@ _STEP = "  "
 
 
 def write_text(model: Model) -> str:
-    printer = _Printer()
+    printer = _Printer(recorded_scale_rule(model))
     try:
         printer.module(model, "")
     except Problem as problem:
@@ -39,7 +42,8 @@ def write_text(model: Model) -> str:
 
 
 class _Printer:
-    def __init__(self) -> None:
+    def __init__(self, scale_rule: str | None) -> None:
+        self._scale_rule = scale_rule
         self.lines: list[str] = []
         self.current: Operation | None = None
         self._renamed: dict[str, str] = {}
@@ -90,7 +94,9 @@ class _Printer:
             for inner in region.operations:
                 self._operation(inner, indent + _STEP)
             self.lines.append(indent + after_regions[index])
-        if operation.location is not None:
+        if self._scale_rule and carries_scale_rule(operation):
+            self.lines[-1] += f" {marked_location(operation.location, self._scale_rule)}"
+        elif operation.location is not None:
             self.lines[-1] += f" {location_literal(operation.location)}"
         self.current = None
 

@@ -20,9 +20,9 @@ __all__ = ["legalize_model"]
 _PASSES = (Dialects, Harness, Elements, Captures, TypeRows, Sizes, Powers)
 
 
-def legalize_model(model: Model) -> tuple[Model, Log]:
+def legalize_model(model: Model, allow_overflow: bool = False) -> tuple[Model, Log]:
     """Where the log has a refusal, a change would have lost a value, and that part is as it was."""
-    log = Log()
+    log = Log(allow_overflow)
     for rewrite in _PASSES:
         model = rewrite(model.source, log).module(model)
     return model, log

@@ -40,6 +40,7 @@ class Change(Enum):
 
 @dataclass
 class Log:
+    allow_overflow: bool = False  # whether a finite constant may become infinite
     changes: Counter[Change] = field(default_factory=Counter)
     refusals: list[Diagnostic] = field(default_factory=list)
     powers: list[Operation] = field(default_factory=list)  # as they were, before they took negative numbers

@@ -75,7 +75,10 @@ class Elements(Pass):
             operation,
             operands=tuple(map(_retyped, operation.operands)),
             results=tuple(map(_retyped, operation.results)),
-            attributes={name: _attribute(value, own) for name, value in operation.attributes.items()},
+            attributes={
+                name: _attribute(value, own, self.log.allow_overflow)
+                for name, value in operation.attributes.items()
+            },
             regions=tuple(map(_with_retyped_arguments, operation.regions)),
         )
         if new.name == "tosa.cast" and taken_as[:1] and taken_as[0] in unsigned.HOLDERS:
@@ -108,7 +111,7 @@ def _casts_f64(operation: Operation) -> bool:
     )
 
 
-def _attribute(value: Attribute, own: Element | None) -> Attribute:
+def _attribute(value: Attribute, own: Element | None, allow_overflow: bool) -> Attribute:
     if isinstance(value, Element):
         return _legal(value)
     if isinstance(value, Scalar):  # a bound of a clamp, which may be as far out as it likes
@@ -119,7 +122,7 @@ def _attribute(value: Attribute, own: Element | None) -> Attribute:
         if format in unsigned.HOLDERS and isinstance(legal, IntFormat):
             return Scalar(legal, min(int(number), legal.maximum))
     if isinstance(value, Constant):
-        return _constant(value, own)
+        return _constant(value, own, allow_overflow)
     return value
 
 
@@ -129,7 +132,7 @@ def _meant(written: NumberFormat, own: Element | None) -> NumberFormat:
     return own if isinstance(own, IntFormat) and is_bits else written
 
 
-def _constant(constant: Constant, own: Element | None) -> Constant:
+def _constant(constant: Constant, own: Element | None, allow_overflow: bool) -> Constant:
     written = constant.type.element
     format = _meant(written, own) if isinstance(written, NumberFormat) else written
     type_ = TensorType(constant.type.shape, _legal(format))
@@ -138,7 +141,7 @@ def _constant(constant: Constant, own: Element | None) -> Constant:
     if constant.unavailable:
         return replace(constant, type=type_)
     if format is F64:
-        return _in_f32(constant, type_)
+        return _in_f32(constant, type_, allow_overflow)
     assert isinstance(format, IntFormat)
     numbers = [
         number
@@ -149,15 +152,18 @@ def _constant(constant: Constant, own: Element | None) -> Constant:
     return constant_of(type_, numbers)
 
 
-def _in_f32(constant: Constant, type_: TensorType) -> Constant:
+def _in_f32(constant: Constant, type_: TensorType, allow_overflow: bool) -> Constant:
     """The largest f64 stands for "as far as it goes", as in a mask. Any other number must stay finite."""
     numbers = [number for (number,) in struct.iter_unpack("<d", constant.decode())]
     numbers = [_saturated(number) if abs(number) == F64.largest else number for number in numbers]
     try:
         data = struct.pack(f"<{len(numbers)}f", *numbers)
     except OverflowError:
+        if allow_overflow:
+            return constant_of(type_, numbers)
         worst = max(filter(math.isfinite, numbers), key=abs)
-        raise refusal(f"the constant holds {worst}, which is beyond the range of f32") from None
+        remedy = "to let it become infinite, pass --allow-overflow to convert or run"
+        raise refusal(f"the constant holds {worst}, which is beyond the range of f32", remedy) from None
     return Constant(type_, lambda: data)
 
 

@@ -1,0 +1,65 @@
+"""Stops a run at a cast whose result could not be trusted, rather than let it flow into the outputs."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from tosa_mx.errors import Problem
+from tosa_mx.formats import BOOL, I8, IntFormat
+from tosa_mx.interpreter.failures import index_at
+from tosa_mx.interpreter.hook import Hook, Site
+from tosa_mx.ir import Model, Operation, Region, all_operations, modules, stored_type
+from tosa_mx.numerics import Array, Tensor, decode_f32, is_real, map_elements
+
+_CODE = "doubtful-cast"
+
+
+class DoubtfulCasts(Hook):
+    """Refuses a NaN that is cast to an integer, and a saturation where the exported PyTorch has none."""
+
+    def __init__(self, model: Model) -> None:
+        regions = [function.body for module in modules(model) for function in module.functions]
+        regions += [region for operation in all_operations(model) for region in operation.regions]
+        self._from_torch = {cast for region in regions if region for cast in _truncating_casts(region)}
+
+    def before(self, site: Site, operation: Operation, operands: Sequence[Tensor]) -> Sequence[Tensor]:
+        if operation.name != "tosa.cast" or not is_real(operands[0].format):
+            return operands
+        element = stored_type(operation.results[0].type).element
+        if not isinstance(element, IntFormat) or is_real(element) or element is BOOL:
+            return operands
+        if (index := _first(np.isnan, operands[0])) is not None:
+            raise Problem(
+                _CODE,
+                f"it meets a NaN at index {index}, and the specification gives no integer for that",
+                "pass --allow-overflow to go on with the integer that Arm's model gives",
+                severity="unsupported",
+            )
+        if element is I8 and operation in self._from_torch:
+            index = _first(lambda numbers: numbers > I8.maximum, operands[0])
+            if index is not None:
+                raise Problem(
+                    _CODE,
+                    f"it saturates at 127 at index {index}, which PyTorch does not. This is how torch-mlir "
+                    "exports a cast to uint8, which it writes as i8",
+                    "export with a wider type, or pass --allow-overflow to saturate as TOSA does",
+                    severity="unsupported",
+                )
+        return operands
+
+
+def _truncating_casts(region: Region) -> Iterator[Operation]:
+    """Yield the casts of `select(negative, ceil(x), floor(x))`, which is torch-mlir's cast to an integer."""
+    writers = {value.name: operation for operation in region.operations for value in operation.results}
+    for operation in region.operations:
+        choice = writers.get(operation.operands[0].name) if operation.name == "tosa.cast" else None
+        if choice and choice.name == "tosa.select":
+            branches = [writers.get(value.name) for value in choice.operands[1:]]
+            if [branch and branch.name for branch in branches] == ["tosa.ceil", "tosa.floor"]:
+                yield operation
+
+
+def _first(test: Callable[[Array], Array], tensor: Tensor) -> list[int] | None:
+    """Return the index of the first element that passes the test, if any does."""
+    passes = map_elements(lambda codes: test(decode_f32(codes, tensor.format)), tensor.data, bool)
+    return list(index_at(int(np.argmax(passes)), passes.shape)) if passes.any() else None
