@@ -68,13 +68,18 @@ def test_arms_tools_accept_each_quantised_export(weights_only, tmp_path):
         model = tosa_mx.load(path)
         if None in model.inputs[0].shape:  # Arm's model takes no `?`
             model = tosa_mx.parse(path.read_text().replace("?", "3"))
-        model = tosa_mx.quantize(tosa_mx.legalize(model), "f4E2M1FN", weights_only=weights_only)
+        model = tosa_mx.legalize(model)
+        try:
+            model = tosa_mx.quantize(model, "f4E2M1FN", weights_only=weights_only)
+        except tosa_mx.Error as error:  # some exports have no layer that can be quantised
+            assert str(error).startswith("no layer of")
         arrays = list(map(to_user, random_inputs(model, entry_function(model))))
         texts.append(text_of(model, tmp_path))
         assert_arm_agrees(model, arrays, tmp_path / f"{path.stem}.tosa")
     extensions = "extensions=bf16,int64,fp8e5m2,mxfp,mx_common,mx_fp4e2m1"
     target = f"--tosa-attach-target=specification_version=1.1.draft profiles=pro_fp,pro_int {extensions}"
-    assert texts and tosa_opt_errors(texts, target, STRICT) == []
+    assert any("tosa_mx.scale_rule" in text for text in texts)
+    assert tosa_opt_errors(texts, target, STRICT) == []
 
 
 @pytest.mark.parametrize("rule", ["floor", "ceil", "rceil", "even"])
