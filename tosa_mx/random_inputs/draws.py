@@ -1,6 +1,8 @@
-"""The distributions that an input can be drawn from, in the order in which they are tried."""
+"""Defines the distributions of ordinary inputs, and the order in which they are tried."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.random import RandomState
@@ -33,7 +35,7 @@ class Uniform:
 class Integers:
     start: int
     stop: int
-    distinct: bool = False  # along the last axis, where the range is wide enough
+    distinct: bool = False  # whether to avoid repeats along the last axis, if the range is wide enough
 
     def numbers(self, state: RandomState, shape: Shape) -> Array:
         count = self.stop - self.start
@@ -45,7 +47,7 @@ class Integers:
 
 @dataclass(frozen=True)
 class Flags:
-    """Zeros and ones. A row starts with a one, since attention over nothing is NaN."""
+    """Draws zeros and ones. Each row starts with a one, because attention over nothing is NaN."""
 
     def numbers(self, state: RandomState, shape: Shape) -> Array:
         flags = state.randint(0, 2, shape, np.int64)
@@ -59,10 +61,11 @@ Distribution = Normal | Uniform | Integers | Flags
 _ONES, _ZEROS = Integers(1, 2), Integers(0, 1)
 
 
+@lru_cache(256)  # inputs that are alike share one list
 def distributions(
     element: NumberFormat | BlockFormat, use: IntegerUse, is_zero_point: bool
-) -> list[Distribution]:
-    """The most varied comes first."""
+) -> Sequence[Distribution]:
+    """Return the distributions to try for an input, starting with the most varied."""
     if is_zero_point and element is not I8:
         return [_ZEROS]
     if isinstance(element, BlockFormat):
@@ -89,13 +92,26 @@ def _ranges(format: IntFormat, use: IntegerUse) -> list[Integers]:
     return [Integers(start, stop, use.is_scattered) for start, stop in fitting if start < stop]
 
 
-def draw(
-    distribution: Distribution, element: NumberFormat | BlockFormat, shape: Shape, seed: tuple[int, int]
-) -> Tensor:
-    # numpy promises that RandomState's streams never change, and makes no such promise for Generator's.
-    numbers = np.asarray(distribution.numbers(RandomState(np.random.PCG64(seed)), shape))
-    if isinstance(element, BlockFormat):
-        return cast(Tensor(F32, numbers.astype(np.float32)), element)
-    if is_real(element):
-        return Tensor(element, encode(numbers.astype(np.float64), element, saturate=True))
-    return Tensor(element, encode(numbers, element))
+@dataclass(frozen=True)
+class OrdinarySource:
+    """Draws one input from any of its distributions."""
+
+    element: NumberFormat | BlockFormat
+    distributions: Sequence[Distribution]
+    seed: tuple[int, ...]
+
+    def __len__(self) -> int:
+        return len(self.distributions)
+
+    def draw(self, choice: int, shape: Shape) -> Tensor:
+        numbers = np.asarray(self.distributions[choice].numbers(random_state(self.seed), shape))
+        if isinstance(self.element, BlockFormat):
+            return cast(Tensor(F32, numbers.astype(np.float32)), self.element)
+        if is_real(self.element):
+            return Tensor(self.element, encode(numbers.astype(np.float64), self.element, saturate=True))
+        return Tensor(self.element, encode(numbers, self.element))
+
+
+def random_state(seed: Sequence[int]) -> RandomState:
+    """Return a RandomState, because numpy promises that its streams never change, unlike a Generator's."""
+    return RandomState(np.random.PCG64(seed))

@@ -1,221 +1,204 @@
-"""Tries inputs on a model, and changes those that a failing operation depends on until it gets further."""
+"""Changes the inputs that a failing operation depends on, until the model accepts them all."""
 
 import math
 import warnings
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import lru_cache
-from itertools import chain, combinations, islice, product
-from typing import NamedTuple
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, combinations, count, islice
+from typing import NamedTuple, Protocol
 
-from tosa_mx import limits
 from tosa_mx.diagnostics import quoted
-from tosa_mx.errors import Error, Status, UsageError
+from tosa_mx.errors import Error, UsageError
 from tosa_mx.formats import BlockFormat, NumberFormat
-from tosa_mx.interpreter import OperationCounter, execute
-from tosa_mx.ir import (
-    Function,
-    Model,
-    OpaqueType,
-    Operation,
-    Region,
-    TensorType,
-    input_names,
-    modules,
-    stored_type,
-)
+from tosa_mx.interpreter import Settings
+from tosa_mx.ir import Function, Model, OpaqueType, Operation, TensorType, input_names, stored_type
 from tosa_mx.numerics import Tensor
-from tosa_mx.random_inputs.draws import distributions, draw
+from tosa_mx.random_inputs.draws import Shape
+from tosa_mx.random_inputs.sizes import Sizes
+from tosa_mx.random_inputs.trial import Budget, Trial, steps_for
 from tosa_mx.random_inputs.uses import Dimension, Uses
 from tosa_mx.tensor_files import TensorPlace, require_within
 
-_FIRST_SIZE = 2  # not 1, which would broadcast, and hide a mistake
-_USUAL_SIZES = (*range(1, 18), 32, 33, 64, 65, 128, 224, 225, 256)
-_LARGEST_CUBE_SIDE = 33  # three axes of 224 make a huge tensor, and models seldom ask for one
-_QUICK_TO_DRAW = 1 << 20  # elements
-_GAVE_UP = "no random inputs were found that get past this; give some or all of them in files"
+_NEAREST = 4  # the number of inputs that are suspected at first, and the factor by which that number grows
 
 
-class _Guess(NamedTuple):
-    sizes: Mapping[Dimension, int]
-    choices: Mapping[int, int]  # for each input to be drawn, which of its distributions
+class Source(Protocol):
+    """The ways to draw one input. They are numbered from 0, and a later one is more likely to be accepted."""
+
+    def __len__(self) -> int: ...
+
+    def draw(self, choice: int, shape: Shape) -> Tensor: ...
 
 
-class _Failure(NamedTuple):
-    progress: int  # how many operations were begun
-    error: Error
+class Inputs:
+    """Holds what every search needs to know about the inputs of one function."""
 
+    def __init__(self, model: Model, function: Function, given: Mapping[int, Tensor]) -> None:
+        self.model, self.function, self.given = model, function, given
+        self.names = [names[0] for names in input_names(function)]
+        self.types = [stored_type(port.type) for port in function.inputs]
+        self.uses = Uses(function)
+        self.elements = {at: self._element(at) for at in range(len(self.types)) if at not in given}
+        self.dimensions = [each for index in self.elements for each in self.open_dimensions(index)]
 
-def random_inputs(
-    model: Model,
-    function: Function,
-    seed: int = 0,
-    *,
-    given: Mapping[int, Tensor] | None = None,
-    max_iterations: int = limits.MAX_LOOP_ITERATIONS,
-    max_tensor_bytes: int = limits.MAX_TENSOR_BYTES,
-) -> list[Tensor]:
-    """A tensor for each input of a checked function. Those that are `given`, by position, are kept."""
-    search = _Search(model, function, seed, given or {}, max_iterations, max_tensor_bytes)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the real run gives them
-        return search.inputs(search.accepted_guess())
+    def open_dimensions(self, index: int) -> list[Dimension]:
+        """Return the dimensions of an input that are declared as `?`."""
+        return [(index, axis) for axis, size in enumerate(self.types[index].shape or ()) if size is None]
 
-
-class _Search:
-    def __init__(
-        self,
-        model: Model,
-        function: Function,
-        seed: int,
-        given: Mapping[int, Tensor],
-        max_iterations: int,
-        max_bytes: int,
-    ) -> None:
-        assert function.body is not None
-        self._seed, self._given = seed, given
-        self._max_iterations, self._max_bytes = max_iterations, max_bytes
-        self._names = [names[0] for names in input_names(function)]
-        self._types = [stored_type(port.type) for port in function.inputs]
-        self._uses = Uses(function)
-        self._distributions = {
-            index: distributions(
-                self._element(index), self._uses.of_integer[index], index in self._uses.zero_points
-            )
-            for index in range(len(self._types))
-            if index not in given
-        }
-        self._dimensions = [
-            (index, axis)
-            for index in self._distributions
-            for axis, size in enumerate(self._types[index].shape or ())
-            if size is None
-        ]
-        self._given_sizes = {  # by axis: a mask most likely has the batch and the length of its tokens
-            axis: tensor.shape[axis]
-            for index, tensor in given.items()
-            for axis, size in enumerate(self._types[index].shape or ())
-            if size is None
-        }
-        self._operations = self._uses.could_refuse(frozenset(index for index, _ in self._dimensions))
-        body = Region(function.body.arguments, (*self._operations, Operation("func.return", (), ())))
-        self._trial = replace(function, outputs=(), body=body)
-        module = next(module for module in modules(model) if function in module.functions)
-        self._module = replace(module, functions=(self._trial, *module.functions))
-        self._draw = lru_cache(2 * len(self._types))(self._draw_anew)
-
-    def accepted_guess(self) -> _Guess:
-        sizes = {
-            (index, axis): self._uses.sizes.get((index, axis)) or self._given_sizes.get(axis, _FIRST_SIZE)
-            for index, axis in self._dimensions
-        }
-        guess = _Guess(sizes, dict.fromkeys(self._distributions, 0))
-        failure = self._try(guess)
-        while failure is not None:
-            for other in islice(self._changes(guess, failure), limits.MAX_INPUT_TRIALS):
-                outcome = self._try(other)
-                if outcome is None or outcome.progress > failure.progress:
-                    guess, failure = other, outcome
-                    break
-            else:
-                noted = [replace(each, notes=(*each.notes, _GAVE_UP)) for each in failure.error.diagnostics]
-                raise type(failure.error)(noted)
-        return guess
-
-    def inputs(self, guess: _Guess) -> list[Tensor]:
-        return [
-            self._given.get(index) or self._draw(index, self._shape(index, guess), guess.choices[index])
-            for index in range(len(self._types))
-        ]
-
-    def _try(self, guess: _Guess) -> _Failure | None:
-        progress = OperationCounter()
-        try:
-            execute(
-                self._module,
-                self._trial,
-                self.inputs(guess),
-                max_iterations=self._max_iterations,
-                max_tensor_bytes=self._max_bytes,
-                hook=progress,
-            )
-        except Error as error:
-            return _Failure(progress.begun, error)
-        return None
-
-    def _changes(self, guess: _Guess, failure: _Failure) -> Iterator[_Guess]:
-        """Other guesses, the likeliest first. Raises the error if the inputs have no part in it."""
-        if not failure.progress or failure.error.status is Status.UNSUPPORTED:
-            raise failure.error
-        operation = self._operations[failure.progress - 1]
-        inputs = [index for index in self._uses.values_behind(operation) if index not in self._given]
-        behind = self._uses.sizes_behind(operation)
-        dimensions = [each for each in self._dimensions if each[0] in behind and each not in self._uses.sizes]
-        if not inputs and not dimensions:
-            raise failure.error
-        values = (guess._replace(choices={**guess.choices, **new}) for new in self._choices(inputs, guess))
-        hints = [*self._given_sizes.values(), *_sizes_near(operation)]
-        small_first = sorted(islice(_sizes(dimensions, hints), limits.MAX_INPUT_TRIALS), key=_is_large)
-        sizes = (guess._replace(sizes={**guess.sizes, **new}) for new in small_first)
-        is_about_values = failure.error.diagnostics[0].code == "require"
-        return chain(values, sizes) if is_about_values else chain(sizes, values)
-
-    def _choices(self, inputs: Sequence[int], guess: _Guess) -> Iterator[dict[int, int]]:
-        """Later distributions, for one input or for several at once: both terms of a sum must be small."""
-        last = {index: len(self._distributions[index]) - 1 for index in inputs}
-        alone = [(index,) for index in inputs]
-        groups = dict.fromkeys([tuple(inputs), *alone, *combinations(inputs[:4], 2)])
-        for step in range(1, 1 + max(last.values(), default=0)):
-            for group in sorted(groups, key=len):
-                if any(guess.choices[index] + step <= last[index] for index in group):
-                    yield {index: min(guess.choices[index] + step, last[index]) for index in group}
-
-    def _shape(self, index: int, guess: _Guess) -> tuple[int, ...]:
-        element, declared = self._element(index), self._types[index].shape or ()
-        shape = [guess.sizes[index, axis] if size is None else size for axis, size in enumerate(declared)]
+    def shape(self, index: int, sizes: Sizes) -> Shape:
+        """Return the shape of an input under these sizes, rounded up to whole blocks."""
+        element, declared = self.elements[index], self.types[index].shape or ()
+        shape = [sizes[index, axis] if size is None else size for axis, size in enumerate(declared)]
         if isinstance(element, BlockFormat):
             shape[-1] = element.padded(shape[-1])
         return tuple(shape)
 
-    def _draw_anew(self, index: int, shape: tuple[int, ...], choice: int) -> Tensor:
-        element = self._element(index)
-        require_within(TensorPlace(None, self._names[index]), TensorType(shape, element), self._max_bytes)
-        return draw(self._distributions[index][choice], element, shape, (self._seed, index))
-
     def _element(self, index: int) -> NumberFormat | BlockFormat:
-        element = self._types[index].element
+        element = self.types[index].element
         if isinstance(element, OpaqueType):
-            raise UsageError(f"cannot make up numbers for {quoted(self._names[index])}, a {element}")
+            raise UsageError(f"cannot make up numbers for {quoted(self.names[index])}, a {element}")
         return element
 
 
-def _sizes(dimensions: Sequence[Dimension], hints: Sequence[int]) -> Iterator[dict[Dimension, int]]:
-    """Sizes for some of the dimensions: one for a group of them, then one each."""
-    axes = dict.fromkeys(axis for _, axis in dimensions)
-    same_axis = [tuple(each for each in dimensions if each[1] == axis) for axis in axes]
-    groups = dict.fromkeys([*same_axis, *((each,) for each in dimensions), *combinations(dimensions[:6], 2)])
-    for size in dict.fromkeys([*hints, *_USUAL_SIZES]) if dimensions else ():
-        for group in dict.fromkeys([*groups, tuple(dimensions)]):
-            if size <= _LARGEST_CUBE_SIDE or max(Counter(index for index, _ in group).values()) < 3:
-                yield dict.fromkeys(group, size)
-    for sizes in product(dict.fromkeys([_FIRST_SIZE, 1, *hints]), repeat=len(dimensions)):
-        yield dict(zip(dimensions, sizes, strict=True))
+class _Change(NamedTuple):
+    sizes: Sizes
+    choices: Mapping[int, int]
 
 
-def _is_large(sizes: Mapping[Dimension, int]) -> bool:
-    elements: dict[int, int] = {}
-    for (index, _), size in sizes.items():
-        elements[index] = elements.get(index, 1) * size
-    return any(count > _QUICK_TO_DRAW for count in elements.values())
+# Given an operation that failed and the dimensions that can affect it, this proposes other sizes.
+Resizer = Callable[[Operation, Sequence[Dimension]], Iterable[Sizes]]
 
 
-def _sizes_near(operation: Operation) -> list[int]:
-    """Those in an operation's types, and those that would give its operand as many elements as its result."""
-    types = [value.type for value in (*operation.operands, *operation.results)]
-    shapes = [type_.shape for type_ in types if isinstance(type_, TensorType) and type_.shape]
-    sizes = [size for shape in shapes for size in shape if size]
-    if operation.name == "tosa.reshape" and shapes:
-        before, after = (math.prod(size or 1 for size in shape) for shape in (shapes[0], shapes[-1]))
-        sizes += [max(after // before, 1), max(math.isqrt(after // before), 1)]
-    return sorted(set(sizes), key=lambda size: (size == 1, size))
+class Search:
+    """One search. Once `run` has succeeded, `tensors` holds the inputs, drawn by `sizes` and `choices`."""
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        sources: Mapping[int, Source],
+        sizes: Sizes,
+        resizer: Resizer,
+        settings: Settings,
+        budget: Budget,
+        refuses_nan_casts: bool = False,
+    ) -> None:
+        self._inputs, self._sources, self._resizer = inputs, sources, resizer
+        self._max_bytes, self._budget = settings.max_tensor_bytes, budget
+        self.sizes = dict(sizes)
+        self.choices = dict.fromkeys(sources, 0)
+        self.tensors = [
+            inputs.given.get(index) or self._draw(index, inputs.shape(index, sizes), 0)
+            for index in range(len(inputs.types))
+        ]
+        budget.earn(sum(steps_for(tensor.data.size) for tensor in self.tensors))
+        operations = inputs.uses.could_refuse({index for index, _ in sizes}, refuses_nan_casts)
+        self.trial = Trial(
+            inputs.model, inputs.function, operations, self.tensors, settings, budget, refuses_nan_casts
+        )
+        # For each operator, the choices that last cured it, by the nearness of the input.
+        self._cures: dict[str, dict[int, int]] = {}
+        self.has_changed_inputs_in_vain = False  # whether a failure that stands could depend on the inputs
+
+    def run(self) -> Error | None:
+        """Search, and return the error that could not be cured, if there is one."""
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # the real run gives them
+            while failure := self.trial.advance():
+                if not self._cure(*failure):
+                    return failure[1]
+        return None
+
+    def _cure(self, operation: Operation, error: Error) -> bool:
+        values, sizes = self._value_changes(operation), self._size_changes(operation)
+        is_about_values = all(each.code == "require" for each in error.diagnostics)
+        for change in chain(values, sizes) if is_about_values else chain(sizes, values):
+            self.has_changed_inputs_in_vain = True
+            if self._budget.left <= 0:
+                break
+            if self._try(change):
+                nearest = enumerate(self._suspects(operation, _NEAREST)) if change.choices else ()
+                self._cures[operation.name] = {
+                    rank: change.choices[index] for rank, index in nearest if index in change.choices
+                }
+                self.has_changed_inputs_in_vain = False
+                return True
+        return False
+
+    def _try(self, change: _Change) -> bool:
+        """Make a change if it gets past the operation that failed, and return whether it did."""
+        sizes = ChainMap(dict(change.sizes), self.sizes)
+        changed = {*change.choices, *(index for index, _ in change.sizes)}
+        shapes = {index: self._inputs.shape(index, sizes) for index in changed}
+        cost = sum(steps_for(math.prod(shape)) for shape in shapes.values())
+        if cost > self._budget.left:
+            self._budget.spend(len(shapes))
+            return False
+        self._budget.spend(cost)
+        try:
+            tensors = {
+                index: self._draw(index, shape, change.choices.get(index, self.choices[index]))
+                for index, shape in shapes.items()
+            }
+        except UsageError:  # a tensor is over the limit on size
+            return False
+        if not self.trial.accepts(tensors):
+            return False
+        self.sizes.update(change.sizes)
+        self.choices.update(change.choices)
+        for index, tensor in tensors.items():
+            self.tensors[index] = tensor
+        return True
+
+    def _draw(self, index: int, shape: Shape, choice: int) -> Tensor:
+        type_ = TensorType(shape, self._inputs.elements[index])
+        require_within(TensorPlace(None, self._inputs.names[index]), type_, self._max_bytes)
+        return self._sources[index].draw(choice, shape)
+
+    def _suspects(self, operation: Operation, most: int) -> list[int]:
+        behind = self._inputs.uses.values_behind(operation)
+        return list(islice((index for index in behind if index in self._sources), most))
+
+    def _value_changes(self, operation: Operation) -> Iterator[_Change]:
+        """Yield what cured this operator before, then changes to the nearest inputs, then to ever more."""
+        nearest = self._suspects(operation, _NEAREST)
+        repeated = {
+            nearest[rank]: choice
+            for rank, choice in self._cures.get(operation.name, {}).items()
+            if rank < len(nearest)
+            and self.choices[nearest[rank]] < choice < len(self._sources[nearest[rank]])
+        }
+        if repeated:
+            yield _Change({}, repeated)
+        tried: list[int] = []
+        for power in count(1):
+            suspects = self._suspects(operation, _NEAREST**power)
+            if len(suspects) == len(tried):
+                return
+            # The last inputs come first, because a REQUIRE is seldom about the first operand.
+            new = sorted(suspects[len(tried) :], reverse=True)
+            pairs = () if tried else combinations(new, 2)
+            groups = dict.fromkeys([*((index,) for index in new), *pairs, (*new, *tried)])
+            yield from self._later_choices(list(groups))
+            tried = suspects
+
+    def _later_choices(self, groups: Sequence[Sequence[int]]) -> Iterator[_Change]:
+        """Yield ever later choices for each group of inputs. Both terms of a sum may have to be small."""
+        room = {index: len(self._sources[index]) - 1 - self.choices[index] for index in groups[-1]}
+        for step in range(1, 1 + max(room.values())):
+            for group in groups:
+                if any(step <= room[index] for index in group):
+                    yield _Change(
+                        {}, {index: self.choices[index] + min(step, room[index]) for index in group}
+                    )
+
+    def _size_changes(self, operation: Operation) -> Iterator[_Change]:
+        if not self.sizes:
+            return
+        behind = sorted(
+            index for index in self._inputs.uses.sizes_behind(operation) if index in self._sources
+        )
+        self._budget.spend(len(behind))
+        dimensions = [each for index in behind for each in self._inputs.open_dimensions(index)]
+        for sizes in self._resizer(operation, dimensions):
+            if any(self.sizes[dimension] != size for dimension, size in sizes.items()):
+                yield _Change(sizes, {})
