@@ -7,6 +7,7 @@ verdict must be `tosa_verify`'s. Needs `pip install tosa-tools==2026.11.0`.
 
 import argparse
 import random
+import re
 import subprocess
 import sys
 import tempfile
@@ -183,10 +184,14 @@ def _explained(case: arm_suite.Case, ours: Comparison, arms: str | None) -> str 
         return "within the absolute bound, but not the limit on variance or bias"
     if ours and arms and case.operator == "fft2d" and "lclbnd0" in case.name:
         return "tosa_verify takes the largest real and the largest imaginary input apart"
+    if not arms and "FROM_BLOCK" in modes and "is not within 0.5 ulp" in str(ours):
+        return "tosa_verify has the earlier, wider bound on a cast from block-scaled"
     if not arms and case.operator == "cast" and "is not within 0.5 ulp" in str(ours):
         return "tosa_verify lets a cast from an integer be 1 ulp low"
     if not arms and case.operator == "reduce_product" and _may_underflow(ours):
         return "tosa_verify allows for a partial product that underflows"
+    if ours and arms and case.operator == "reduce_product" and _is_just_outside(arms):
+        return "our bound on a product that underflows is wider by less than 1%"
     if not arms and "MAX_RELATIVE" in modes:
         return "tosa_verify bounds any float resize by the generator's range, not by the input"
     if arms and "Non-matching NaN" in arms and "validateBlockScaledData" in arms and ours.values[0].exact:
@@ -196,6 +201,14 @@ def _explained(case: arm_suite.Case, ours: Comparison, arms: str | None) -> str 
     if "FP_SPECIAL" in modes and bool(ours) == bool(arms):
         return "tosa_verify's FP_SPECIAL mode is not the specification's bound"
     return None
+
+
+def _is_just_outside(complaint: str) -> bool:
+    """Return whether `tosa_verify` reports an error within 1% of its bound."""
+    found = re.search(
+        r"difference of -?(\S+) compared to the error bound - low: \S+ & high: (\S+)", complaint
+    )
+    return found is not None and float(found[1]) < 1.01 * float(found[2])
 
 
 def _may_underflow(ours: Comparison) -> bool:

@@ -19,7 +19,10 @@ pytestmark = pytest.mark.slow
 
 @pytest.mark.parametrize(
     "operator",
-    ["tanh", "pow", "reduce_sum", "matmul", "resize", "rescale", "cast_to_block_scaled", "cond_if"],
+    [
+        *("tanh", "pow", "reduce_sum", "reduce_product", "matmul", "resize", "rescale"),
+        *("cast_to_block_scaled", "cast_from_block_scaled", "cond_if"),
+    ],
 )
 def test_the_verdicts_are_those_of_tosa_verify(operator, tmp_path):
     arm_folder()

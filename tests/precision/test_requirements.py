@@ -2,11 +2,17 @@
 from the specification's text, one number at a time; tests/comparing/test_arm.py asks `tosa_verify`."""
 
 import math
+from functools import partial
+from itertools import product
 
 import numpy as np
 import pytest
 
 import tosa_mx
+from tosa_mx.formats import F4E2M1FN, F32, MX
+from tosa_mx.interpreter import unrounded
+from tosa_mx.numerics import Tensor
+from tosa_mx.precision import allowances, is_determined
 
 E32, E16 = 2.0**-23, 2.0**-10
 
@@ -114,6 +120,85 @@ def test_special_values(operator, operands, result, verdict):
 def test_a_comparison_may_flush_its_operands():
     assert conforms("greater", f32([TINY], [0]), np.array([False]))
     assert not conforms("greater", f32([2 * TINY], [0]), np.array([False]))
+
+
+@pytest.mark.parametrize(
+    ("operator", "allowed"),
+    [
+        ("equal", [(1, 1, 1), (0, 0, 1)]),
+        ("greater", [(0, 0, 0), (1, 0, 0)]),
+        ("greater_equal", [(1, 1, 1), (1, 0, 1)]),
+    ],
+)
+def test_a_comparison_may_put_negative_zero_below_zero(operator, allowed):
+    operands = f32([0.0, -0.0, -0.0], [-0.0, 0.0, -0.0])
+    passing = {each for each in product((0, 1), repeat=3) if conforms(operator, operands, np.bool_(each))}
+    assert passing == set(allowed)
+
+
+@pytest.mark.parametrize(
+    ("operator", "values", "allowed"),
+    [
+        ("argmax", [-1, -0.0, 0.0, 0.0], [1, 2]),
+        ("argmax", [-1, 0.0, -0.0, 0.0], [1]),
+        ("argmin", [1, 0.0, -0.0, -0.0], [1, 2]),
+        ("argmin", [1, 0.0, -0.0, -1], [3]),
+    ],
+)
+def test_a_search_may_put_negative_zero_below_zero(operator, values, allowed):
+    operands = f16([values])
+    assert [n for n in range(4) if conforms(operator, operands, np.int32([n]), "axis = 1 : i32")] == allowed
+
+
+@pytest.mark.parametrize(
+    ("operator", "operands", "result", "determined"),
+    [
+        ("greater", [[0.0, 1], [-0.0, 2]], np.bool_([0, 0]), False),
+        ("greater", [[TINY, 1], [0.0, 2]], np.bool_([1, 0]), False),
+        ("greater", [[0.0, -0.0, TINY], [0.0, 2, 1]], np.bool_([0, 0, 0]), True),
+        ("argmax", [[[-0.0, 0.0, -1]]], np.int32([0]), False),
+        ("argmax", [[[-0.0, 0.0, 1]]], np.int32([2]), True),
+        ("identity", [[TINY]], np.float32([TINY]), True),
+    ],
+)
+def test_a_result_is_determined_unless_it_turns_on_how_zeros_are_read(operator, operands, result, determined):
+    attributes = "axis = 1 : i32" if operator == "argmax" else ""
+    operation = model(operator, f32(*operands), result, attributes).functions[0].body.operations[0]
+    tensors = [Tensor(F32, each) for each in f32(*operands)]
+    assert (
+        is_determined(operation, tensors, [Tensor(operation.results[0].type.element, result)]) is determined
+    )
+
+
+@pytest.mark.parametrize("flushable", [True, False])
+def test_a_block_cast_may_see_zeros_only_if_its_operand_may_have_been_flushed(flushable):
+    operand, block = Tensor(F32, np.full(32, TINY, np.float32)), MX[F4E2M1FN]
+    zeros, twos = (Tensor(block, np.full(32, code, np.uint8), np.uint8([0])) for code in (0, 4))
+    operation = model("cast", [operand.data], operand.data).functions[0].body.operations[0]
+    flushed, doubled = (
+        allowances(operation, [operand], [], [each], None, flushable=[flushable])[0] for each in (zeros, twos)
+    )
+    assert flushed.violations.any() != flushable
+    assert doubled.violations.all()
+
+
+@pytest.mark.parametrize(
+    ("operator", "given", "result", "is_free"),
+    [
+        ("tanh", 1e7, 0, True),  # the bound is 9.5
+        ("tanh", 1e7, 1 - E32, False),
+        ("cos", 3e9, 5, True),
+        ("sin", math.pi, 1e-4, False),
+        ("exp", 1000, 0, True),
+        ("log", -1, np.nan, False),
+    ],
+)
+def test_a_result_that_its_bound_cannot_vouch_for_is_marked_as_free(operator, given, result, is_free):
+    operand, actual = (Tensor(F32, np.float32([each])) for each in (given, result))
+    operation = model(operator, [operand.data], actual.data).functions[0].body.operations[0]
+    (allowance,) = allowances(operation, [operand], [], [actual], partial(unrounded, like=[actual]))
+    assert not allowance.violations.any()
+    assert (np.isposinf if is_free else np.isfinite)(allowance.above).all()
 
 
 def test_a_correct_long_sum_passes_although_it_breaks_the_limit_on_variance():

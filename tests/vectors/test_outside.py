@@ -11,8 +11,11 @@ from support.models import tosa_opt_errors
 from support.suites import cases, names, verdicts
 from tools.arm_judge import ArmJudge
 from tools.fault_coverage import faults, faulty_result
+from tosa_mx.formats import FloatFormat
+from tosa_mx.numerics import decode, real_values
 from tosa_mx.numerics.scale_rules import NAN_SCALE
 from tosa_mx.numerics.tensor import Tensor
+from tosa_mx.precision.ulps import ulp, within
 from tosa_mx.vectors.comparison import differences, lane_values, violations
 from tosa_mx.vectors.conversions import CastKind
 from tosa_mx.vectors.suite import read_manifest
@@ -85,6 +88,25 @@ def where_tosa_verify_differs(conversion, operand, expected, actual):
     return np.zeros(expected.data.size // conversion.lanes, bool)
 
 
+def within_arms_wider_bound(conversion, operand, actual):
+    """Return the rows that meet the bound of tosa_verify, for the casts where ours is tighter.
+
+    It allows 1 ulp from block-scaled, and saturation within 1 ulp of a float input.
+    """
+    result = conversion.result
+    is_between_floats = all(isinstance(each, FloatFormat) for each in (conversion.source, result))
+    if not (conversion.kind is CastKind.DECODE or (conversion.kind is CastKind.PLAIN and is_between_floats)):
+        return np.zeros(actual.data.size // conversion.lanes, bool)
+    wanted, got = (real_values(each).reshape(-1, conversion.lanes) for each in (operand, actual))
+    with np.errstate(all="ignore"):
+        unit = ulp(decode(operand.data, operand.format).reshape(wanted.shape), result)
+        if conversion.kind is CastKind.PLAIN:
+            return within(got, wanted, unit, unit / 2, result).all(axis=1)
+        scales = np.exp2(operand.scales.reshape(-1, 1) - 127.0)
+        bound = np.where(unit > 0, np.maximum(unit * scales, 2.0**result.min_exponent), 0)
+        return within(got, wanted, bound, bound, result).all(axis=1)
+
+
 def mixed(conversion, expected, actual, taken):
     """The expected result, but for the elements taken from the actual one, with their blocks' scales."""
     data = np.where(taken, *(tensor.data.reshape(taken.shape) for tensor in (actual, expected)))
@@ -137,6 +159,7 @@ def test_conforms_agrees_with_tosa_verify_on_the_fault_models(suite, tmp_path, n
         if "-lane-" in fault.name or not wrong.any():
             continue
         forbidden = violations(conversion, operand, actual).any(axis=1)
+        forbidden &= ~within_arms_wider_bound(conversion, operand, actual)
         rows = np.ones((len(wrong), conversion.lanes), bool)
         if (wrong & ~forbidden).any():
             assert judge.accepts(mixed(conversion, expected, actual, rows & (wrong & ~forbidden)[:, None])), (

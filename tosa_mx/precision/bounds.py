@@ -1,4 +1,4 @@
-"""The error that each float operator is allowed, other than casts and dot products.
+"""The error that each float operator is allowed, other than casts, sums and products.
 
 Each formula gives the largest error of each element of an `Evaluation`, as the specification writes it.
 """
@@ -11,6 +11,7 @@ import numpy as np
 
 from tosa_mx.formats import BF16, F32, FloatFormat
 from tosa_mx.numerics import Array
+from tosa_mx.precision.allowance import Allowance
 from tosa_mx.precision.ulps import normal_min, ulp
 
 
@@ -37,6 +38,16 @@ class Evaluation(NamedTuple):
         return np.asarray((3 if self.format is F32 else 1) + 2 * np.abs(exponent))
 
 
+def unjudged_beyond(limit: Array, allowance: Allowance, outputs: Array) -> Allowance:
+    """Mark as free each element whose error is above `limit`, and which passes only because its bound is too.
+
+    Such an element conforms, but the bound says nothing about whether it is right.
+    """
+    is_far = ~(np.abs(outputs - allowance.reference) <= limit)
+    is_free = is_far & (allowance.above > limit) & ~allowance.violations
+    return allowance._replace(above=np.where(is_free, np.inf, allowance.above))
+
+
 def _arithmetic(s: Evaluation) -> Array:
     return s.ulps(1 if s.format is BF16 else 0.5)
 
@@ -47,11 +58,6 @@ def _pow(s: Evaluation) -> Array:
     mul_error = s.error(exponent, 5.5, 0.55 * np.abs(y))
     exp_error = s.error(s.reference, s.exp_factor(exponent + mul_error))
     return np.where((x == 0) | (y == 0), 0, s.reference * np.expm1(mul_error) + exp_error)
-
-
-def _product(s: Evaluation) -> Array:
-    growth = math.expm1(s.x.size // s.reference.size * math.log1p(2.0**-s.format.precision))
-    return np.asarray(np.maximum(np.abs(s.reference), normal_min(s.format)) * growth)
 
 
 def _bilinear(s: Evaluation) -> Array:
@@ -75,9 +81,11 @@ BOUNDS: dict[str, Callable[[Evaluation], Array]] = {
     "tosa.cos": lambda s: s.error(1 + np.abs(s.x), 1, root=2),
     "tosa.sigmoid": lambda s: s.error(s.reference, 2 * (1 + np.abs(s.x))),
     "tosa.tanh": lambda s: s.error(s.reference, 4 * s.exp_factor(s.x), 0.5),
-    "tosa.reduce_product": _product,
     "tosa.resize": _bilinear,
 }
+
+# The bounds of these grow with the operand, until they exceed the result: in bf16, tanh(16) may be 0.
+GROWING = ("tosa.sin", "tosa.cos", "tosa.tanh", "tosa.sigmoid", "tosa.exp", "tosa.pow")
 
 # These have a table that fixes the result, with its sign, for a zero or an infinity.
 TABULATED = {

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tosa_mx.formats import BOOL, F8E4M3FN, F32, BlockFormat, FloatFormat, IntFormat, NumberFormat
+from tosa_mx.formats import BOOL, F8E4M3FN, F32, BlockFormat, FloatFormat, IntFormat
 from tosa_mx.ir import Operation
 from tosa_mx.numerics import Array, Tensor, cast, code_dtype, decode, real_values
 from tosa_mx.precision.allowance import Allowance
-from tosa_mx.precision.ulps import MAY_FLUSH, flushed, ulp, within
+from tosa_mx.precision.bounds import unjudged_beyond
+from tosa_mx.precision.ulps import MAY_FLUSH, flushed, normal_min, spacing, ulp, within
 
 
 def cast_violations(operand: Tensor, actual: Tensor, *, input_unsigned: bool = False) -> Array:
@@ -26,7 +27,8 @@ def cast_allowance(operand: Tensor, actual: Tensor, input_unsigned: bool) -> All
         if not isinstance(result, FloatFormat):
             wanted = real_values(cast(operand, result, input_unsigned=input_unsigned))
             is_predictable = (inputs == inputs) | (result is BOOL)  # no integer is right for a NaN
-            return Allowance("exact", np.asarray((outputs != wanted) & is_predictable), wanted)
+            bound = np.where(is_predictable, 0, np.inf)
+            return Allowance("exact", np.asarray((outputs != wanted) & is_predictable), wanted, bound, bound)
         if isinstance(operand.element, BlockFormat):
             return _from_block(inputs, _scale_of_each(operand), outputs, result)
         if not isinstance(source, FloatFormat):
@@ -46,7 +48,7 @@ def to_block_allowance(inputs: Array, expected: Tensor, actual: Tensor) -> Allow
     bound = ulp(reference, actual.format) * ulps
     allowed = within(decode(actual.data, actual.format), reference, bound, bound, actual.format)
     violations = scale_violations(wanted, got) | ~(allowed | np.isnan(wanted))
-    bound *= got
+    bound = np.where(np.isnan(wanted), np.inf, bound * got)
     return Allowance(f"within {ulps} ulp, under a scale within one step", violations, inputs, bound, bound)
 
 
@@ -86,17 +88,23 @@ def _scale_of_each(tensor: Tensor) -> Array:
 
 
 def _from_block(elements: Array, scales: Array, outputs: Array, format: FloatFormat) -> Allowance:
-    """`tosa_reference_check_from_block`."""
-    reference, bound = elements * scales, ulp(elements, format) * scales
-    bound = np.where(bound > 0, np.maximum(bound, 2.0**format.min_exponent), 0)
-    return Allowance(
-        "within 1 ulp", ~within(outputs, reference, bound, bound, format), reference, bound, bound
-    )
+    """Apply `tosa_reference_check_from_block`, as the specification's pull request 99 tightened it."""
+    reference, bound = elements * scales, ulp(elements, format) / 2 * scales
+    smallest_step = normal_min(format) * 2.0**-format.fraction_bits
+    bound = np.where(bound > 0, np.maximum(bound, smallest_step), 0)
+    violations = ~within(outputs, reference, bound, bound, format)
+    # The ulp is taken before scaling. So for an element below the result type's normal numbers, the bound
+    # is many ulps of the result, and can exceed the result itself.
+    allowance = Allowance("within 0.5 ulp", violations, reference, bound, bound)
+    return unjudged_beyond(spacing(reference, format), allowance, outputs)
 
 
-def _rounding(inputs: Array, outputs: Array, format: NumberFormat) -> Allowance:
+def _rounding(inputs: Array, outputs: Array, format: FloatFormat) -> Allowance:
     """Between floats, rounding may be to nearest or toward zero, and even a zero keeps its sign."""
     unit = ulp(inputs, format)
     right_sign = (np.signbit(inputs) == np.signbit(outputs)) | np.isnan(outputs)
-    allowed = np.asarray(within(outputs, inputs, unit, unit / 2, format) & right_sign)
-    return Allowance("rounded to nearest or toward zero, with its sign", ~allowed, inputs, unit, unit / 2)
+    # A whole step above the largest value, even rounding toward zero overflows. No cast may saturate there.
+    overflows = np.abs(inputs) >= format.largest + spacing(np.asarray(format.largest), format)
+    below = np.where(overflows, 0, unit)
+    allowed = np.asarray(within(outputs, inputs, below, unit / 2, format) & right_sign)
+    return Allowance("rounded to nearest or toward zero, with its sign", ~allowed, inputs, below, unit / 2)

@@ -1,28 +1,37 @@
 """Which requirement each operator has. One that no table here names must be exact."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from tosa_mx.errors import Problem
-from tosa_mx.formats import MX, FloatFormat
+from tosa_mx.formats import BOOL, MX, FloatFormat
 from tosa_mx.ir import Operation
 from tosa_mx.numerics import Array, Tensor, cast, code_dtype, decode, encode, is_real, real_values
 from tosa_mx.precision.allowance import Allowance, Evaluate, bounded, exactly
-from tosa_mx.precision.bounds import BOUNDS, TABULATED, Evaluation
+from tosa_mx.precision.bounds import BOUNDS, GROWING, TABULATED, Evaluation, unjudged_beyond
 from tosa_mx.precision.casts import (
     cast_allowance,
     inexact_rescale_allowance,
     scale_violations,
     to_block_allowance,
 )
+from tosa_mx.precision.products import product_allowance
+from tosa_mx.precision.readings import (
+    COMPARISONS,
+    SEARCHES,
+    order_is_open,
+    other_readings,
+    without_subnormals,
+)
 from tosa_mx.precision.sums import DEPRECATED_DOT_PRODUCTS, DOT_PRODUCTS, dot_allowances
-from tosa_mx.precision.ulps import MAY_FLUSH, flushed
 
 CASTS = ("tosa.cast", "tosa.cast_to_block_scaled", "tosa.cast_from_block_scaled")
 _SUMS = (*DOT_PRODUCTS, *DEPRECATED_DOT_PRODUCTS)
-# The exact operators whose result can change by more than a subnormal, if they flush their operands.
-_EXACT_AFTER_FLUSH = ("tosa.equal", "tosa.greater", "tosa.greater_equal")
+_INEXACT = (*BOUNDS, *_SUMS, "tosa.reduce_product")
+# These may flush their subnormal operands. A cast between floats may too, which `cast_allowance` allows for.
+_FLUSHING = (*_INEXACT, *TABULATED, *COMPARISONS)
 # These may give a zero of either sign.
 _CHOICES = (
     *("tosa.maximum", "tosa.minimum", "tosa.clamp", "tosa.reduce_max", "tosa.reduce_min"),
@@ -31,14 +40,21 @@ _CHOICES = (
 
 
 def is_determined(operation: Operation, operands: Sequence[Tensor], results: Sequence[Tensor]) -> bool:
-    """Whether every conforming implementation has these very results, so that they need not be asked for."""
+    """Return whether every conforming implementation has these results, so that they need not be given.
+
+    A constant counts, although its subnormals may be flushed: `allowances` allows for that where it is used.
+    """
     if not results or _has_tolerance(operation, results):
         return False
-    if operation.name in CASTS:  # to an integer, which is unpredictable for a NaN
-        return not np.isnan(real_values(operands[0])).any()
-    if operation.name not in (*_CHOICES, *TABULATED, *_EXACT_AFTER_FLUSH):
+    if operation.name in (*COMPARISONS, *SEARCHES):
+        return not order_is_open(operation, operands, results[0])
+    if operation.name in CASTS:
+        if results[0].format is BOOL:
+            return without_subnormals(operands[0]) is operands[0]
+        return not np.isnan(real_values(operands[0])).any()  # no integer is right for a NaN
+    if operation.name not in (*_CHOICES, *TABULATED):
         return True
-    if any(_flushed(each) is not each for each in operands):
+    if any(without_subnormals(each) is not each for each in operands):
         return False
     return operation.name not in _CHOICES or not any(map(_has_negative_zero, operands))
 
@@ -55,7 +71,7 @@ def _has_tolerance(operation: Operation, results: Sequence[Tensor]) -> bool:
         return attributes["rounding_mode"] == "INEXACT_ROUND"
     if operation.name == "tosa.resize" and attributes["mode"] != "BILINEAR":
         return results[0].scales is not None
-    return operation.name in (*BOUNDS, *_SUMS, *CASTS) and is_real(results[0].format)
+    return operation.name in (*_INEXACT, *CASTS) and is_real(results[0].format)
 
 
 def allowances(
@@ -64,23 +80,21 @@ def allowances(
     expected: Sequence[Tensor],
     actual: Sequence[Tensor],
     evaluate: Evaluate,
+    *,
+    flushable: Sequence[bool] = (),
 ) -> list[Allowance]:
-    """Judge each of an implementation's results. `expected` is the interpreter's, on the same operands."""
+    """Judge each of an implementation's results. `expected` is the interpreter's, on the same operands.
+
+    `flushable` marks each operand that the implementation may hold with its subnormals flushed, because it
+    comes from a CONST or an IDENTITY whose result was not given.
+    """
     with np.errstate(all="ignore"):
-        if operation.name in CASTS:
-            return _cast_allowances(operation, operands, actual)
         found = _allowances(operation, operands, expected, actual, evaluate)
-        may_flush = operation.name in (*BOUNDS, *_SUMS, *TABULATED, *_EXACT_AFTER_FLUSH)
-        if not (_count(found) and may_flush):
-            return found
-        # Subnormal operands may be flushed: all of them, or none.
-        other_reading = [_flushed(each) for each in operands]
-        if other_reading == list(operands):
-            return found
-        try:
-            return min(found, _allowances(operation, other_reading, None, actual, evaluate), key=_count)
-        except Problem:  # flushing broke a REQUIRE, as with a subnormal to a negative power
-            return found
+        readings = other_readings(operation, operands, flushable, operation.name in _FLUSHING)
+        while _count(found) and (reading := next(readings, None)):
+            with suppress(Problem):  # flushing can break a REQUIRE, as with a subnormal to a negative power
+                found = min(found, _allowances(operation, reading, None, actual, evaluate), key=_count)
+        return found
 
 
 def _allowances(
@@ -90,6 +104,8 @@ def _allowances(
     actual: Sequence[Tensor],
     evaluate: Evaluate,
 ) -> list[Allowance]:
+    if operation.name in CASTS:
+        return _cast_allowances(operation, operands, actual)
     result = actual[0]
     if not _has_tolerance(operation, actual):
         if expected is None:
@@ -101,6 +117,10 @@ def _allowances(
         found = dot_allowances(operation, operands, actual, evaluate)
     elif operation.name == "tosa.rescale":
         found = [inexact_rescale_allowance(operation, operands, result)]
+    elif operation.name == "tosa.reduce_product":
+        axis = operation.attributes["axis"]
+        assert isinstance(axis, int) and isinstance(result.format, FloatFormat)
+        found = [product_allowance(real_values(operands[0]), axis, real_values(result), result.format)]
     elif result.scales is not None:  # resize, which may pass through a wider type
         (moved,) = evaluate(operation, operands)
         found = [to_block_allowance(real_values(moved), moved, result)]
@@ -108,7 +128,11 @@ def _allowances(
         assert isinstance(result.format, FloatFormat)
         reference = evaluate(operation, operands)[0].data
         bound = BOUNDS[operation.name](Evaluation(result.format, reference, list(map(real_values, operands))))
+        # A NaN is required whatever its bound. Elsewhere, a bound that is NaN leaves the element free.
+        bound = np.select([np.isnan(reference), np.isnan(bound)], [0, np.inf], bound)
         found = [bounded("within the operator's bound", real_values(result), reference, bound, result.format)]
+        if operation.name in GROWING:
+            found = [unjudged_beyond(np.maximum(np.abs(reference), 1) / 2, found[0], real_values(result))]
     if operation.name in TABULATED and is_real(result.format):
         return [_with_table(found[0], real_values(operands[0]), real_values(result))]
     return found
@@ -121,9 +145,9 @@ def _with_table(allowance: Allowance, inputs: Array, outputs: Array) -> Allowanc
     departs = np.asarray(
         is_listed & ((outputs != reference) | (np.signbit(outputs) != np.signbit(reference)))
     )
-    bound = np.where(is_listed, 0, allowance.below)
+    below, above = (np.where(is_listed, 0, each) for each in (allowance.below, allowance.above))
     rule = "as tabulated for a zero or an infinity" if departs.flat[np.argmax(violations | departs)] else rule
-    return Allowance(rule, np.asarray(violations | departs), reference, bound, bound)
+    return Allowance(rule, np.asarray(violations | departs), reference, below, above)
 
 
 def _cast_allowances(
@@ -140,26 +164,14 @@ def _cast_allowances(
     wanted = decode(scales, block.scale)
     wrong = scale_violations(wanted, real_values(actual[1]))
     elements = found._replace(violations=found.violations & ~wrong.repeat(block.size, axis=-1))
-    return [elements, Allowance("within one step", wrong, wanted, wanted / 2, wanted)]
+    step = np.where(np.isnan(wanted), np.inf, wanted)
+    return [elements, Allowance("within one step", wrong, wanted, step / 2, step)]
 
 
 def joined(planes: Sequence[Tensor]) -> Tensor:
     """The deprecated casts take and give a block-scaled tensor as two: its values and its scales."""
     values, *scales = planes
     return Tensor(MX[values.format], values.data, scales[0].data) if scales else values
-
-
-def _flushed(tensor: Tensor) -> Tensor:
-    """The same tensor, if it has nothing to flush."""
-    if tensor.element not in MAY_FLUSH:
-        return tensor
-    values = real_values(tensor)
-    after = flushed(values, tensor.format)
-    return (
-        tensor
-        if np.array_equal(values, after, True)
-        else Tensor(tensor.element, encode(after, tensor.format))
-    )
 
 
 def _count(found: Sequence[Allowance]) -> int:
