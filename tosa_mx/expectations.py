@@ -127,9 +127,10 @@ def _read_expectations(source: Source) -> Iterator[_Expectation | Problem]:
 
 
 def _ignored(offset: int) -> Problem:
+    """MLIR ignores such a comment, so that a test can pass without the diagnostic that its author expects."""
     remedy = "write it as expected-error@+1 {{text}}, with nothing after it on the line"
-    message = "this is no expectation, so it is ignored, as in MLIR"
-    return Problem(EXPECTATION, message, remedy, severity="warning", offset=offset)
+    message = "this expectation is malformed, so it cannot be tested; MLIR would ignore it"
+    return Problem(EXPECTATION, message, remedy, severity="unsupported", offset=offset)
 
 
 def _pattern(text: str) -> re.Pattern[str]:

@@ -31,7 +31,7 @@ func.func @main(%x: !t, %y: tensor<2x4xf32>) {
 func.func @main(%v: !v, %i: !i, %n: !n, %many: tensor<1x3xi32>, %rows: tensor<1x3x4xf32>) {
   %zero = tosa.const values(dense<0> : !n) : () -> !n
   %twice = tosa.const values(dense<[[1, 1]]> : !i) : () -> !i
-  %0 = tosa.row_gather %v, %i, %zero : (!v, !i, !n) -> !v // expect: row-count
+  %0 = tosa.row_gather %v, %i, %zero : (!v, !i, !n) -> !v // expect: deprecated row-count
   %1 = tosa.row_gather %v, %i, %n : (!v, !i, !n) -> !v // expect: not-constant
   %2 = tosa.scatter %v, %twice, %v : (!v, !i, !v) -> !v // expect: scatter-indices
   %3 = tosa.scatter %v, %many, %rows : (!v, tensor<1x3xi32>, tensor<1x3x4xf32>) -> !v // expect: scatter-indices

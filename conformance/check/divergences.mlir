@@ -10,7 +10,7 @@ func.func @main(%x: !t, %z: !z) {
 // divergence: legacy-mx
 module attributes {tosa.target_env = #tosa.target_env<specification_version = "1.1.draft", level = "8k", profiles = [pro_fp], extensions = [mx_fp4e2m1]>} {
   func.func @main() {
-    %0 = tosa.const values(dense<1.0> : tensor<2xf4E2M1FN>) : () -> tensor<2xf4E2M1FN>
+    %0 = tosa.const values(dense<1.0> : tensor<2xf4E2M1FN>) : () -> tensor<2xf4E2M1FN> // expect: deprecated
     return
   }
 }

@@ -20,6 +20,7 @@ func.func @main(%x: !t, %h: tensor<2xf16>, %i: tensor<2xi8>, %s: tensor<f32>) {
 // -----
 func.func @main(%x: tensor<2xf32>) {
   %0 = "tosa.maximum"(%x, %x) {nan_mod = "IGNORE", my.note = 1} : (tensor<2xf32>, tensor<2xf32>) -> tensor<2xf32> // expect: unknown-attribute
+  %colour = tosa.abs %x {colour = 1} : (tensor<2xf32>) -> tensor<2xf32> // expect: unknown-attribute
   return
 }
 // -----

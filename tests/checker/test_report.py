@@ -232,3 +232,12 @@ def test_an_i4_constant_of_minus_8_is_valid_with_a_warning(values, codes):
     text = f"func.func @main() -> tensor<2xi4> {{\n{constant}\nreturn %c : tensor<2xi4>\n}}"
     report = tosa_mx.check(tosa_mx.parse(text))
     assert report.ok and [each.code for each in report.diagnostics] == codes
+
+
+@pytest.mark.parametrize(("name", "status"), [("nan_mod", 3), ("nanMode", 3), ("name", 0), ("my.nan_mod", 0)])
+def test_a_misspelt_attribute_that_has_a_default_gets_no_verdict(name, status):
+    model = f"""func.func @main(%x: tensor<2xf32>) {{
+      %0 = tosa.abs %x {{{name} = "IGNORE"}} : (tensor<2xf32>) -> tensor<2xf32>
+      %1 = tosa.maximum %x, %x {{{name} = "IGNORE"}} : (tensor<2xf32>, tensor<2xf32>) -> tensor<2xf32>
+      return }}"""
+    assert check(model).status == status

@@ -84,7 +84,9 @@ def verify(cli, tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", CASES)
 def test_each_form(verify, name):
     text, *passes = CASES[name]
-    assert [verify(text, level=level).status for level in LEVELS] == [0 if each else 1 for each in passes]
+    passing = 3 if name in ("trailing words", "tab", "no sign") else 0  # MLIR ignores a malformed comment
+    statuses = [verify(text, level=level).status for level in LEVELS]
+    assert statuses == [passing if each else 1 for each in passes]
 
 
 @pytest.mark.slow
@@ -138,9 +140,9 @@ def test_what_is_unsupported_does_not_pass_for_an_error(verify):
     assert verify(lit(beside="// expected-unsupported {{other-dialect}}", model=model)).status == 0
 
 
-def test_a_mistyped_expectation_is_pointed_out(verify):
+def test_a_mistyped_expectation_gets_no_verdict(verify):
     outcome = verify(lit(beside="// expected-error {tosa.add}", model=VALID))
-    assert outcome.status == 0 and "t.mlir:3:" in outcome.err and "is ignored" in outcome.err
+    assert outcome.status == 3 and "t.mlir:3:" in outcome.err and "is malformed" in outcome.err
 
 
 def test_json_holds_the_differences(verify):

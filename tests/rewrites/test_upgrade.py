@@ -121,7 +121,8 @@ def test_the_same_bits(graph, format):
     upgraded, left = upgrade_model(model)
     text = write_text(upgraded)
     assert (left, deprecated_in(text), "mxfp" in text, "xf8E8M0FNU>" in text) == ([], [], False, False)
-    assert tosa_mx.check(upgraded).diagnostics == ()
+    report = tosa_mx.check(upgraded)  # the latest draft has removed ROW_GATHER too, which is a warning
+    assert report.ok and all(each.message.startswith("tosa.row_gather:") for each in report.diagnostics)
     assert bits(tosa_mx.run(tosa_mx.parse(text), X)) == bits(tosa_mx.run(model, X))
 
 

@@ -21,6 +21,7 @@ _KINDS: dict[str, tuple[str, type | tuple[type, ...]]] = {
 }
 
 _I4_MINUS_8 = 0x8
+_MISSPELLING_SIMILARITY = 0.7  # `unsigned` is this near to `input_unsigned`, but `name` is not to `nan_mode`
 
 
 def attribute_faults(operation: Operation, operator: Operator) -> Iterator[Problem]:
@@ -42,7 +43,16 @@ def attribute_faults(operation: Operation, operator: Operator) -> Iterator[Probl
 
 
 def unknown_attribute(name: str, operator: Operator) -> Problem:
-    """MLIR lets any attribute through, but one without a dialect's prefix is often a misspelling."""
+    """MLIR lets any attribute through, but one without a dialect's prefix is often a misspelling.
+
+    A misspelling of a required attribute leaves that one missing, which is an error. A misspelling of one
+    that may be left out would change the result unnoticed, so it gets no verdict.
+    """
+    optional = [each.name for each in operator.attributes if each.optional or each.default is not None]
+    if meant := get_close_matches(clip(name).lower(), optional, 1, _MISSPELLING_SIMILARITY):
+        message = f"{quoted(name)} is not one of its attributes, but looks like a misspelling of {meant[0]}"
+        remedy = f"write {meant[0]}, or give your own attributes a prefix, as in my.note"
+        return Problem(Code.UNKNOWN_ATTRIBUTE, message, remedy, severity="unsupported")
     meant = get_close_matches(clip(name), [argument.name for argument in operator.attributes], 1)
     remedy = f"did you mean {meant[0]}?" if meant else "give your own attributes a prefix, as in my.note"
     message = f"{quoted(name)} is not one of its attributes, and is ignored"

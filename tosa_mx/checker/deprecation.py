@@ -8,11 +8,16 @@ from tosa_mx.ir import Model, all_operations
 from tosa_mx.spec import Operator, find_operator
 
 
-def deprecation(first: Operator, model: Model) -> Problem:
+def deprecated_uses(model: Model) -> dict[str, int]:
+    """Count the uses of each deprecated operator in a model."""
     counts = Counter(operation.name for operation in all_operations(model))
-    uses = {
+    return {
         name: count for name, count in counts.items() if (known := find_operator(name)) and known.successor
     }
+
+
+def deprecation(first: Operator, model: Model) -> Problem:
+    uses = deprecated_uses(model)
     listed = ", ".join(f"{count:,} {name}" for name, count in uses.items())
     return Problem(
         Code.DEPRECATED,

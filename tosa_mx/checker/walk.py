@@ -5,9 +5,10 @@ from difflib import get_close_matches
 from functools import lru_cache
 from typing import cast
 
+from tosa_mx.checker import newer_draft
 from tosa_mx.checker.attributes import attribute_faults, range_warning, unknown_attribute
 from tosa_mx.checker.codes import Code
-from tosa_mx.checker.deprecation import deprecation
+from tosa_mx.checker.deprecation import deprecated_uses, deprecation
 from tosa_mx.checker.ledger import Ledger
 from tosa_mx.checker.levels import type_needs, within
 from tosa_mx.checker.needs import DRAFT, Need, need_of, spell_all
@@ -74,6 +75,8 @@ class Walk:
             elif operation.name == _CALL:
                 result = Unread.COMPUTED
                 self._symbols.check_call(operation, self._function)
+            elif addition := newer_draft.addition(operation):
+                self._ledger.report(operation, addition)
             elif (operator := _find_operator(operation.name)) is None:
                 if operation.name == "arith.constant":
                     result = _constant_in(operation)
@@ -92,8 +95,7 @@ class Walk:
 
     def _check_operation(self, operation: Operation, operator: Operator, known: list[Known]) -> Known:
         """Returns what is known of the result."""
-        if operation.annotations or operator.successor:
-            self._warn(operation, operator)
+        self._warn(operation, operator)
         if faults := list(attribute_faults(operation, operator)):
             for fault in faults:
                 self._ledger.report(operation, fault)
@@ -162,9 +164,19 @@ class Walk:
     def _warn(self, operation: Operation, operator: Operator) -> None:
         if operator.successor and self._ledger.is_new(Code.DEPRECATED):
             self._ledger.report(operation, deprecation(operator, self._model))
+        if operator.name == "tosa.row_gather" and self._ledger.is_new(Code.DEPRECATED, operator.name):
+            self._ledger.report(operation, newer_draft.row_gather_warning())
+        if (
+            newer_draft.has_bare_mx_type(operation)
+            and self._ledger.is_new(Code.DEPRECATED, "bare MX types")
+            and not deprecated_uses(self._model)  # they take such tensors, and their warning covers both
+        ):
+            self._ledger.report(operation, newer_draft.bare_mx_type_warning())
         for name in operation.annotations:
-            if "." not in name and self._ledger.is_new("attribute", name):
-                self._ledger.report(operation, unknown_attribute(name, operator))
+            if "." not in name and self._ledger.is_new("attribute", name, operator.name):
+                problem = unknown_attribute(name, operator)
+                if self._ledger.is_new(problem.message):
+                    self._ledger.report(operation, problem)
 
     def _refuse(self, operation: Operation) -> None:
         name = operation.name

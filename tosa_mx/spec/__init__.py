@@ -10,5 +10,6 @@ from tosa_mx.spec.target import (
     PROFILES,
     VERSIONS,
     Target,
+    in_released_spelling,
 )
 from tosa_mx.spec.tool_rows import tool_rows
