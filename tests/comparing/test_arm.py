@@ -31,7 +31,9 @@ def test_the_verdicts_are_those_of_tosa_verify(operator, tmp_path):
     assert [details for kind, details in outcomes if kind.startswith("WRONG")] == []
     counts = Counter(kind for kind, _ in outcomes)
     assert counts["Arm's results are accepted"] == len(cases)
-    assert counts["both accept"] and counts["both reject"]
+    # Just outside our bound on a cast from block-scaled, a result is still inside Arm's.
+    only_we_reject = counts["tosa_verify has the earlier, wider bound on a cast from block-scaled"]
+    assert counts["both accept"] and (counts["both reject"] or only_we_reject)
 
 
 def dump_from_arm(model, inputs, folder):
