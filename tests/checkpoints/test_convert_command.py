@@ -1,3 +1,4 @@
+import shlex
 import sys
 
 import numpy as np
@@ -48,8 +49,9 @@ def test_codes_of_no_known_type_are_copied_and_never_decoded(cli, save, tmp_path
     tensor = random_tensor("mx:f4E2M1FN")
     source = save(w=packed(tensor.data, 4), w_scale=tensor.scales)
     cli("convert", source, "-o", tmp_path / "x.safetensors")
-    out = cli("convert", tmp_path / "x.safetensors", "-o", tmp_path / "out.npz", "--to", "f32").out
-    assert "left w alone: it holds unsigned integers; if they are codes, name their type with --from" in out
+    status, _, err = cli("convert", tmp_path / "x.safetensors", "-o", tmp_path / "out.npz", "--to", "f32")
+    assert status == 2 and "could be codes or numbers; if they are codes, name their type with --from" in err
+    assert cli("convert", tmp_path / "x.safetensors", "-o", tmp_path / "out.npz").status == 0
     assert all(
         np.array_equal(np.load(tmp_path / "out.npz")[key], np.load(source)[key]) for key in np.load(source)
     )
@@ -116,16 +118,49 @@ def test_fp8_with_scales_of_another_scheme_is_not_decoded_without_them(cli, tmp_
     assert "left w alone: it has separate scales, 'w_scale_inv'" in out and "converted 0 of 2" in out
 
 
+@pytest.mark.parametrize("dtype", ["u1", "u2"])
+def test_unsigned_integers_are_refused_with_a_flag_that_works(cli, save, tmp_path, dtype):
+    command = ["convert", save(**{"w": block(1), "a b": block(3, dtype=dtype)}), "-o", tmp_path / "out.npz"]
+    status, _, err = cli(*command, "--to", "f16")
+    assert status == 2 and not (tmp_path / "out.npz").exists()
+    assert cli(*command, "--to", "f16", *shlex.split(err.partition("numbers, pass ")[2])).status == 0
+    assert np.load(tmp_path / "out.npz")["a b"].tobytes() == block(3, dtype=dtype).tobytes()
+
+
 @pytest.mark.parametrize(
     ("to", "values", "message"),
     [
-        ("f16", (1e6, np.inf), "1 finite values overflowed f16"),
-        ("f4E2M1FN", (-np.inf,), "31 finite values share"),
+        ("f16", (1e5, np.inf), "1 finite value too large for f16"),
+        ("bf16", (3.4e38,), "1 finite value too large for bf16"),
+        ("f4E2M1FN", (-np.inf,), "31 finite values in a block"),
+        ("f8E4M3FN", (np.nan,), "31 finite values in a block"),
     ],
 )
-def test_values_that_stop_being_finite_are_reported(cli, save, tmp_path, to, values, message):
-    status, _, err = cli("convert", save(w=block(*values)), "-o", tmp_path / "out.npz", "--to", to)
-    assert status == 0 and f"tensor 'w': {message}" in err
+def test_finite_values_are_lost_only_on_request(cli, save, tmp_path, to, values, message):
+    command = ["convert", save(w=block(*values)), "-o", tmp_path / "out.npz", "--to", to]
+    status, _, err = cli(*command)
+    assert status == 2 and f"tensor 'w' has {message}" in err and "--allow-overflow" in err
+    assert not (tmp_path / "out.npz").exists()
+    status, _, err = cli(*command, "--allow-overflow")
+    assert status == 0 and message in err
+
+
+def test_decoding_may_overflow_too(cli, save, tmp_path):
+    source = save(w=block(7, dtype="u1"), w_scale=np.uint8([150]))
+    command = ["convert", source, "-o", tmp_path / "w.npy", "--from", "f4E2M1FN", "--to", "f16"]
+    assert cli(*command).status == 2
+    assert cli(*command, "--allow-overflow").status == 0
+    assert np.load(tmp_path / "w.npy")[:2].tolist() == [np.inf, 0]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [((), "'w', is left alone: its last dimension, 48,"), (("--keep", "*"), "no tensor is left")],
+)
+def test_quantising_nothing_is_an_error(cli, save, tmp_path, flags, message):
+    source = save(b=np.ones(3), w=np.ones((2, 48)))
+    status, _, err = cli("convert", source, "-o", tmp_path / "out.npz", "--to", "f4E2M1FN", *flags)
+    assert status == 2 and message in err and not (tmp_path / "out.npz").exists()
 
 
 def test_select_and_exclude(cli, save, tmp_path):

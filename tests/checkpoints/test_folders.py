@@ -1,6 +1,7 @@
 """A checkpoint is a folder of shards."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -49,7 +50,11 @@ def test_a_lone_shard_is_never_decoded_bare(cli, tmp_path, missing):
     folder = split_pair(tmp_path / "in")
     for name in missing:
         (folder / name).unlink()
-    status, out, _ = cli("convert", folder / FIRST, "-o", tmp_path / "out.safetensors", "--to", "f32")
+    command = ["convert", folder / FIRST, "-o", tmp_path / "out.safetensors", "--to", "f32"]
+    if missing != (INDEX, SECOND):  # the scales are known to exist
+        status, _, err = cli(*command)
+        assert status == 2 and "without what may be its scales, 'fc.weight_scale'" in err
+    status, out, _ = cli(*command, "--drop-scales")
     assert status == 0 and "left fc.weight alone" in out and "converted 1 of 2" in out
     assert ("to read both" in out) == (SECOND not in missing)
     assert stored(tmp_path / "out.safetensors")["fc.weight"] == ("F8_E4M3", [4, 64], VALUES.tobytes())
@@ -67,16 +72,14 @@ def test_a_model_is_not_given_a_lone_shard_decoded_bare(tmp_path, missing):
 
 def test_a_lone_shard_of_scales_is_not_quantised(cli, tmp_path):
     folder = save_shards(tmp_path, {"w": VALUES.T.copy()}, {"w_scale": NORM})
-    assert (
-        "converted 0 of 1" in cli("convert", folder / SECOND, "-o", tmp_path / "o.npz", "--to", "mxint8").out
-    )
+    status, _, err = cli("convert", folder / SECOND, "-o", tmp_path / "o.npz", "--to", "mxint8")
+    assert status == 2 and "it holds the scales of 'w'" in err
 
 
 def test_a_folder_is_written_as_a_folder(cli, tmp_path):
     source, output = split_pair(tmp_path / "in"), tmp_path / "out"
     (source / "config.json").write_text('{"model_type": "x", "quantization_config": {}}')
     (source / "tokenizer.json").write_text("{ }")
-    (source / "pytorch_model.bin").write_text("other weights")
     outcome = cli("convert", source, "-o", output, "--to", "f32", "--keep", "norm*", "--exclude", "head*")
     assert outcome == (0, f"{output}: converted 1 of 2 tensors to f32; kept 1; excluded 1\n", "")
     assert {path.name for path in output.iterdir()} == {FIRST, INDEX, "config.json", "tokenizer.json"}
@@ -92,15 +95,46 @@ def test_a_folder_is_written_as_a_folder(cli, tmp_path):
     assert b'"format":"pt"' in (output / FIRST).read_bytes()
 
 
-def test_what_is_not_carried_over_is_named(cli, tmp_path):
+def test_every_other_file_is_copied_or_named(cli, tmp_path):
+    source = split_pair(tmp_path / "in")
+    copied = [
+        "bpe.codes",
+        "1_Pooling/config.json",
+        "2_Dense/model.safetensors",
+        "a/b/c.bin",
+        ".gitattributes",
+    ]
+    copied += ["mtp.safetensors", "training_args.bin"]
+    named = ["pytorch_model.bin", "model.fp16.safetensors", "pytorch_model.bin.index.json"]
+    for name in (*copied, *named, ".git/HEAD"):
+        (source / name).parent.mkdir(parents=True, exist_ok=True)
+        (source / name).write_text(name)
+    (source / "broken").symlink_to("nowhere")
+    (source / "loop").symlink_to(".")
+    output = source / "out"  # which must not be copied into itself
+    output.mkdir()
+    status, out, err = cli("convert", source, "-o", output, "--to", "f32")
+    assert status == 0 and "'mtp.safetensors', which" in err
+    assert [(output / name).read_text() for name in copied] == copied
+    left_out = set(re.findall("did not copy (.*?):", out))
+    assert left_out == {*named, ".git", "broken", "loop"}
+    assert not any((output / name).exists() for name in (*left_out, "out"))
+
+
+def test_a_file_in_the_output_is_neither_replaced_nor_left_to_describe_the_new_tensors(cli, tmp_path):
     source, output = split_pair(tmp_path / "in"), tmp_path / "out"
-    save(source / "mtp.safetensors", {"mtp.weight": WEIGHTS})
     output.mkdir()
     (source / "config.json").write_text("{}")
     (output / "config.json").write_text("mine")
     status, _, err = cli("convert", source, "-o", output)
-    assert status == 0 and "passed over 'mtp.safetensors'" in err and "config.json was there already" in err
-    assert (output / "config.json").read_text() == "mine"
+    assert status == 2 and "has config.json already" in err
+    assert [path.read_text() for path in output.iterdir()] == ["mine"]
+
+
+def test_a_folder_of_too_many_files(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("tosa_mx.checkpoints.side_files.MAX_SIDE_FILES", 2)
+    status, _, err = cli("convert", split_pair(tmp_path / "in"), "-o", tmp_path / "out")
+    assert status == 2 and "more than the limit of 2 files" in err
 
 
 def test_a_folder_named_like_a_file_is_made_first(cli, tmp_path):
@@ -124,18 +158,24 @@ def test_a_stored_folder_opens():
     assert tensors["norm"].data.tolist() == [1.5, -2]
 
 
+def test_a_stored_folder_with_a_configuration_opens_and_is_made_loadable_by_a_copy(cli, tmp_path):
+    """The release that wrote it declared no quantisation, and stored fp6 as one code to a byte."""
+    library("safetensors")
+    source, name = ROOT / "tests/stored/v2/llama", "model.layers.0.mlp.up_proj.weight"
+    assert cli("convert", source, "-o", tmp_path / "copy").status == 0
+    assert "mxfp6-pack-quantized" in (tmp_path / "copy/config.json").read_text()
+    for folder in (source, tmp_path / "copy"):
+        assert cli("convert", folder, "-o", tmp_path / "out.npz", "--to", "f32").status == 0
+        tensors = np.load(tmp_path / "out.npz")
+        assert tensors[name].tolist() == [[2, -12, 1] + [0] * 29]
+        assert tensors["model.norm.weight"].tolist() == [1.5, -2]
+
+
 def test_a_copy_leaves_each_array_in_its_shard(cli, tmp_path):
     source = split_pair(tmp_path / "in", "fc.weight_scale_inv")
     (source / "config.json").write_text('{"quantization_config": {}}')
     assert cli("convert", source, "-o", tmp_path / "out").status == 0
     assert all(stored(tmp_path / "out" / name) == stored(source / name) for name in (FIRST, SECOND))
-    assert "quantization_config" in (tmp_path / "out/config.json").read_text()
-
-
-def test_a_configuration_that_is_half_true_is_reported(cli, tmp_path):
-    source = save_shards(tmp_path / "in", {"a": VALUES, "a_scale": SCALES, "b": VALUES, "b_scale": NORM[:4]})
-    (source / "config.json").write_text('{"quantization_config": {}}')
-    assert "still calls the converted" in cli("convert", source, "-o", tmp_path / "out", "--to", "f32").err
     assert "quantization_config" in (tmp_path / "out/config.json").read_text()
 
 
@@ -146,24 +186,20 @@ def test_the_configuration_of_a_multimodal_model_is_made_true(cli, tmp_path):
     assert json.loads((tmp_path / "out/config.json").read_text()) == {"text_config": {"vocab_size": 8}}
 
 
-def test_a_folder_of_gpt_oss_keeps_its_names_or_is_said_to_need_transposing(cli, tmp_path):
-    values, scales, _ = mx(FP4, (2, 4, 64))
+def test_a_folder_of_gpt_oss_keeps_its_names_or_is_transposed_for_transformers(cli, tmp_path):
+    values, scales, weights = mx(FP4, (2, 4, 64))
     experts = {"down_proj_blocks": nibbles(values).reshape(2, 4, 2, 16), "down_proj_scales": scales}
     source = save_shards(tmp_path / "in", experts)
     (source / "config.json").write_text('{"quantization_config": {"quant_method": "mxfp4"}}')
     for name, flags in {"copy": (), "kept": ("--to", "bf16", "--keep", "down_proj")}.items():
         assert cli("convert", source, "-o", tmp_path / name, *flags).err == ""
         assert stored(*(tmp_path / name).glob("*.safetensors")) == stored(*source.glob("*.safetensors"))
-    assert (
-        "expects 'down_proj' transposed" in cli("convert", source, "-o", tmp_path / "out", "--to", "bf16").err
-    )
-
-
-def test_a_folder_that_transformers_would_misread_is_reported(cli, tmp_path):
-    source = save_shards(tmp_path / "in", {"w": WEIGHTS})
-    (source / "config.json").write_text("{}")
-    assert "without its scales" in cli("convert", source, "-o", tmp_path / "out", "--to", "f8E4M3FN").err
-    assert cli("convert", source, "-o", tmp_path / "out.npz", "--to", "f8E4M3FN").err == ""
+    assert cli("convert", source, "-o", tmp_path / "mx", "--to", "f4E2M1FN").status == 0
+    for folder in (source, tmp_path / "mx"):
+        assert cli("convert", folder, "-o", folder / "out", "--to", "f32").status == 0
+        assert stored(*folder.glob("out/*.safetensors")) == {
+            "down_proj": ("F32", [2, 64, 4], weights.swapaxes(1, 2).tobytes())
+        }
 
 
 def test_no_checkpoint_is_written_over_or_left_half_made(cli, tmp_path):
@@ -172,8 +208,10 @@ def test_no_checkpoint_is_written_over_or_left_half_made(cli, tmp_path):
     assert "choose a new folder" in cli("convert", source, "-o", source, "--to", "f32").err
     assert "would replace the input" in cli("convert", source, "-o", source / SECOND, "--to", "f32").err
     assert {path: path.read_bytes() for path in source.iterdir()} == before
-    (source / "config.json").write_text("{")
-    assert cli("convert", source, "-o", tmp_path / "out", "--to", "f32").status == 2
+    source = save_shards(tmp_path / "large", {"a": NORM}, {"b": np.float32([1e5])})
+    (source / "1_Pooling").mkdir()
+    (source / "1_Pooling/config.json").write_text("{}")
+    assert "too large for f16" in cli("convert", source, "-o", tmp_path / "out", "--to", "f16").err
     assert not (tmp_path / "out").exists()
 
 

@@ -41,12 +41,12 @@ SCHEMES = {
         {"weight_packed": nibbles(W4), "weight_scale": S4, "weight_codebook": W8[0]},
         "cannot apply",
     ),
-    "gptq": ({"qweight": W8.view("i4"), "qzeros": W8[:1].view("i4"), "scales": NORM[None]}, "GPTQ"),
+    "gptq": ({"qweight": W8.view("i4"), "qzeros": W8[:1].view("i4"), "scales": NORM[None]}, "cannot apply"),
     "bitsandbytes": (
         {"weight": nibbles(W4), "weight.absmax": NORM, "weight.quant_map": NORM[:32]},
-        "bitsand",
+        "cannot apply",
     ),
-    "bitsandbytes-in-bf16": ({"weight": nibbles(W4).view(BF16), "weight.absmax": NORM}, "bitsandbytes"),
+    "bitsandbytes-in-bf16": ({"weight": nibbles(W4).view(BF16), "weight.absmax": NORM}, "cannot apply"),
     "quanto-int4": (
         {"weight._data._data": nibbles(W4), "weight._scale": POWERS, "weight._shift": POWERS},
         "separate scales",
@@ -124,11 +124,11 @@ def test_what_other_libraries_wrote_decodes_as_they_decode_it(convert):
     ("name", "scheme"),
     [
         ("compressed-tensors-nvfp4a16", "NVFP4"),
-        ("compressed-tensors-w4a16", "packed integers"),
-        ("compressed-tensors-w8a16", "packed integers"),
+        ("compressed-tensors-w4a16", "each row"),
+        ("compressed-tensors-w8a16", "cannot apply"),
         ("compressed-tensors-fp8_dynamic", "each row"),
         ("mlx-nvfp4", "NVFP4"),
-        ("mlx-affine", "affine"),
+        ("mlx-affine", "cannot apply"),
         ("transformers-f32", "not all powers of two"),
         ("transformers-tiles", "2x64 tile"),
     ],
@@ -217,13 +217,14 @@ def test_one_odd_scalar_may_serve_many_weights(convert, tmp_path, name, shape):
     assert stored(result) == stored(source) and out.count(f"may have separate scales, {name!r}") == 3
 
 
-def test_several_odd_scalars_are_a_sign_if_there_is_one_for_each_weight_and_else_named(
+def test_several_odd_scalars_are_a_sign_if_there_is_one_for_each_weight_and_else_refused(
     cli, convert, tmp_path
 ):
     arrays = {"q.0": W8, "q.1": W8, "q.2": W8, "s.0": ONE, "s.1": ONE}
     source = save(tmp_path / "in.safetensors", arrays)
-    _, out, err = cli("convert", source, "-o", tmp_path / "out.npz", "--to", "f16")
-    assert "converted 5 of" in out and "that is wrong if any of 's.0', 's.1' is one" in err
+    status, _, err = cli("convert", source, "-o", tmp_path / "out.npz", "--to", "f16")
+    assert status == 2 and "may have scales among 's.0', 's.1'" in err
+    assert "converted 3 of 3" in convert(source, "out.npz", "--to", "f16", "--exclude", "s.*")[1]
     _, out = convert(save(source, arrays | {"s.2": ONE}), "out.npz", "--to", "f16")
     assert "converted 0 of" in out and "left s.1 alone: it goes with 'q.1'" in out
 
@@ -253,8 +254,9 @@ def test_a_global_scale_stops_all_the_mx_weights_below_it(convert, tmp_path, fac
 
 
 def test_the_scales_of_float_weights_are_not_quantised(convert, tmp_path):
-    source = save(tmp_path / "in.safetensors", {"w": FROM_FP8, "w_scale": NORM})
-    assert stored(convert(source, "out.safetensors", "--to", "mxint8")[0]) == stored(source)
+    source = save(tmp_path / "in.safetensors", {"w": FROM_FP8, "w_scale": NORM, "other": NORM})
+    result = stored(convert(source, "out.safetensors", "--to", "mxint8")[0])
+    assert all(result[name] == stored(source)[name] for name in ("w", "w_scale"))
 
 
 def test_the_reason_is_given_for_the_weights_not_for_their_settings(convert, tmp_path):
@@ -274,8 +276,9 @@ def test_a_layout_is_copied_to_files_that_cannot_hold_its_two_arrays(cli, conver
     source = save(tmp_path / "in.safetensors", layer(arrays))
     copy, _ = convert(source, "copy.gguf")
     assert np.array_equal(np.load(convert(copy, "w.npy", "--to", "f32")[0]), weights)
-    _, _, err = cli("convert", source, "-o", tmp_path / "words.npy", "--select", "fc.weight")
-    assert np.array_equal(np.load(tmp_path / "words.npy"), arrays["weight"]) and "lacks the scales" in err
+    assert cli("convert", source, "-o", tmp_path / "words.npy", "--select", "fc.weight").status == 2
+    words, _ = convert(source, "words.npy", "--select", "fc.weight", "--drop-scales")
+    assert np.array_equal(np.load(words), arrays["weight"])
 
 
 @pytest.mark.parametrize("scales", [{}, {"w_scale": S8[:1]}, {"w_scale": POWERS}])
@@ -290,7 +293,7 @@ def test_a_listing_reports_a_tensor_that_is_not_as_recorded(cli, tmp_path, scale
 
 def test_a_false_sign_is_overcome_in_a_file_of_its_own(cli, convert, tmp_path):
     source = save(tmp_path / "in.safetensors", {"q": W8, "s": POWERS})
-    assert cli("convert", source, "-o", tmp_path / "q.npz", "--select", "q").status == 0
+    assert cli("convert", source, "-o", tmp_path / "q.npz", "--select", "q", "--drop-scales").status == 0
     assert np.array_equal(np.load(convert(tmp_path / "q.npz", "q.npy", "--to", "f32")[0]), W8.astype("f4"))
 
 
@@ -325,8 +328,8 @@ def test_scales_in_the_metadata_are_a_sign(cli, convert, tmp_path):
     library("safetensors.numpy").save_file({"w": W8}, tmp_path / "in.safetensors", {"w.scale": "0.3"})
     copy, out = convert(tmp_path / "in.safetensors", "out.safetensors", "--to", "f32")
     assert "metadata, under 'w.scale'" in out
-    _, _, err = cli("convert", copy, "-o", tmp_path / "out.npz")
-    assert "lacks the metadata that may hold scales: 'w.scale'" in err
+    status, _, err = cli("convert", copy, "-o", tmp_path / "out.npz")
+    assert status == 2 and "without the metadata that may hold its scales, 'w.scale'" in err
 
 
 def test_a_model_is_not_given_values_whose_scales_may_be_in_the_metadata(tmp_path):
@@ -338,9 +341,12 @@ def test_a_model_is_not_given_values_whose_scales_may_be_in_the_metadata(tmp_pat
 def test_dropping_the_scales_does_not_make_the_values_plain(cli, tmp_path):
     source = save(tmp_path / "in.safetensors", {"w": W8, "w_scale": ONE})
     result = tmp_path / "out.safetensors"
-    _, out, err = cli("convert", source, "-o", result, "--to", "f32", "--exclude", "w_scale")
+    flags = ["--to", "f32", "--exclude", "w_scale"]
+    status, _, err = cli("convert", source, "-o", result, *flags)
+    assert status == 2 and "--drop-scales" in err and not result.exists()
+    out = cli("convert", source, "-o", result, *flags, "--drop-scales").out
     assert stored(result) == {"w": stored(source)["w"]}
-    assert "lacks the scales of 'w'" in err and "converted 0 of 1 tensor to f32; excluded 1" in out
+    assert "converted 0 of 1 tensor to f32; excluded 1" in out
 
 
 @pytest.mark.parametrize(
@@ -351,9 +357,11 @@ def test_dropping_the_scales_does_not_make_the_values_plain(cli, tmp_path):
         ({"w": W8.view("i1"), "w_scale": S8}, "mxint8", W8.view("i1") / 64 * POWERS.repeat(32, axis=1)),
     ],
 )
-def test_following_the_hint_works(convert, tmp_path, arrays, type_, weights):
+def test_following_the_hint_works(cli, convert, tmp_path, arrays, type_, weights):
     source = save(tmp_path / "in.safetensors", arrays)
-    assert "name their type with --from" in convert(source, "out.npz", "--to", "f32")[1]
+    assert (
+        "name their type with --from" in cli("convert", source, "-o", tmp_path / "out.npz", "--to", "f32").err
+    )
     assert np.array_equal(np.load(convert(source, "w.npy", "--to", "f32", "--from", type_)[0]), weights)
 
 
@@ -401,9 +409,13 @@ ARRAYS = st.dictionaries(
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(ARRAYS, st.sampled_from(["f32", "f4E2M1FN"]))
-def test_no_mixture_of_arrays_is_refused_or_loses_its_scales(convert, tmp_path, arrays, to):
+def test_no_mixture_of_arrays_loses_its_scales(cli, tmp_path, arrays, to):
     source = save(tmp_path / "in.safetensors", {f"w{name}": array for name, array in arrays.items()})
-    before, after = stored(source), stored(convert(source, "out.safetensors", "--to", to)[0])
+    status, _, err = cli("convert", source, "-o", tmp_path / "out.safetensors", "--to", to)
+    if status:
+        assert status == 2 and re.search("codes or numbers|no tensor (can be quantised|is left)", err)
+        return
+    before, after = stored(source), stored(tmp_path / "out.safetensors")
     if to == "f32" and before.get("w", [None])[0] == "F8_E4M3" and after["w"][0] == "F32":
         assert not any("scale" in name for name in after)
 
@@ -421,9 +433,13 @@ def test_a_model_takes_any_layout_and_never_half_a_tensor(tmp_path):
     ("case", "scheme", "others"),
     [("fp8-tile-scales", "128x128 tile", 0), ("nvfp4", "NVFP4", 0), ("padded-scales", "padding", 1)],
 )
-def test_the_reference_cases_that_are_not_mx(convert, case, scheme, others, to):
+def test_the_reference_cases_that_are_not_mx(cli, convert, tmp_path, case, scheme, others, to):
     source = reference_data(f"cases/checkpoints/{case}/in.safetensors")
     before = stored(source)
+    if to == "f4E2M1FN" and not others:  # nothing can be quantised
+        status, _, err = cli("convert", source, "-o", tmp_path / "out.safetensors", "--to", to)
+        assert status == 2 and scheme in err
+        return
     result, out = convert(source, "out.safetensors", "--to", to)
     assert scheme in out and sum(stored(result).get(name) != before[name] for name in before) == others
 

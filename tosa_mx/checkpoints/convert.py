@@ -4,32 +4,38 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from tosa_mx.checkpoints.folder import CONFIG, folder_writer
+from tosa_mx.checkpoints.declaring import declare
+from tosa_mx.checkpoints.folder import folder_writer, shard_of
 from tosa_mx.checkpoints.planning import FilePlan, Request, TensorPlan, plan_conversion
-from tosa_mx.diagnostics import some_of
+from tosa_mx.checkpoints.refusals import require_no_stale_configuration, require_sound
+from tosa_mx.checkpoints.side_files import list_side_files
+from tosa_mx.diagnostics import counted
 from tosa_mx.errors import UsageError
-from tosa_mx.formats import F4E2M1FN, F64, BlockFormat, FloatFormat, value_format
+from tosa_mx.formats import F64, BlockFormat, FloatFormat
 from tosa_mx.ir import TensorType
 from tosa_mx.numerics import CHUNK_ELEMENTS, Tensor, cast, code_dtype, slices
 from tosa_mx.tensor_files import (
     GGUF,
-    SAFETENSORS,
     SUFFIXES,
     Checkpoint,
-    ListedTensor,
+    Container,
     Put,
     container_named,
-    could_scale_any_weight,
     is_checkpoint,
-    is_narrow,
-    keys_of_scales,
     list_entries,
     open_checkpoint,
     require_within,
 )
+
+
+class Conversion(NamedTuple):
+    plan: FilePlan
+    files_left_out: Mapping[Path, str]  # of a folder, each with the reason
+    note: str | None  # how a folder can be loaded
 
 
 def convert_tensors(
@@ -37,8 +43,8 @@ def convert_tensors(
     output: Path,
     asked: Request,
     track: Callable[[Sequence[TensorPlan]], Iterable[TensorPlan]] = iter,
-) -> FilePlan:
-    """The suffix of `output` gives its kind. With none, a folder is written as a folder."""
+) -> Conversion:
+    """Write the kind of file that the suffix of `output` names. With no suffix, a folder gives a folder."""
     container = container_named(output)
     if container is None and not (
         is_checkpoint(source) and (output.is_dir() or not output.suffix[1:].isalpha())
@@ -52,86 +58,35 @@ def convert_tensors(
             f"{source} holds tensors, so the output's name must end in one of {SUFFIXES}; {folder}"
         )
     with open_checkpoint(source) as checkpoint:
-        entries = list_entries(checkpoint, asked.max_bytes, asked.bare_codes)
-        plan = plan_conversion(source, checkpoint, entries, container or SAFETENSORS, asked)
+        entries = list_entries(checkpoint, asked.max_bytes, asked.bare_codes, for_loader=container is None)
+        plan = plan_conversion(source, checkpoint, entries, container, asked)
         if container is None and not plan.tensors:
             raise UsageError(f"cannot write {output}: no tensor is left, and a checkpoint needs one")
-        in_order = plan.tensors if container else sorted(plan.tensors, key=_shard_of)
-        with _writer(output, checkpoint, in_order) as put:
-            for each in track(in_order):
+        require_sound(source, checkpoint, plan, container, asked)
+        require_no_stale_configuration(output, plan, is_folder=container is None)
+        if container is None:
+            plans = sorted(plan.tensors, key=shard_of)
+            declaration = declare(checkpoint.configuration.content, plan, asked.to)
+            side_files = list_side_files(checkpoint, output, plan.replaces_quantisation)
+            writer = folder_writer(output, checkpoint, plans, declaration, side_files.copied)
+            result = Conversion(plan, side_files.left_out, declaration.note)
+        else:
+            plans = plan.tensors
+            writer, result = _file_writer(output, container, checkpoint, plans), Conversion(plan, {}, None)
+        with writer as put:
+            for each in track(plans):
                 put(each.entry.name, _carry_out(each, asked))
-    _warn_of_lost_scales(output, plan.tensors)
-    _warn_of_loose_scalars(source, checkpoint, entries, plan.tensors)
-    keeps_metadata = container in (None, checkpoint.container)
-    if (
-        not keeps_metadata
-        and any(each.entry.tie for each in plan.tensors)
-        and (keys := keys_of_scales(checkpoint))
-    ):
-        warnings.warn(f"{output} lacks the metadata that may hold scales: {some_of(keys)}", stacklevel=1)
     if container is checkpoint.container is GGUF and asked.to is F64:
         warnings.warn(f"{output}: llama.cpp cannot compute with f64", stacklevel=1)
-    if container is None and (output / CONFIG).exists():
-        _warn_of_transformers(output, plan.tensors, asked)
-    return plan
+    return result
 
 
-def _shard_of(plan: TensorPlan) -> str:
-    """A folder's output has shards with the names of those that it came from."""
-    assert plan.entry.place.path is not None
-    return plan.entry.place.path.name
-
-
-def _writer(output: Path, source: Checkpoint, plans: Sequence[TensorPlan]) -> AbstractContextManager[Put]:
+def _file_writer(
+    output: Path, container: Container, source: Checkpoint, plans: Sequence[TensorPlan]
+) -> AbstractContextManager[Put]:
     types = {plan.entry.name: plan.result for plan in plans}
     axes = {plan.entry.name: plan.axis for plan in plans if plan.axis is not None}
-    if container := container_named(output):
-        return container.writer(output, types, source.metadata if container is source.container else {}, axes)
-    homes = {plan.entry.name: _shard_of(plan) for plan in plans}
-    quantised = [plan for plan in plans if _is_quantised(plan.entry)]
-    return folder_writer(output, source, types, axes, homes, [plan.is_converted for plan in quantised])
-
-
-def _is_quantised(entry: ListedTensor) -> bool:
-    return bool(entry.needs) or is_narrow(value_format(entry.type.element))
-
-
-def _warn_of_lost_scales(output: Path, plans: Sequence[TensorPlan]) -> None:
-    """Nothing in the output would show a later reader that they were ever there."""
-    written = {plan.entry.name for plan in plans}
-    if bare := [plan.entry.name for plan in plans if not written.issuperset(plan.entry.needs)]:
-        warnings.warn(f"{output} lacks the scales of {some_of(bare)}", stacklevel=1)
-
-
-def _warn_of_loose_scalars(
-    source: Path, checkpoint: Checkpoint, entries: Mapping[str, ListedTensor], plans: Sequence[TensorPlan]
-) -> None:
-    """They are too weak a sign to leave the weights alone, but nothing rules out that they are scales."""
-    plain = [plan.entry for plan in plans if plan.is_converted and _is_plain_narrow_weight(plan.entry)]
-    untied = (name for name, entry in entries.items() if name in checkpoint.arrays and not entry.tie)
-    if plain and (scalars := [name for name in untied if could_scale_any_weight(name, checkpoint.arrays)]):
-        warnings.warn(
-            f"{source}: no scales were applied to {some_of([entry.name for entry in plain])}; "
-            f"that is wrong if any of {some_of(scalars)} is one",
-            stacklevel=1,
-        )
-
-
-def _is_plain_narrow_weight(entry: ListedTensor) -> bool:
-    element = entry.type.element
-    return isinstance(element, FloatFormat) and is_narrow(element) and len(entry.original_shape) > 1
-
-
-def _warn_of_transformers(folder: Path, plans: Sequence[TensorPlan], asked: Request) -> None:
-    # Packed fp4 has another shape, so transformers refuses that by itself.
-    if isinstance(asked.to, BlockFormat) and asked.to.value is not F4E2M1FN:
-        advice = "convert it back with --to bf16 for that"
-        warnings.warn(f"transformers would load {folder} without its scales; {advice}", stacklevel=1)
-    if names := [
-        plan.entry.name for plan in plans if plan.is_converted and plan.entry.is_transposed_on_loading
-    ]:
-        advice = "swap their last two axes before it loads them"
-        warnings.warn(f"{folder}: transformers expects {some_of(names)} transposed; {advice}", stacklevel=1)
+    return container.writer(output, types, source.metadata if container is source.container else {}, axes)
 
 
 def _carry_out(plan: TensorPlan, asked: Request) -> Tensor:
@@ -149,12 +104,13 @@ def _carry_out(plan: TensorPlan, asked: Request) -> Tensor:
         require_within(place, TensorType(tensor.shape, F64), asked.max_bytes)
         result = cast(_move_axis(cast(tensor, F64), old_axis, new_axis), to, scale_rule=asked.scale_rule)
     if (after := _count_non_finite(result)) and (lost := after - _count_non_finite(tensor)) > 0:
-        why = (
-            f"overflowed {to}"
-            if result.scales is None
-            else "share a block with NaN or infinity, and are now NaN"
+        fate = (
+            f"too large for {to}" if result.scales is None else "in a block that a NaN or infinity makes NaN"
         )
-        warnings.warn(f"{place}: {lost} finite values {why}", stacklevel=1)
+        problem = f"has {counted(lost, 'finite value')} {fate}"
+        if not asked.allow_overflow:
+            raise place.error(f"{problem}; spare it with --keep, or pass --allow-overflow to lose them")
+        warnings.warn(f"{place} {problem}", stacklevel=1)
     return result
 
 

@@ -3,52 +3,51 @@
 import json
 import os
 import shutil
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from tosa_mx.checkpoints.compressed_tensors import stored_tensors, stored_types
+from tosa_mx.checkpoints.declaring import Declaration
+from tosa_mx.checkpoints.planning import TensorPlan
 from tosa_mx.errors import UsageError
 from tosa_mx.formats import BlockFormat
 from tosa_mx.ir import SCALE_SUFFIX, TensorType
 from tosa_mx.numerics import Tensor
 from tosa_mx.output import atomic_file, together
 from tosa_mx.tensor_files import (
+    CONFIG,
     INDEX_NAME,
     NUMBERED,
     SAFETENSORS,
-    Axes,
     Checkpoint,
     Put,
+    TensorPlace,
     data_bytes,
-    is_checkpoint,
-    read_json,
 )
 
-CONFIG = "config.json"
-_QUANTISATION_KEYS = ("quantization_config", "quantization")  # of transformers, and of MLX
-_TEXT_SECTION = "text_config"  # of a multimodal model; transformers looks for those keys there too
-_SIDE_FILES = (".json", ".txt", ".model", ".tiktoken", ".jinja", ".py", ".md", "")  # no weights among them
+
+def shard_of(plan: TensorPlan) -> str:
+    """Return the name of the shard that the tensor came from, which is also the one that it goes to."""
+    assert plan.entry.place.path is not None
+    return plan.entry.place.path.name
 
 
 @contextmanager
 def folder_writer(
     output: Path,
     source: Checkpoint,
-    types: Mapping[str, TensorType],
-    axes: Axes,
-    homes: Mapping[str, str],
-    rewritten: Sequence[bool],
+    plans: Sequence[TensorPlan],
+    declaration: Declaration,
+    side_files: Sequence[Path],
 ) -> Iterator[Put]:
-    """Each tensor goes into the shard that `homes` names. Those of one shard must be put in a row.
-
-    `rewritten` tells, for each tensor that the source had quantised, whether it was converted.
-    """
-    shards: dict[str, dict[str, TensorType]] = defaultdict(dict)
-    for name, type_ in types.items():
-        shards[homes[name]][name] = type_
-    with _new_checkpoint(output), together():
+    """Yield a function that writes each planned tensor. The tensors of one shard must be given in a row."""
+    homes = {plan.entry.name: shard_of(plan) for plan in plans}
+    axes = {plan.entry.name: plan.axis for plan in plans if plan.axis is not None}
+    shards = _lay_out(output, plans, declaration.is_compressed)
+    _require_room(output, side_files)
+    with _making_folders(output, side_files), together():
         with ExitStack() as current:
             writers: dict[str, Put] = {}
 
@@ -59,32 +58,66 @@ def folder_writer(
                     its_axes = {each: axes[each] for each in shards[shard] if each in axes}
                     writer = SAFETENSORS.writer(output / shard, shards[shard], source.metadata, its_axes)
                     writers[shard] = current.enter_context(writer)
-                writers[shard](name, tensor)
+                is_split = declaration.is_compressed and tensor.scales is not None
+                for key, array in (stored_tensors(name, tensor) if is_split else {name: tensor}).items():
+                    writers[shard](key, array)
 
             yield put
         # With no index, a numbered shard implies the others, which may have lost all their tensors.
         if source.index or len(shards) > 1 or any(map(NUMBERED.fullmatch, shards)):
             _write_index(output / (source.index.name if source.index else INDEX_NAME), shards)
-        _copy_side_files(source, output, rewritten)
+        assert source.folder is not None
+        for name in side_files:
+            if name == Path(CONFIG) and declaration.config != source.configuration.content:
+                _write_json(output / name, declaration.config)
+            else:
+                with (source.folder / name).open("rb") as original, atomic_file(output / name) as copy:
+                    shutil.copyfileobj(original, copy)
+
+
+def _lay_out(
+    output: Path, plans: Sequence[TensorPlan], is_compressed: bool
+) -> dict[str, dict[str, TensorType]]:
+    """Return the names and types of what each shard will hold."""
+    shards: dict[str, dict[str, TensorType]] = defaultdict(dict)
+    names = {plan.entry.name for plan in plans}
+    for plan in plans:
+        name, is_split = plan.entry.name, is_compressed and isinstance(plan.result.element, BlockFormat)
+        types = stored_types(name, plan.result) if is_split else {name: plan.result}
+        for taken in types.keys() & names - {name}:
+            raise TensorPlace(output, taken).error(
+                "has a name that an MX weight needs; pass --keep for that weight"
+            )
+        shards[shard_of(plan)] |= types
+    return shards
+
+
+def _require_room(folder: Path, side_files: Sequence[Path]) -> None:
+    """Refuse to mix old files with the new ones, or to replace them, as they may be all that the user has."""
+    in_the_way = [*folder.glob("*.safetensors*"), *(folder / name for name in side_files)]
+    if old := next(filter(os.path.lexists, in_the_way), None):
+        raise UsageError(
+            f"cannot write {folder}: it has {old.relative_to(folder)} already; choose a new folder"
+        )
 
 
 @contextmanager
-def _new_checkpoint(folder: Path) -> Iterator[None]:
-    """Old shards would mix with the new, and they may be all that the user has."""
-    if folder.is_dir():
-        if old := next(folder.glob("*.safetensors*"), None):
-            raise UsageError(f"cannot write {folder}: it has {old.name} already; choose a new folder")
-        yield
-        return
+def _making_folders(output: Path, side_files: Sequence[Path]) -> Iterator[None]:
+    """Make the output and the folders inside it, and remove them again if the block fails."""
+    made: list[Path] = []
     try:
-        folder.mkdir()
-    except OSError as error:
-        raise UsageError(f"cannot make the folder {folder}: {error.strerror}") from None
-    try:
+        for folder in sorted({output, *(output / parent for name in side_files for parent in name.parents)}):
+            if not folder.is_dir():
+                try:
+                    folder.mkdir()
+                except OSError as error:
+                    raise UsageError(f"cannot make the folder {folder}: {error.strerror}") from None
+                made.append(folder)
         yield
     except BaseException:
-        with suppress(OSError):
-            folder.rmdir()
+        for folder in reversed(made):
+            with suppress(OSError):
+                folder.rmdir()
         raise
 
 
@@ -97,37 +130,6 @@ def _write_index(path: Path, shards: Mapping[str, Mapping[str, TensorType]]) -> 
                 weight_map[name + SCALE_SUFFIX] = shard
     total = sum(map(data_bytes, shards.values()))
     _write_json(path, {"metadata": {"total_size": total}, "weight_map": weight_map})
-
-
-def _copy_side_files(source: Checkpoint, output: Path, rewritten: Sequence[bool]) -> None:
-    """The configuration, the tokeniser and the like. What the output has already stays."""
-    assert source.folder is not None
-    for path in sorted(source.folder.iterdir()):
-        is_side_file = (
-            path.suffix in _SIDE_FILES and not path.name.startswith(".") and not is_checkpoint(path)
-        )
-        if not (is_side_file and path.is_file()):
-            continue
-        if os.path.lexists(output / path.name):
-            warnings.warn(f"{output / path.name} was there already, so {path} is not copied", stacklevel=1)
-            continue
-        if path.name == CONFIG and any(rewritten) and (config := _without_quantisation(path)) is not None:
-            if all(rewritten):
-                _write_json(output / path.name, config)
-                continue
-            warnings.warn(f"{output / path.name} still calls the converted tensors quantised", stacklevel=1)
-        with path.open("rb") as original, atomic_file(output / path.name) as copy:
-            shutil.copyfileobj(original, copy)
-
-
-def _without_quantisation(path: Path) -> dict[str, object] | None:
-    """None if the configuration does not speak of it."""
-    config = read_json(path)
-    if not isinstance(config, dict):
-        return None
-    sections = [each for each in (config, config.get(_TEXT_SECTION)) if isinstance(each, dict)]
-    removed = [section.pop(key) for section in sections for key in _QUANTISATION_KEYS if key in section]
-    return config if removed else None
 
 
 def _write_json(path: Path, content: object) -> None:

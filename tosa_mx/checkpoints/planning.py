@@ -5,21 +5,24 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from tosa_mx.checkpoints.architectures import why_transformers_needs, why_unknown
 from tosa_mx.checkpoints.llama_cpp import why_llama_cpp_needs
 from tosa_mx.diagnostics import clip, quoted
 from tosa_mx.errors import Error, UsageError
-from tosa_mx.formats import F8E8M0FNU, BlockFormat, FloatFormat, NumberFormat
+from tosa_mx.formats import F8E8M0FNU, BlockFormat, FloatFormat, NumberFormat, value_format
 from tosa_mx.ir import SCALE_SUFFIX, OpaqueType, TensorType
 from tosa_mx.limits import MAX_TENSOR_BYTES
 from tosa_mx.tensor_files import (
     ASK_FOR_TYPE,
     GGUF,
     NPY,
+    SAFETENSORS,
     UNSIGNED,
     Checkpoint,
     Container,
     ListedTensor,
     Shape,
+    is_narrow,
     require_within,
 )
 
@@ -37,6 +40,8 @@ class Request:
     select: Sequence[str] = ()
     exclude: Sequence[str] = ()
     keep: Sequence[str] = ()
+    allow_overflow: bool = False
+    drop_scales: bool = False  # whether values may be written without the scales that they need
     max_bytes: int = MAX_TENSOR_BYTES
 
 
@@ -54,15 +59,19 @@ class FilePlan:
     tensors: list[TensorPlan]
     kept: int  # how many of those the user spared
     excluded: int  # how many others the user dropped
+    replaces_quantisation: bool  # whether what the source's configuration declares will no longer hold
 
 
 def plan_conversion(
     source: Path,
     checkpoint: Checkpoint,
     entries: Mapping[str, ListedTensor],
-    output: Container,
+    output: Container | None,
     asked: Request,
 ) -> FilePlan:
+    """Plan what becomes of each tensor. An `output` of None is a folder."""
+    config = checkpoint.configuration.content if output is None else None
+    output = output or SAFETENSORS
     if output is GGUF:  # which has a layout of its own, and can hold no other writer's arrays
         entries = {name: replace(entry, parts=()) for name, entry in entries.items()}
     if asked.to is None:
@@ -73,19 +82,44 @@ def plan_conversion(
     chosen = selected - _matching(source, entries, asked.exclude)
     kept = _matching(source, entries, asked.keep)
     same_kind = output is checkpoint.container
-    plans = []
-    for entry in (entry for name, entry in entries.items() if name in chosen):
-        to, reason = None if entry.name in kept else asked.to, None
-        if to is not None:
-            reason = _reason_to_leave(entry, entries, to, asked)
-            if reason is None and same_kind and output is GGUF:
-                reason = why_llama_cpp_needs(entry.name, entry.type, to, checkpoint.metadata)
-        if to is None or reason:
-            plans += [_copy(part, reason, output, same_kind) for part in entry.parts or [entry]]
+    is_for_transformers = config is not None and not why_unknown(config)
+    converted, reasons = {}, {}
+    for name, entry in entries.items():
+        if asked.to is None or name in kept or name not in chosen:
+            continue
+        reason = None
+        if is_for_transformers and isinstance(asked.to, BlockFormat) and not is_quantised(entry):
+            reason = why_transformers_needs(name, entry.original_shape, asked.to)
+        reason = reason or _reason_to_leave(entry, entries, asked.to, asked)
+        if reason is None and same_kind and output is GGUF:
+            reason = why_llama_cpp_needs(name, entry.type, asked.to, checkpoint.metadata)
+        if reason:
+            reasons[name] = reason
         else:
-            plans.append(_convert(entry, to, asked))
+            converted[name] = _convert(entry, asked.to, asked)
+    written = [entry for name, entry in entries.items() if name in chosen]
+    replaces_quantisation = any(_changes_quantisation(entry, converted.get(entry.name)) for entry in written)
+    plans = []
+    for entry in written:
+        if entry.name in converted:
+            plans.append(converted[entry.name])
+        else:
+            # A new configuration describes one layout, which the MX tensors that were kept must take too.
+            parts = () if config is not None and replaces_quantisation else entry.parts
+            plans += [_copy(part, reasons.get(entry.name), output, same_kind) for part in parts or [entry]]
     kept_count = sum(not (plan.is_converted or plan.left_alone) for plan in plans) if kept else 0
-    return FilePlan(plans, kept_count, len(selected - chosen))
+    return FilePlan(plans, kept_count, len(selected - chosen), replaces_quantisation)
+
+
+def is_quantised(entry: ListedTensor) -> bool:
+    return bool(entry.needs) or is_narrow(value_format(entry.type.element))
+
+
+def _changes_quantisation(entry: ListedTensor, conversion: TensorPlan | None) -> bool:
+    """Return whether the tensor is quantised, decoded, or written in our layout and not in its library's."""
+    if conversion is None:
+        return isinstance(entry.type.element, BlockFormat) and not entry.parts
+    return is_quantised(entry) or isinstance(conversion.result.element, BlockFormat)
 
 
 def _matching(path: Path, entries: Mapping[str, ListedTensor], patterns: Sequence[str]) -> set[str]:

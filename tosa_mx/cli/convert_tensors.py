@@ -1,6 +1,8 @@
 """The half of `tosa-mx convert` that takes tensors to another kind of file or another type."""
 
 import argparse
+import re
+from collections import defaultdict
 from functools import partial
 
 from tosa_mx.checkpoints import FilePlan, Request, ResultFormat, convert_tensors
@@ -33,6 +35,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
             flag, action="append", metavar="GLOB", help=f"{summary} the tensors that match; may be repeated"
         )
+    parser.add_argument(
+        "--drop-scales",
+        action="store_true",
+        help="write quantised values even if what may be their scales is not written with them",
+    )
     add_tensor_limit(parser)
 
 
@@ -43,18 +50,35 @@ def flags_given(options: argparse.Namespace) -> dict[str, bool]:
         "--axis": options.axis is not None,
         "--select": options.select is not None,
         "--exclude": options.exclude is not None,
+        "--drop-scales": options.drop_scales,
         "--max-tensor-bytes": options.max_tensor_bytes != MAX_TENSOR_BYTES,
     }
 
 
 def main(options: argparse.Namespace) -> Status:
     asked = _conversion(options)
-    plan = convert_tensors(options.input, options.output, asked, partial(progress, label="converting"))
+    done = convert_tensors(options.input, options.output, asked, partial(progress, label="converting"))
+    lines = _left_alone(done.plan)
+    lines += [f"did not copy {name}: {reason}" for name, reason in done.files_left_out.items()]
+    lines += [done.note] if done.note else []
+    for line in (*lines, f"{options.output}: {_summary(done.plan, asked.to)}"):
+        print(printable(line))
+    return Status.OK
+
+
+def _left_alone(plan: FilePlan) -> list[str]:
+    """Return a line for each tensor that was left. Those that differ only in a layer's number share one."""
+    groups: dict[tuple[str, str], list[str]] = defaultdict(list)
     for each in plan.tensors:
         if each.left_alone:
-            print(printable(f"left {clip(each.entry.name, 200)} alone: {each.left_alone}"))
-    print(printable(f"{options.output}: {_summary(plan, asked.to)}"))
-    return Status.OK
+            pattern = re.sub(r"(?<=\.)[0-9]+(?=\.)", "*", each.entry.name)
+            groups[pattern, each.left_alone].append(each.entry.name)
+    return [
+        f"left {clip(names[0], 200)} alone: {reason}"
+        if len(names) == 1
+        else f"left {clip(pattern, 200)} alone ({counted(len(names), 'tensor')}): {reason}"
+        for (pattern, reason), names in groups.items()
+    ]
 
 
 def _conversion(options: argparse.Namespace) -> Request:
@@ -74,6 +98,8 @@ def _conversion(options: argparse.Namespace) -> Request:
         select=options.select or (),
         exclude=options.exclude or (),
         keep=options.keep or (),
+        allow_overflow=options.allow_overflow,
+        drop_scales=options.drop_scales,
         max_bytes=options.max_tensor_bytes,
     )
 

@@ -13,6 +13,7 @@ from tosa_mx.tensor_files.arm_folder import (
     write_arm,
 )
 from tosa_mx.tensor_files.catalogue import ListedTensor, list_entries, open_tensors
+from tosa_mx.tensor_files.configuration import CONFIG, QUANTISATION_FILES, Configuration, without_quantisation
 from tosa_mx.tensor_files.containers import GGUF, NPY, SAFETENSORS, SUFFIXES, Container, container_named
 from tosa_mx.tensor_files.containers.gguf_file import ARCHITECTURE_KEY, NO_ARCHITECTURE
 from tosa_mx.tensor_files.containers.npz import write_npz
@@ -29,8 +30,8 @@ from tosa_mx.tensor_files.shards import (
     Checkpoint,
     holds_tensors,
     is_checkpoint,
+    is_named_like_a_model,
     open_checkpoint,
-    read_json,
 )
 from tosa_mx.tensor_files.stored import (
     CODED_NAMES,

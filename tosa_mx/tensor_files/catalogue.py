@@ -45,7 +45,6 @@ class ListedTensor:
     needs: Sequence[str] = ()  # the tensors that hold its scales
     parts: Sequence["ListedTensor"] = ()  # what a copy writes, for an MX tensor in a layout that is not ours
     aliases: Sequence[str] = ()  # for such a tensor the name of its values, and for a part that of the whole
-    is_transposed_on_loading: bool = False  # as in `CheckpointLayout`
     must_keep_type: bool = False  # as in `Stored`
 
     @property
@@ -69,15 +68,19 @@ def open_tensors(
 
 
 def list_entries(
-    checkpoint: Checkpoint, max_bytes: int, bare_codes: NumberFormat | None
+    checkpoint: Checkpoint, max_bytes: int, bare_codes: NumberFormat | None, *, for_loader: bool = False
 ) -> dict[str, ListedTensor]:
-    """`bare_codes` is the format of the codes in arrays whose type the file does not give."""
+    """List the tensors by name.
+
+    `bare_codes` is the format of the codes in arrays whose type the file does not give. `for_loader` says
+    that they will be written beside the checkpoint's configuration, whose loader expects the same layout.
+    """
     arrays, pairing = checkpoint.arrays, pair_arrays(checkpoint, bare_codes, max_bytes)
     entries: dict[str, ListedTensor] = {}
     absorbed = {pair.scales.place.name for pair in pairing.pairs.values()}
     for name, array in arrays.items():
         if name in pairing.pairs:
-            entries[name] = _joined(checkpoint, pairing.pairs[name], bare_codes, max_bytes)
+            entries[name] = _joined(checkpoint, pairing.pairs[name], bare_codes, max_bytes, for_loader)
             continue
         scales = arrays.get(name + SCALE_SUFFIX)
         if array.recorded is None:
@@ -94,15 +97,23 @@ def list_entries(
 
 
 def _joined(
-    checkpoint: Checkpoint, pair: Pair, bare_codes: NumberFormat | None, max_bytes: int
+    checkpoint: Checkpoint, pair: Pair, bare_codes: NumberFormat | None, max_bytes: int, for_loader: bool
 ) -> ListedTensor:
     values, scales = (checkpoint.arrays[each.place.name] for each in (pair.values, pair.scales))
     entry = _entry(pair.values, pair.scales, pair.type, max_bytes)
     entry = replace(entry, place=replace(values.place, name=pair.name), aliases=[values.place.name])
-    entry = replace(entry, is_transposed_on_loading=pair.layout.is_transposed_on_loading)
+    configuration = checkpoint.configuration
+    if for_loader and configuration.method == "mxfp4" and pair.layout.row_per_block and len(values.shape) > 2:
+        # transformers holds gpt-oss's float experts with their last two axes swapped.
+        entry = replace(entry, axis=len(pair.values.shape) - 2)
     # In a folder, gpt-oss's names stay, as the configuration tells a loader to look for them.
     is_renamed = pair.layout.row_per_block and checkpoint.container is SAFETENSORS and not checkpoint.folder
-    if is_ours(pair.layout, scales) or is_renamed or bare_codes is value_format(pair.type.element):
+    must_stay = for_loader and configuration.declared_in is not None
+    if (
+        (is_ours(pair.layout, scales) and not must_stay)
+        or is_renamed
+        or bare_codes is value_format(pair.type.element)
+    ):
         return entry  # even a copy has our layout
 
     def part(array: Stored, needs: Sequence[str]) -> ListedTensor:

@@ -1,6 +1,5 @@
 """Opens one file of tensors, or a folder of safetensors shards, as one set of arrays."""
 
-import json
 import re
 import warnings
 from collections.abc import Iterator, Mapping
@@ -12,13 +11,14 @@ from typing import Any
 from tosa_mx.diagnostics import clip, quoted, some_of
 from tosa_mx.errors import Error, UsageError
 from tosa_mx.limits import MAX_INDEX_BYTES, MAX_SHARDS
+from tosa_mx.tensor_files.configuration import Configuration, read_configuration, read_json
 from tosa_mx.tensor_files.containers import SAFETENSORS, Container, container_of, is_tensor_file
-from tosa_mx.tensor_files.containers.raw import file_size, open_input
 from tosa_mx.tensor_files.stored import Stored, TensorPlace, unreadable
 
 INDEX_NAME = "model.safetensors.index.json"
 INDEXES = "*.safetensors.index*.json"  # transformers puts a variant, such as fp16, before the suffix
 
+_SINGLE_NAME = "model.safetensors"
 _SHARDS = "*" + SAFETENSORS.suffix
 NUMBERED = re.compile(r"(.*-)([0-9]{5})(-of-([0-9]{5,6})\..*)", re.DOTALL)
 
@@ -30,6 +30,7 @@ class Checkpoint:
     metadata: Mapping[str, Any]
     folder: Path | None = None  # if that was asked for, or its index
     index: Path | None = None
+    configuration: Configuration = field(default_factory=Configuration)
     # The rest concerns a shard that was asked for alone.
     elsewhere: Mapping[str, Stored] = field(default_factory=dict)  # the arrays of the other shards
     whole: Path | None = None  # the index or folder that gives all of them, if none is missing
@@ -46,6 +47,13 @@ def is_checkpoint(path: Path) -> bool:
     return path.is_dir() or (path.suffix.lower() == ".json" and ".index" in path.name.lower())
 
 
+def is_named_like_a_model(path: Path) -> bool:
+    """Return whether a `config.json` beside this file would describe it. It says nothing of other files."""
+    return path.name == _SINGLE_NAME or (
+        path.suffix == SAFETENSORS.suffix and bool(NUMBERED.fullmatch(path.name))
+    )
+
+
 @contextmanager
 def open_checkpoint(path: Path) -> Iterator[Checkpoint]:
     """Links are never resolved: in the Hugging Face cache, each leads away from the other shards."""
@@ -56,16 +64,6 @@ def open_checkpoint(path: Path) -> Iterator[Checkpoint]:
             container = container_of(path)
             contents = stack.enter_context(container.open(path))
             yield _with_other_shards(stack, path, Checkpoint(container, contents.arrays, contents.metadata))
-
-
-def read_json(path: Path) -> Any:
-    with open_input(path) as file:
-        if file_size(file) > MAX_INDEX_BYTES:
-            raise UsageError(f"{path} is over the limit of {MAX_INDEX_BYTES} bytes")
-        try:
-            return json.loads(file.read())
-        except (ValueError, RecursionError) as error:
-            raise UsageError(f"{path} is not JSON: {clip(str(error), 200)}") from None
 
 
 def _open_shards(stack: ExitStack, path: Path) -> Checkpoint:
@@ -86,7 +84,7 @@ def _open_shards(stack: ExitStack, path: Path) -> Checkpoint:
         unlisted = set(_matching(folder, _SHARDS)) - set(homes.values())
         if names := sorted(file.name for file in unlisted):
             warnings.warn(f"passed over {some_of(names)}, which {index} does not list", stacklevel=1)
-    return Checkpoint(SAFETENSORS, arrays, metadata, folder, index)
+    return Checkpoint(SAFETENSORS, arrays, metadata, folder, index, read_configuration(folder))
 
 
 def _index_in(folder: Path) -> Path | None:
@@ -96,7 +94,7 @@ def _index_in(folder: Path) -> Path | None:
     if len(indexes) > 1:
         names = clip(", ".join(index.name for index in indexes), 200)
         raise UsageError(f"{folder} holds several checkpoints; give one of {names}")
-    single = folder / "model.safetensors"
+    single = folder / _SINGLE_NAME
     if indexes and single.exists() and single not in _read_index(indexes[0]).values():
         raise UsageError(f"{folder} holds two checkpoints; give {single.name} or {indexes[0].name}")
     return indexes[0] if indexes else None
@@ -139,7 +137,7 @@ def _require_few(path: Path, count: int) -> None:
 
 def _read_index(index: Path) -> dict[str, Path]:
     """The shard of each array."""
-    content = read_json(index)
+    content = read_json(index, MAX_INDEX_BYTES)
     homes = content.get("weight_map") if isinstance(content, dict) else None
     if not (isinstance(homes, dict) and homes and all(isinstance(file, str) for file in homes.values())):
         raise UsageError(f'{index} is not a checkpoint\'s index: "weight_map" must give each tensor a file')
@@ -161,6 +159,8 @@ def _with_other_shards(stack: ExitStack, path: Path, checkpoint: Checkpoint) -> 
     """If the file is a shard, see what the others hold, as its scales may be among that."""
     index, homes = _index_listing(path) if checkpoint.container is SAFETENSORS else (None, {})
     others = set(homes.values() or _numbered_like(path)) - {path}
+    if index or is_named_like_a_model(path):
+        checkpoint = replace(checkpoint, configuration=read_configuration(path.parent))
     if not others:
         return checkpoint
     elsewhere = {

@@ -47,21 +47,12 @@ class CheckpointLayout:
     words: NumberFormat | None = None  # the integers in which this writer packs codes,
     packs: tuple[NumberFormat, ...] = ()  # and the types of those codes, told apart by their widths
     row_per_block: bool = False  # whether the values have one more dimension than the scales
-    is_transposed_on_loading: bool = False  # whether transformers holds the plain weights the other way round
 
 
 _OURS = CheckpointLayout("tosa-mx", "", SCALE_SUFFIX)  # also MXFP8 of compressed-tensors
 LAYOUTS = (
     _OURS,
-    CheckpointLayout(
-        "gpt-oss",
-        "_blocks",
-        "_scales",
-        words=UI8,
-        packs=(F4E2M1FN,),
-        row_per_block=True,
-        is_transposed_on_loading=True,
-    ),
+    CheckpointLayout("gpt-oss", "_blocks", "_scales", words=UI8, packs=(F4E2M1FN,), row_per_block=True),
     CheckpointLayout("gpt-oss", ".blocks", ".scales", words=UI8, packs=(F4E2M1FN,), row_per_block=True),
     CheckpointLayout("compressed-tensors", "_packed", "_scale", words=UI8, packs=(F4E2M1FN, F6E2M3FN)),
     CheckpointLayout("MLX", ".weight", ".scales", ".weight", words=UI32, packs=(F4E2M1FN, F8E4M3FN)),
@@ -91,7 +82,12 @@ def find_pair(
         scales, plain = arrays.get(stem + layout.scales), stem + layout.plain
         if not name.endswith(layout.values) or scales is None or (plain != name and plain in arrays):
             continue
-        if values.recorded and is_ours(layout, scales) and bare_codes is not known_format(values):
+        if (
+            values.recorded
+            and scales.recorded
+            and is_ours(layout, scales)
+            and bare_codes is not known_format(values)
+        ):
             continue  # we would have recorded one tensor, had they been one
         for block in _blocks_to_try(layout, values, scales, bare_codes):
             codes = _value_codes(layout, values, scales, block)

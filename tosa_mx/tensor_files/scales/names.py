@@ -56,6 +56,8 @@ def mentions_scales(text: str) -> bool:
 
 def bears_on_values(companion: str, owner: str) -> bool:
     """False for a layer's `input_scale`, say, which weights that have scales of their own do not need."""
+    if split_name(companion)[0] == split_name(owner)[0]:  # the `k` of `k_proj.k_scale` is its own word too
+        companion, owner = split_name(companion)[1], split_name(owner)[1]
     return not has_word(_NOT_OF_WEIGHTS, tuple(set(words_of(companion)) - set(words_of(owner))))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from tosa_mx.diagnostics import quoted, some_of
-from tosa_mx.formats import I8, MX, NumberFormat
+from tosa_mx.formats import F8E8M0FNU, I8, MX, NumberFormat
 from tosa_mx.ir import SCALE_SUFFIX, OpaqueType
 from tosa_mx.tensor_files.containers import GGUF
 from tosa_mx.tensor_files.elements import known_format
@@ -44,7 +44,10 @@ def pair_arrays(checkpoint: Checkpoint, bare_codes: NumberFormat | None, max_byt
     search = _Search(checkpoint, bare_codes, max_bytes)
     pairs, companions = dict(search.pairs), {}
     ties: dict[str, str] = {}
-    found = signs.find_companions(search.arrays, search.scales_of, search.taken)
+    # The libraries that write a configuration keep a layer's scales in that layer.
+    found = signs.find_companions(
+        search.arrays, search.scales_of, search.taken, look_afar=not search.is_declared
+    )
     # Small integer arrays, such as a layer's settings, look quantised too. The largest gives the reasons.
     for name in sorted(found, key=lambda name: -math.prod(search.arrays[name].shape)):
         if reason := search.why_not_whole(name, found[name]):
@@ -55,7 +58,7 @@ def pair_arrays(checkpoint: Checkpoint, bare_codes: NumberFormat | None, max_byt
                 role = "holds the scales of" if mentions_scales(each) else "goes with"
                 ties.setdefault(each, f"it {role} {quoted(name)}")
     unpaired = {name: array for name, array in checkpoint.arrays.items() if name not in search.taken}
-    return Pairing(pairs, companions, _unseen_scales(checkpoint, unpaired) | ties)
+    return Pairing(pairs, companions, _unseen_scales(checkpoint, unpaired, bare_codes) | ties)
 
 
 class _Search:
@@ -64,12 +67,14 @@ class _Search:
     def __init__(self, checkpoint: Checkpoint, bare_codes: NumberFormat | None, max_bytes: int) -> None:
         self._checkpoint, self._bare_codes, self._max_bytes = checkpoint, bare_codes, max_bytes
         self.arrays = {**checkpoint.arrays, **checkpoint.elsewhere}
+        self.is_declared = checkpoint.configuration.declared_in is not None
+        codes = bare_codes or checkpoint.configuration.packed_type
         self._recorded = {name for name, array in self.arrays.items() if array.is_recorded_as_scaled}
         self.scales_of = {name: name + SCALE_SUFFIX for name in self._recorded}
         self.taken = {*self._recorded, *self.scales_of.values()}
         self.pairs: dict[str, Pair] = {}
         for name in sorted(self.arrays, key=len):  # values before their scales
-            pair = None if name in self.taken else find_pair(name, self.arrays, bare_codes, max_bytes)
+            pair = None if name in self.taken else find_pair(name, self.arrays, codes, max_bytes)
             if pair and not self.taken & {pair.name, pair.scales.place.name}:
                 self.pairs[name], self.scales_of[name] = pair, pair.scales.place.name
                 self.taken |= {name, pair.name, pair.scales.place.name}
@@ -84,7 +89,9 @@ class _Search:
         if name in self._recorded and not is_gguf:
             return None  # our own record, which leaves no doubt
         own = self.scales_of.get(name)
-        has_more = any(bears_on_values(each, name) for each in companions if each != own)
+        others = [each for each in companions if each != own and bears_on_values(each, name)]
+        # Where a configuration vouches for the scheme, a small neighbour of unknown purpose raises no doubt.
+        has_more = any(map(is_named_like_scales, others)) if self.is_declared else bool(others)
         if has_more or not (own or is_gguf):
             return self._why_not_applied(name, self.apart_from_it(name, companions))
         if name in self.pairs and not self._are_here(name, self.scales_of[name]):
@@ -125,10 +132,12 @@ def keys_of_scales(checkpoint: Checkpoint) -> list[str]:
     return [] if checkpoint.container is GGUF else list(filter(mentions_scales, checkpoint.metadata))
 
 
-def _unseen_scales(checkpoint: Checkpoint, arrays: Mapping[str, Stored]) -> dict[str, str]:
+def _unseen_scales(
+    checkpoint: Checkpoint, arrays: Mapping[str, Stored], bare_codes: NumberFormat | None
+) -> dict[str, str]:
     """Signs of scales that are in none of the arrays that we can see."""
     ties = {}
-    keys = keys_of_scales(checkpoint)
+    keys, declared_in = keys_of_scales(checkpoint), checkpoint.configuration.declared_in
     for name, array in arrays.items():
         format = known_format(array)
         has_own_scales = isinstance(format, OpaqueType) and checkpoint.container is GGUF and format != NVFP4
@@ -138,4 +147,12 @@ def _unseen_scales(checkpoint: Checkpoint, arrays: Mapping[str, Stored]) -> dict
             ties[name] = "it may have scales in another shard, and not all can be read"
         elif keys and signs.is_quantised(array):
             ties[name] = f"it may have scales in the file's metadata, under {some_of(keys)}"
+        elif (
+            declared_in
+            and is_narrow(format)
+            and len(array.shape) > 1
+            and format not in (bare_codes, F8E8M0FNU)
+        ):
+            advice = f"if it has none, pass --from {format}"
+            ties[name] = f"{declared_in} calls it quantised, but its scales were not found; {advice}"
     return ties

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from tosa_mx.formats import F4E2M1FN, F8E4M3FN, F8E8M0FNU, I8, I32, MX, UI8, UI32, FloatFormat, NumberFormat
+from tosa_mx.formats import F4E2M1FN, F8E4M3FN, F8E8M0FNU, I8, MX, UI8, UI32, FloatFormat, NumberFormat
 from tosa_mx.ir import OpaqueType
 from tosa_mx.tensor_files.elements import known_format
 from tosa_mx.tensor_files.scales.names import bears_on_values, mentions_scales
@@ -16,23 +16,12 @@ _MX_BLOCK, _NVFP4_BLOCK = MX[F4E2M1FN].size, 16
 _PADDINGS = ((128, 4), (4, 128))  # the tiles of scales that NVIDIA's kernels take
 _SWIZZLED_ROW = 16  # each tile is then stored as 32x16
 _FP4_PER_WORD: dict[NumberFormat | OpaqueType, int] = {UI8: 2, I8: 2, UI32: 8}
-_BY_COMPANION = {
-    "qzeros": "GPTQ or AWQ",
-    "biases": "MLX's affine quantisation",
-    "absmax": "bitsandbytes",
-    "SCB": "bitsandbytes",
-}
 
 
 def describe_scheme(values: Stored, companions: Sequence[Stored]) -> str | None:
     name, format = values.place.name, known_format(values)
-    for ending, scheme in _BY_COMPANION.items():
-        if any(each.place.name.endswith(ending) for each in companions):
-            return f"{scheme}, not MX"
     if format == NVFP4:
         return "NVFP4, not MX"
-    if format is I32 and name.endswith("_packed"):
-        return "packed integers of compressed-tensors, not MX"
     own = [each for each in companions if bears_on_values(each.place.name, name)]
     scales = [each for each in own if mentions_scales(each.place.name) or known_format(each) is F8E8M0FNU]
     if not scales or any(isinstance(each.format, OpaqueType) for each in scales):

@@ -28,9 +28,17 @@ from tosa_mx.tensor_files.stored import Stored, is_coded
 
 
 def find_companions(
-    arrays: Mapping[str, Stored], scales_of: Mapping[str, str], settled: Collection[str]
+    arrays: Mapping[str, Stored],
+    scales_of: Mapping[str, str],
+    settled: Collection[str],
+    *,
+    look_afar: bool = True,
 ) -> dict[str, list[str]]:
-    """`scales_of` gives the scales that some arrays are known to have. `settled` arrays are no companions."""
+    """Return the companions of each array that has some.
+
+    `scales_of` gives the scales that some arrays are known to have, and `settled` arrays are no companions.
+    `look_afar` also searches other layers, by shape as well as by name.
+    """
     search = _Search(arrays, {scales: [name] for name, scales in scales_of.items()})
     companions = defaultdict(list)
     for name in sorted(arrays, key=len):  # `w_scale` before `w_scale_2`, which then follows it
@@ -38,7 +46,7 @@ def find_companions(
             search.owners[name] = search.find_owners(name)
         for owner in search.owners.get(name, ()):
             companions[owner].append(name)
-    for name, owners in find_strays(arrays, search.owners, list(companions)):
+    for name, owners in find_strays(arrays, search.owners, list(companions)) if look_afar else ():
         for owner in owners:
             companions[owner].append(name)
     return {owner: list(dict.fromkeys(names)) for owner, names in companions.items()}

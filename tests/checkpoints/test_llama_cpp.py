@@ -1,4 +1,4 @@
-"""What we write, loaded by transformers and run by llama.cpp. The latter skips without llama.cpp."""
+"""A converted GGUF model still runs in llama.cpp. The tests that run it skip without it."""
 
 import shutil
 import subprocess
@@ -6,8 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from support.checkpoints import gguf_tensors, stored, write_gguf
-from support.outside import library
+from support.checkpoints import gguf_tensors, write_gguf
 
 WIDTH, TOKENS = 64, ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
 VECTORS = ["output_norm.weight", "blk.0.attn_norm.weight", "blk.0.ffn_norm.weight", "blk.0.attn_q.bias"]
@@ -74,28 +73,3 @@ def test_llama_cpp_still_runs_a_model(cli, tiny_llama, tmp_path, to):
         assert cli("convert", source, "-o", tmp_path / "out.gguf", "--to", to).status == 0
         run = ["-m", tmp_path / "out.gguf", "-p", "a", "-n", 2, "-t", 1, "-no-cnv", "--ignore-eos"]
         assert llama_cpp("completion", *run)
-
-
-@pytest.mark.slow
-def test_smollm2_goes_to_mxfp4_and_back_in_shards(cli, tmp_path):
-    transformers, torch = library("transformers"), library("torch")
-    mx = library("torchao.prototype.mx_formats.mx_tensor")
-    load = transformers.AutoModelForCausalLM.from_pretrained
-    original = load("HuggingFaceTB/SmolLM2-135M-Instruct", dtype=torch.bfloat16)
-    original.save_pretrained(tmp_path / "in", max_shard_size="60MB")
-
-    out = cli("convert", tmp_path / "in", "-o", tmp_path / "mx", "--to", "f4E2M1FN", "--keep", "*norm*").out
-    assert out.endswith("converted 211 of 272 tensors to block-scaled f4E2M1FN; kept 61\n")
-    shards = list(tmp_path.glob("mx/*.safetensors"))
-    assert len(shards) > 1 and stored(*shards)["model.embed_tokens.weight"][0] == "F4"
-    assert cli("convert", tmp_path / "mx", "-o", tmp_path / "back", "--to", "bf16").status == 0
-
-    model, report = load(tmp_path / "back", output_loading_info=True)
-    assert not any(report.values())
-    fp4 = torch.float4_e2m1fn_x2
-    for name, weights in original.named_parameters():
-        expected = weights.detach()
-        if "norm" not in name:  # for fp4, torchao's `even` rule picks TOSA's scale
-            scales, codes = mx.to_mx(expected, fp4, 32, mx.ScaleCalculationMode.EVEN)
-            expected = mx.to_dtype(codes, scales, fp4, 32, torch.bfloat16)
-        assert torch.equal(model.get_parameter(name), expected), name

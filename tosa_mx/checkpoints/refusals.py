@@ -1,0 +1,134 @@
+"""Refuses, before anything is written, a conversion whose result would be wrong or would lose data."""
+
+import shlex
+from pathlib import Path
+
+from tosa_mx.checkpoints.planning import FilePlan, Request, is_quantised
+from tosa_mx.diagnostics import clip, quoted, some_of
+from tosa_mx.errors import UsageError
+from tosa_mx.formats import BlockFormat, FloatFormat
+from tosa_mx.tensor_files import (
+    ASK_FOR_TYPE,
+    CONFIG,
+    Checkpoint,
+    Configuration,
+    Container,
+    ListedTensor,
+    could_scale_any_weight,
+    is_named_like_a_model,
+    is_narrow,
+    keys_of_scales,
+)
+
+
+def require_sound(
+    source: Path, checkpoint: Checkpoint, plan: FilePlan, output: Container | None, asked: Request
+) -> None:
+    """Raise an error for the first fault of the plan. An `output` of None is a folder."""
+    if asked.to is not None:
+        _require_no_obstacle(checkpoint.configuration, plan, is_folder=output is None)
+        _require_known_types(plan)
+        _require_no_loose_scalars(source, checkpoint, plan)
+    if output is None:
+        _require_one_quantisation(checkpoint.configuration, plan)
+    if isinstance(asked.to, BlockFormat):
+        _require_some_quantised(source, plan, asked.to)
+    if not asked.drop_scales:
+        _require_scales_written(checkpoint, plan, keeps_metadata=output in (None, checkpoint.container))
+
+
+def require_no_stale_configuration(output: Path, plan: FilePlan, is_folder: bool) -> None:
+    """Refuse to put a model's weights beside a configuration that was written for others."""
+    config = (output if is_folder else output.parent) / CONFIG
+    if plan.replaces_quantisation and (is_folder or is_named_like_a_model(output)) and config.is_file():
+        raise UsageError(
+            f"cannot write {output}: transformers would load it under {config}, which does not describe it; "
+            "convert the whole folder to a new one, or choose another name"
+        )
+
+
+def _require_no_obstacle(configuration: Configuration, plan: FilePlan, is_folder: bool) -> None:
+    if configuration.obstacle and (is_folder or any(is_quantised(each.entry) for each in plan.tensors)):
+        raise UsageError(
+            f"{configuration.obstacle}, which tosa-mx cannot undo; convert the model from before it was "
+            "quantised, or have the library that wrote it decode it"
+        )
+
+
+def _require_known_types(plan: FilePlan) -> None:
+    doubtful = [each.entry for each in plan.tensors if ASK_FOR_TYPE in (each.left_alone or "")]
+    if doubtful:
+        first, others = doubtful[0], [entry.name for entry in doubtful[1:]]
+        keep = f"--keep {shlex.quote(clip(first.name, 200))}"
+        raise first.place.error(
+            f"holds {first.type.element}, which could be codes or numbers; {ASK_FOR_TYPE}, and if they are "
+            f"numbers, pass {keep}" + (f". The same goes for {some_of(others)}" if others else "")
+        )
+
+
+def _require_no_loose_scalars(source: Path, checkpoint: Checkpoint, plan: FilePlan) -> None:
+    """Scalars that no name or shape ties to a weight may still be scales, and only the user can tell."""
+    plain = [each.entry.name for each in plan.tensors if each.is_converted and _is_plain_narrow(each.entry)]
+    untied = [
+        each.entry.name
+        for each in plan.tensors
+        if each.entry.name in checkpoint.arrays and not each.entry.tie
+    ]
+    if plain and (scalars := [name for name in untied if could_scale_any_weight(name, checkpoint.arrays)]):
+        raise UsageError(
+            f"{source}: {some_of(plain)} may have scales among {some_of(scalars)}, which tosa-mx cannot "
+            "apply; if those scalars are not scales, leave them out with --exclude"
+        )
+
+
+def _is_plain_narrow(entry: ListedTensor) -> bool:
+    element = entry.type.element
+    return isinstance(element, FloatFormat) and is_narrow(element) and len(entry.original_shape) > 1
+
+
+def _require_one_quantisation(configuration: Configuration, plan: FilePlan) -> None:
+    """A folder's configuration must describe all of its tensors, so either all change or none does."""
+    if configuration.declared_in is None:
+        return
+    for each in plan.tensors:
+        is_foreign = not each.is_converted and (each.entry.needs or each.entry.tie)
+        if is_foreign and (each.left_alone or plan.replaces_quantisation):
+            reason = each.entry.tie or "it is stored in another library's layout"
+            raise each.entry.place.error(
+                f"cannot be converted, so {configuration.declared_in} would not describe the result: "
+                f"{reason}. To convert only the other tensors, write them to a single file"
+            )
+
+
+def _require_some_quantised(source: Path, plan: FilePlan, to: BlockFormat) -> None:
+    if any(each.result.element == to for each in plan.tensors):
+        return
+    left = [each for each in plan.tensors if each.left_alone]
+    if not left:
+        raise UsageError(f"{source}: no tensor is left to quantise, once the kept and excluded are set aside")
+    largest = max(left, key=lambda each: each.result.size or 0)
+    raise UsageError(
+        f"{source}: no tensor can be quantised. The largest, {quoted(largest.entry.name)}, is left alone: "
+        f"{largest.left_alone}"
+    )
+
+
+def _require_scales_written(checkpoint: Checkpoint, plan: FilePlan, keeps_metadata: bool) -> None:
+    """Nothing in the output would show a later reader that the scales were ever there."""
+    written = {each.entry.name for each in plan.tensors}
+    advice = "pass --drop-scales to write the bare values"
+    for each in plan.tensors:
+        if lost := [name for name in each.entry.needs if name not in written]:
+            are_here = all(name in checkpoint.arrays for name in lost)
+            remedy = (
+                "select them too" if are_here else f"give {checkpoint.whole or 'all the shards'} to read both"
+            )
+            raise each.entry.place.error(
+                f"would be written without what may be its scales, {some_of(lost)}; {remedy}, or {advice}"
+            )
+    keys = [] if keeps_metadata else keys_of_scales(checkpoint)
+    if keys and (tied := next((each.entry for each in plan.tensors if each.entry.tie), None)):
+        raise tied.place.error(
+            f"would be written without the metadata that may hold its scales, {some_of(keys)}; "
+            f"write a {checkpoint.container.suffix} file, or {advice}"
+        )
