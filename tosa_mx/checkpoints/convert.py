@@ -64,6 +64,7 @@ def convert_tensors(
             raise UsageError(f"cannot write {output}: no tensor is left, and a checkpoint needs one")
         require_sound(source, checkpoint, plan, container, asked)
         require_no_stale_configuration(output, plan, is_folder=container is None)
+        writer: AbstractContextManager[Put]
         if container is None:
             plans = sorted(plan.tensors, key=shard_of)
             declaration = declare(checkpoint.configuration.content, plan, asked.to)
