@@ -121,13 +121,13 @@ def test_every_other_file_is_copied_or_named(cli, tmp_path):
     assert not any((output / name).exists() for name in (*left_out, "out"))
 
 
-def test_a_file_in_the_output_is_neither_replaced_nor_left_to_describe_the_new_tensors(cli, tmp_path):
+def test_a_file_in_the_output_is_not_replaced(cli, tmp_path):
     source, output = split_pair(tmp_path / "in"), tmp_path / "out"
     output.mkdir()
-    (source / "config.json").write_text("{}")
-    (output / "config.json").write_text("mine")
+    (source / "README.md").write_text("theirs")
+    (output / "README.md").write_text("mine")
     status, _, err = cli("convert", source, "-o", output)
-    assert status == 2 and "has config.json already" in err
+    assert status == 2 and "has README.md already" in err
     assert [path.read_text() for path in output.iterdir()] == ["mine"]
 
 
