@@ -189,7 +189,7 @@ def test_a_name_cannot_reach_the_terminal(cli, save, tmp_path):
         ("in.npz -o absent/out.npz", "cannot write absent/out.npz"),
         ("absent.npz -o out.npz", "absent.npz: No such file"),
         ("model -o out.mlir --to f32", "--to must be one of f8E4M3FN"),
-        ("model -o out.mlir --scale-rule tosa", "--scale-rule applies only when quantising"),
+        ("model -o out.mlir --scale-rule tosa", "--scale-rule needs --to"),
         ("model -o out.npz", "an output named *.npz is for a file of tensors"),
     ],
 )
