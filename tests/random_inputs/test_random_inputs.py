@@ -3,9 +3,13 @@
 import numpy as np
 import pytest
 
+import tosa_mx
 from support.memory import traced_memory
 from support.one_operator import model_text, mx
 from support.outside import reference_data
+from tosa_mx.interpreter import execute
+from tosa_mx.ir import entry_function
+from tosa_mx.random_inputs import random_inputs
 
 INPUT = None
 WINDOW = (
@@ -107,6 +111,53 @@ def test_where_none_will_do_the_cause_is_named(cli, tmp_path, text, status, mess
     (tmp_path / "m.mlir").write_text(text)
     outcome = cli("run", tmp_path / "m.mlir", "--random")
     assert outcome.status == status and message in outcome.err
+
+
+def chain(operator, element, length):
+    """Return a model in which each operation takes the result of the one before, and an input of its own."""
+    type_ = f"tensor<64x{element}>"
+    arguments = ", ".join([f"%y0: {type_}", *(f"%x{at}: {type_}" for at in range(length))])
+    signature = f"({type_}, {type_}) -> {type_}"
+    lines = [f"%y{at + 1} = tosa.{operator} %y{at}, %x{at} : {signature}" for at in range(length)]
+    text = [f"func.func @main({arguments}) -> {type_} {{", *lines, f"return %y{length} : {type_}", "}"]
+    model = tosa_mx.parse("\n".join(text))
+    return model, entry_function(model)
+
+
+@pytest.fixture
+def operations_run(monkeypatch):
+    """A list that grows by one for each operation that a search runs."""
+    calls = []
+
+    def counted(*arguments, **options):
+        calls.append(None)
+        return execute(*arguments, **options)
+
+    monkeypatch.setattr("tosa_mx.random_inputs.trial.execute", counted)
+    return calls
+
+
+def test_memory_is_linear_in_the_number_of_inputs():
+    model = chain("add", "f32", 1000)
+    with traced_memory() as memory:
+        assert len(random_inputs(*model)) == 1001
+    assert memory.peak < 5 << 20
+
+
+@pytest.mark.parametrize("operator", ["intdiv", "logical_left_shift"])
+def test_the_work_on_a_chain_of_refusals_is_linear(operations_run, operator):
+    model = chain(operator, "i32", 200)
+    execute(*model, random_inputs(*model))
+    assert 200 <= len(operations_run) < 4 * 200
+
+
+def test_one_bound_ends_a_hopeless_search(operations_run, monkeypatch):
+    monkeypatch.setattr("tosa_mx.random_inputs.trial._SPARE_STEPS", 0)
+    monkeypatch.setattr("tosa_mx.random_inputs.ordinary.MAX_SEARCH_RUNS", 10)
+    model = tosa_mx.parse(of("intdiv", ["2xi32", ("const 2xi32", 0)], "2xi32"))
+    with pytest.raises(tosa_mx.Error, match="divided by zero"):
+        random_inputs(model, entry_function(model))
+    assert len(operations_run) <= 20
 
 
 @pytest.mark.slow

@@ -9,8 +9,9 @@ from tosa_mx.interpreter import Settings, execute
 from tosa_mx.ir import Function, Model, Operation
 from tosa_mx.numerics import Tensor
 from tosa_mx.random_inputs.draws import OrdinarySource, distributions
-from tosa_mx.random_inputs.search import Inputs, Search
-from tosa_mx.random_inputs.sizes import FIRST_SIZE, Sizes, likely_sizes
+from tosa_mx.random_inputs.inputs import Inputs, Sizes
+from tosa_mx.random_inputs.search import Search
+from tosa_mx.random_inputs.sizes import FIRST_SIZE, likely_sizes
 from tosa_mx.random_inputs.trial import Budget
 from tosa_mx.random_inputs.uses import Dimension
 
@@ -61,12 +62,12 @@ def ordinary_search(inputs: Inputs, sources: Mapping[int, OrdinarySource], setti
 
     sizes = {each: fixed.get(each) or given_sizes.get(each[1], FIRST_SIZE) for each in inputs.dimensions}
     search = Search(inputs, sources, sizes, resizer, settings, Budget(MAX_SEARCH_RUNS))
-    if search.run() is not None:
-        _fail(inputs, search, settings)
+    if not search.run():
+        _raise_failure(inputs, search, settings)
     return search
 
 
-def _fail(inputs: Inputs, search: Search, settings: Settings) -> None:
+def _raise_failure(inputs: Inputs, search: Search, settings: Settings) -> None:
     """Run the whole function, so that the error has the wording and the exit status of a real run."""
     try:
         execute(
@@ -77,7 +78,7 @@ def _fail(inputs: Inputs, search: Search, settings: Settings) -> None:
             max_tensor_bytes=settings.max_tensor_bytes,
         )
     except Error as error:
-        if not search.has_changed_inputs_in_vain or not error.diagnostics:
+        if not search.changes_tried or not error.diagnostics:
             raise
         raise type(error)(
             [replace(each, notes=(*each.notes, _GAVE_UP)) for each in error.diagnostics]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from tosa_mx.numerics import Array, Tensor, cast, encode, is_real
 from tosa_mx.random_inputs.draws import Shape
 
 SPECIAL_COUNT = 11  # this is a prime, so that every two inputs meet in every pair of special values
+_LONGEST_PERIOD = 1 << 18  # a larger input repeats this many elements, which saves time and memory
 _PRECISIONS = (2, 3, 4, 8, 11, 24)  # the significant bits of TOSA's floats
 
 
@@ -34,6 +35,11 @@ class Request:
     @property
     def row_length(self) -> int:
         return self.shape[-1] if self.shape else 1
+
+    @property
+    def counter(self) -> Array:
+        """Number the elements, going on from those of the earlier repeats."""
+        return self.repeat * self.size + np.arange(self.size)
 
     def pick(self, options: Sequence[float] | Array) -> Array:
         """Return one of the options, at random, for each element."""
@@ -111,25 +117,34 @@ def _huge(request: Request) -> Array:
 
 
 def _halves(request: Request) -> Array:
-    """Return whole numbers and halves or, for an integer, the numbers at which a right shift ties."""
-    if is_real(request.format):
-        return request.signed(request.mix(request.pick(range(8)), request.pick(range(600))) / 2)
-    return request.signed(request.pick([1, 3, 5, 7]) * 2.0 ** request.pick(range(request.format.bits - 3)))
+    """Return whole numbers and halves, with neighbours, or the integers at which a right shift ties."""
+    if not is_real(request.format):
+        return request.signed(
+            request.pick([1, 3, 5, 7]) * 2.0 ** request.pick(range(request.format.bits - 3))
+        )
+    turn, place = np.divmod(request.counter, 8)
+    near_zero = _with_neighbours(request, (place - 3) / 2, np.array([0, 1, -1])[turn % 3])
+    return np.where(turn % 8 < 3, near_zero, request.signed(request.pick(range(600)) / 2))
 
 
 def _ties(request: Request) -> Array:
     """Return the ties of narrower floats, and their neighbours, which show a double rounding."""
     format = request.format
-    precision = request.pick([each for each in _PRECISIONS if each < format.precision] or [1])
-    halfway = np.floor(np.ldexp(request.state.uniform(0.5, 1, request.size), precision)) + 0.5
+    precisions = np.array([each for each in _PRECISIONS if each < format.precision] or [1])
+    # Each precision takes its turn, at and on both sides of a tie that rounds down and one that rounds up.
+    turn, which = np.divmod(request.counter, len(precisions))
+    precision = precisions[which]
+    below = (
+        np.ldexp(request.state.uniform(0.5, 1, request.size), precision - 1).astype(np.int64) * 2 + turn % 2
+    )
     exponents = request.pick(range(-2, 3)) - precision if is_real(format) else request.pick(range(1, 7))
-    return request.signed(_with_neighbours(request, np.ldexp(halfway, exponents), request.pick([0, 1, -1])))
+    return request.signed(_with_neighbours(request, np.ldexp(below + 0.5, exponents), turn % 3 - 1))
 
 
 def _near_constants(request: Request) -> Array:
     """Take each constant in turn, with its neighbours and its negation, because comparisons flip there."""
     constants = np.array(request.constants or [0.0])
-    variant, which = np.divmod(request.repeat * request.size + np.arange(request.size), len(constants))
+    variant, which = np.divmod(request.counter, len(constants))
     signs, steps = np.array([1, 1, 1, -1]), np.array([0, 1, -1, 0])
     return _with_neighbours(request, constants[which] * signs[variant % 4], steps[variant % 4])
 
@@ -149,14 +164,16 @@ def _few_values(request: Request) -> Array:
 def _special(request: Request) -> Array:
     """Start with every pair of special values that two inputs can make, and go on at random."""
     specials = _specials(request.format)
-    turn, place = np.divmod(request.repeat * request.size + np.arange(request.size), SPECIAL_COUNT)
+    turn, place = np.divmod(request.counter, SPECIAL_COUNT)
     in_order = specials[(place + request.position * (turn + 1)) % SPECIAL_COUNT]
     return np.where(turn < SPECIAL_COUNT, in_order, request.mix(request.pick(specials), request.normal()))
 
 
 def _special_rows(request: Request) -> Array:
+    """Give half the rows the lowest value, as a mask does, and the others each special value in turn."""
     rows = request.size // request.row_length
-    which = (request.repeat * rows + np.arange(rows)) % SPECIAL_COUNT
+    masked, others = rows // 2, rows - rows // 2
+    which = np.pad((request.repeat * others + np.arange(others)) % SPECIAL_COUNT, (masked, 0))
     return np.repeat(_specials(request.format)[which], request.row_length)
 
 
@@ -185,6 +202,17 @@ class Pattern(NamedTuple):
 
     def tensor(self, element: NumberFormat | BlockFormat, request: Request) -> Tensor:
         """Draw an input. For a block-scaled one, the request is for f32."""
+        if request.size <= _LONGEST_PERIOD:
+            return self._drawn(element, request)
+        length = min(request.row_length, _LONGEST_PERIOD)
+        period = self._drawn(element, replace(request, shape=(_LONGEST_PERIOD // length, length)))
+        data = np.resize(period.data, request.shape)
+        if not isinstance(element, BlockFormat):
+            return Tensor(element, data)
+        assert period.scales is not None
+        return Tensor(element, data, np.resize(period.scales, element.scale_shape(request.shape)))
+
+    def _drawn(self, element: NumberFormat | BlockFormat, request: Request) -> Tensor:
         shape, state = request.shape, request.state
         if element is BOOL:
             return Tensor(BOOL, np.asarray(state.random_sample(shape) < self.true_share))
@@ -209,9 +237,9 @@ PATTERNS = (
     Pattern("small", _small, range(110, 120), true_share=0.1),
     Pattern("close to the largest values of their types", _huge, range(254, 246, -1), true_share=0.9),
     Pattern("close to the smallest values of their types", _tiny, range(4)),
-    Pattern("whole numbers and halves", _halves),
-    Pattern("at or next to rounding ties", _ties),
-    Pattern("at or next to the model's constants", _near_constants),
+    Pattern("at or next to whole numbers and halves", _halves, most_repeats=24),
+    Pattern("at or next to rounding ties", _ties, coverage=30, most_repeats=30),
+    Pattern("at or next to the model's constants", _near_constants, most_repeats=16),
     Pattern("drawn from three values, so that many were equal", _few_values),
     Pattern("ordinary but for a few zeros, subnormals and NaNs", _sprinkled(np.nan)),
     Pattern("ordinary but for a few zeros, subnormals and infinities", _sprinkled(np.inf, -np.inf)),
@@ -245,14 +273,14 @@ def _raw_blocks(block: BlockFormat, scales: range, request: Request) -> Tensor:
     """Draw codes with no regard to their scale, as no cast would. Every other block has only small codes."""
     value, state = block.value, request.state
     blocks = request.size // block.size
-    numbers = request.repeat * blocks + np.arange(blocks)
+    ordinals = request.repeat * blocks + np.arange(blocks)
     # Only a range that has the scale NaN asks for special values, so only then may a code be infinite or NaN.
     is_finite = block.scale.nan_code not in scales
     table = np.array([value.value_of(code) for code in range(1 << value.bits)])
     by_magnitude = np.argsort(np.abs(table), kind="stable")[: np.isfinite(table).sum() if is_finite else None]
-    limits = np.where(numbers % 2, max(len(by_magnitude) // 4, 4), len(by_magnitude))
+    limits = np.where(ordinals % 2, max(len(by_magnitude) // 4, 4), len(by_magnitude))
     ranks = (state.random_sample((blocks, block.size)) * limits[:, None]).astype(np.intp)
     # The first blocks have the first scales of the range, which are the most extreme.
-    chosen = np.where(numbers < 4, numbers // 2, state.randint(0, len(scales), blocks))
+    chosen = np.where(ordinals < 4, ordinals // 2, state.randint(0, len(scales), blocks))
     codes = by_magnitude[ranks].astype(np.uint8).reshape(request.shape)
     return Tensor(block, codes, np.array(scales, np.uint8)[chosen].reshape(block.scale_shape(request.shape)))

@@ -7,16 +7,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, combinations, count, islice
 from typing import NamedTuple, Protocol
 
-from tosa_mx.diagnostics import quoted
 from tosa_mx.errors import Error, UsageError
-from tosa_mx.formats import BlockFormat, NumberFormat
 from tosa_mx.interpreter import Settings
-from tosa_mx.ir import Function, Model, OpaqueType, Operation, TensorType, input_names, stored_type
+from tosa_mx.ir import Operation, TensorType
 from tosa_mx.numerics import Tensor
 from tosa_mx.random_inputs.draws import Shape
-from tosa_mx.random_inputs.sizes import Sizes
+from tosa_mx.random_inputs.inputs import Inputs, Sizes
 from tosa_mx.random_inputs.trial import Budget, Trial, steps_for
-from tosa_mx.random_inputs.uses import Dimension, Uses
+from tosa_mx.random_inputs.uses import Dimension
 from tosa_mx.tensor_files import TensorPlace, require_within
 
 _NEAREST = 4  # the number of inputs that are suspected at first, and the factor by which that number grows
@@ -28,36 +26,6 @@ class Source(Protocol):
     def __len__(self) -> int: ...
 
     def draw(self, choice: int, shape: Shape) -> Tensor: ...
-
-
-class Inputs:
-    """Holds what every search needs to know about the inputs of one function."""
-
-    def __init__(self, model: Model, function: Function, given: Mapping[int, Tensor]) -> None:
-        self.model, self.function, self.given = model, function, given
-        self.names = [names[0] for names in input_names(function)]
-        self.types = [stored_type(port.type) for port in function.inputs]
-        self.uses = Uses(function)
-        self.elements = {at: self._element(at) for at in range(len(self.types)) if at not in given}
-        self.dimensions = [each for index in self.elements for each in self.open_dimensions(index)]
-
-    def open_dimensions(self, index: int) -> list[Dimension]:
-        """Return the dimensions of an input that are declared as `?`."""
-        return [(index, axis) for axis, size in enumerate(self.types[index].shape or ()) if size is None]
-
-    def shape(self, index: int, sizes: Sizes) -> Shape:
-        """Return the shape of an input under these sizes, rounded up to whole blocks."""
-        element, declared = self.elements[index], self.types[index].shape or ()
-        shape = [sizes[index, axis] if size is None else size for axis, size in enumerate(declared)]
-        if isinstance(element, BlockFormat):
-            shape[-1] = element.padded(shape[-1])
-        return tuple(shape)
-
-    def _element(self, index: int) -> NumberFormat | BlockFormat:
-        element = self.types[index].element
-        if isinstance(element, OpaqueType):
-            raise UsageError(f"cannot make up numbers for {quoted(self.names[index])}, a {element}")
-        return element
 
 
 class _Change(NamedTuple):
@@ -91,28 +59,26 @@ class Search:
             for index in range(len(inputs.types))
         ]
         budget.earn(sum(steps_for(tensor.data.size) for tensor in self.tensors))
-        operations = inputs.uses.could_refuse({index for index, _ in sizes}, refuses_nan_casts)
-        self.trial = Trial(
-            inputs.model, inputs.function, operations, self.tensors, settings, budget, refuses_nan_casts
-        )
+        self.trial = Trial(inputs, self.tensors, settings, budget, refuses_nan_casts)
+        self.changes_tried = 0  # for the latest failure; none are tried if the inputs have no part in it
         # For each operator, the choices that last cured it, by the nearness of the input.
         self._cures: dict[str, dict[int, int]] = {}
-        self.has_changed_inputs_in_vain = False  # whether a failure that stands could depend on the inputs
 
-    def run(self) -> Error | None:
-        """Search, and return the error that could not be cured, if there is one."""
+    def run(self) -> bool:
+        """Search, and return whether the model accepts the inputs in the end."""
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the real run gives them
             while failure := self.trial.advance():
                 if not self._cure(*failure):
-                    return failure[1]
-        return None
+                    return False
+        return True
 
     def _cure(self, operation: Operation, error: Error) -> bool:
         values, sizes = self._value_changes(operation), self._size_changes(operation)
         is_about_values = all(each.code == "require" for each in error.diagnostics)
+        self.changes_tried = 0
         for change in chain(values, sizes) if is_about_values else chain(sizes, values):
-            self.has_changed_inputs_in_vain = True
+            self.changes_tried += 1
             if self._budget.left <= 0:
                 break
             if self._try(change):
@@ -120,7 +86,6 @@ class Search:
                 self._cures[operation.name] = {
                     rank: change.choices[index] for rank, index in nearest if index in change.choices
                 }
-                self.has_changed_inputs_in_vain = False
                 return True
         return False
 

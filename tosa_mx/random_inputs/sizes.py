@@ -1,18 +1,17 @@
 """Proposes sizes for the `?` dimensions of a model's inputs."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import combinations, islice, product
 
 from tosa_mx.ir import Operation, TensorType
+from tosa_mx.random_inputs.inputs import Sizes
 from tosa_mx.random_inputs.trial import steps_for
 from tosa_mx.random_inputs.uses import Dimension
 
 FIRST_SIZE = 2  # a size of 1 would broadcast, and so could hide a mistake
 _USUAL_SIZES = (*range(1, 18), 32, 33, 64, 65, 128, 224, 225, 256)
 _PROPOSALS = 500  # they are sorted by cost, so their number must be finite
-
-Sizes = Mapping[Dimension, int]
 
 
 def likely_sizes(operation: Operation, dimensions: Sequence[Dimension], hints: Sequence[int]) -> list[Sizes]:

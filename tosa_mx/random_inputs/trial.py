@@ -9,8 +9,9 @@ import numpy as np
 from tosa_mx.errors import Error, InvalidModelError, Status
 from tosa_mx.formats import BOOL
 from tosa_mx.interpreter import Hook, Settings, Site, execute
-from tosa_mx.ir import Function, Model, Operation, Port, Region, Value, modules
+from tosa_mx.ir import Operation, Port, Region, Value, modules
 from tosa_mx.numerics import Tensor, real_values
+from tosa_mx.random_inputs.inputs import Inputs
 from tosa_mx.random_inputs.uses import cannot_cast_nan
 
 ELEMENTS_PER_STEP = 1 << 14  # this many take about as long as it takes to start an operation
@@ -47,25 +48,34 @@ class Budget:
 
 
 class Trial:
-    """A run that stops at an operation which fails, and can go on once the inputs have been changed."""
+    """A run that stops at an operation which fails, and can go on once the inputs have been changed.
+
+    With `refuses_nan_casts`, it also fails where the specification leaves the cast of a NaN unpredictable.
+    """
 
     def __init__(
         self,
-        model: Model,
-        function: Function,
-        operations: Sequence[Operation],
-        inputs: Sequence[Tensor],
+        inputs: Inputs,
+        tensors: Sequence[Tensor],
         settings: Settings,
         budget: Budget,
         refuses_nan_casts: bool,
     ) -> None:
+        function = inputs.function
         assert function.body is not None
-        self._module = next(module for module in modules(model) if function in module.functions)
+        self._module = next(module for module in modules(inputs.model) if function in module.functions)
         self._callees = [each for each in self._module.functions if each is not function]
+        # A variable carries values along no operand, so a model that has one is always run whole.
+        self._has_variables = any(each.name == "tosa.variable" for each in self._module.operations)
+        operations = function.body.operations[:-1]
+        if not self._has_variables:
+            operations = inputs.uses.could_refuse(
+                {index for index, _ in inputs.dimensions}, refuses_nan_casts
+            )
         self._function, self._operations = function, operations
         self._settings, self._budget, self._refuses_nan_casts = settings, budget, refuses_nan_casts
         self._names = [argument.name for argument in function.body.arguments]
-        self._values: _Values = dict(zip(self._names, inputs, strict=True))
+        self._values: _Values = dict(zip(self._names, tensors, strict=True))
         self._variables: dict[str, Tensor] = {}
         self._producer = {value.name: at for at, each in enumerate(operations) for value in each.results}
         self._readers: dict[str, list[int]] = defaultdict(list)
@@ -93,8 +103,7 @@ class Trial:
         new: _Values = {self._names[index]: tensor for index, tensor in changed.items()}
         values = ChainMap(new, self._values)
         variables: dict[str, Tensor] = {}
-        # Variables carry values along no operand, so a model that has any starts again from the top.
-        affected = range(self._passed + 1) if self._module.operations else self._affected_by(new)
+        affected = range(self._passed + 1) if self._has_variables else self._affected_by(new)
         self._budget.spend(len(affected) // 16)  # finding an operation costs much less than running it
         for at in affected:
             meter = _Meter(self._refuses_nan_casts)

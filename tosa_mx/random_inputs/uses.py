@@ -46,6 +46,8 @@ class Uses:
         self._arguments = function.body.arguments
         self._position = {value.name: index for index, value in enumerate(self._arguments)}
         self._producer = {value.name: each for each in self._operations for value in each.results}
+        writes = [each for each in self._operations if each.name == "tosa.variable_write"]
+        self._written = [operand for each in writes for operand in each.operands]
         self.zero_points: set[int] = set()
         self.sizes: dict[Dimension, int] = {}  # the sizes that an operator's signature fixes
         for operation in self._operations:
@@ -77,7 +79,6 @@ class Uses:
                 any(result.name in needed for result in operation.results)
                 or any(operand.name in resized for operand in operation.operands)
                 or any(operand.name in varying for operand in restricted)
-                or operation.name == "tosa.variable_write"
             ):
                 kept.append(operation)
                 needed.update(operand.name for operand in operation.operands)
@@ -95,6 +96,8 @@ class Uses:
                 seen.add(name)
                 if name in self._position:
                     yield self._position[name]
+                elif self._producer[name].name == "tosa.variable_read":
+                    pending.extend(self._written)
                 else:
                     pending.extend(reversed(sources(self._producer[name])))
 

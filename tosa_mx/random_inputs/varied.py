@@ -16,19 +16,21 @@ from tosa_mx.formats import I8
 from tosa_mx.interpreter import Settings
 from tosa_mx.ir import Constant, Function, Model, Operation, Scalar, modules, stored_type
 from tosa_mx.numerics import Tensor
+from tosa_mx.random_inputs.inputs import Inputs, Sizes
 from tosa_mx.random_inputs.narrowing import PatternSource
 from tosa_mx.random_inputs.ordinary import ordinary_search, ordinary_sources
 from tosa_mx.random_inputs.patterns import PATTERNS, SPECIAL, Pattern
-from tosa_mx.random_inputs.search import Inputs, Search, Source
-from tosa_mx.random_inputs.sizes import Sizes, groups_of
+from tosa_mx.random_inputs.search import Search, Source
+from tosa_mx.random_inputs.sizes import groups_of
 from tosa_mx.random_inputs.trial import Budget, steps_for
 from tosa_mx.random_inputs.uses import Dimension
 
 _SEARCH_RUNS = 25  # the search for one draw may do the work of this many runs
-_STEPS_FOR_REPEATS = 1000  # the runs of all repeated patterns together may cost this much
+_STEPS_FOR_REPEATS = 2500  # the runs of all repeated patterns together may cost this much
 _SHORT_LOOP = 256  # iterations
 _DIMENSIONS_VARIED_ALONE = 8
 _CONSTANTS_KEPT = 64
+_LARGEST_SPLAT = 4096  # elements
 
 
 class Draw(NamedTuple):
@@ -72,17 +74,22 @@ def varied_inputs(
 
 
 class _Series:
+    """Plans the draws for one function, and searches for each in turn."""
+
     def __init__(self, inputs: Inputs, seed: int, settings: Settings) -> None:
         self._inputs, self._seed, self._settings = inputs, seed, settings
         self._sources = ordinary_sources(inputs, seed)
         self._sizes: Sizes = {}  # the ordinary sizes
         self._constants: Sequence[float] = ()
+        self._avoids_nan_casts = True
         self._loop_steps = 0  # the cost of the ordinary trial, which includes the iterations of its loops
 
     def draws(self) -> Iterator[Draw]:
         yield self._first()
         if self._sources:
             self._constants = _constants(self._inputs.model)
+            # The cast of a NaN to an integer is unpredictable, so avoid it if ordinary inputs can.
+            self._avoids_nan_casts = self._draw(_Plan(None, {})) is not None
             yield from filter(None, map(self._draw, self._plans()))
 
     def _first(self) -> Draw:
@@ -159,8 +166,10 @@ class _Series:
         sources = {index: self._source(plan, index) for index in self._sources}
         sizes, budget = {**self._sizes, **plan.sizes}, Budget(_SEARCH_RUNS)
         try:
-            search = Search(self._inputs, sources, sizes, resizer, self._settings, budget, True)
-            if search.run() is not None:
+            search = Search(
+                self._inputs, sources, sizes, resizer, self._settings, budget, self._avoids_nan_casts
+            )
+            if not search.run():
                 return None
         except Error:  # a tensor is over the limit on size, or an operation cannot be run
             return None
@@ -206,9 +215,16 @@ def _constants(model: Model) -> list[float]:
         for attribute in operation.attributes.values():
             if isinstance(attribute, Scalar):
                 found[float(attribute.value)] = None
-            elif isinstance(attribute, Constant) and not attribute.unavailable and attribute.type.size == 1:
+            elif isinstance(attribute, Constant) and _is_splat(attribute):
                 found[float(attribute.values[0])] = None
     return list(islice(filter(math.isfinite, found), _CONSTANTS_KEPT))
+
+
+def _is_splat(constant: Constant) -> bool:
+    """Return whether a constant repeats one number. Large ones are not decoded to find out."""
+    if constant.unavailable or not 0 < (constant.type.size or 0) <= _LARGEST_SPLAT:
+        return False
+    return len(constant.decode()) == constant.format.code_bytes
 
 
 def _fingerprint(tensors: Sequence[Tensor]) -> bytes:

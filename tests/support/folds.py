@@ -46,6 +46,7 @@ WRONG = {
         "k = const 0.3; r = greater x k : i1",
         "k = const 0.3; r = greater_equal x k : i1",
     ),
+    "a splat threshold": ("f32", "k = const 0.3 : #xf32; r = equal x k : i1", "r = const false : #xi1"),
     "one token": ("i32", "k = const 50256; r = equal x k : i1", "r = const false : #xi1"),
     "merged clamps": (
         "f32",
@@ -59,6 +60,7 @@ WRONG = {
     "i32 through f32": ("i32", casts("f32", "i32"), SAME),
     "saturating in two steps": ("f32", casts("i32", "i8"), casts("i8")),
     "rounding half up": ("f32", casts("i16"), "k = const 0.5; a = add x k; f = floor a; r = cast f : i16"),
+    "rounding twice to an integer": ("f32", casts("f16", "i8", "i1"), casts("i8", "i1")),
     "a mask": ("i32", casts("f32"), casts("i1", "i32", "f32")),
     "shifting there and back": (
         "i32",
@@ -76,9 +78,9 @@ WRONG = {
         "k = const 4; r = intdiv x k",
         "k = const 2; r = arithmetic_right_shift x k {round = false}",
     ),
-    "a positive divisor": ("i32 i32", "r = intdiv x y", "a = abs y; r = intdiv x a"),
+    "a positive divisor": ("i32 i32", "r = intdiv x y", "k = const 1; a = maximum y k; r = intdiv x a"),
     "reciprocal twice": ("f32", "a = reciprocal x; r = reciprocal a", SAME),
-    "a stable sigmoid": ("f32", "a = exp x; k = const 1.0e9; r = minimum a k", "r = exp x"),
+    "a limit on exp": ("f32", "a = exp x; k = const 1.0e9; r = minimum a k", "r = exp x"),
     "a dropped epsilon": (
         "f32",
         "a = abs x; k = const 1.0e-12; b = add a k; r = rsqrt b",
