@@ -40,3 +40,8 @@ def test_a_target_takes_every_new_name():
     assert tosa_mx.Target(extensions=of_operators).extensions == ()
     with pytest.raises(tosa_mx.Error, match="unknown extension 'mx_fp8e5m2fn'"):
         tosa_mx.Target(extensions=["mx_fp8e5m2fn"])
+
+
+def test_a_model_is_written_with_the_released_names(tmp_path):
+    tosa_mx.save(tosa_mx.parse(without_errors(PARTS[-1])), tmp_path / "model.mlir")
+    assert "extensions = [mx_common, mx_fp4e2m1]" in (tmp_path / "model.mlir").read_text()

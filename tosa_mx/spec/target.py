@@ -75,7 +75,7 @@ def in_released_spelling(extensions: Iterable[str]) -> tuple[str, ...]:
         name = _RENAMED_EXTENSIONS.get(_normalised(word), _normalised(word))
         if name not in _OPERATOR_EXTENSIONS:
             spelled.append(name if name in EXTENSIONS else word)
-    return tuple(dict.fromkeys(spelled))
+    return tuple(spelled)
 
 
 def _normalised(word: str) -> str:

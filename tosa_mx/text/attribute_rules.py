@@ -18,6 +18,7 @@ from tosa_mx.ir import (
     TargetEnvironment,
     spell,
 )
+from tosa_mx.spec import in_released_spelling
 from tosa_mx.text.context import Context
 from tosa_mx.text.elements import number_decoder
 from tosa_mx.text.problems import TextCode, problem_at
@@ -113,5 +114,8 @@ class AttributeRules(Context):
                 raise problem_at(start(keyword), TextCode.SYNTAX, message)
             return value if isinstance(value, str) else value.case
 
-        profile_names, extension_names = tuple(map(name, profiles)), tuple(map(name, extensions))
+        profile_names, extension_names = (
+            tuple(map(name, profiles)),
+            in_released_spelling(map(name, extensions)),
+        )
         return TargetEnvironment(name(version), name(level), profile_names, extension_names, start(keyword))
