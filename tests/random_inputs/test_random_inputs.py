@@ -153,7 +153,7 @@ def test_the_work_on_a_chain_of_refusals_is_linear(operations_run, operator):
 
 def test_one_bound_ends_a_hopeless_search(operations_run, monkeypatch):
     monkeypatch.setattr("tosa_mx.random_inputs.trial._SPARE_STEPS", 0)
-    monkeypatch.setattr("tosa_mx.random_inputs.ordinary.MAX_SEARCH_RUNS", 10)
+    monkeypatch.setattr("tosa_mx.limits.MAX_SEARCH_RUNS", 10)
     model = tosa_mx.parse(of("intdiv", ["2xi32", ("const 2xi32", 0)], "2xi32"))
     with pytest.raises(tosa_mx.Error, match="divided by zero"):
         random_inputs(model, entry_function(model))

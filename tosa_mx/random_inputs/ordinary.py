@@ -15,8 +15,6 @@ from tosa_mx.random_inputs.sizes import FIRST_SIZE, likely_sizes
 from tosa_mx.random_inputs.trial import Budget
 from tosa_mx.random_inputs.uses import Dimension
 
-MAX_SEARCH_RUNS = 200  # the whole search may do the work of this many runs of the operations that it tries
-
 _GAVE_UP = "no random inputs were found that get past this; give some or all of them in files"
 
 
@@ -61,7 +59,7 @@ def ordinary_search(inputs: Inputs, sources: Mapping[int, OrdinarySource], setti
         return likely_sizes(operation, free, list(given_sizes.values())) if free else []
 
     sizes = {each: fixed.get(each) or given_sizes.get(each[1], FIRST_SIZE) for each in inputs.dimensions}
-    search = Search(inputs, sources, sizes, resizer, settings, Budget(MAX_SEARCH_RUNS))
+    search = Search(inputs, sources, sizes, resizer, settings, Budget(limits.MAX_SEARCH_RUNS))
     if not search.run():
         _raise_failure(inputs, search, settings)
     return search
