@@ -24,11 +24,13 @@ SIGNATURES = {
     "Target": "*, spec_version=None, level=None, profiles=None, extensions=None",
     "check": "model, target=None",
     "compare": (
-        "model, other, inputs=None, *, min_sqnr=None, target=None, entry=None, "
-        "scale_rule='tosa', max_iterations=20000, max_tensor_bytes=4294967296"
+        "model, other, inputs=None, *, min_sqnr=None, require='accurate', allow=(), rank=False, "
+        "extract=None, plot=None, target=None, entry=None, legalize=False, scale_rule=None, "
+        "allow_overflow=False, random=False, seed=None, save_inputs=None, "
+        "max_iterations=20000, max_tensor_bytes=4294967296"
     ),
     "from_block_scaled": "mx, to='f32'",
-    "legalize": "model, *, verbose=False",
+    "legalize": "model, *, allow_overflow=False, verbose=False",
     "load": "path",
     "memref.empty_descriptor": "element_type, rank=None",
     "memref.to_descriptor": "array, *, ranked=True",
@@ -42,10 +44,14 @@ SIGNATURES = {
     "packing.store": "data, bits, index, code",
     "packing.unpack": "data, bits, count",
     "parse": "text, path='<string>'",
-    "quantize": "model, value_type, *, weights_only=False, keep=(), scale_rule='tosa', verbose=False",
+    "quantize": (
+        "model, value_type, *, weights_only=False, keep=(), scale_rule=None, allow_overflow=False, "
+        "verbose=False"
+    ),
     "save": "model, path",
     "run": (
-        "model, inputs=None, *, target=None, entry=None, scale_rule='tosa', "
+        "model, inputs=None, *, target=None, entry=None, legalize=False, scale_rule=None, "
+        "allow_overflow=False, random=False, seed=None, save_inputs=None, output=None, "
         "keep_intermediates=False, max_iterations=20000, max_tensor_bytes=4294967296"
     ),
     "spirv.Requirements": "capabilities, extensions, emulated",
@@ -59,19 +65,20 @@ FLAGS = {
     "check": f"{TARGET} --verify-diagnostics --format --split-input-file --explain --spirv --legalize",
     "run": (
         f"{TARGET} -o --entry --scale-rule --keep-intermediates --max-iterations "
-        "--random --seed --save-inputs "
+        "--random --seed --save-inputs --allow-overflow "
         "--max-tensor-bytes --test-desc --output-dir --load-variables --legalize"
     ),
     "generate": f"{TARGET} -o --list --layout --seed --select --shard --design --scale-rule --inputs",
     "verify": "--require --format --select --save-design",
     "compare": (
         f"{TARGET} --inputs --random --seed --save-inputs --min-sqnr --extract --plot --format --entry "
-        "--rank --legalize --scale-rule --max-iterations --max-tensor-bytes"
+        "--require --allow --allow-overflow --rank "
+        "--legalize --scale-rule --max-iterations --max-tensor-bytes"
     ),
     "c-model": "-o",
     "convert": (
         "-o --upgrade --to --scale-rule --from --select --exclude --max-tensor-bytes --weights-only --keep "
-        "--legalize --axis"
+        "--legalize --axis --allow-overflow --drop-scales"
     ),
     "inspect": "--block --compare --plot --to --scale-rule --from --max-tensor-bytes",
 }
@@ -92,7 +99,7 @@ value-range
 READER_CODES = "syntax bad-type bad-literal bad-alias old-syntax ambiguous-literal other-dialect limit"
 OTHER_CODES = """
 unreadable not-a-model malformed-flatbuffer flatbuffer-version cannot-convert omitted not-upgraded
-require run-time-shape expectation
+require run-time-shape expectation doubtful-cast
 """
 
 # The keys of a design file, with their words. Roundings and narrowings are listed once, below.

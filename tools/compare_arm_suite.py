@@ -50,7 +50,7 @@ class Trial:
     def ours(self) -> Comparison:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return tosa_mx.compare(self.model, self.results)
+            return tosa_mx.compare(self.model, self.results, require="spec")
 
     def arms(self) -> str | None:
         """Why `tosa_verify` rejects the results, if it does."""
@@ -180,6 +180,8 @@ def _explained(case: arm_suite.Case, ours: Comparison, arms: str | None) -> str 
     modes = {rule["mode"] for rule in case.description["meta"]["compliance"]["tensors"].values()}
     if ours.status is Status.UNSUPPORTED and case.operator == "while_loop":
         return "no verdict without the values inside a loop"
+    if ours.status is Status.UNSUPPORTED and not arms and "only NaNs" in str(ours):
+        return "no verdict on an output that holds only NaNs"
     if ours and arms and "validateDataDP" in arms and "validateElement" not in arms:
         return "within the absolute bound, but not the limit on variance or bias"
     if ours and arms and case.operator == "fft2d" and "lclbnd0" in case.name:

@@ -87,7 +87,7 @@ def run(
         Error: If the model is invalid, the inputs do not fit, or a REQUIRE of the specification fails.
     """
     check_random_flags(random, seed, save_inputs)
-    inputs_file, results_file = _npz_path(save_inputs, "save_inputs"), _npz_path(output, "output")
+    inputs_file, results_file = npz_path(save_inputs, "save_inputs"), npz_path(output, "output")
     if legalize:
         model, _ = legalize_and_describe(model, allow_overflow)
     settings = Settings(scale_rule_for(model, scale_rule), max_iterations, max_tensor_bytes)
@@ -197,7 +197,15 @@ def write_inputs(path: Path, inputs: Sequence[Tensor], function: Function) -> No
     write_npz(path, {names[0]: tensor for names, tensor in zip(input_names(function), inputs, strict=True)})
 
 
-def _npz_path(path: object, keyword: str) -> Path | None:
+def globs_from(given: object, keyword: str) -> tuple[str, ...]:
+    """Return the globs of a keyword that takes one glob or several."""
+    globs = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+    if not all(isinstance(glob, str) for glob in globs):
+        raise UsageError(f"{keyword} must be a glob or a list of them, not {clip(repr(given))}")
+    return tuple(map(str, globs))
+
+
+def npz_path(path: object, keyword: str) -> Path | None:
     if path is None:
         return None
     if not isinstance(path, str | os.PathLike) or Path(path).suffix != ".npz":
@@ -250,9 +258,7 @@ def quantize(
     block = block_format(value_type)
     if scale_rule is not None:
         limit_of(block.value, scale_rule)
-    globs = tuple(keep) if isinstance(keep, Iterable) and not isinstance(keep, str) else (keep,)
-    if not all(isinstance(glob, str) for glob in globs):
-        raise UsageError(f"keep must be a glob or a list of them, not {clip(repr(keep))}")
+    globs = globs_from(keep, "keep")
     tolerated_errors(model)
     quantized, summary = quantize_model(model, Recipe(block, weights_only, globs, scale_rule, allow_overflow))
     remind_of_scale_rule(quantized)

@@ -80,8 +80,8 @@ def test_an_extracted_case_fails_alike_and_its_expected_values_pass(files, cli, 
 
 
 def test_nothing_is_extracted_from_a_pass(files, cli, tmp_path):
-    status, _, err = cli("compare", "m.mlir", "good.npz", "--extract", "bug")
-    assert (status, "nothing failed" in err, (tmp_path / "bug").exists()) == (0, True, False)
+    status, out, _ = cli("compare", "m.mlir", "good.npz", "--extract", "bug")
+    assert (status, "no value failed" in out, (tmp_path / "bug").exists()) == (0, True, False)
 
 
 def test_a_missing_value_costs_only_its_users_their_verdict():
@@ -233,9 +233,9 @@ def test_unusable_results(files, cli, arrays, message):
     assert message in err
 
 
-def test_an_output_under_an_unknown_name_is_no_pass():
+def test_an_output_that_is_missing_or_misnamed_is_no_pass():
     model, known = tosa_mx.parse(CHAIN), {"x": X, "e": E, "s": S}
-    assert tosa_mx.compare(model, known).status == 0
+    assert tosa_mx.compare(model, known).status == 3
     assert tosa_mx.compare(model, known | {"output": X}).status == 3
     assert tosa_mx.compare(model, known | {"t": CLEAN["t"], "labels": X}).status == 0
 
@@ -247,13 +247,13 @@ def test_an_output_shares_its_values_lack_of_a_verdict():
     assert output.sqnr_db == pytest.approx(20, abs=1e-3)
 
 
-def test_a_difference_where_tosa_sets_no_limit_is_pointed_out():
+def test_a_sum_on_which_tosa_sets_no_limit_must_still_be_accurate():
     model = tosa_mx.parse(f"""func.func @main(%x: {F}) -> tensor<1xf32> {{
       %s = tosa.reduce_sum %x {{axis = 0 : i32}} : ({F}) -> tensor<1xf32>
       return %s : tensor<1xf32> }}""")
-    report = tosa_mx.compare(model, {"out0": np.float32([7])}, [np.float32([3e38, -3e38, 1, 0])])
-    assert report and "TOSA allows any" in str(report)
-    assert not tosa_mx.compare(model, {"out0": up(X.sum(keepdims=True))}, [X]).notes
+    terms = [np.float32([3e38, -2e38, 1, 0])]
+    assert tosa_mx.compare(model, {"out0": np.float32([7])}, terms).status == 3
+    assert tosa_mx.compare(model, {"out0": up(terms[0].sum(keepdims=True))}, terms).status == 0
 
 
 TO_INTEGER = f"""func.func @main(%x: {F}) -> tensor<4xi32> {{
@@ -278,8 +278,8 @@ def test_a_wrong_shape_is_not_extracted(files, cli, tmp_path):
     shape = "%n = tosa.const_shape values(dense<4> : tensor<1xindex>) : () -> !tosa.shape<1>"
     (tmp_path / "m.mlir").write_text(CHAIN.replace("return", f"{shape} return"))
     np.savez("r.npz", **CLEAN, n=[5])
-    status, _, err = cli("compare", "m.mlir", "r.npz", "--extract", "bug")
-    assert (status, "'n' is a shape" in err) == (1, True)
+    status, out, _ = cli("compare", "m.mlir", "r.npz", "--extract", "bug")
+    assert (status, "'n' is a shape" in out) == (1, True)
 
 
 def test_a_case_can_be_extracted_into_the_current_folder(files, cli, tmp_path, monkeypatch):

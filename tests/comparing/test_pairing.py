@@ -9,10 +9,7 @@ import tosa_mx
 from support.f32_device import transformer
 from support.memory import traced_memory
 from support.outside import arm, library
-from tosa_mx.comparing import Subject, compare_models, draw
-from tosa_mx.interpreter import Settings
-from tosa_mx.ir import entry_function
-from tosa_mx.tensor_files import fit_inputs, wanted_inputs
+from tosa_mx.comparing import draw
 
 
 def chain(*steps, type_="tensor<4xf32>"):
@@ -24,11 +21,6 @@ def chain(*steps, type_="tensor<4xf32>"):
     ]
     body = "\n".join([*lines, f"return %{names[-1]} : {type_}"])
     return tosa_mx.parse(f"func.func @main(%x: {type_}) -> {type_} {{\n{body}\n}}")
-
-
-def ranked(model, other, inputs):
-    first, second = (Subject(each, entry_function(each), Settings()) for each in (model, other))
-    return compare_models(first, second, fit_inputs(inputs, wanted_inputs(first.function)), None, rank=True)
 
 
 X = [np.float32([0.5, 1, -2, 0.25])]
@@ -63,14 +55,14 @@ def test_a_layers_own_loss_leaves_out_the_noise_that_it_inherits():
             expected[each.results[0].name] = 20 * np.log10(
                 np.linalg.norm(a @ b) / np.linalg.norm(a @ b - result)
             )
-    report = ranked(model, quantized, inputs)
+    report = tosa_mx.compare(model, quantized, inputs, rank=True)
     assert {row.name: row.own_sqnr_db for row in report.values if row.own_sqnr_db} == pytest.approx(expected)
     assert f"own operands:\n  {min(expected, key=expected.get)} " in str(report)
 
 
 def test_an_operator_in_a_narrower_type_is_ranked_by_its_own_rounding():
     steps = ("e exp", "t tanh")
-    report = ranked(chain(*steps), chain(*steps, type_="tensor<4xf16>"), X)
+    report = tosa_mx.compare(chain(*steps), chain(*steps, type_="tensor<4xf16>"), X, rank=True)
     exact = np.exp(X[0].astype(float))
     noise = exact - np.float16(exact)
     assert report.values[0].own_sqnr_db == pytest.approx(10 * np.log10((exact @ exact) / (noise @ noise)))
@@ -171,18 +163,19 @@ def test_the_command(cli, tmp_path, monkeypatch):
         (("a tanh", "b exp"), ["--min-sqnr", "27"]),  # `a` passes, and `exp` amplifies its noise
     ],
 )
-def test_an_operator_is_not_extracted_for_a_difference_that_it_inherits(
+def test_an_operator_is_not_blamed_alone_for_a_difference_that_it_may_inherit(
     cli, tmp_path, monkeypatch, other, flags
 ):
     monkeypatch.chdir(tmp_path)
     tosa_mx.save(chain("a erf", "b exp"), "first.mlir")
     tosa_mx.save(chain(*other), "second.mlir")
     np.savez("x.npz", x=np.float32([1.5, -9, -9, -9]))
-    status, out, err = cli(
+    status, out, _ = cli(
         "compare", "first.mlir", "second.mlir", "--inputs", "x.npz", "--extract", "bug", *flags
     )
-    assert (status, "from tosa.exp" in out, "may differ too" in err) == (1, True, True)
-    assert not (tmp_path / "bug").exists()
+    assert (status, "any of these 2 operators may be at fault" in out) == (1, True)
+    case = (tmp_path / "bug/model.mlir").read_text()
+    assert case.index("tosa.erf") < case.index("tosa.exp")
 
 
 @pytest.mark.slow

@@ -86,17 +86,15 @@ def test_two_faults_are_both_found():
 
 def test_outputs_alone_get_an_sqnr_and_no_verdict():
     model, inputs = transformer()
-    logits = run_on_device(model, inputs)["out0"]
-    report = tosa_mx.compare(model, {"out0": logits}, inputs)
-    (row,) = report.values
-    ours = tosa_mx.run(model, inputs)["out0"].astype(float)
-    assert row.sqnr_db == pytest.approx(10 * np.log10(np.sum(ours**2) / np.sum((ours - logits) ** 2)))
+    outputs = {name: value for name, value in run_on_device(model, inputs).items() if name.startswith("out")}
+    report = tosa_mx.compare(model, outputs, inputs)
+    row, ours = report.values[0], tosa_mx.run(model, inputs)["out0"].astype(float)
+    noise = np.sum((ours - outputs["out0"]) ** 2)
+    assert row.sqnr_db == pytest.approx(10 * np.log10(np.sum(ours**2) / noise))
     assert (row.conforms, report.status, report.passed, report.first_failure) == (None, 3, False, None)
     assert "no verdict" in str(report)
-    assert tosa_mx.compare(model, {"out0": logits}, inputs, min_sqnr=row.sqnr_db)
-    assert (
-        tosa_mx.compare(model, {"out0": logits}, inputs, min_sqnr=row.sqnr_db + 0.1).first_failure == "out0"
-    )
+    assert tosa_mx.compare(model, outputs, inputs, min_sqnr=row.sqnr_db)
+    assert tosa_mx.compare(model, outputs, inputs, min_sqnr=row.sqnr_db + 0.1).first_failure == "out0"
 
 
 def test_constants_and_data_movement_need_not_be_given():

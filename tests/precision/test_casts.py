@@ -100,12 +100,12 @@ def test_tolerance(name, given, actual, conforms):
         ("mxf8E5M2-to-f8E4M3FN", (1.0, 255), NAN, False),
     ],
 )
-def test_an_element_that_is_not_judged_has_an_infinite_bound(name, given, actual, is_free):
+def test_an_element_that_its_bound_cannot_vouch_for_is_marked(name, given, actual, is_free):
     conversion = conversions()[name]
     operand = tensor(conversion.source, given, conversion.lanes)
     allowance = cast_allowance(operand, tensor(conversion.result, actual, conversion.lanes), False)
     assert not allowance.violations.any()
-    assert (np.isposinf if is_free else np.isfinite)(allowance.above).all()
+    assert (allowance.inaccuracy is not None or np.isposinf(allowance.above).all()) == is_free
 
 
 def test_inputs_are_flushed_all_or_none():

@@ -81,4 +81,4 @@ def test_a_partial_product_beyond_float64_does_not_free_the_result():
 def test_a_far_result_that_the_range_cannot_exclude_is_not_judged():
     allowance = judged([[0.75] * 96 + [1.5] * 68] * 2, [0.955, 3])
     assert not allowance.violations.any()
-    assert np.isinf(allowance.above).ravel().tolist() == [False, True]
+    assert allowance.inaccuracy.elements.ravel().tolist() == [False, True]

@@ -31,7 +31,8 @@ def model(operator, operands, result, attributes=""):
 
 
 def conforms(operator, operands, result, attributes=""):
-    return tosa_mx.compare(model(operator, operands, result, attributes), {"out0": result}, operands).passed
+    report = tosa_mx.compare(model(operator, operands, result, attributes), {"out0": result}, operands)
+    return report.values[0].conforms
 
 
 def pow_bound(x, y):
@@ -193,12 +194,12 @@ def test_a_block_cast_may_see_zeros_only_if_its_operand_may_have_been_flushed(fl
         ("log", -1, np.nan, False),
     ],
 )
-def test_a_result_that_its_bound_cannot_vouch_for_is_marked_as_free(operator, given, result, is_free):
+def test_a_result_that_its_bound_cannot_vouch_for_is_not_accurate(operator, given, result, is_free):
     operand, actual = (Tensor(F32, np.float32([each])) for each in (given, result))
     operation = model(operator, [operand.data], actual.data).functions[0].body.operations[0]
     (allowance,) = allowances(operation, [operand], [], [actual], partial(unrounded, like=[actual]))
     assert not allowance.violations.any()
-    assert (np.isposinf if is_free else np.isfinite)(allowance.above).all()
+    assert (allowance.inaccuracy is not None) is is_free
 
 
 def test_a_correct_long_sum_passes_although_it_breaks_the_limit_on_variance():
@@ -224,4 +225,4 @@ def test_a_fourier_transform_is_bounded_term_by_term(share, verdict):
     angles = 2 * np.pi * (3 * np.arange(8)[:, None] / 8 + 5 * np.arange(16) / 16)
     imaginary = np.fft.rfft2(x.astype(float)).imag
     imaginary[0, 3, 5] += share * 6 * x.size * np.abs(x * np.sin(angles)).sum() * E32 / 2
-    assert tosa_mx.compare(fft, {"out1": imaginary.astype(np.float32)}, [x]).passed is verdict
+    assert tosa_mx.compare(fft, {"out1": imaginary.astype(np.float32)}, [x]).values[0].conforms is verdict

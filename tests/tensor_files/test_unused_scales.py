@@ -104,7 +104,10 @@ def test_the_factor_may_be_given_as_a_file_of_its_own(save):
 
 def test_leaving_the_factor_out_works(cli, save, tmp_path):
     path = save(x=CODES, x_scale=SCALES, x_scale_2=FACTOR)
-    assert cli("convert", path, "-o", tmp_path / "less.npz", "--exclude", "x_scale_2").status == 0
+    assert (
+        cli("convert", path, "-o", tmp_path / "less.npz", "--exclude", "x_scale_2", "--drop-scales").status
+        == 0
+    )
     assert read_x(tmp_path / "less.npz", (4, 64), "mx:f8E4M3FN").scales.tobytes() == SCALES.tobytes()
 
 

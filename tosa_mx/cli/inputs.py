@@ -2,18 +2,15 @@
 
 import argparse
 import os
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from tosa_mx.api import check_random_flags, with_random_inputs, write_inputs
 from tosa_mx.cli.options import natural, npz_file
 from tosa_mx.cli.terminal import say
 from tosa_mx.diagnostics import clip, quoted
 from tosa_mx.errors import UsageError
-from tosa_mx.interpreter import Settings
-from tosa_mx.ir import Function, Model
-from tosa_mx.limits import MAX_LOOP_ITERATIONS, MAX_TENSOR_BYTES
+from tosa_mx.ir import Function
 from tosa_mx.numerics import Tensor
 from tosa_mx.tensor_files import Wanted, read_given_inputs, wanted_inputs
 
@@ -25,42 +22,36 @@ def add_random(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--save-inputs", type=npz_file, metavar="FILE.npz", help="save the inputs of this run")
 
 
-def refuse_idle_random_flags(options: argparse.Namespace) -> None:
-    check_random_flags(options.random, options.seed, options.save_inputs)
-
-
-def gather_inputs(
-    sources: Sequence[str],
-    model: Model,
-    function: Function,
-    options: argparse.Namespace,
-    max_bytes: int = MAX_TENSOR_BYTES,
-    max_iterations: int = MAX_LOOP_ITERATIONS,
-) -> list[Tensor]:
-    """A tensor for each input of a checked function. `options` holds the flags of `add_random`."""
-    refuse_idle_random_flags(options)
+def given_inputs(
+    sources: Sequence[str], function: Function, options: argparse.Namespace
+) -> dict[int, Tensor]:
+    """Read the inputs that files give, by position. Only with `--random` may some be missing."""
     wanted = wanted_inputs(function)
     named, common = _sort_sources(sources, wanted)
     given = read_given_inputs(
-        wanted, named, common, max_bytes, may_lack_some=options.random, allow_overflow=options.allow_overflow
+        wanted,
+        named,
+        common,
+        options.max_tensor_bytes,
+        may_lack_some=options.random,
+        allow_overflow=options.allow_overflow,
     )
-    missing = [index for index in range(len(wanted)) if index not in given]
+    missing = [item for index, item in enumerate(wanted) if index not in given]
     if missing and not options.random:
         raise UsageError(
-            f"@{clip(function.name)} needs {_listed([wanted[index] for index in missing])}; "
+            f"@{clip(function.name)} needs {_listed(missing)}; "
             "name a file that holds them, give each as NAME=FILE, or pass --random"
         )
-    settings = Settings(max_iterations=max_iterations, max_tensor_bytes=max_bytes)
-    tensors = with_random_inputs(model, function, given, options.seed, settings)
-    if drawn := [replace(wanted[index], type=tensors[index].type) for index in missing]:
+    return given
+
+
+def note_random_inputs(
+    function: Function, given: Container[int], inputs: Sequence[Tensor], options: argparse.Namespace
+) -> None:
+    """Say which inputs were made up, and with what shapes."""
+    pairs = enumerate(zip(wanted_inputs(function), inputs, strict=True))
+    if drawn := [replace(item, type=tensor.type) for index, (item, tensor) in pairs if index not in given]:
         say("note", f"seed {options.seed or 0} made up {_listed(drawn)}")
-    return tensors
-
-
-def save_inputs(inputs: Sequence[Tensor], function: Function, options: argparse.Namespace) -> None:
-    """Does nothing without --save-inputs."""
-    if options.save_inputs is not None:
-        write_inputs(options.save_inputs, inputs, function)
 
 
 def _sort_sources(sources: Sequence[str], wanted: Sequence[Wanted]) -> tuple[dict[int, Path], Path | None]:

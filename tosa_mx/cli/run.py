@@ -4,12 +4,13 @@ import argparse
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from tosa_mx.api import check_random_flags, with_random_inputs, write_inputs
 from tosa_mx.cli import options as flags
-from tosa_mx.cli.inputs import add_random, gather_inputs, save_inputs
+from tosa_mx.cli.inputs import add_random, given_inputs, note_random_inputs
 from tosa_mx.cli.terminal import progress_if_long, show
 from tosa_mx.diagnostics import clip, printable
 from tosa_mx.errors import Status, UsageError
-from tosa_mx.interpreter import OperationCounter, execute, handed_over
+from tosa_mx.interpreter import OperationCounter, Settings, execute, handed_over
 from tosa_mx.ir import Function, Model, awaits_scale_rule, chooses_scales, entry_function
 from tosa_mx.model_files import load
 from tosa_mx.numerics import Tensor, real_values
@@ -64,17 +65,25 @@ def _run_model(options: argparse.Namespace) -> None:
         raise UsageError("give MODEL [INPUTS] [-o OUTPUTS.npz], or --test-desc desc.json")
     if options.output_dir is not None or options.load_variables:
         raise UsageError("--output-dir and --load-variables go with --test-desc")
+    check_random_flags(options.random, options.seed, options.save_inputs)
     model, function = _checked(options.model, options)
     rule = flags.scale_rule_for(model, options)
-    inputs = gather_inputs(
-        options.inputs, model, function, options, options.max_tensor_bytes, options.max_iterations
-    )
+    inputs = _inputs(model, function, options)
     results = _execute(model, function, inputs if options.save_inputs else handed_over(inputs), rule, options)
     with together():
-        save_inputs(inputs, function, options)
+        if options.save_inputs is not None:
+            write_inputs(options.save_inputs, inputs, function)
         if options.output is not None:
             write_npz(options.output, results)
     _print(results, model, function, rule, with_values=options.output is None)
+
+
+def _inputs(model: Model, function: Function, options: argparse.Namespace) -> list[Tensor]:
+    given = given_inputs(options.inputs, function, options)
+    settings = Settings(max_iterations=options.max_iterations, max_tensor_bytes=options.max_tensor_bytes)
+    inputs = with_random_inputs(model, function, given, options.seed, settings)
+    note_random_inputs(function, given, inputs, options)
+    return inputs
 
 
 def _run_test_folder(options: argparse.Namespace) -> None:
@@ -88,7 +97,11 @@ def _run_test_folder(options: argparse.Namespace) -> None:
     inputs = folder.read_inputs(
         wanted_inputs(function), options.max_tensor_bytes, allow_overflow=options.allow_overflow
     )
-    variables = folder.read_variables(model, options.max_tensor_bytes) if options.load_variables else {}
+    variables = {}
+    if options.load_variables:
+        variables = folder.read_variables(
+            model, options.max_tensor_bytes, allow_overflow=options.allow_overflow
+        )
     if options.scale_rule is None and awaits_scale_rule(model):
         options.scale_rule = "tosa"  # as in Arm's model, whatever the exporter did
     rule = flags.scale_rule_for(model, options)

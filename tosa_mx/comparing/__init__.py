@@ -1,13 +1,12 @@
-"""Where two runs of a model part.
+"""Finds where two runs of a model part.
 
-`tracing` follows a run and names its values. `judging` holds a device's results to the specification, and
-`pairing` runs two models side by side. Both fill a `report`.
+`tracing` follows a run and names its values. `judging` runs a model on a device's values, and `ruling` gives
+each a verdict. `pairing` runs two models side by side. Both fill a `report`, and `job` drives either one.
 """
 
 from tosa_mx.comparing.api import compare
-from tosa_mx.comparing.extraction import extract, require_empty
-from tosa_mx.comparing.judging import judge_results
-from tosa_mx.comparing.pairing import compare_models
+from tosa_mx.comparing.criteria import REQUIREMENTS, Criteria
+from tosa_mx.comparing.job import Job
 from tosa_mx.comparing.plot import draw
 from tosa_mx.comparing.report import Comparison
-from tosa_mx.comparing.tracing import Subject, inputs_among
+from tosa_mx.comparing.tracing import Subject

@@ -1,18 +1,24 @@
 """`tosa_mx.compare`."""
 
-import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from numbers import Real
 from pathlib import Path
 
 from tosa_mx import limits
-from tosa_mx.api import checked_entry
-from tosa_mx.comparing.judging import judge_results
-from tosa_mx.comparing.pairing import compare_models
+from tosa_mx.api import (
+    Inputs,
+    check_random_flags,
+    checked_entry,
+    fit_given_inputs,
+    globs_from,
+    npz_path,
+    scale_rule_for,
+)
+from tosa_mx.comparing.criteria import Criteria
+from tosa_mx.comparing.job import Job
 from tosa_mx.comparing.report import Comparison
-from tosa_mx.comparing.tracing import Subject, inputs_among
+from tosa_mx.comparing.tracing import Subject
 from tosa_mx.diagnostics import clip
 from tosa_mx.errors import UsageError
 from tosa_mx.interpreter import Settings
@@ -20,24 +26,31 @@ from tosa_mx.ir import Model
 from tosa_mx.model_files import load
 from tosa_mx.numerics import Tensor
 from tosa_mx.spec import Target
-from tosa_mx.tensor_files import (
-    Results,
-    fit_inputs,
-    holds_results,
-    results_in_memory,
-    wanted_inputs,
-)
+from tosa_mx.tensor_files import Results, holds_results, results_in_memory
+from tosa_mx.verdicts import legalize_and_describe
+
+FilePath = str | os.PathLike[str]
 
 
 def compare(
     model: Model,
-    other: Model | Mapping[str, object] | str | os.PathLike[str],
-    inputs: Mapping[str, object] | Sequence[object] | None = None,
+    other: Model | Mapping[str, object] | FilePath,
+    inputs: Inputs = None,
     *,
     min_sqnr: float | None = None,
+    require: str = "accurate",
+    allow: str | Iterable[str] = (),
+    rank: bool = False,
+    extract: FilePath | None = None,
+    plot: FilePath | None = None,
     target: Target | None = None,
     entry: str | None = None,
-    scale_rule: str = "tosa",
+    legalize: bool = False,
+    scale_rule: str | None = None,
+    allow_overflow: bool = False,
+    random: bool = False,
+    seed: int | None = None,
+    save_inputs: FilePath | None = None,
     max_iterations: int = limits.MAX_LOOP_ITERATIONS,
     max_tensor_bytes: int = limits.MAX_TENSOR_BYTES,
 ) -> Comparison:
@@ -48,39 +61,59 @@ def compare(
         other: A second model; or results, named as `run` with `keep_intermediates` names them; or the path
             of either.
         inputs: As for `run`. They may be left out if the results hold them.
-        min_sqnr: In decibels. From here up, a float passes that no bound applies to and that is not equal.
+        min_sqnr: The decibels that every float output must reach. A float that has no other verdict
+            passes if it reaches them.
+        require: "accurate", or "spec" to pass whatever is within TOSA's bounds, however wide those are.
+        allow: Globs. A value whose name, location or operator matches one is held only to `min_sqnr`.
+        rank: With two models, whether to list the changed operators that add most noise.
+        extract: A new folder in which to write the first failure as a case for a bug report.
+        plot: A picture in which to draw the SQNR along the graph.
 
-    `target`, `entry`, `scale_rule`, `max_iterations` and `max_tensor_bytes` are as for `run`, in both models.
+    `target`, `entry`, `legalize`, `scale_rule`, `allow_overflow`, `random`, `seed`, `save_inputs`,
+    `max_iterations` and `max_tensor_bytes` are as for `run`, and act on both models. With `random` and no
+    `min_sqnr`, two models are compared on several draws.
 
     Returns:
         A report that is true if it passed, and prints as `tosa-mx compare` does. It has `passed`, `status`,
-        `first_failure` and `values`.
+        `first_failure`, `suspects`, `draw` and `values`.
 
     Raises:
         Error: As `run` does, or if a result has the wrong shape or type.
     """
-    if min_sqnr is not None and (not isinstance(min_sqnr, Real) or math.isnan(min_sqnr)):
-        raise UsageError(f"min_sqnr must be a number of decibels, not {clip(repr(min_sqnr))}")
-    settings = Settings(scale_rule, max_iterations, max_tensor_bytes)
-    subject = Subject(model, checked_entry(model, target, entry, settings), settings)
+    check_random_flags(random, seed, save_inputs)
+    criteria = Criteria(min_sqnr, require, globs_from(allow, "allow"))
+    files = npz_path(save_inputs, "save_inputs"), _path(extract, "extract"), _path(plot, "plot")
+    job = Job(criteria, seed, rank, allow_overflow, *files)
 
-    def fitted() -> list[Tensor]:
-        return fit_inputs({} if inputs is None else inputs, wanted_inputs(subject.function), max_tensor_bytes)
+    def checked(each: Model) -> Subject:
+        if legalize:
+            each, _ = legalize_and_describe(each, allow_overflow)
+        settings = Settings(scale_rule_for(each, scale_rule), max_iterations, max_tensor_bytes)
+        return Subject(each, checked_entry(each, target, entry, settings), settings)
 
+    def given() -> dict[int, Tensor]:
+        return fit_given_inputs(inputs, subject.function, max_tensor_bytes, random, allow_overflow)
+
+    subject = checked(model)
     if isinstance(other, str | os.PathLike) and not holds_results(Path(other)):
         other = load(other)
     if isinstance(other, Model):
-        second = Subject(other, checked_entry(other, target, entry, settings), settings)
-        return compare_models(subject, second, fitted(), min_sqnr)
-    opened: AbstractContextManager[Results]
-    if isinstance(other, Mapping):
-        opened = nullcontext(results_in_memory(other, max_tensor_bytes))
-    elif isinstance(other, str | os.PathLike):
-        opened = subject.open_results(Path(other))
-    else:
-        raise UsageError(
-            f"expected a model, a dict of results by name, or a path; not {type(other).__name__}"
-        )
-    with opened as results:
-        tensors = inputs_among(results, subject.function) if inputs is None else fitted()
-        return judge_results(subject, results, tensors, min_sqnr)
+        comparison, tensors = job.compare(subject, checked(other), given())
+        return job.write_files(comparison, subject, tensors, other.source.path)
+    with _opened(other, subject) as results:
+        comparison, tensors = job.judge(subject, results, None if inputs is None and not random else given())
+        return job.write_files(comparison, subject, tensors, str(results))
+
+
+def _opened(results: object, subject: Subject) -> AbstractContextManager[Results]:
+    if isinstance(results, Mapping):
+        return nullcontext(results_in_memory(results, subject.settings.max_tensor_bytes))
+    if isinstance(results, str | os.PathLike):
+        return subject.open_results(Path(results))
+    raise UsageError(f"expected a model, a dict of results by name, or a path; not {type(results).__name__}")
+
+
+def _path(path: object, keyword: str) -> Path | None:
+    if not isinstance(path, str | os.PathLike | None):
+        raise UsageError(f"{keyword} must be a path, not {clip(repr(path))}")
+    return None if path is None else Path(path)

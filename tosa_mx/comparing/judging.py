@@ -4,64 +4,66 @@ The model runs with every given value in place of ours. Where a value is not giv
 differ on it, ours is a *guess*, as is all that follows from it. No bound applies to a result of guesses.
 """
 
-import math
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
 
-from tosa_mx.comparing.diagnosing import InexactCasts
-from tosa_mx.comparing.measures import differences, sqnr
-from tosa_mx.comparing.mismatch import Mismatch
-from tosa_mx.comparing.report import Comparison, Row, reaches
+from tosa_mx.comparing.criteria import AllowList, Criteria
+from tosa_mx.comparing.lineage import Lineage
+from tosa_mx.comparing.measures import differences
+from tosa_mx.comparing.nans import ONLY_NANS, NanTracker
+from tosa_mx.comparing.report import Comparison, Row
+from tosa_mx.comparing.ruling import Claim, Rulings, returned
 from tosa_mx.comparing.tracing import BRANCHES, Event, Name, Subject, Tracer
-from tosa_mx.diagnostics import clip, counted, quoted
-from tosa_mx.errors import Error, InvalidModelError, RoundingWarning, UsageError
-from tosa_mx.interpreter import Site, unrounded
+from tosa_mx.diagnostics import clip, counted, quoted, some_of
+from tosa_mx.errors import Error, InvalidModelError, RoundingWarning, UsageError, WrongResultError
+from tosa_mx.interpreter import Site
 from tosa_mx.ir import Operation, input_names
 from tosa_mx.numerics import Tensor, is_real
-from tosa_mx.precision import Allowance, allowances, exactly, is_determined
+from tosa_mx.precision import is_determined
 from tosa_mx.tensor_files import Results
 
 
 def judge_results(
-    subject: Subject, results: Results, inputs: Sequence[Tensor], min_sqnr: float | None = None
+    subject: Subject, results: Results, inputs: Sequence[Tensor], criteria: Criteria, keeps_case: bool = False
 ) -> Comparison:
-    judge = _Judge(subject, results, min_sqnr)
-    why_stopped = _run(judge, inputs)
+    """Judge a device's results. With `keeps_case`, the report holds the tensors that `extract` needs."""
+    judge = _Judge(subject, results, criteria, Lineage(keeps_case))
+    with np.errstate(all="ignore"):
+        why_stopped = _run(judge, inputs)
+        if criteria.min_sqnr is not None and not why_stopped:
+            judge.hold_outputs_to_sqnr(inputs)
+        diagnoses = dict(judge.rulings.casts.diagnoses())
     if judge.rounded:
-        message = f"{results}: values were rounded to the model's types: {_listed(judge.rounded)}"
+        message = f"{results}: values were rounded to the model's types: {some_of(judge.rounded)}"
         warnings.warn(message, RoundingWarning, stacklevel=3)
     if not (judge.rows or why_stopped):
         raise UsageError(
             f"{results} holds no result of @{clip(subject.function.name)}: expected names such as "
-            f"{_listed(judge.names.outputs)}; found {_listed(sorted(results.names))}. "
+            f"{some_of(judge.names.outputs) or 'none'}; found {some_of(sorted(results.names)) or 'none'}. "
             "Rename the results, or give a single output as a .npy"
         )
-    with np.errstate(all="ignore"):
-        diagnoses = dict(judge.casts.diagnoses())
-    rows = [replace(row, diagnosis=diagnoses.get(row.name)) for row in judge.rows]
-    if why_stopped:
-        return Comparison(rows, judge.mismatch, of_models=False, notes=why_stopped, is_incomplete=True)
-    may_be_misnamed = bool(judge.absent_outputs() and (judge.strangers() or results.illegible))
-    notes = list(judge.omissions())
-    return Comparison(rows, judge.mismatch, of_models=False, notes=notes, is_incomplete=may_be_misnamed)
+    return Comparison(
+        [replace(row, diagnosis=diagnoses.get(row.name)) for row in judge.rows],
+        judge.rulings.mismatch,
+        of_models=False,
+        notes=why_stopped or list(judge.notes()),
+        is_incomplete=bool(why_stopped or judge.absent_outputs()),
+    )
 
 
 def _run(judge: "_Judge", inputs: Sequence[Tensor]) -> list[str]:
-    """Notes on why the run stopped early, if it did."""
+    """Run the judge, and return notes on why it stopped early, if it did."""
     try:
-        with np.errstate(all="ignore"):
-            for _ in judge.steps(inputs):
-                pass
+        judge.run(inputs)
     except Error as error:
         # A wrong value can break a REQUIRE further on, and so can a guess. Neither is the model's fault.
         guess = judge.last_guess if isinstance(error, InvalidModelError) else None
-        if not (error.diagnostics and (judge.mismatch or guess)):
+        if not (error.diagnostics and (guess or not all(row.accurate for row in judge.rows))):
             raise
         advice = (
             [f"the device may have had other operands there; give {quoted(guess.lacking)}"] if guess else []
@@ -71,55 +73,66 @@ def _run(judge: "_Judge", inputs: Sequence[Tensor]) -> list[str]:
 
 
 class _Guess(NamedTuple):
-    """Our tensor for a value that the device may have otherwise."""
+    """Says of one of our tensors that the device's may differ from it."""
 
     lacking: str  # the value that would have settled it
     origin: Event | None = None  # if it is one operator's only result, on operands that are known
 
 
 class _Judge(Tracer):
-    def __init__(self, subject: Subject, results: Results, min_sqnr: float | None) -> None:
+    def __init__(self, subject: Subject, results: Results, criteria: Criteria, lineage: Lineage) -> None:
         super().__init__(subject)
         self.rows: list[Row] = []
-        self.mismatch: Mismatch | None = None
-        self.casts = InexactCasts()
+        self.rulings = Rulings(subject, criteria, lineage)
         self.rounded: list[str] = []
         self.last_guess: _Guess | None = None  # among the operands of the latest operation, or on its path
-        self._unlimited: list[str] = []  # values that differ from ours where any result conforms
-        self._results, self._min_sqnr = results, min_sqnr
+        self._results, self._criteria, self._lineage = results, criteria, lineage
+        self._allow_list, self._nans = AllowList(criteria), NanTracker()
+        self._outputs: dict[str, tuple[int, Claim]] = {}  # by name, with the position of its row
         self._guesses: WeakKeyDictionary[Tensor, _Guess] = WeakKeyDictionary()
         self._narrowed: WeakSet[Tensor] = WeakSet()  # given in a wider type, which the device may have used
-        self._branches: list[Operation] = []  # and loops, that are running
-        self._paths: list[_Guess | None] = []  # for each, whether the way through it is a guess
-        self._variables: _Guess | None = None  # after such a one, they may hold anything
+        self._flushable: WeakSet[Tensor] = WeakSet()  # not given, and the device may have flushed them
+        self._branches: list[Operation] = []  # the branches and loops that are running
+        self._paths: list[_Guess | None] = []  # for each of those, whether the way through it is a guess
+        self._variables: _Guess | None = None  # After such a path, the variables may hold anything.
 
     def absent_outputs(self) -> list[str]:
-        """Those that are given neither as an output nor as the value that is returned."""
+        """Return the outputs that are given neither as an output nor as the value that is returned."""
         given = self._results.names
         absent = (names for names in self.names.own.values() if given.isdisjoint(name.text for name in names))
         return [name.text for names in absent for name in names if name.is_output]
 
-    def strangers(self) -> list[str]:
-        """The names among the results that the run never met."""
-        aliases = {name for names in input_names(self.subject.function) for name in names}
-        return sorted(self._results.unread() - aliases)
-
-    def omissions(self) -> Iterator[str]:
+    def notes(self) -> Iterator[str]:
         if absent := self.absent_outputs():
-            yield f"the results lack {counted(len(absent), 'output')}: {_listed(absent)}"
-        if strangers := self.strangers():
+            yield f"the results lack {counted(len(absent), 'output')}, so they cannot pass: {some_of(absent)}"
+        aliases = {name for names in input_names(self.subject.function) for name in names}
+        if strangers := sorted(self._results.unread() - aliases - {row.name for row in self.rows}):
             advice = "; leave out the %" if any(name.startswith("%") for name in strangers) else ""
-            yield f"the run has no value named {_listed(strangers)}{advice}"
+            yield f"the run has no value named {some_of(strangers)}{advice}"
         if illegible := self._results.illegible:
-            yield f"Arm's log garbles i1, i8 and a loop's values; not read: {_listed(illegible)}"
-        if self._unlimited:
-            yield (
-                "where a result may overflow, TOSA allows any; some such elements differ from `run`, in "
-                + _listed(self._unlimited)
-            )
-        if open_rows := [row for row in self.rows if row.passes is None]:
-            or_else = ", or set --min-sqnr" if any(row.sqnr_db is not None for row in open_rows) else ""
+            yield f"Arm's log garbles i1, i8 and a loop's values; not read: {some_of(illegible)}"
+        yield from self._allow_list.notes(self.subject)
+        undecided = [row for row in self.rows if row.passed is None]
+        if unbounded := [row for row in undecided if row.conforms is None]:
+            or_else = ", or set --min-sqnr" if any(row.sqnr_db is not None for row in unbounded) else ""
             yield f"TOSA bounds single operators only; give the missing operands{or_else}"
+        if any(row.accurate is False for row in undecided):
+            yield (
+                "TOSA's bound is too wide to show that these values are right; say how close is close enough "
+                "with --min-sqnr, or accept the bound with --require spec"
+            )
+
+    def hold_outputs_to_sqnr(self, inputs: Sequence[Tensor]) -> None:
+        """Measure the outputs against a run of our own, so that errors count even if each one conforms."""
+        if all(row.exact for row in self.rows):
+            return
+        own_run = _OutputKeeper(self.subject)
+        if len(self.rows) > 1:  # With only one value given, the run that judged it was our own.
+            own_run.run(inputs)
+        for name, (index, claim) in self._outputs.items():
+            claim = claim._replace(event=own_run.events.get(name, claim.event))
+            if claim.expected.shape == claim.given.shape:
+                self.rows[index] = self.rulings.rule_on_output(claim, self.rows[index])
 
     def before(self, site: Site, operation: Operation, operands: Sequence[Tensor]) -> Sequence[Tensor]:
         if operation.name in BRANCHES:
@@ -135,19 +148,21 @@ class _Judge(Tracer):
         if event.operator in BRANCHES:
             self._variables = self._paths.pop() or self._variables
             self._branches.pop()
-        given = [self._read(names, tensor) for names, tensor in zip(event.names, event.tensors, strict=True)]
+        given = [self._read(event, position) for position in range(len(event.tensors))]
         # Ours is copied, since one tensor can be several values, and each has its own standing.
         held = [
             next(iter(found.values()), None) or replace(tensor)
             for found, tensor in zip(given, event.tensors, strict=True)
         ]
-        if event.operator == "tosa.cast_to_block_scaled" and not given[1]:  # values mean nothing alone
+        self._nans.record(event, held)
+        if event.operator == "tosa.cast_to_block_scaled" and not given[1]:  # Values mean nothing alone.
             guesses[0] = guesses[0] or _Guess(event.name_at(1))
         for position, (found, guess) in enumerate(zip(given, guesses, strict=True)):
             if found:
                 self._judge_copies(event, position, found, held, guess)
             else:
                 self._note_absent(event, position, held[position], guess)
+        self._lineage.record(event, held, [bool(found) for found in given])
         return held
 
     def _guess_among(self, tensors: Sequence[Tensor]) -> _Guess | None:
@@ -161,31 +176,40 @@ class _Judge(Tracer):
         return self._guesses.get(result) if event.passes_on else self._guess_among(event.operands)
 
     def _note_absent(self, event: Event, position: int, tensor: Tensor, guess: _Guess | None) -> None:
+        is_allowed = self._allow_list.allows(event, position)
         if not (guess or event.passes_on):
             assert event.operation is not None
-            if not is_determined(event.operation, event.operands, event.tensors):
+            if is_allowed:
+                guess = _Guess(event.name_at(position))
+            elif not is_determined(event.operation, event.operands, event.tensors):
                 guess = _Guess(event.name_at(position), event if len(event.tensors) == 1 else None)
         if guess:
             self._guesses[tensor] = guess
-        if self._rests_on_narrowed(event, position):
+        sources = event.sources_of(position)
+        if any(each in self._narrowed for each in sources):
             self._narrowed.add(tensor)
+        if event.operator in ("tosa.const", "tosa.identity") or any(
+            each in self._flushable for each in sources
+        ):
+            self._flushable.add(tensor)
 
-    def _rests_on_narrowed(self, event: Event, position: int) -> bool:
-        sources = [event.tensors[position]] if event.passes_on else event.operands
-        return any(each in self._narrowed for each in sources)
-
-    def _read(self, names: Sequence[Name], like: Tensor) -> dict[Name, Tensor]:
-        found = {}
-        for name in names:
-            if name.text in self._results.names:
+    def _read(self, event: Event, position: int) -> dict[Name, Tensor]:
+        """Return the device's tensor under each of a value's names. One that overflows fails here."""
+        found, like = {}, event.tensors[position]
+        for name in event.names[position]:
+            if name.text not in self._results.names:
+                continue
+            try:
                 found[name], was_rounded = self._results.read(name.text, like.type, like.scales)
-                if was_rounded and not is_real(like.format):
-                    raise UsageError(
-                        f"{self._results}: {quoted(name.text)} is {like.type}, but holds fractions"
-                    )
-                if was_rounded:
-                    self.rounded.append(name.text)
-                    self._narrowed.add(found[name])
+            except WrongResultError as error:
+                claim = self._claim(event, position, name, event.tensors, None)
+                self.rows.append(self.rulings.rule_on_unreadable(claim, str(error)))
+                continue
+            if was_rounded and not is_real(like.format):
+                raise UsageError(f"{self._results}: {quoted(name.text)} is {like.type}, but holds fractions")
+            if was_rounded:
+                self.rounded.append(name.text)
+                self._narrowed.add(found[name])
         return found
 
     def _judge_copies(
@@ -193,76 +217,56 @@ class _Judge(Tracer):
     ) -> None:
         """A value can be given twice: under its own name, and as an output. A fault is blamed once."""
         first, first_row = held[position], None
+        is_returned = any(name.is_output for name in event.names[position])
+        is_given_as_output = any(name.is_output for name in given)
         for name, tensor in given.items():
+            actual = [*held[:position], tensor, *held[position + 1 :]]
+            claim = self._claim(event, position, name, actual, guess)
             if first_row and not differences(first, tensor).any():
-                row = _returned(first_row, name.text)
-            elif guess and guess.origin:  # only passed on, out of the region or the call that computed it
-                row = self._judge(guess.origin, 0, name, [tensor], None)
+                row = returned(first_row, name.text)
+            elif guess and guess.origin:  # It was only passed on, out of the region or call that computed it.
+                inner = self._claim(guess.origin, 0, name, [tensor], None)
+                row = self.rulings.rule_on(inner._replace(is_allowed=inner.is_allowed or claim.is_allowed))
             else:
-                row = self._judge(
-                    event, position, name, [*held[:position], tensor, *held[position + 1 :]], guess
-                )
+                row = self.rulings.rule_on(claim)
             first_row = first_row or row
-            if name.is_output or not (event.is_input and row.exact):
-                self.rows.append(row)
+            if name.is_output or (is_returned and not is_given_as_output):
+                self._outputs[name.text] = len(self.rows), claim
+                if row.passed and self._nans.shows_nothing(first) and not claim.is_allowed:
+                    row = replace(row, passed=None, remark=ONLY_NANS)
+            elif event.is_input and row.exact:
+                continue
+            self.rows.append(row)
 
-    def _judge(
-        self, event: Event, position: int, name: Name, actual: list[Tensor], guess: _Guess | None
-    ) -> Row:
-        masks = list(map(differences, event.tensors, actual))
-        wrong, decibels = masks[position], sqnr(event.tensors[position], actual[position])
-        row = Row(
-            name.text, event.operator, not wrong.any(), True, decibels, is_output=name.is_output, passes=True
+    def _claim(
+        self, event: Event, position: int, name: Name, actual: Sequence[Tensor], guess: _Guess | None
+    ) -> Claim:
+        return Claim(
+            event,
+            position,
+            name,
+            actual,
+            is_allowed=self._allow_list.allows(event, position),
+            lacking=guess.lacking if guess else None,
+            has_wider_operand=any(each in self._narrowed for each in event.sources_of(position)),
+            flushable=[each in self._flushable for each in event.operands],
         )
-        # The same bits as ours come from a chain of conforming operators, guessed or not.
-        if row.exact and (guess or not any(mask.any() for mask in masks)):
-            return row
-        blame = partial(Mismatch, self.subject, event, position, name.text, actual)
-        if guess:
-            why = f"the results lack {quoted(guess.lacking)}"
-        else:
-            allowance = _allowance(event, position, actual)
-            if not (row.exact or self._rests_on_narrowed(event, position)):
-                self.casts.note(name.text, event, actual)
-            if not allowance.violations.any():
-                if (wrong & ~np.isfinite(allowance.above)).any():
-                    self._unlimited.append(name.text)
-                return replace(row, remark="conforms")
-            if not self._rests_on_narrowed(event, position):
-                complaint = f"is not {allowance.rule}"
-                self.mismatch = self.mismatch or blame(complaint, allowance.violations, allowance)
-                return replace(row, conforms=False, passes=False, remark=f"FAIL: not {allowance.rule}")
-            why = "an operand was given in a wider type"
-        passes = reaches(decibels, self._min_sqnr)
-        if passes is False:
-            complaint = f"is below {self._min_sqnr:g} dB, and has no bound, as {why}"
-            self.mismatch = self.mismatch or blame(complaint, wrong, is_own_fault=False)
-        verdict = {None: "no verdict", True: "passes by its SQNR", False: "FAIL by its SQNR"}[passes]
-        if decibels is None:
-            verdict = f"{np.count_nonzero(wrong):,} of {wrong.size:,} differ; {verdict}"
-        return replace(row, conforms=None, passes=passes, remark=f"{verdict}: {why}")
 
 
-def _returned(value: Row, name: str) -> Row:
-    """The row of an output that equals a value just judged. It shares a lack of a bound, but no blame."""
-    if value.conforms is None:
-        return replace(value, name=name, is_output=True)
-    decibels = None if value.sqnr_db is None else math.inf
-    return Row(name, "func.return", True, True, decibels, is_output=True, passes=True)
+class _OutputKeeper(Tracer):
+    """Keeps the event of each value that is returned, under all of its names."""
+
+    def __init__(self, subject: Subject) -> None:
+        super().__init__(subject)
+        self.events: dict[str, Event] = {}
+
+    def handle(self, event: Event) -> Sequence[Tensor]:
+        for names in event.names:
+            if any(name.is_output for name in names):
+                self.events.update((name.text, event) for name in names)
+        return event.tensors
 
 
 def _decider(branch: Operation) -> Operation:
-    """The operation that takes the condition."""
+    """Return the operation that takes the condition."""
     return branch if branch.name == "tosa.cond_if" else branch.regions[0].operations[-1]
-
-
-def _allowance(event: Event, position: int, actual: Sequence[Tensor]) -> Allowance:
-    if event.operation is None or event.passes_on:
-        return exactly(event.tensors[position], actual[position])
-    evaluate = partial(unrounded, like=event.tensors)
-    return allowances(event.operation, event.operands, event.tensors, actual, evaluate)[position]
-
-
-def _listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
-    return (", ".join(map(quoted, names[:3])) or "none") + more

@@ -7,7 +7,7 @@ So the first model's operator runs once more, on the second model's operands.
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
-from tosa_mx.comparing.measures import sqnr
+from tosa_mx.comparing.measures import distance
 from tosa_mx.comparing.tracing import Event
 from tosa_mx.errors import Problem
 from tosa_mx.formats import F64
@@ -32,7 +32,7 @@ class OwnLosses:
             results = unrounded(event.operation, list(map(self._operand, event.operands)), event.tensors)
         except Problem:  # their operands break a REQUIRE of our operator
             return None
-        return sqnr(results[position], theirs)
+        return distance(results[position], theirs).sqnr_db
 
     def _operand(self, ours: Tensor) -> Tensor:
         """Ours serves where they have no such value, as for a weight that was quantised."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tosa_mx.comparing.lineage import Step
 from tosa_mx.comparing.tracing import Event, Subject
 from tosa_mx.diagnostics import clip, counted, quoted
 from tosa_mx.formats import BlockFormat
@@ -19,6 +20,7 @@ Index = tuple[int, ...]
 _GROUPS = ("elementwise-unary", "elementwise-binary", "elementwise-ternary", "activation", "comparison")
 _ELEMENTWISE = (*operator_names(*_GROUPS, "type-conversion"), "tosa.identity")
 _NUMBERS_SHOWN = 4
+_SUSPECTS_SHOWN = 8
 
 
 @dataclass(frozen=True)
@@ -31,11 +33,37 @@ class Mismatch:
     complaint: str
     wrong: Array | None  # a mask, unless the shapes differ
     allowance: Allowance | None = None
-    is_own_fault: bool = True  # False if its operands may be to blame
+    steps: Sequence[Step] = ()  # from the last values that were seen, up to the event
+    obstacle: str | None = None  # why no case can be made of those steps
+    is_failure: bool = True  # False for a value that conforms, but is not accurate
+
+    @property
+    def suspects(self) -> list[Step]:
+        """Return the operators that may be at fault. A constant counts only if it is the wrong value."""
+        return [step for step in self.steps if not step.is_constant or step is self.steps[-1]]
 
     def lines(self) -> Iterator[str]:
-        yield f"first failure: {quoted(self.name)}, from {self.event.operator}, {self.complaint}"
-        yield from (f"  {line}" for line in (*self._source(), *self._element()))
+        title = "first failure" if self.is_failure else "first inaccurate value"
+        if len(self.suspects) > 1:
+            yield f"{title}: {quoted(self.name)} {self.complaint}"
+            details = self._range()
+        else:
+            yield f"{title}: {quoted(self.name)}, from {self.event.operator}, {self.complaint}"
+            details = self._source()
+        yield from (f"  {line}" for line in (*details, *self._element()))
+
+    def _range(self) -> Iterator[str]:
+        suspects = self.suspects
+        yield f"any of these {len(suspects):,} operators may be at fault, as no value between them was seen:"
+        rows = [(clip(step.name), step.operation.name, self._place(step.operation)) for step in suspects]
+        if len(rows) > _SUSPECTS_SHOWN:
+            rows[_SUSPECTS_SHOWN // 2 : -_SUSPECTS_SHOWN // 2] = [("...", "", "")]
+        yield from (f"  {line}" for line in render_table(rows, "<<<").splitlines())
+
+    def _place(self, operation: Operation) -> str:
+        place = self.subject.model.source.diagnostic(operation.offset, "", "")
+        line = f"{place.path}:{place.line}" if place.line else None
+        return ", from ".join(filter(None, [line, operation.location and clip(operation.location, 200)]))
 
     def _source(self) -> Iterator[str]:
         if (operation := self.event.operation) is None:
@@ -61,8 +89,11 @@ class Mismatch:
         yield from (f"  {line}" for line in render_table(rows, "<<").splitlines())
 
     def _operands(self, index: Index) -> Iterator[tuple[str, str]]:
-        """The elements that went into one of the result's, where they are easily told. Else each type."""
-        if (operation := self.event.operation) is None:
+        """Yield the elements that went into one of the result's, or each type where that is hard to tell."""
+        operation = self.event.operation
+        if (
+            operation is None or len(self.suspects) > 1
+        ):  # The operands would be ours, and not the other run's.
             return
         result = self.event.tensors[self.position]
         for side, (value, tensor) in enumerate(zip(operation.operands, self.event.operands, strict=True)):
@@ -82,7 +113,7 @@ class Mismatch:
 def _source_of(
     operation: Operation, side: int, operand: Tensor, result: Tensor, index: Index
 ) -> tuple[int | None, ...] | None:
-    """Where in an operand the result's element comes from. An axis that is taken whole is None."""
+    """Return where in an operand the result's element comes from, with None for a whole axis."""
     rank = len(index)
     at: list[int | None] = list(index)
     if len(operand.shape) != rank:
@@ -120,7 +151,7 @@ def _spell(number: float) -> str:
 
 
 def _cell(tensor: Tensor, index: Index) -> str:
-    """The number, and its bits."""
+    """Return one element as a number and as bits."""
     format, element = tensor.format, np.asarray(tensor.data[index])
     number, code = decode(element, format).item(), element.view(code_dtype(format)).item()
     bits = f"0x{code % (1 << format.bits):0{-(-format.bits // 4)}x}"

@@ -50,7 +50,7 @@ def draw(comparison: Comparison, title: str) -> "Figure":
     if comparison.of_models:
         named = mark("loses most by itself", comparison.worst_layers(), "o", _ORANGE)
     else:
-        named = mark("fails", [row for row in rows if row.passes is False], "X", _ORANGE)[:3]
+        named = mark("fails", [row for row in rows if row.passed is False], "X", _ORANGE)[:3]
     for at in named:
         axes.annotate(
             _plain(clip(rows[at].name, 30)),

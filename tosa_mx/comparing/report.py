@@ -3,12 +3,14 @@
 import json
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 
+from tosa_mx.comparing.measures import largest_error
 from tosa_mx.comparing.mismatch import Mismatch
 from tosa_mx.diagnostics import clip, counted, printable, quoted
 from tosa_mx.errors import Status
 from tosa_mx.inspection import render_table
+from tosa_mx.numerics import Array, Tensor
 
 _LOSSES_SHOWN = 3
 _NAME_WIDTH = 60
@@ -16,7 +18,7 @@ _NAME_WIDTH = 60
 
 @dataclass(frozen=True)
 class Row:
-    """One value. The fields that are shown by `repr` are public."""
+    """One value. The fields that are shown by `repr` are public, and are the keys of its JSON."""
 
     name: str
     operator: str
@@ -24,12 +26,27 @@ class Row:
     conforms: bool | None  # None where no bound applies
     sqnr_db: float | None  # None unless it holds real numbers
     diagnosis: str | None = None
+    passed: bool | None = None  # None if there is no verdict
+    accurate: bool | None = None  # None unless it conforms
+    right_bits: int | None = None  # in its worst element, if it is not accurate
+    largest_error: float | None = None  # if it is a failure, is inaccurate or is allowed
+    allowed: bool = False  # whether `--allow` exempts it
     own_sqnr_db: float | None = field(default=None, repr=False)  # of a changed operator by itself
     is_output: bool = field(default=False, repr=False)
-    passes: bool | None = field(default=None, repr=False)  # None if there is no verdict
     remark: str = field(default="", repr=False)
     place: str = field(default="", repr=False)  # its `loc`, or else its type, by which to know the layer
     is_changed: bool = field(default=False, repr=False)  # two models compute it differently
+
+    def remarking(self, *remarks: str) -> "Row":
+        return replace(self, remark="; ".join(filter(None, (self.remark, *remarks))))
+
+    def with_largest_error(self, expected: Tensor, actual: Tensor, among: Array) -> "Row":
+        error, index = largest_error(expected, actual, among)
+        return replace(self, largest_error=error).remarking(f"largest error {error:.3g} at {list(index)}")
+
+
+def huge_elements_remark(count: int) -> str:
+    return f"the SQNR leaves out {counted(count, 'huge element')}" if count else ""
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,17 +54,19 @@ class Comparison:
     """True if it passed. It prints as `tosa-mx compare` does."""
 
     values: Sequence[Row]
-    mismatch: Mismatch | None  # the first value that does not pass
+    mismatch: Mismatch | None  # the first value that fails, or else the first that is not accurate
     of_models: bool
     notes: Sequence[str] = ()
-    is_incomplete: bool = False  # some of the results may have gone unjudged
+    is_incomplete: bool = False  # whether something went unjudged
+    has_stopped: bool = False  # whether the second model refused inputs that the first one took
+    draw: str | None = None  # which random inputs showed a difference, if several draws were tried
 
     @property
     def status(self) -> Status:
-        verdicts = {row.passes for row in self.values if row.is_output or not self.of_models}
-        if False in verdicts:
+        verdicts = {row.passed for row in self.values if row.is_output or not self.of_models}
+        if False in verdicts or self.has_stopped:
             return Status.INVALID
-        return Status.UNSUPPORTED if None in verdicts or self.is_incomplete else Status.OK
+        return Status.OK if verdicts == {True} and not self.is_incomplete else Status.UNSUPPORTED
 
     @property
     def passed(self) -> bool:
@@ -56,6 +75,11 @@ class Comparison:
     @property
     def first_failure(self) -> str | None:
         return self.mismatch.name if self.mismatch and self.status is Status.INVALID else None
+
+    @property
+    def suspects(self) -> list[str]:
+        """The names of the values whose operators may have caused the first failure."""
+        return [step.name for step in self.mismatch.suspects] if self.mismatch and self.first_failure else []
 
     def __bool__(self) -> bool:
         return self.passed
@@ -66,7 +90,7 @@ class Comparison:
     def __str__(self) -> str:
         shown = [row for row in self.values if self.of_models or _is_notable(row)]
         lines = [*self._table(shown).splitlines(), ""] if shown else []
-        if self.mismatch and self.first_failure is not None:
+        if self.mismatch and not self.passed:
             lines += [*self.mismatch.lines(), ""]
         lines += [*self._diagnoses(), *self._losses(), *(f"note: {note}" for note in self.notes)]
         return "\n".join(map(printable, [*lines, self.summary()]))
@@ -77,30 +101,24 @@ class Comparison:
         if self.of_models:
             counts["different"] = len(rows) - counts["exact"]
         else:
-            counts["within tolerance"] = sum(bool(row.conforms) and not row.exact for row in rows)
+            counts["within tolerance"] = sum(bool(row.accurate) and not row.exact for row in rows)
+            counts["within tolerance but not accurate"] = sum(row.accurate is False for row in rows)
             counts["out of tolerance"] = sum(row.conforms is False for row in rows)
             counts["without a bound"] = sum(row.conforms is None for row in rows)
         listed = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+        if allowed := sum(row.allowed for row in rows):
+            listed += f" ({allowed:,} allowed)"
         outcome = {Status.OK: "passed", Status.INVALID: "FAILED"}.get(self.status, "no verdict")
         return f"{counted(len(rows), 'value')}: {listed or 'none'}: {outcome}"
 
     def json(self) -> str:
-        values = [
-            {
-                "name": row.name,
-                "operator": row.operator,
-                "exact": row.exact,
-                "conforms": row.conforms,
-                "sqnr_db": _finite(row.sqnr_db),
-                "diagnosis": row.diagnosis,
-            }
-            for row in self.values
-        ]
-        fields = {"passed": self.passed, "first_failure": self.first_failure, "values": values}
-        return json.dumps(fields | {"notes": list(self.notes)})
+        keys = [each.name for each in fields(Row) if each.repr]
+        values = [{key: _for_json(getattr(row, key)) for key in keys} for row in self.values]
+        verdict = {"passed": self.passed, "first_failure": self.first_failure, "suspects": self.suspects}
+        return json.dumps(verdict | {"draw": self.draw, "values": values, "notes": list(self.notes)})
 
     def worst_layers(self) -> list[Row]:
-        """Of the operations that two models do differently, those that lose most by themselves."""
+        """Return the operations that the second model changed and that lose most by themselves."""
         losing = [row for row in self.values if row.own_sqnr_db not in (None, math.inf)]
         return sorted(losing, key=lambda row: row.own_sqnr_db or 0)[:_LOSSES_SHOWN]
 
@@ -127,18 +145,13 @@ class Comparison:
             yield from (f"  {line}" for line in render_table(cells, "<<><").splitlines())
 
 
-def _finite(decibels: float | None) -> float | None:
-    return decibels if decibels is not None and math.isfinite(decibels) else None
+def _for_json(value: object) -> object:
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _is_notable(row: Row) -> bool:
-    return row.is_output or not row.conforms
+    return row.is_output or not (row.accurate and row.passed)
 
 
 def _decibels(row: Row) -> str:
     return "exact" if row.exact else "-" if row.sqnr_db is None else f"{row.sqnr_db:.1f}"
-
-
-def reaches(sqnr_db: float | None, min_sqnr: float | None) -> bool | None:
-    """None where `--min-sqnr` has no say."""
-    return None if sqnr_db is None or min_sqnr is None else sqnr_db >= min_sqnr

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from tosa_mx.diagnostics import quoted
-from tosa_mx.errors import UsageError
+from tosa_mx.errors import UsageError, WrongResultError
 from tosa_mx.interpreter import Hook, Settings, Site, steps
 from tosa_mx.ir import FileKeys, Function, Model, Operation, Value, input_names, output_names
 from tosa_mx.numerics import Tensor
@@ -48,6 +48,10 @@ class Event(NamedTuple):
         names = self.names[position]
         return names[0].text if names else self.site.name_of(self.values[position])
 
+    def sources_of(self, position: int) -> Sequence[Tensor]:
+        """Return the tensors that one of the values was computed from, or the one that it passes on."""
+        return [self.tensors[position]] if self.passes_on else self.operands
+
     @property
     def is_input(self) -> bool:
         return self.operation is None and not self.site.is_nested
@@ -63,7 +67,7 @@ class Event(NamedTuple):
 
 
 class Names:
-    """Those of `run --keep-intermediates`, but settled as the run goes, so that no tensor need be kept."""
+    """The names of `run --keep-intermediates`, settled as the run goes so that no tensor need be kept."""
 
     def __init__(self, function: Function) -> None:
         assert function.body is not None
@@ -105,8 +109,12 @@ class Tracer(Hook):
         model, function, settings = self.subject
         return steps(model, function, inputs, settings, [self])
 
+    def run(self, inputs: Sequence[Tensor]) -> None:
+        for _ in self.steps(inputs):
+            pass
+
     def handle(self, event: Event) -> Sequence[Tensor]:
-        """Returns what the values are to hold."""
+        """Return what the values are to hold."""
         raise NotImplementedError
 
     def before(self, site: Site, operation: Operation, operands: Sequence[Tensor]) -> Sequence[Tensor]:
@@ -125,7 +133,7 @@ class Tracer(Hook):
 
 
 def inputs_among(results: Results, function: Function) -> list[Tensor]:
-    """The inputs, from results that hold them too."""
+    """Return the inputs, from results that hold them too."""
     assert function.body is not None
     own = Names(function).own
     taken = {name.text for names in own.values() for name in names}
@@ -140,5 +148,8 @@ def inputs_among(results: Results, function: Function) -> list[Tensor]:
                 f"{results} lacks the input {quoted(aliases[0])}; give the inputs that the results came from"
                 " (--inputs FILE)"
             )
-        inputs.append(results.read(name, wanted.type).tensor)
+        try:
+            inputs.append(results.read(name, wanted.type).tensor)
+        except WrongResultError as error:  # An input is no result of the device's.
+            raise UsageError(str(error)) from None
     return inputs

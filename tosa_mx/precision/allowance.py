@@ -14,16 +14,24 @@ from tosa_mx.precision.ulps import within
 Evaluate = Callable[[Operation, Sequence[Tensor]], Sequence[Tensor]]
 
 
+class Inaccuracy(NamedTuple):
+    elements: Array  # a mask of the elements that are not accurate
+    right_bits: int  # in the worst of them
+
+
 class Allowance(NamedTuple):
     rule: str  # completes "the result must be"
     violations: Array  # a mask of the elements that break it
     reference: Array
     below: Array | float = 0  # how much smaller the magnitude may be than the reference's
     above: Array | float = 0
+    inaccuracy: Inaccuracy | None = None  # where a conforming result may still be of no use
 
     def range_at(self, index: tuple[int, ...]) -> tuple[float, float]:
         reference = self.reference[index].item()
-        below, above = (np.broadcast_to(x, self.reference.shape)[index].item() for x in self[-2:])
+        below, above = (
+            np.broadcast_to(x, self.reference.shape)[index].item() for x in (self.below, self.above)
+        )
         return (
             (reference - above, reference + below)
             if reference < 0

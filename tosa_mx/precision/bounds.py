@@ -11,7 +11,6 @@ import numpy as np
 
 from tosa_mx.formats import BF16, F32, FloatFormat
 from tosa_mx.numerics import Array
-from tosa_mx.precision.allowance import Allowance
 from tosa_mx.precision.ulps import normal_min, ulp
 
 
@@ -36,16 +35,6 @@ class Evaluation(NamedTuple):
 
     def exp_factor(self, exponent: Array) -> Array:
         return np.asarray((3 if self.format is F32 else 1) + 2 * np.abs(exponent))
-
-
-def unjudged_beyond(limit: Array, allowance: Allowance, outputs: Array) -> Allowance:
-    """Mark as free each element whose error is above `limit`, and which passes only because its bound is too.
-
-    Such an element conforms, but the bound says nothing about whether it is right.
-    """
-    is_far = ~(np.abs(outputs - allowance.reference) <= limit)
-    is_free = is_far & (allowance.above > limit) & ~allowance.violations
-    return allowance._replace(above=np.where(is_free, np.inf, allowance.above))
 
 
 def _arithmetic(s: Evaluation) -> Array:
@@ -85,7 +74,7 @@ BOUNDS: dict[str, Callable[[Evaluation], Array]] = {
 }
 
 # The bounds of these grow with the operand, until they exceed the result: in bf16, tanh(16) may be 0.
-GROWING = ("tosa.sin", "tosa.cos", "tosa.tanh", "tosa.sigmoid", "tosa.exp", "tosa.pow")
+GROWING = ("tosa.sin", "tosa.cos", "tosa.tanh", "tosa.sigmoid", "tosa.exp", "tosa.pow", "tosa.resize")
 
 # These have a table that fixes the result, with its sign, for a zero or an infinity.
 TABULATED = {

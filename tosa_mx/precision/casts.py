@@ -7,8 +7,8 @@ import numpy as np
 from tosa_mx.formats import BOOL, F8E4M3FN, F32, BlockFormat, FloatFormat, IntFormat
 from tosa_mx.ir import Operation
 from tosa_mx.numerics import Array, Tensor, cast, code_dtype, decode, real_values
+from tosa_mx.precision.accuracy import inaccurate_beyond
 from tosa_mx.precision.allowance import Allowance
-from tosa_mx.precision.bounds import unjudged_beyond
 from tosa_mx.precision.ulps import MAY_FLUSH, flushed, normal_min, spacing, ulp, within
 
 
@@ -96,7 +96,7 @@ def _from_block(elements: Array, scales: Array, outputs: Array, format: FloatFor
     # The ulp is taken before scaling. So for an element below the result type's normal numbers, the bound
     # is many ulps of the result, and can exceed the result itself.
     allowance = Allowance("within 0.5 ulp", violations, reference, bound, bound)
-    return unjudged_beyond(spacing(reference, format), allowance, outputs)
+    return inaccurate_beyond(spacing(reference, format), allowance, outputs, format)
 
 
 def _rounding(inputs: Array, outputs: Array, format: FloatFormat) -> Allowance:

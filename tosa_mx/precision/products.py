@@ -10,8 +10,8 @@ import numpy as np
 
 from tosa_mx.formats import FloatFormat
 from tosa_mx.numerics import Array
+from tosa_mx.precision.accuracy import inaccurate_beyond
 from tosa_mx.precision.allowance import Allowance
-from tosa_mx.precision.bounds import unjudged_beyond
 from tosa_mx.precision.ulps import normal_min, within
 
 _MAX_EXPONENT = 500  # far beyond the range of f32, and far within that of float64
@@ -71,7 +71,7 @@ def product_allowance(factors: Array, axis: int, outputs: Array, format: FloatFo
     allowance = Allowance("a product of its factors in some order", violations, reference, below, above)
     # The range is wider than what the orders really give, so it cannot vouch for a result that is far off.
     limit = np.where(is_explained, np.inf, np.maximum(magnitude / 2, smallest_normal))
-    return unjudged_beyond(limit, allowance, outputs)
+    return inaccurate_beyond(limit, allowance, outputs, format)
 
 
 def _gain_along_a_chain(exponents: Array, axis: int, threshold: float) -> Array:

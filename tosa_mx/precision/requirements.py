@@ -9,8 +9,9 @@ from tosa_mx.errors import Problem
 from tosa_mx.formats import BOOL, MX, FloatFormat
 from tosa_mx.ir import Operation
 from tosa_mx.numerics import Array, Tensor, cast, code_dtype, decode, encode, is_real, real_values
+from tosa_mx.precision.accuracy import finite_magnitudes, inaccurate_beyond
 from tosa_mx.precision.allowance import Allowance, Evaluate, bounded, exactly
-from tosa_mx.precision.bounds import BOUNDS, GROWING, TABULATED, Evaluation, unjudged_beyond
+from tosa_mx.precision.bounds import BOUNDS, GROWING, TABULATED, Evaluation
 from tosa_mx.precision.casts import (
     cast_allowance,
     inexact_rescale_allowance,
@@ -91,7 +92,7 @@ def allowances(
     with np.errstate(all="ignore"):
         found = _allowances(operation, operands, expected, actual, evaluate)
         readings = other_readings(operation, operands, flushable, operation.name in _FLUSHING)
-        while _count(found) and (reading := next(readings, None)):
+        while any(_count(found)) and (reading := next(readings, None)):
             with suppress(Problem):  # flushing can break a REQUIRE, as with a subnormal to a negative power
                 found = min(found, _allowances(operation, reading, None, actual, evaluate), key=_count)
         return found
@@ -132,7 +133,8 @@ def _allowances(
         bound = np.select([np.isnan(reference), np.isnan(bound)], [0, np.inf], bound)
         found = [bounded("within the operator's bound", real_values(result), reference, bound, result.format)]
         if operation.name in GROWING:
-            found = [unjudged_beyond(np.maximum(np.abs(reference), 1) / 2, found[0], real_values(result))]
+            limit = np.maximum(finite_magnitudes(reference), 1) / 2
+            found = [inaccurate_beyond(limit, found[0], real_values(result), result.format)]
     if operation.name in TABULATED and is_real(result.format):
         return [_with_table(found[0], real_values(operands[0]), real_values(result))]
     return found
@@ -147,7 +149,7 @@ def _with_table(allowance: Allowance, inputs: Array, outputs: Array) -> Allowanc
     )
     below, above = (np.where(is_listed, 0, each) for each in (allowance.below, allowance.above))
     rule = "as tabulated for a zero or an infinity" if departs.flat[np.argmax(violations | departs)] else rule
-    return Allowance(rule, np.asarray(violations | departs), reference, below, above)
+    return Allowance(rule, np.asarray(violations | departs), reference, below, above, allowance.inaccuracy)
 
 
 def _cast_allowances(
@@ -174,5 +176,7 @@ def joined(planes: Sequence[Tensor]) -> Tensor:
     return Tensor(MX[values.format], values.data, scales[0].data) if scales else values
 
 
-def _count(found: Sequence[Allowance]) -> int:
-    return sum(int(each.violations.sum()) for each in found)
+def _count(found: Sequence[Allowance]) -> tuple[int, int]:
+    """Return how many elements break their bound, and how many are not accurate."""
+    inaccurate = sum(int(each.inaccuracy.elements.sum()) for each in found if each.inaccuracy)
+    return sum(int(each.violations.sum()) for each in found), inaccurate

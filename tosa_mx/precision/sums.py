@@ -1,4 +1,4 @@
-"""The operators that are dot products: their terms, and their bound. `dot_products` has the limits."""
+"""The operators that are sums. `dot_products` has TOSA's limits on them, and `accuracy` has ours."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -10,8 +10,10 @@ import numpy as np
 from tosa_mx.formats import BF16, F32, F64, MX, FloatFormat
 from tosa_mx.ir import Operation
 from tosa_mx.numerics import Array, Tensor, real_values
+from tosa_mx.precision.accuracy import Sums, finite_magnitudes, sum_inaccuracy
 from tosa_mx.precision.allowance import Allowance, Evaluate
-from tosa_mx.precision.dot_products import dot_limits, dot_magnitudes
+from tosa_mx.precision.dot_products import DotLimits, dot_limits, dot_magnitudes
+from tosa_mx.precision.terms import Index, terms_of
 from tosa_mx.precision.ulps import normal_min
 
 # For each operator, how many of its operands are factors, and KS, given its operands and attributes.
@@ -37,55 +39,117 @@ DEPRECATED_DOT_PRODUCTS = {
 def dot_allowances(
     operation: Operation, operands: Sequence[Tensor], actual: Sequence[Tensor], evaluate: Evaluate
 ) -> list[Allowance]:
-    """The absolute bound alone, as the limits on variance and bias hold only on the specification's data."""
+    """Judge each result by TOSA's absolute bound, and by its accuracy.
+
+    TOSA's limits on variance and bias are left out, as they hold only on the specification's test data.
+    """
     if operation.name in DEPRECATED_DOT_PRODUCTS:
         operation, operands = _as_successor(operation, operands)
-    count, terms = DOT_PRODUCTS[operation.name]
-    has_bias = "conv" in operation.name
-    numbers, rest = operands[: count + has_bias], operands[count + has_bias :]
-
-    def evaluated(arrays: Sequence[Array]) -> list[Array]:
-        return [each.data for each in evaluate(operation, [*(Tensor(F64, x) for x in arrays), *rest])]
-
     result = actual[0].format
-    accumulator = operation.attributes.get("acc_type", result)
-    if operation.name == "tosa.reduce_sum" and result is BF16:
-        accumulator = F32
-    assert isinstance(result, FloatFormat) and isinstance(accumulator, FloatFormat)
-    limits = dot_limits(
-        [each.element for each in operands[:count]],
-        result,
-        terms(operands, operation.attributes),
-        accumulator=accumulator,
-        has_bias=has_bias and bool(real_values(operands[count]).any()),
-    )
-    references = evaluated([real_values(each) for each in numbers])
-    magnitudes = [dot_magnitudes(each) for each in numbers]
-    is_fourier = "fft" in operation.name
-    if not operation.attributes.get("local_bound", True):
-        inputs = magnitudes if is_fourier else magnitudes[:1]
-        largest = np.max([each.max() for each in inputs])
-        magnitudes[: len(inputs)] = [np.broadcast_to(largest, each.shape) for each in inputs]
-    if is_fourier:
-        bounds = _fourier_bounds(magnitudes, references[0].shape[-1], result)
-        # `run` makes a whole spectrum NaN for an infinity too, but only a NaN is certain to.
-        has_nan = np.isnan([real_values(each) for each in numbers]).any(axis=(0, 2, 3)).reshape(-1, 1, 1)
-        references = [np.where(has_nan | ~np.isnan(each), each, 0) for each in references]
-    else:
-        bounds = evaluated(magnitudes)
-    if has_bias:  # a multiply over padding is allowed, and makes NaN of a weight that is not finite
-        weights = (
-            np.moveaxis(magnitudes[1], (0, 1), (-2, -1)) if "depthwise" in operation.name else magnitudes[1]
-        )
-        bounds[0] += 0 * weights.reshape(bounds[0].shape[-1], -1).sum(axis=1)
+    assert isinstance(result, FloatFormat)
+    summation = _Summation(operation, operands, result, evaluate)
+    references, bounds, limits = summation.references(), summation.bounds(), summation.limits()
+    sums = summation.sums(bounds[0])
     allowances = []
     for tensor, reference, bound in zip(actual, references, bounds, strict=True):
-        violations = limits.violations(limits.errors(real_values(tensor), reference, bound))
+        values, bound = real_values(tensor), bound + summation.padding_products()
+        violations = limits.violations(limits.errors(values, reference, bound))
         radius = limits.absolute * limits.unit(bound)
-        allowances.append(
-            Allowance("within the bound for a dot product", violations, reference, radius, radius)
-        )
+        inaccuracy = sum_inaccuracy(values, reference, result, sums)
+        rule = "within the bound for a dot product"
+        allowances.append(Allowance(rule, violations, reference, radius, radius, inaccuracy))
     return allowances
+
+
+class _Summation:
+    """One summing operation on its operands."""
+
+    def __init__(
+        self, operation: Operation, operands: Sequence[Tensor], result: FloatFormat, evaluate: Evaluate
+    ) -> None:
+        self._operation, self._result, self._evaluate = operation, result, evaluate
+        factor_count, count_terms = DOT_PRODUCTS[operation.name]
+        self._length = count_terms(operands, operation.attributes)
+        self._has_bias, self._is_fourier = "conv" in operation.name, "fft" in operation.name
+        self._is_local = operation.attributes.get("local_bound", True)
+        self._factors = operands[:factor_count]
+        summed = operands[: factor_count + self._has_bias]
+        self._other_operands = operands[len(summed) :]
+        self._values = [real_values(each) for each in summed]
+        self._magnitudes = [dot_magnitudes(each) for each in summed]
+
+    def references(self) -> list[Array]:
+        """Return each result in float64."""
+        references = self._evaluated(self._values)
+        if not self._is_fourier:
+            return references
+        # `run` makes a whole spectrum NaN for an infinity too, but only a NaN is certain to do that.
+        has_nan = np.isnan(self._values).any(axis=(0, 2, 3)).reshape(-1, 1, 1)
+        return [np.where(has_nan | ~np.isnan(each), each, 0) for each in references]
+
+    def bounds(self) -> list[Array]:
+        """Return the results on magnitudes. Unless the bound is local, each input counts as the largest."""
+        magnitudes = list(self._magnitudes)
+        if not self._is_local:
+            inputs = magnitudes if self._is_fourier else magnitudes[:1]
+            largest = np.max([each.max() for each in inputs])
+            magnitudes[: len(inputs)] = [np.broadcast_to(largest, each.shape) for each in inputs]
+        if not self._is_fourier:
+            return self._evaluated(magnitudes)
+        width = magnitudes[0].shape[-1]
+        columns = width // 2 + 1 if self._operation.name == "tosa.rfft2d" else width
+        return _fourier_bounds(magnitudes, columns, self._result)
+
+    def padding_products(self) -> Array | float:
+        """Return NaN for each channel with a weight that is not finite, as it may multiply padding."""
+        if not self._has_bias:
+            return 0.0
+        weights = self._magnitudes[1]
+        if "depthwise" in self._operation.name:
+            return np.asarray(0 * weights.sum(axis=(0, 1)).reshape(-1))
+        return np.asarray(0 * weights.reshape(len(weights), -1).sum(axis=1))
+
+    def limits(self) -> DotLimits:
+        """Return TOSA's limits."""
+        return dot_limits(
+            [each.element for each in self._factors],
+            self._result,
+            self._length,
+            accumulator=self._accumulator(self._result),
+            has_bias=self._has_bias and bool(self._values[-1].any()),
+        )
+
+    def sums(self, bound: Array) -> Sums:
+        """Describe the sums for the test of their accuracy. `bound` is the first of `bounds`."""
+        is_block_scaled = any(each.scales is not None for each in self._factors)
+        accumulator = self._accumulator(F32 if is_block_scaled else self._result)
+        if self._is_fourier:  # A fast transform spreads the error of each input over every output.
+            totals = sum(each.sum(axis=(1, 2), keepdims=True) for each in self._magnitudes)
+            return Sums(self._length, accumulator, np.broadcast_to(totals, bound.shape), 0, None)
+        magnitudes = bound if self._is_local else self._evaluated(self._magnitudes)[0]
+        biases = finite_magnitudes(self._values[-1]) if self._has_bias else 0
+        return Sums(self._length + self._has_bias, accumulator, magnitudes, biases, self._terms_at)
+
+    def _terms_at(self, index: Index) -> Array:
+        name, attributes = self._operation.name, self._operation.attributes
+        if name == "tosa.avg_pool2d_adaptive":
+            geometry = (each.data.tolist() for each in self._other_operands[2:])
+            name, attributes = (
+                "tosa.avg_pool2d",
+                dict(zip(("kernel", "stride", "pad"), geometry, strict=True)),
+            )
+        return terms_of(name, attributes, self._values, index)
+
+    def _accumulator(self, default: FloatFormat) -> FloatFormat:
+        if self._operation.name == "tosa.reduce_sum" and self._result is BF16:
+            return F32
+        accumulator = self._operation.attributes.get("acc_type", default)
+        assert isinstance(accumulator, FloatFormat)
+        return accumulator
+
+    def _evaluated(self, arrays: Sequence[Array]) -> list[Array]:
+        operands = [*(Tensor(F64, each) for each in arrays), *self._other_operands]
+        return [each.data for each in self._evaluate(self._operation, operands)]
 
 
 def _as_successor(operation: Operation, operands: Sequence[Tensor]) -> tuple[Operation, list[Tensor]]:

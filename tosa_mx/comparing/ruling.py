@@ -1,0 +1,194 @@
+"""The verdict on one of a device's values, once it is known what that value can be held to."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from tosa_mx.comparing.criteria import Criteria
+from tosa_mx.comparing.diagnosing import InexactCasts
+from tosa_mx.comparing.lineage import Lineage
+from tosa_mx.comparing.measures import differences, distance
+from tosa_mx.comparing.mismatch import Mismatch
+from tosa_mx.comparing.report import Row, huge_elements_remark
+from tosa_mx.comparing.tracing import Event, Name, Subject
+from tosa_mx.diagnostics import counted, quoted
+from tosa_mx.interpreter import unrounded
+from tosa_mx.numerics import Array, Tensor
+from tosa_mx.precision import CASTS, Allowance, allowances, exactly
+
+_WIDER_OPERAND = "an operand was given in a wider type"
+
+
+class Claim(NamedTuple):
+    """A device's tensor for one value, and what is known about the operands that it came from."""
+
+    event: Event
+    position: int
+    name: Name
+    actual: Sequence[Tensor]  # one for each of the event's values
+    is_allowed: bool
+    lacking: str | None = None  # a value that the results lack, without which no bound applies
+    has_wider_operand: bool = False  # whether the device may have used more bits than the model's type has
+    flushable: Sequence[bool] = ()  # for each operand, whether the device may have flushed its subnormals
+
+    @property
+    def expected(self) -> Tensor:
+        return self.event.tensors[self.position]
+
+    @property
+    def given(self) -> Tensor:
+        return self.actual[self.position]
+
+
+class Rulings:
+    """Gives each claim its row, and remembers the first failure."""
+
+    def __init__(self, subject: Subject, criteria: Criteria, lineage: Lineage) -> None:
+        self.mismatch: Mismatch | None = None
+        self.casts = InexactCasts()
+        self._subject, self._criteria, self._lineage = subject, criteria, lineage
+
+    @property
+    def has_failure(self) -> bool:
+        return self.mismatch is not None and self.mismatch.is_failure
+
+    def rule_on(self, claim: Claim) -> Row:
+        masks = list(map(differences, claim.event.tensors, claim.actual))
+        wrong, (decibels, huge_elements) = masks[claim.position], distance(claim.expected, claim.given)
+        row = Row(claim.name.text, claim.event.operator, not wrong.any(), True, decibels)
+        row = replace(row, passed=True, accurate=True, is_output=claim.name.is_output)
+        # A chain of conforming operators gives the same bits as ours, even where its values are missing.
+        if row.exact and (claim.lacking or not any(mask.any() for mask in masks)):
+            return row
+        if claim.lacking:
+            row = self._without_a_bound(claim, row, wrong, f"the results lack {quoted(claim.lacking)}")
+        else:
+            row = self._under_a_bound(claim, row, wrong)
+        return row.remarking(huge_elements_remark(huge_elements))
+
+    def rule_on_output(self, claim: Claim, row: Row) -> Row:
+        """Hold an output to `--min-sqnr`. The claim's event has the outputs of a run of our own."""
+        decibels, huge_elements = distance(claim.expected, claim.given)
+        if row.passed is False or self._criteria.reaches(decibels) is not False:
+            return row
+        wrong = differences(claim.expected, claim.given)
+        if not self.has_failure:
+            complaint = f"{self._criteria.shortfall()}, beside the output of `run`"
+            obstacle = f"{quoted(row.name)} is measured over the whole model, so no part of it can be blamed"
+            self.mismatch = self._mismatch(claim, complaint, wrong, obstacle=obstacle)
+        verdict = f"FAIL by its SQNR: {decibels:.1f} dB beside the output of `run`"
+        if row.accurate is False:
+            return replace(row, passed=False, remark=verdict).remarking(row.remark)
+        row = replace(row, passed=False, remark=verdict)
+        row = row.remarking(huge_elements_remark(huge_elements))
+        return row.with_largest_error(claim.expected, claim.given, wrong)
+
+    def rule_on_unreadable(self, claim: Claim, reason: str) -> Row:
+        """Fail a result that holds numbers which its type does not have."""
+        if not self.has_failure:
+            obstacle = f"{quoted(claim.name.text)} cannot be stored in its type"
+            self.mismatch = self._mismatch(claim, f"is not a {claim.expected.type}", None, obstacle)
+        row = Row(claim.name.text, claim.event.operator, False, False, None, passed=False)
+        return replace(row, is_output=claim.name.is_output, remark=f"FAIL: {reason}")
+
+    def _under_a_bound(self, claim: Claim, row: Row, wrong: Array) -> Row:
+        allowance = _allowance(claim)
+        if not (row.exact or claim.has_wider_operand):
+            self.casts.note(row.name, claim.event, claim.actual)
+        if claim.has_wider_operand and (allowance.violations.any() or allowance.inaccuracy):
+            return self._without_a_bound(claim, row, wrong, _WIDER_OPERAND)
+        if allowance.violations.any():
+            return self._beyond_the_bound(claim, replace(row, conforms=False, accurate=None), allowance)
+        if allowance.inaccuracy:
+            elements, bits = allowance.inaccuracy
+            finding = f"has only {counted(bits, 'right bit')}" if bits else "has no right bit"
+            return self._inaccurate(
+                claim, replace(row, right_bits=bits), elements, f"conforms, but {finding}"
+            )
+        if claim.event.operator in CASTS and (left_open := wrong & np.isinf(allowance.above)).any():
+            return self._inaccurate(claim, row, left_open, "conforms only because TOSA allows any result")
+        return replace(row, remark="conforms")
+
+    def _beyond_the_bound(self, claim: Claim, row: Row, allowance: Allowance) -> Row:
+        fault = f"not {allowance.rule}"
+        if claim.is_allowed:
+            return self._by_sqnr(claim, row, allowance.violations, f"is {fault}")
+        self._blame(claim, f"is {fault}", allowance.violations, allowance)
+        row = replace(row, passed=False, remark=f"FAIL: {fault}")
+        if self._lineage.has_unseen_operands(claim.event):
+            row = row.remarking("its operands were not all given, and may be at fault")
+        return row.with_largest_error(claim.expected, claim.given, allowance.violations)
+
+    def _inaccurate(self, claim: Claim, row: Row, elements: Array, finding: str) -> Row:
+        row = replace(row, accurate=False)
+        if self._criteria.require == "spec" and not claim.is_allowed:
+            return replace(row, remark=finding).with_largest_error(claim.expected, claim.given, elements)
+        row = self._by_sqnr(claim, row, elements, finding)
+        if row.passed is None and self.mismatch is None:
+            self._blame(claim, finding, elements, is_failure=False)
+        return row
+
+    def _without_a_bound(self, claim: Claim, row: Row, wrong: Array, why: str) -> Row:
+        row = replace(row, conforms=None, accurate=None)
+        if row.sqnr_db is None:
+            row = row.remarking(f"{np.count_nonzero(wrong):,} of {wrong.size:,} differ")
+        return self._by_sqnr(claim, row, wrong, f"has no bound, as {why}", remark=why)
+
+    def _by_sqnr(self, claim: Claim, row: Row, wrong: Array, finding: str, remark: str | None = None) -> Row:
+        """Let `--min-sqnr` and `--allow` decide. `finding` completes a sentence about the value."""
+        passed = self._criteria.reaches(row.sqnr_db)
+        verdict = {None: "no verdict", True: "passes by its SQNR", False: "FAIL by its SQNR"}[passed]
+        if passed is False:
+            self._blame(claim, f"{self._criteria.shortfall()}, and {finding}", wrong)
+        elif claim.is_allowed:
+            passed, verdict = True, "allowed"
+        row = replace(row, passed=passed, allowed=claim.is_allowed)
+        row = row.remarking(f"{verdict}: {remark or 'it ' + finding}")
+        is_measured = passed is False or claim.is_allowed or row.accurate is False
+        return (
+            row.with_largest_error(claim.expected, claim.given, wrong) if is_measured and wrong.any() else row
+        )
+
+    def _blame(
+        self,
+        claim: Claim,
+        complaint: str,
+        wrong: Array,
+        allowance: Allowance | None = None,
+        is_failure: bool = True,
+    ) -> None:
+        if not self.has_failure:
+            mismatch = self._mismatch(
+                claim, complaint, wrong, _WIDER_OPERAND if claim.has_wider_operand else None
+            )
+            steps = self._lineage.steps_to(claim.event)
+            self.mismatch = replace(mismatch, allowance=allowance, steps=steps, is_failure=is_failure)
+
+    def _mismatch(self, claim: Claim, complaint: str, wrong: Array | None, obstacle: str | None) -> Mismatch:
+        event, position, name, actual = claim[:4]
+        return Mismatch(
+            self._subject, event, position, name.text, actual, complaint, wrong, obstacle=obstacle
+        )
+
+
+def returned(value: Row, name: str) -> Row:
+    """Return the row of an output that equals a value just judged. Any blame stays with that value."""
+    if value.conforms is None:
+        return replace(value, name=name, is_output=True)
+    decibels = None if value.sqnr_db is None else math.inf
+    return Row(name, "func.return", True, True, decibels, passed=True, accurate=True, is_output=True)
+
+
+def _allowance(claim: Claim) -> Allowance:
+    event = claim.event
+    if event.operation is None or event.passes_on:
+        return exactly(claim.expected, claim.given)
+    evaluate = partial(unrounded, like=event.tensors)
+    found = allowances(
+        event.operation, event.operands, event.tensors, claim.actual, evaluate, flushable=claim.flushable
+    )
+    return found[claim.position]

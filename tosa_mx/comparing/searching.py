@@ -1,0 +1,72 @@
+"""Looks for inputs on which two models differ, among several random draws."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from tosa_mx.comparing.pairing import ModelPair
+from tosa_mx.comparing.report import Comparison
+from tosa_mx.comparing.tracing import Subject
+from tosa_mx.errors import OVER_LIMIT, Error, Status
+from tosa_mx.interpreter import execute
+from tosa_mx.numerics import Tensor
+
+if TYPE_CHECKING:
+    from tosa_mx.random_inputs import Draw
+
+
+def search(pair: ModelPair, draws: Iterable["Draw"]) -> tuple[Comparison, Sequence[Tensor]]:
+    """Return the report and the inputs of the first draw that fails, or else of the first that passes."""
+    remaining = iter(draws)
+    draw = next(remaining)
+    best, inputs = pair.compare(draw.tensors, pair.second_inputs(draw.tensors)), draw.tensors
+    count = 1
+    if best.status is Status.INVALID:
+        return _failed(best, draw, count), inputs
+    for draw in remaining:
+        if (comparison := _try(pair, draw.tensors)) is None:
+            continue
+        count += 1
+        if comparison.status is Status.INVALID:
+            return _failed(comparison, draw, count), draw.tensors
+        if comparison.passed and not best.passed:
+            best, inputs = comparison, draw.tensors
+    note = f"no difference was found in {count} draws of random inputs"
+    return (replace(best, notes=[*best.notes, note]) if count > 1 else best), inputs
+
+
+def _try(pair: ModelPair, inputs: Sequence[Tensor]) -> Comparison | None:
+    """Return None if the inputs are not a fair test, because they do not suit one of the models."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # The user did not choose these inputs.
+        try:
+            second_inputs = pair.second_inputs(inputs)
+        except Error:  # The second model has fixed a `?`, or has narrower types.
+            return None
+        try:
+            comparison = pair.compare(inputs, second_inputs)
+        except Error as error:
+            if any(each.code == OVER_LIMIT for each in error.diagnostics):
+                return None
+            reason = error.diagnostics[0].message if error.diagnostics else str(error)
+            note = f"{pair.second.model.source.path} stops on inputs that the first model takes: {reason}"
+            comparison = Comparison([], None, of_models=True, notes=[note], has_stopped=True)
+        is_fair = comparison.status is not Status.INVALID or _has_defined_results(pair.first, inputs)
+        return comparison if is_fair else None
+
+
+def _has_defined_results(subject: Subject, inputs: Sequence[Tensor]) -> bool:
+    """A rewrite may change what TOSA leaves open, such as the integer that a NaN is cast to."""
+    try:
+        execute(
+            subject.model, subject.function, inputs, **subject.settings._asdict(), refuse_doubtful_casts=True
+        )
+    except Error:
+        return False
+    return True
+
+
+def _failed(comparison: Comparison, draw: "Draw", number: int) -> Comparison:
+    note = f"this is draw {number}, in which the inputs were {draw.description}; --save-inputs keeps them"
+    return replace(comparison, draw=draw.description, notes=[*comparison.notes, note])

@@ -1,0 +1,128 @@
+"""Whether a result is accurate, which TOSA's bounds alone do not show.
+
+The bound on a dot product is often wider than the result itself, so that even zeros conform. A sum is called
+accurate here if the rounding of its accumulator explains its error, and if some of its bits are right.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from tosa_mx.formats import F32, FloatFormat
+from tosa_mx.numerics import Array, decode, encode
+from tosa_mx.precision.allowance import Allowance, Inaccuracy
+from tosa_mx.precision.terms import Index
+from tosa_mx.precision.ulps import MAY_FLUSH, normal_min, spacing
+
+# In units of sqrt(n) roundings of the largest total, this is over six standard deviations in the worst order.
+_RANDOM_WALK_MARGIN = 4
+# However its error is explained, a sum with fewer right bits than this shows too little to pass.
+_FEWEST_RIGHT_BITS = 5
+_REPLAYED_SUMS = 32
+_REPLAY_MARGIN = 4  # This allows for the orders that are not replayed.
+
+
+class Sums(NamedTuple):
+    """What is known about each element of a summing operator's result, apart from its value."""
+
+    length: int  # the number of terms, with any bias
+    accumulator: FloatFormat
+    magnitudes: Array  # the sum of the terms' magnitudes
+    biases: Array | float  # the magnitude of each channel's
+    terms_at: Callable[[Index], Array] | None  # None for a Fourier transform, which has no fixed terms
+
+
+def sum_inaccuracy(actual: Array, reference: Array, format: FloatFormat, sums: Sums) -> Inaccuracy | None:
+    """Return the sums whose error rounding does not explain, or None if all are accurate."""
+    errors = _errors(actual, reference, format)
+    if not errors.any():
+        return None
+    exact, magnitudes = finite_magnitudes(reference), finite_magnitudes(sums.magnitudes)
+    # The total is rounded to the result's type, and again after a bias is added. Either may be truncated.
+    excess = errors - spacing(exact + sums.biases, format) * np.where(sums.biases, 2, 1)
+
+    # No order of the terms reaches a larger total than the sum of those of one sign.
+    rounding = 2.0**-sums.accumulator.precision * (magnitudes + exact) / 2
+    underflow = sums.length * normal_min(sums.accumulator)
+    worst_case = 2 * (sums.length + 1) * rounding + underflow
+    # Most rounding errors are independent. When the terms share a sign, they can also all lean one way.
+    likely = (
+        _RANDOM_WALK_MARGIN * math.sqrt(sums.length) * rounding
+        + sums.length * 2.0**-sums.accumulator.precision * exact
+        + underflow
+    )
+
+    sizes = np.maximum(exact, _typical_size(exact, magnitudes, sums))
+    inaccurate = np.asarray(excess > np.minimum(worst_case, sizes * 2.0**-_FEWEST_RIGHT_BITS))
+    unlikely = np.asarray(excess > likely)
+    if inaccurate.any() or not _replays_explain(excess, unlikely, likely, sums):
+        inaccurate |= unlikely
+    return _inaccuracy(inaccurate, errors, sizes)
+
+
+def inaccurate_beyond(limit: Array, allowance: Allowance, actual: Array, format: FloatFormat) -> Allowance:
+    """Mark the elements whose error is above `limit`, and which conform only because their bound is too."""
+    if not (np.asarray(allowance.above) > limit).any():
+        return allowance
+    errors = _errors(actual, allowance.reference, format)
+    elements = np.asarray((errors > limit) & (allowance.above > limit) & ~allowance.violations)
+    return allowance._replace(
+        inaccuracy=_inaccuracy(elements, errors, finite_magnitudes(allowance.reference))
+    )
+
+
+def finite_magnitudes(values: Array) -> Array:
+    """Return the absolute values, with zero for each infinity and NaN."""
+    return np.asarray(np.nan_to_num(np.abs(values), posinf=0))
+
+
+def _errors(actual: Array, reference: Array, format: FloatFormat) -> Array:
+    """Return each absolute error, counting none for a correctly rounded or a flushed result."""
+    rounded = decode(encode(reference, format), format)
+    is_right = (actual == rounded) | (np.isnan(actual) & np.isnan(rounded))
+    if format in MAY_FLUSH:
+        is_right |= (actual == 0) & (np.abs(reference) < normal_min(format))
+    return np.where(is_right, 0, np.nan_to_num(np.abs(actual - reference), nan=np.inf, posinf=np.inf))
+
+
+def _typical_size(exact: Array, magnitudes: Array, sums: Sums) -> Array:
+    """Return about what each sum would be under random signs, by which to judge one that happens to cancel.
+
+    A narrow accumulator can explain the loss of a whole result, so there the results limit the size.
+    """
+    size: Array = magnitudes / math.sqrt(sums.length)
+    return size if sums.accumulator is F32 else np.minimum(size, np.median(exact))
+
+
+def _replays_explain(excess: Array, unlikely: Array, likely: Array, sums: Sums) -> bool:
+    """Return whether adding the very terms errs as much, for the sums whose errors are the least likely.
+
+    Rounding errors are not independent when terms repeat, or are too small to change the total.
+    """
+    if not unlikely.any():
+        return True
+    if sums.terms_at is None or sums.accumulator is not F32:
+        return False
+    places = np.flatnonzero(unlikely)
+    for place in places[np.argsort(likely.flat[places] / excess.flat[places])[:_REPLAYED_SUMS]]:
+        terms = sums.terms_at(tuple(map(int, np.unravel_index(place, excess.shape))))
+        if not excess.flat[place] <= likely.flat[place] + _REPLAY_MARGIN * _replayed_error(terms):
+            return False
+    return True
+
+
+def _replayed_error(terms: Array) -> float:
+    """Return the largest error that a running f32 total reaches, in a few orders that make it large."""
+    orders = np.stack([terms, np.sort(terms), terms[np.argsort(np.abs(terms))]])
+    orders = np.concatenate([orders, orders[:, ::-1]])
+    errors = np.abs(np.cumsum(orders.astype(np.float32), axis=1) - np.cumsum(orders, axis=1))
+    return float(errors[np.isfinite(errors)].max(initial=0))
+
+
+def _inaccuracy(elements: Array, errors: Array, sizes: Array) -> Inaccuracy | None:
+    if not elements.any():
+        return None
+    worst = float((errors[elements] / sizes[elements]).max())
+    return Inaccuracy(elements, math.floor(-math.log2(worst)) if worst < 1 else 0)
