@@ -1,9 +1,9 @@
-"""Builds the optional compiled kernel. Everything else is in pyproject.toml."""
+"""Finds the packages, and builds the optional compiled kernel. Everything else is in pyproject.toml."""
 
 import sys
 import sysconfig
 
-from setuptools import Extension, setup
+from setuptools import Extension, find_packages, setup
 
 # One wheel serves every Python from 3.11 on, except the free-threaded ones, which have no stable ABI.
 stable_abi = not sysconfig.get_config_var("Py_GIL_DISABLED")
@@ -18,4 +18,8 @@ kernel = Extension(
     optional=True,  # without a compiler the install succeeds, and numpy does the casts
 )
 
-setup(ext_modules=[kernel], options={"bdist_wheel": {"py_limited_api": "cp311"}} if stable_abi else {})
+setup(
+    packages=[*find_packages(include=["tosa_mx*"]), "tosa_mx.grammar", "tosa_mx.specs"],
+    ext_modules=[kernel],
+    options={"bdist_wheel": {"py_limited_api": "cp311"}} if stable_abi else {},
+)

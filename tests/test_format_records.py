@@ -7,10 +7,10 @@ import pytest
 
 from support import oracle
 from support.outside import library
-from tosa_mx.errors import UnsupportedError, UsageError
 from tosa_mx.formats import BF16, F4E2M1FN, F8E4M3FN, F8E8M0FNU, F16, F32, MX, BlockFormat, IntFormat
 from tosa_mx.numerics.casts import cast
 from tosa_mx.numerics.tensor import Tensor
+from tosa_mx.support.errors import UnsupportedError, UsageError
 from tosa_mx.tensor_files import Wanted, container_named, read_npz, write_npz
 
 MXINT4 = IntFormat("mxint4", 4, "uint8", None, fraction_bits=2)

@@ -2,7 +2,7 @@
 
 import ast
 import importlib
-import tomllib
+from graphlib import TopologicalSorter
 
 from support.outside import ROOT
 from support.processes import loaded_modules
@@ -10,25 +10,12 @@ from support.processes import loaded_modules
 PACKAGE = ROOT / "tosa_mx"
 MODEL, INPUTS = ROOT / "examples/round_trip.mlir", ROOT / "examples/weights.npz"
 
-WITHOUT_NUMPY = ["grammar", "specs", "diagnostics", "errors", "limits", "signals", "output", "formats"]
-WITHOUT_NUMPY += ["ir", "spec", "expectations"]
+WITHOUT_NUMPY = ["grammar", "specs", "support", "formats", "ir", "spec"]
 WITHOUT_NUMPY += ["text", "checker", "rewrites", "verdicts", "spirv"]
-WITH_NUMPY = ["numerics", "precision", "packing", "flatbuffer", "model_files", "interpreter", "tensor_files"]
-WITH_NUMPY += ["checkpoints", "random_inputs", "quantization"]
-WITH_NUMPY += ["api", "memref", "nvvm", "vectors", "c_model", "inspection", "comparing", "cli", "__main__"]
+WITH_NUMPY = ["numerics", "precision", "packing", "flatbuffer", "model_files", "tensor_files", "interpreter"]
+WITH_NUMPY += ["checkpoints", "quantization", "memref", "nvvm", "designs", "diagnosis", "api", "vectors"]
+WITH_NUMPY += ["c_model", "inspection", "comparing", "cli", "__main__"]
 LAYERS = ["__version__", *WITHOUT_NUMPY, *WITH_NUMPY, "__init__"]
-
-VECTOR_LAYERS = [
-    "globs",
-    "blocks",
-    "codes",
-    "roundings",
-    "conversions",
-    "comparison",
-    "accumulator",
-    "design",
-]
-VECTOR_LAYERS += ["stimulus", "dot", "suite", "diagnosis", "grading", "__init__"]
 
 
 def imports():
@@ -41,13 +28,12 @@ def imports():
                     yield path.relative_to(PACKAGE).with_suffix("").parts, (prefix + alias.name).split(".")
 
 
-def passes_an_init(name, depth):
-    """Whether an import takes a module of the package `name[:depth]`, or a name from such a module."""
-    if len(name) != depth + 1:
-        return len(name) > depth
-    package, path = importlib.import_module(".".join(name[:depth])), ROOT.joinpath(*name)
-    is_a_file = path.with_suffix(".py").exists() or path.is_dir()
-    return is_a_file and not callable(getattr(package, name[depth], None))  # which may be named as its file
+def module_of(name):
+    """Return the path, without a suffix, of the module or package that an imported name comes from."""
+    path = ROOT.joinpath(*name)
+    is_module = path.with_suffix(".py").exists() or (path / "__init__.py").exists()
+    owner = importlib.import_module(".".join(name[:-1]))
+    return path if is_module and not callable(getattr(owner, name[-1], None)) else path.parent
 
 
 def test_imports_point_only_upward():
@@ -66,22 +52,21 @@ def test_a_package_is_entered_through_its_init():
     wrong = [
         (importer, name)
         for importer, name in imports()
-        if name[0] == "tosa_mx" and name[1] not in (importer[0], "cli") and passes_an_init(name, 2)
+        if name[0] == "tosa_mx" and name[1] not in (importer[0], "cli", "support", "__version__")
+        if not (module_of(name).is_dir() or module_of(name).parent == PACKAGE)
     ]
     assert not wrong
 
 
-def test_the_parts_of_vectors_import_one_way_and_through_their_entries():
+def test_no_modules_import_each_other_in_a_cycle():
+    graph = {}
     for importer, name in imports():
-        if name[:2] == ["tosa_mx", "vectors"] and importer[0] == "vectors" and importer[1] != name[2]:
-            assert VECTOR_LAYERS.index(name[2]) < VECTOR_LAYERS.index(importer[1]), (importer, name)
-            assert len(name) == 4 and not passes_an_init(name, 3), (importer, name)
-
-
-def test_every_package_is_shipped():
-    shipped = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
-    found = {".".join(path.parent.relative_to(ROOT).parts) for path in PACKAGE.rglob("*.py")}
-    assert set(shipped) == found | {"tosa_mx.grammar", "tosa_mx.specs"}
+        if name[0] == "tosa_mx" and name[1] not in ("__version__", "grammar", "specs"):
+            source = PACKAGE.joinpath(*importer)
+            graph.setdefault(source.parent if source.name == "__init__" else source, set()).add(
+                module_of(name)
+            )
+    assert list(TopologicalSorter(graph).static_order())  # This raises an error that names any cycle.
 
 
 def test_the_flatbuffer_package_stands_apart_from_text_and_from_passes():

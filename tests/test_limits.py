@@ -10,8 +10,8 @@ import pytest
 
 from support.outside import ROOT
 from support.processes import run_capped
-from tosa_mx.errors import UsageError
-from tosa_mx.output import atomic_file, inside
+from tosa_mx.support.errors import UsageError
+from tosa_mx.support.output import atomic_file, inside
 
 MODEL, INPUTS = ROOT / "examples/round_trip.mlir", ROOT / "examples/weights.npz"
 SPLAT = "tensor<1024x1024x1024x1024xf32>"

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 from support.outside import ROOT
-from tosa_mx.errors import UsageError
-from tosa_mx.output import atomic_file, atomic_path, remove, together
+from tosa_mx.support.errors import UsageError
+from tosa_mx.support.output import atomic_file, atomic_path, remove, together
 
 RUN = "run m.mlir x.npz -o"
 FOLDER = "run --test-desc desc.json"
@@ -185,7 +185,7 @@ sys.exit(main())"""
         (FOLDER, "SIGQUIT", "open", ".restored.npy"),
         (GENERATE, "SIGHUP", "open", "unfinished/new/manifest"),
         (GENERATE, "SIGTERM", "os.mkdir", "unfinished"),
-        *(("check m.mlir", "SIGINT", "import", module) for module in ("tosa_mx.errors", "lark")),
+        *(("check m.mlir", "SIGINT", "import", module) for module in ("tosa_mx.support.errors", "lark")),
         (FOLDER, "SIGINT", "import", "datetime"),  # numpy would make an ImportError of it
     ],
 )

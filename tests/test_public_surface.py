@@ -10,10 +10,11 @@ import tosa_mx
 from support.outside import ROOT
 from tosa_mx.checker.codes import Code as CheckerCode
 from tosa_mx.cli.main import COMMANDS, command_parser
-from tosa_mx.errors import Status
+from tosa_mx.designs import PRESETS as DESIGN_PRESETS
+from tosa_mx.designs import accumulator, converter
 from tosa_mx.numerics.scale_rules import SCALE_RULES
+from tosa_mx.support.errors import Status
 from tosa_mx.text.problems import TextCode
-from tosa_mx.vectors import accumulator, design
 
 SIGNATURES = {
     "BlockScaled": "values, scales, value_type",
@@ -206,7 +207,7 @@ def test_diagnostic_codes():
 
 @pytest.mark.parametrize(
     ("choices", "listed"),
-    [(design.CHOICES, DESIGN_KEYS), (accumulator.ACCUMULATOR_CHOICES, ACCUMULATOR_KEYS)],
+    [(converter.CHOICES, DESIGN_KEYS), (accumulator.ACCUMULATOR_CHOICES, ACCUMULATOR_KEYS)],
     ids=["casts", "accumulator"],
 )
 def test_keys_and_words_of_designs(choices, listed):
@@ -218,7 +219,7 @@ def test_keys_and_words_of_designs(choices, listed):
 
 
 def test_presets_and_methods_of_designs():
-    assert list(design.PRESETS) == PRESETS.split()
+    assert list(DESIGN_PRESETS) == PRESETS.split()
     methods = {
         "to_block_scaled": "x, value_type",
         "from_block_scaled": "mx, to='f32'",

@@ -5,10 +5,10 @@ import subprocess
 from pathlib import Path
 
 from benchmarks.harness import arm_tool
+from tosa_mx.designs.conversions import Conversion
 from tosa_mx.numerics.tensor import Tensor
 from tosa_mx.tensor_files import write_arm
 from tosa_mx.tensor_files.containers.npy import scale_path
-from tosa_mx.vectors.conversions import Conversion
 
 _NOT_COMPLIANT = 2
 

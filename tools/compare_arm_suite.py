@@ -25,10 +25,10 @@ from benchmarks.harness import arm_tool
 from tools import arm_sample, arm_suite
 from tools.run_arm_suite import judged_files, verify_on_arm
 from tosa_mx.comparing import Comparison
-from tosa_mx.errors import Status
 from tosa_mx.formats import F8E8M0FNU, MX, FloatFormat, NumberFormat
 from tosa_mx.ir import entry_function, stored_type
 from tosa_mx.numerics import Array, Tensor, code_dtype, decode, encode
+from tosa_mx.support.errors import Status
 from tosa_mx.tensor_files import read_arm, write_arm
 
 

@@ -16,7 +16,7 @@ from functools import partial
 from pathlib import Path
 
 import tosa_mx
-from tosa_mx.vectors.accumulator import DotProduct, dot_products
+from tosa_mx.designs.accumulator import DotProduct, dot_products
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 

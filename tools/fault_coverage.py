@@ -18,23 +18,24 @@ import numpy as np
 import tosa_mx
 from tools import arm_suite
 from tools.arm_judge import ArmJudge
+from tosa_mx.designs import Design
+from tosa_mx.designs.blocks import LANE_COUNT
+from tosa_mx.designs.codes import tensor_of, values_of
+from tosa_mx.designs.comparison import differences, violations
+from tosa_mx.designs.conversions import CastKind, Conversion, conversions
+from tosa_mx.designs.converter import TOSA, Changes, limit
+from tosa_mx.designs.converter.casting import modelled
+from tosa_mx.diagnosis.casts import Evidence, diagnose
+from tosa_mx.diagnosis.casts.named import Named
+from tosa_mx.diagnosis.casts.names import named_departures
+from tosa_mx.diagnosis.casts.scale_names import lanes_left_out
+from tosa_mx.diagnosis.casts.settings import applied
 from tosa_mx.formats import BOOL, FloatFormat
 from tosa_mx.ir.attributes import Constant
 from tosa_mx.ir.types import TensorType
 from tosa_mx.numerics.constants import tensor_of as constant_tensor
 from tosa_mx.numerics.tensor import Tensor
 from tosa_mx.tensor_files import read_arm
-from tosa_mx.vectors.blocks import LANE_COUNT
-from tosa_mx.vectors.codes import tensor_of, values_of
-from tosa_mx.vectors.comparison import differences, violations
-from tosa_mx.vectors.conversions import CastKind, Conversion, conversions
-from tosa_mx.vectors.design import TOSA, Changes, Design, limit
-from tosa_mx.vectors.design.casting import modelled
-from tosa_mx.vectors.diagnosis import Evidence, diagnose
-from tosa_mx.vectors.diagnosis.named import Named
-from tosa_mx.vectors.diagnosis.names import named_departures
-from tosa_mx.vectors.diagnosis.scale_names import lanes_left_out
-from tosa_mx.vectors.diagnosis.settings import applied
 from tosa_mx.vectors.suite import cases_of
 
 TABLE = {

@@ -58,11 +58,11 @@ def _exercise_model(path: Path) -> None:
     import numpy as np
 
     from tosa_mx import Error, check, legalize, load, quantize, spirv
-    from tosa_mx.expectations import verify_diagnostics
+    from tosa_mx.checker.expectations import verify_diagnostics
     from tosa_mx.flatbuffer import write_flatbuffer
     from tosa_mx.formats import NumberFormat
     from tosa_mx.interpreter import execute
-    from tosa_mx.ir.entry import entry_function
+    from tosa_mx.ir.model import entry_function
     from tosa_mx.ir.types import TensorType
     from tosa_mx.numerics.tensor import Tensor
     from tosa_mx.text import write_text
@@ -94,8 +94,9 @@ def _exercise_model(path: Path) -> None:
 def _exercise_design(path: Path) -> None:
     """The file's bytes pick the one case that is made and judged."""
     from tosa_mx import Design
-    from tosa_mx.vectors.conversions import conversions
-    from tosa_mx.vectors.design import choices_of, convert, deviations
+    from tosa_mx.designs import choices_of
+    from tosa_mx.designs.conversions import conversions
+    from tosa_mx.designs.converter import convert, deviations
     from tosa_mx.vectors.stimulus import stimuli
 
     design, draw = Design(path), random.Random(path.read_bytes())
@@ -112,7 +113,8 @@ def _exercise_design(path: Path) -> None:
 def design_seeds() -> Iterator[bytes]:
     """The presets, and each word of each key."""
     from tosa_mx import Design
-    from tosa_mx.vectors.design import CHOICES, PRESETS
+    from tosa_mx.designs import PRESETS
+    from tosa_mx.designs.converter import CHOICES
 
     yield from (re.sub(r"#.*|\n(?=\n)", "", str(Design(name))).encode() for name in PRESETS)
     yield from (path.read_bytes() for path in ROOT.glob("tests/stored/*/*.toml"))

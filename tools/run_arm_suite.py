@@ -18,7 +18,7 @@ from pathlib import Path
 from benchmarks.harness import arm_tool
 from tools import arm_suite
 from tosa_mx.cli.main import command_parser
-from tosa_mx.errors import Error, Status
+from tosa_mx.support.errors import Error, Status
 
 _PARSER = command_parser("run")
 

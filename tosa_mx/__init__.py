@@ -8,11 +8,12 @@ if TYPE_CHECKING:
     from tosa_mx import memref, nvvm, packing, spirv
     from tosa_mx.api import quantize, run
     from tosa_mx.comparing import compare
-    from tosa_mx.errors import Error, ParseError, RoundingWarning
+    from tosa_mx.designs import Design
     from tosa_mx.model_files import load, parse, save
     from tosa_mx.numerics import BlockScaled, from_block_scaled, to_block_scaled
     from tosa_mx.spec import Target
-    from tosa_mx.vectors import Design, verify
+    from tosa_mx.support.errors import Error, ParseError, RoundingWarning
+    from tosa_mx.vectors import verify
     from tosa_mx.verdicts import check, legalize
 
 __version__ = "0.1.0"
@@ -44,10 +45,10 @@ __all__ = [
 # Imported on first use, so that checking a model never pays for numpy.
 _MODULE_OF = {
     "BlockScaled": "numerics",
-    "Error": "errors",
-    "ParseError": "errors",
-    "RoundingWarning": "errors",
-    "Design": "vectors",
+    "Error": "support.errors",
+    "ParseError": "support.errors",
+    "RoundingWarning": "support.errors",
+    "Design": "designs",
     "Target": "spec",
     "check": "verdicts",
     "legalize": "verdicts",

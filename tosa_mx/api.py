@@ -8,9 +8,6 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tosa_mx import limits
-from tosa_mx.diagnostics import clip, quoted
-from tosa_mx.errors import UsageError
 from tosa_mx.formats import F8E4M3FN
 from tosa_mx.interpreter import Settings, execute, scale_rule_of
 from tosa_mx.ir import (
@@ -24,9 +21,12 @@ from tosa_mx.ir import (
 )
 from tosa_mx.model_files import tolerated_errors
 from tosa_mx.numerics import Array, BlockScaled, Tensor, block_format, limit_of, to_user
-from tosa_mx.output import together
 from tosa_mx.quantization import Recipe, quantize_model
 from tosa_mx.spec import Target
+from tosa_mx.support import limits
+from tosa_mx.support.diagnostics import clip, quoted
+from tosa_mx.support.errors import UsageError
+from tosa_mx.support.output import together
 from tosa_mx.tensor_files import fit_inputs, wanted_inputs, write_npz
 from tosa_mx.verdicts import legalize_and_describe, require_valid
 
@@ -180,7 +180,7 @@ def with_random_inputs(
     """Return a tensor for each input of a checked function, making up those that are not given."""
     if len(given) == len(function.inputs):
         return [given[index] for index in range(len(given))]
-    from tosa_mx.random_inputs import random_inputs  # numpy.random is slow to load
+    from tosa_mx.interpreter.random_inputs import random_inputs  # numpy.random is slow to load
 
     return random_inputs(
         model,

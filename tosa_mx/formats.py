@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
-from tosa_mx.diagnostics import quoted
-from tosa_mx.errors import UsageError
+from tosa_mx.support.diagnostics import quoted
+from tosa_mx.support.errors import UsageError
 
 
 @dataclass(frozen=True, eq=False, repr=False)

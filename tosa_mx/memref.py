@@ -14,9 +14,9 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tosa_mx.errors import UsageError
 from tosa_mx.formats import FORMATS, I48
 from tosa_mx.numerics import Array, format_of
+from tosa_mx.support.errors import UsageError
 
 __all__ = ["empty_descriptor", "to_descriptor", "to_numpy"]
 

@@ -9,9 +9,9 @@ import warnings
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from tosa_mx.errors import RoundingWarning, UsageError
 from tosa_mx.formats import F4E2M1FN, F6E2M3FN, F6E3M2FN, F8E4M3FN, F8E5M2, F8E8M0FNU, F32, FloatFormat
 from tosa_mx.numerics import Array, as_array, encode, format_of, to_float64
+from tosa_mx.support.errors import RoundingWarning, UsageError
 
 __all__ = ["convert_f32x2_to_f4x2", "convert_f32x2_to_f6x2", "convert_f32x2_to_f8x2"]
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tosa_mx.diagnostics import clip
-from tosa_mx.errors import UsageError
 from tosa_mx.numerics import CHUNK_ELEMENTS, Array, as_array, format_of, slices
+from tosa_mx.support.diagnostics import clip
+from tosa_mx.support.errors import UsageError
 
 __all__ = ["load", "pack", "packed_size", "store", "unpack"]
 

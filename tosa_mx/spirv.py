@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from tosa_mx.diagnostics import clip
-from tosa_mx.errors import UnsupportedError, UsageError
 from tosa_mx.formats import INDEX, BlockFormat
 from tosa_mx.ir import Element, Model, ShapeType, TensorType, Type, all_operations, modules
 from tosa_mx.spec import table
+from tosa_mx.support.diagnostics import clip
+from tosa_mx.support.errors import UnsupportedError, UsageError
 
 __all__ = ["Requirements", "requirements"]
 

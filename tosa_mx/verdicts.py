@@ -10,10 +10,10 @@ from dataclasses import replace
 
 from tosa_mx import checker
 from tosa_mx.checker import Code, Report
-from tosa_mx.diagnostics import Diagnostic
-from tosa_mx.errors import Error, InvalidModelError, Problem, UnsupportedError, UsageError
 from tosa_mx.ir import Model, locate
 from tosa_mx.spec import Target
+from tosa_mx.support.diagnostics import Diagnostic
+from tosa_mx.support.errors import Error, InvalidModelError, Problem, UnsupportedError, UsageError
 
 __all__ = ["check", "legalize"]
 

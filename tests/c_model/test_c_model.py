@@ -8,8 +8,8 @@ import pytest
 
 from support.outside import ROOT, program
 from tosa_mx.cli.main import main
+from tosa_mx.designs.conversions import CastKind, conversions, short_name
 from tosa_mx.numerics import SCALE_RULES, Tensor, blocks
-from tosa_mx.vectors.conversions import CastKind, conversions, short_name
 from tosa_mx.vectors.stimulus import stimuli
 from tosa_mx.vectors.suite.hex_files import read_hex, write_hex
 

@@ -13,10 +13,10 @@ from support.operator_models import build, every_row, mutant
 from support.outside import ROOT, reference_data
 from support.tosa_opt import WIDEST, disagreements, is_listed, is_noted, refusals, unlisted
 from tosa_mx.checker.divergences import divergences
-from tosa_mx.errors import Status
 from tosa_mx.model_files import load_chunks
 from tosa_mx.spec.operators import operator
 from tosa_mx.spec.target import Target
+from tosa_mx.support.errors import Status
 from tosa_mx.text import write_text
 
 ELEMENTS = [row.types[0] for row in operator("tosa.const").rows]

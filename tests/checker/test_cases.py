@@ -11,8 +11,8 @@ import tosa_mx
 from support.outside import ROOT
 from tosa_mx import checker
 from tosa_mx.checker.codes import Code
-from tosa_mx.errors import Problem
 from tosa_mx.model_files import load_chunks
+from tosa_mx.support.errors import Problem
 
 CASES = sorted((ROOT / "conformance/check").glob("*.mlir"))
 

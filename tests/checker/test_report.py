@@ -10,11 +10,11 @@ import tosa_mx
 from support.operator_models import TEMPLATES, build, every_row, mutant
 from tosa_mx import Target
 from tosa_mx.checker import check_at_run_time, require_valid
-from tosa_mx.errors import InvalidModelError, Problem, UnsupportedError, UsageError
 from tosa_mx.flatbuffer import write_flatbuffer
 from tosa_mx.formats import BF16, F4E2M1FN, F32, FORMATS, I8, I32, MX
 from tosa_mx.ir.types import ShapeType, TensorType
 from tosa_mx.spec.operators import operator
+from tosa_mx.support.errors import InvalidModelError, Problem, UnsupportedError, UsageError
 
 MXFP4 = MX[F4E2M1FN]
 CAST = str(build("tosa.cast", (BF16, MXFP4)))

@@ -9,7 +9,7 @@ import pytest
 
 from support.checkpoints import BF16, FP4, FP8, mx, nibbles, save, stored
 from support.tensor_cases import packed
-from tosa_mx.limits import MAX_CONFIG_BYTES
+from tosa_mx.support.limits import MAX_CONFIG_BYTES
 
 (W4, S4, FROM_FP4), (W8, S8, FROM_FP8) = mx(FP4), mx(FP8)
 ONE = np.array(0.3, "f4")

@@ -10,7 +10,7 @@ from support.checkpoints import BF16, E8M0, FP4, FP8, mx, nibbles, save, save_sh
 from support.memory import traced_memory
 from support.outside import ROOT, library
 from support.tensor_cases import load_all, read_x
-from tosa_mx.errors import UsageError
+from tosa_mx.support.errors import UsageError
 
 VALUES, SCALES, WEIGHTS = mx(FP8)
 NORM = np.linspace(1, 2, 64).astype(BF16)

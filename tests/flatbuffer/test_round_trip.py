@@ -8,14 +8,15 @@ from hypothesis import strategies as st
 
 from support.models import outline
 from tosa_mx import formats
-from tosa_mx.diagnostics import Source
 from tosa_mx.flatbuffer import read_flatbuffer, write_flatbuffer
 from tosa_mx.flatbuffer.schema import FORMAT_OF_DTYPE, VERSION_ANNOTATION
 from tosa_mx.ir.attributes import Constant, DenseArray, OpaqueAttribute, Scalar, Symbol, TargetEnvironment
-from tosa_mx.ir.model import TENSOR_NAME, Function, Model, Operation, Port, Region, Value
+from tosa_mx.ir.graph import TENSOR_NAME, Function, Operation, Port, Region, Value
+from tosa_mx.ir.model import Model
 from tosa_mx.ir.types import ShapeType, TensorType
 from tosa_mx.model_files import parse
 from tosa_mx.spec.operators import operator, operator_names
+from tosa_mx.support.diagnostics import Source
 from tosa_mx.text import write_text
 
 OPERATORS = [name for name in operator_names() if "variable" not in name and operator(name).group != "mlir"]

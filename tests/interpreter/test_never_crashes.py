@@ -14,15 +14,15 @@ from hypothesis import strategies as st
 
 import tosa_mx
 from support.operator_models import every_row
-from tosa_mx.diagnostics import Source
 from tosa_mx.formats import BOOL, F8E8M0FNU, FORMATS, I16, I32, INDEX, MX, BlockFormat
 from tosa_mx.interpreter import execute
 from tosa_mx.ir.attributes import Constant, Scalar
-from tosa_mx.ir.entry import entry_function
-from tosa_mx.ir.model import Function, Model, Operation, Port, Region, Value
+from tosa_mx.ir.graph import Function, Operation, Port, Region, Value
+from tosa_mx.ir.model import Model, entry_function
 from tosa_mx.ir.types import ShapeType, TensorType
 from tosa_mx.numerics.tensor import Tensor
 from tosa_mx.spec.operators import operator, operator_names
+from tosa_mx.support.diagnostics import Source
 
 WITHOUT_PLAIN_OPERANDS = ("custom", "yield", "cond_if", "while_loop", "variable", "const")
 OPERATORS = [name for name in operator_names() if not name[5:].startswith(WITHOUT_PLAIN_OPERANDS)]

@@ -20,10 +20,10 @@ from support.one_operator import run_operator
 from support.oracle import VALUE_TYPES, as_codes, as_stored
 from support.outside import ROOT, missing, program
 from tools import sweep
-from tosa_mx.errors import UnsupportedError, UsageError
 from tosa_mx.formats import F8E8M0FNU, F32, F64, FORMATS
 from tosa_mx.numerics import blocks, kernel, rounding
 from tosa_mx.numerics.float_mode import keeps_subnormals
+from tosa_mx.support.errors import UnsupportedError, UsageError
 
 SOURCES = ("f32", "f16", "bf16")
 MX = "mx:f6E2M3FN"

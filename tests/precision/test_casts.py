@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from tools.fault_coverage import suite_trials
+from tosa_mx.designs.conversions import CastKind, conversions
 from tosa_mx.formats import F4E2M1FN, F8E8M0FNU, F32, MX, BlockFormat
 from tosa_mx.numerics.rounding import encode
 from tosa_mx.numerics.tensor import Tensor
 from tosa_mx.precision import cast_violations
 from tosa_mx.precision.casts import cast_allowance
-from tosa_mx.vectors.conversions import CastKind, conversions
 
 NAN, INF = math.nan, math.inf
 

@@ -10,9 +10,9 @@ from support.oracle import VALUE_TYPES
 from support.outside import library, reference_data
 from support.tosa_opt import in_module
 from tosa_mx import packing
+from tosa_mx.interpreter.random_inputs import random_inputs
 from tosa_mx.ir import entry_function
 from tosa_mx.numerics import to_user
-from tosa_mx.random_inputs import random_inputs
 
 pytestmark = pytest.mark.slow
 

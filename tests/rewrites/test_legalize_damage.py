@@ -9,7 +9,7 @@ import pytest
 
 import tosa_mx
 from support.legalizing import errors, is_advised
-from tosa_mx.errors import UnsupportedError
+from tosa_mx.support.errors import UnsupportedError
 from tosa_mx.text import write_text
 
 SEEDS = (Path(__file__).parent / "exported.mlir").read_text().split("// -----")

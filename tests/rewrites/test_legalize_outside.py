@@ -13,9 +13,9 @@ from support.arm_model import run_on_arm
 from support.legalizing import errors, function, is_advised, legalized
 from support.outside import reference_data
 from support.tosa_opt import WIDEST, refusals
-from tosa_mx.errors import Status
 from tosa_mx.ir import all_operations
 from tosa_mx.model_files import load_chunks
+from tosa_mx.support.errors import Status
 from tosa_mx.text import write_text
 
 EXPORTS = [

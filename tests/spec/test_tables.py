@@ -6,11 +6,11 @@ import pytest
 from specs.derive_operators import derive, render
 from support.outside import ROOT, reference_data
 from tosa_mx.checker.rules import RULES
-from tosa_mx.errors import UsageError
 from tosa_mx.spec.operators import operator, operator_names
 from tosa_mx.spec.tables import specification_commit
 from tosa_mx.spec.target import Target
 from tosa_mx.spec.tool_rows import tool_rows
+from tosa_mx.support.errors import UsageError
 
 STORED = (ROOT / "specs/operators.json").read_text()
 

@@ -8,7 +8,7 @@ import pytest
 
 import tosa_mx
 from support import outside
-from tosa_mx.errors import Status
+from tosa_mx.support.errors import Status
 
 MICROSCALING = "SPV_EXT_ocp_microscaling_types"
 OTHER_8_BIT_FLOATS = ["f8E3M4", "f8E4M3", "f8E4M3B11FNUZ", "f8E4M3FNUZ", "f8E5M2FNUZ", "f8E8M0FNU"]

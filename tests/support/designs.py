@@ -5,9 +5,10 @@ import numpy as np
 
 import tosa_mx
 from support.field_converters import floor_log2, magnitudes
-from tosa_mx.vectors.codes import codes_of, tensor_of
-from tosa_mx.vectors.conversions import conversions
-from tosa_mx.vectors.design import choices_of, convert, deviations
+from tosa_mx.designs import choices_of
+from tosa_mx.designs.codes import codes_of, tensor_of
+from tosa_mx.designs.conversions import conversions
+from tosa_mx.designs.converter import convert, deviations
 from tosa_mx.vectors.stimulus import stimuli
 
 DTYPES = {"f32": np.float32, "bf16": ml_dtypes.bfloat16, "f16": np.float16}

@@ -6,11 +6,11 @@ import numpy as np
 
 import tosa_mx
 from support import dot_oracle, oracle
+from tosa_mx.designs.accumulator import EXACT, DotOperands, all_results, dot_products
+from tosa_mx.designs.codes import codes_of
+from tosa_mx.diagnosis.dot_products.sample import unequal
 from tosa_mx.formats import MX
 from tosa_mx.numerics import Tensor, encode, to_user
-from tosa_mx.vectors.accumulator import EXACT, DotOperands, all_results, dot_products
-from tosa_mx.vectors.codes import codes_of
-from tosa_mx.vectors.dot.diagnosis.sample import unequal
 from tosa_mx.vectors.suite import dot_cases_of
 
 ALIGNED = {"sum": "aligned", "align_to": "leading-bit"}

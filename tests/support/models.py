@@ -9,7 +9,8 @@ import numpy as np
 
 from support.outside import arm
 from tosa_mx.ir.attributes import Constant, OpaqueAttribute
-from tosa_mx.ir.model import Function, Model, Value
+from tosa_mx.ir.graph import Function, Value
+from tosa_mx.ir.model import Model
 
 _PLACES = {"source", "offset", "warnings"}
 

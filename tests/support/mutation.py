@@ -8,10 +8,10 @@ import numpy as np
 
 from support import datapath
 from tools.fault_coverage import search_trial, suite_trials
+from tosa_mx.designs.codes import codes_of, tensor_of
+from tosa_mx.designs.comparison import differences
 from tosa_mx.formats import FloatFormat
 from tosa_mx.numerics.tensor import Tensor
-from tosa_mx.vectors.codes import codes_of, tensor_of
-from tosa_mx.vectors.comparison import differences
 
 
 def buggy_result(conversion, operand, bug):

@@ -7,9 +7,9 @@ from itertools import accumulate
 import tosa_mx
 from support.outside import arm
 from tosa_mx.checker.divergences import divergences_at
-from tosa_mx.errors import Status
 from tosa_mx.ir import all_operations
 from tosa_mx.spec.target import EXTENSIONS, PROFILES, Target
+from tosa_mx.support.errors import Status
 
 WIDEST = Target(spec_version="1.1.draft", level="8k", profiles=PROFILES, extensions=EXTENSIONS)
 CRASHED = "tosa-opt crashed"

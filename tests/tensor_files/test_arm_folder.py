@@ -7,9 +7,9 @@ import pytest
 
 from support.outside import arm, arm_folder, library
 from support.tensor_cases import bits, packed, random_tensor, type_of
-from tosa_mx.errors import UsageError
 from tosa_mx.formats import F8E8M0FNU, MX
 from tosa_mx.numerics.tensor import Tensor
+from tosa_mx.support.errors import UsageError
 from tosa_mx.tensor_files import read_arm, write_arm
 
 PLAIN = ["i1", "i4", "i8", "i16", "i32", "i48", "i64", "f16", "bf16", "f32", "f8E4M3FN", "f8E5M2"]

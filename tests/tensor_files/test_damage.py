@@ -11,7 +11,7 @@ import pytest
 
 from support.outside import library
 from support.tensor_cases import bits, load_all, npy_bytes, random_tensor, write_safetensors, write_zip
-from tosa_mx.errors import Error, UsageError
+from tosa_mx.support.errors import Error, UsageError
 from tosa_mx.tensor_files.containers import archive, container_named
 
 pytestmark = pytest.mark.filterwarnings("error")

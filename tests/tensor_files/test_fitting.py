@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from support.tensor_cases import bits, packed, random_tensor, read_x, type_of
 from tosa_mx import BlockScaled, RoundingWarning
-from tosa_mx.errors import UsageError
 from tosa_mx.formats import MX, MXINT8
 from tosa_mx.ir.types import TensorType
+from tosa_mx.support.errors import UsageError
 from tosa_mx.tensor_files import Wanted, fit_inputs, read_npz, write_npz
 
 pytestmark = pytest.mark.filterwarnings("error")

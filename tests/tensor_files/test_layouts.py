@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support.checkpoints import BF16, E8M0, FP4, FP8, gguf_tensors, mx, nibbles, save, stored, write_gguf
 from support.outside import ROOT, library, reference_data
 from support.tensor_cases import read_x, write_safetensors
-from tosa_mx.errors import UsageError
+from tosa_mx.support.errors import UsageError
 
 PUBLISHED = ROOT / "tests/tensor_files/published"  # see tools/write_checkpoints.py
 (W4, S4, FROM_FP4), (W8, S8, FROM_FP8) = mx(FP4), mx(FP8)

@@ -8,7 +8,7 @@ import pytest
 from support import checkpoints
 from support.outside import library
 from support.tensor_cases import bits, load_all, packed, random_tensor, read_x, write_safetensors
-from tosa_mx.errors import UnsupportedError
+from tosa_mx.support.errors import UnsupportedError
 from tosa_mx.tensor_files import write_npz
 
 WEIGHTS = np.random.default_rng(0).standard_normal((6, 128), dtype=np.float32)

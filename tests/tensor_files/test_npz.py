@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 
 from support.tensor_cases import ELEMENTS, bits, load_all, npy_bytes, packed, random_tensor, read_x, write_zip
-from tosa_mx.errors import UsageError
 from tosa_mx.formats import F32, I32
 from tosa_mx.numerics.tensor import Tensor
+from tosa_mx.support.errors import UsageError
 from tosa_mx.tensor_files import write_npz
 
 pytestmark = pytest.mark.filterwarnings("error")

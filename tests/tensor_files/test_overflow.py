@@ -8,7 +8,7 @@ import pytest
 import tosa_mx
 from support.tensor_cases import type_of
 from tosa_mx import RoundingWarning
-from tosa_mx.errors import UsageError
+from tosa_mx.support.errors import UsageError
 from tosa_mx.tensor_files import ArmFolder, Wanted, fit_inputs, read_given_inputs
 
 LIMIT = 1 << 24

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tosa_mx
-from tosa_mx.errors import UsageError
+from tosa_mx.support.errors import UsageError
 
 
 def rescale(operand="%x", *, unsigned="input", zero_point=200):

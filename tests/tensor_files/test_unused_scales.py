@@ -6,7 +6,7 @@ import pytest
 import tosa_mx
 from support.checkpoints import FP8, mx, save_shards, write_gguf
 from support.tensor_cases import read_x, type_of
-from tosa_mx.errors import UsageError
+from tosa_mx.support.errors import UsageError
 from tosa_mx.tensor_files import Wanted, fit_inputs, read_given_inputs, read_inputs
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore:.*lacks the scales")

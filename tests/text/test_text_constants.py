@@ -10,7 +10,7 @@ import pytest
 import tosa_mx
 from support.outside import arm
 from tosa_mx import formats
-from tosa_mx.errors import UnsupportedError
+from tosa_mx.support.errors import UnsupportedError
 
 
 def blocks(value, scales, shape="32"):

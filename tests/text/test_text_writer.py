@@ -9,13 +9,13 @@ import tosa_mx
 from support.flatbuffers_by_hand import block, model_of, op, tensor
 from support.models import constants_of, outline, serialized_by_arm, tosa_opt_errors
 from support.outside import arm, reference_data
-from tosa_mx.errors import UnsupportedError
 from tosa_mx.flatbuffer import read_flatbuffer
 from tosa_mx.flatbuffer.schema import FORMAT_OF_DTYPE
 from tosa_mx.formats import BF16, BOOL, F8E5M2, F16, I4, MX
 from tosa_mx.ir.model import Model
-from tosa_mx.limits import MAX_NESTING
 from tosa_mx.model_files import load_chunks
+from tosa_mx.support.errors import UnsupportedError
+from tosa_mx.support.limits import MAX_NESTING
 from tosa_mx.text import write_text
 
 DTYPES = {format: dtype for dtype, format in FORMAT_OF_DTYPE.items()}

@@ -11,13 +11,13 @@ from support.models import tosa_opt_errors
 from support.suites import cases, names, verdicts
 from tools.arm_judge import ArmJudge
 from tools.fault_coverage import faults, faulty_result
+from tosa_mx.designs.comparison import differences, lane_values, violations
+from tosa_mx.designs.conversions import CastKind
 from tosa_mx.formats import FloatFormat
 from tosa_mx.numerics import decode, real_values
 from tosa_mx.numerics.scale_rules import NAN_SCALE
 from tosa_mx.numerics.tensor import Tensor
 from tosa_mx.precision.ulps import ulp, within
-from tosa_mx.vectors.comparison import differences, lane_values, violations
-from tosa_mx.vectors.conversions import CastKind
 from tosa_mx.vectors.suite import read_manifest
 
 slow = pytest.mark.slow

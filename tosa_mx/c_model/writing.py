@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from tosa_mx import __version__
-from tosa_mx.errors import UsageError
 from tosa_mx.formats import BF16, F8E4M3FN, F8E5M2, F16, F32, MX, BlockFormat, NumberFormat
 from tosa_mx.numerics import SCALE_RULES, code_dtype, decode_f32, format_fields, product_table, rule_fields
-from tosa_mx.output import atomic_file
+from tosa_mx.support.errors import UsageError
+from tosa_mx.support.output import atomic_file
 
 _SOURCES = {
     "tosa_mx.h": "tosa_mx.c_model",

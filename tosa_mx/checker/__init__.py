@@ -1,6 +1,7 @@
 """Validation of a model against the specification and a target. It needs no numpy."""
 
 from tosa_mx.checker.codes import Code
+from tosa_mx.checker.expectations import verify_diagnostics
 from tosa_mx.checker.operations import check_at_run_time, faults_alone
 from tosa_mx.checker.report import Report, check, check_tolerating, require_valid
 from tosa_mx.checker.rules.shape import FOLDS

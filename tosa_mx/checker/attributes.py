@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 
 from tosa_mx.checker.codes import Code
-from tosa_mx.diagnostics import clip, counted, quoted
-from tosa_mx.errors import Problem
 from tosa_mx.formats import I4, BlockFormat, Format
 from tosa_mx.ir import Attribute, Constant, OpaqueType, Operation, Scalar
 from tosa_mx.spec import Argument, Operator
+from tosa_mx.support.diagnostics import clip, counted, quoted
+from tosa_mx.support.errors import Problem
 
 _KINDS: dict[str, tuple[str, type | tuple[type, ...]]] = {
     "int": ("an integer", int),

@@ -3,9 +3,9 @@
 from collections import Counter
 
 from tosa_mx.checker.codes import Code
-from tosa_mx.errors import Problem
 from tosa_mx.ir import Model, all_operations
 from tosa_mx.spec import Operator, find_operator
+from tosa_mx.support.errors import Problem
 
 
 def deprecated_uses(model: Model) -> dict[str, int]:

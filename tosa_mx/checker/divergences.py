@@ -6,9 +6,9 @@ from functools import cache
 from typing import NamedTuple
 
 from tosa_mx.checker.targets import allowed_features, stated_features
-from tosa_mx.errors import Problem
 from tosa_mx.ir import Operation, Place, TensorType, Type, Value
 from tosa_mx.spec import Target, table
+from tosa_mx.support.errors import Problem
 
 
 class Divergence(NamedTuple):

@@ -6,10 +6,10 @@ from dataclasses import replace
 from tosa_mx.checker.codes import Code
 from tosa_mx.checker.divergences import Divergence, sure_divergence
 from tosa_mx.checker.needs import Need
-from tosa_mx.diagnostics import Diagnostic, Source
-from tosa_mx.errors import Problem
 from tosa_mx.ir import Place, locate
 from tosa_mx.spec import Target
+from tosa_mx.support.diagnostics import Diagnostic, Source
+from tosa_mx.support.errors import Problem
 
 
 class Ledger:

@@ -8,9 +8,9 @@ from tosa_mx.checker.needs import DRAFT, NO_LEVEL, Need, need_of
 from tosa_mx.checker.node import LIST_KINDS, Node
 from tosa_mx.checker.sizes import UNKNOWN, Size, product
 from tosa_mx.checker.tensor_types import byte_size
-from tosa_mx.errors import Problem
 from tosa_mx.ir import ShapeType, TensorType, Type
 from tosa_mx.spec import Argument, level_limit
+from tosa_mx.support.errors import Problem
 
 # How the tables name the entries of a list. A shorter list has the last ones.
 _AXES = ("d", "y", "x")

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from tosa_mx.checker.codes import Code
-from tosa_mx.diagnostics import clip
 from tosa_mx.ir import Type, spell
+from tosa_mx.support.diagnostics import clip
 
 # Beside profiles and extensions, a target can have these two features.
 DRAFT = "1.1.draft"

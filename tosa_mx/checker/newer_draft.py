@@ -5,10 +5,10 @@ not the new signatures and type rows, so what has been added gets no verdict.
 """
 
 from tosa_mx.checker.codes import Code
-from tosa_mx.errors import Problem
 from tosa_mx.formats import F8E4M3FN, F8E5M2, F16, FORMATS, IntFormat
 from tosa_mx.ir import Element, Operation, ShapeType, TensorType, Type
 from tosa_mx.spec import operator, specification_commit
+from tosa_mx.support.errors import Problem
 
 _RENAMED = {
     "tosa.avg_pool2d_v2": "tosa.avg_pool2d_adaptive",

@@ -6,10 +6,10 @@ from typing import Any
 from tosa_mx.checker.codes import Code
 from tosa_mx.checker.needs import Need
 from tosa_mx.checker.sizes import UNKNOWN, Shape, Size, shape_of
-from tosa_mx.diagnostics import counted
-from tosa_mx.errors import Problem
 from tosa_mx.ir import Element, Operation, ShapeType, TensorType, Type
 from tosa_mx.spec import Argument, Operator
+from tosa_mx.support.diagnostics import counted
+from tosa_mx.support.errors import Problem
 
 # An operand's elements by its position, or None if they are not known yet.
 ValuesOf = Callable[[int], Sequence[Any] | None]

@@ -14,9 +14,9 @@ from tosa_mx.checker.signature import check_dimensions, check_kinds
 from tosa_mx.checker.sizes import Shape, differ, dimensions_of, shape_of, show
 from tosa_mx.checker.tensor_types import type_fault
 from tosa_mx.checker.type_rows import enum_needs, type_need
-from tosa_mx.errors import Problem
 from tosa_mx.ir import Constant, Dimensions, Operation, TensorType, Type
 from tosa_mx.spec import Operator, operator
+from tosa_mx.support.errors import Problem
 
 
 class Unread(Enum):

@@ -12,10 +12,10 @@ from tosa_mx.checker.ledger import Ledger
 from tosa_mx.checker.needs import Need
 from tosa_mx.checker.targets import Features
 from tosa_mx.checker.walk import Walk
-from tosa_mx.diagnostics import Diagnostic, Source, counted
-from tosa_mx.errors import InvalidModelError, Problem, Status, UnsupportedError, UsageError
 from tosa_mx.ir import TARGET_ENVIRONMENT, Function, Model, Place, label
 from tosa_mx.spec import Target
+from tosa_mx.support.diagnostics import Diagnostic, Source, counted
+from tosa_mx.support.errors import InvalidModelError, Problem, Status, UnsupportedError, UsageError
 
 _SAME_LACK_SHOWN = 5  # one forgotten flag must not bury the other errors
 

@@ -3,9 +3,9 @@
 from tosa_mx.checker.codes import Code
 from tosa_mx.checker.ledger import Ledger
 from tosa_mx.checker.operations import Known, Unread
-from tosa_mx.diagnostics import clip, quoted
-from tosa_mx.errors import Problem
 from tosa_mx.ir import Operation, Place, Type, Value, spell
+from tosa_mx.support.diagnostics import clip, quoted
+from tosa_mx.support.errors import Problem
 
 
 class Scope:

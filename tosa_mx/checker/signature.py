@@ -3,10 +3,10 @@
 from tosa_mx.checker.codes import Code
 from tosa_mx.checker.node import Node, title
 from tosa_mx.checker.sizes import UNKNOWN, show
-from tosa_mx.diagnostics import clip, counted
-from tosa_mx.errors import Problem
 from tosa_mx.ir import ShapeType, TensorType, spell
 from tosa_mx.spec import Argument
+from tosa_mx.support.diagnostics import clip, counted
+from tosa_mx.support.errors import Problem
 
 
 def check_kinds(node: Node) -> None:

@@ -5,9 +5,9 @@ from graphlib import CycleError, TopologicalSorter
 from tosa_mx.checker.codes import Code
 from tosa_mx.checker.ledger import Ledger
 from tosa_mx.checker.needs import spell_all
-from tosa_mx.diagnostics import clip, quoted
-from tosa_mx.errors import Problem
 from tosa_mx.ir import Function, Model, Operation, Place, TensorType, variable_type
+from tosa_mx.support.diagnostics import clip, quoted
+from tosa_mx.support.errors import Problem
 
 
 def is_printer(function: Function) -> bool:

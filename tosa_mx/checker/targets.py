@@ -5,10 +5,10 @@ from itertools import product
 
 from tosa_mx.checker.codes import Code
 from tosa_mx.checker.needs import DRAFT, NO_LEVEL, Need
-from tosa_mx.diagnostics import plural
-from tosa_mx.errors import Problem, UsageError
 from tosa_mx.ir import Attribute, TargetEnvironment
 from tosa_mx.spec import DRAFT_EXTENSIONS, EXTENSION_PROFILES, EXTENSIONS, LEGACY_MX, PROFILES, Target
+from tosa_mx.support.diagnostics import plural
+from tosa_mx.support.errors import Problem, UsageError
 
 Features = frozenset[str]
 

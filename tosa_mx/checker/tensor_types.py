@@ -4,11 +4,11 @@ import math
 from functools import cache
 
 from tosa_mx.checker.codes import Code
-from tosa_mx.diagnostics import clip
-from tosa_mx.errors import Problem
 from tosa_mx.formats import F64, BlockFormat, IntFormat
 from tosa_mx.ir import Element, ShapeType, TensorType, Type, spell
 from tosa_mx.spec import level_limit, operator
+from tosa_mx.support.diagnostics import clip
+from tosa_mx.support.errors import Problem
 
 
 @cache

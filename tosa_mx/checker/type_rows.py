@@ -6,11 +6,11 @@ from functools import cache
 from tosa_mx.checker.codes import Code
 from tosa_mx.checker.needs import DRAFT, Need
 from tosa_mx.checker.node import Node, title
-from tosa_mx.diagnostics import clip
-from tosa_mx.errors import Problem
 from tosa_mx.formats import FORMATS, BlockFormat
 from tosa_mx.ir import Element, TensorType
 from tosa_mx.spec import LEGACY_MX, Operator, TypeRow, tool_rows
+from tosa_mx.support.diagnostics import clip
+from tosa_mx.support.errors import Problem
 
 Key = tuple[Element | str, ...]
 Options = tuple[frozenset[str], ...]

@@ -16,11 +16,11 @@ from tosa_mx.checker.operations import Known, Unread, Verdict, judge
 from tosa_mx.checker.scope import Scope
 from tosa_mx.checker.symbols import Symbols, is_printer
 from tosa_mx.checker.tensor_types import type_fault
-from tosa_mx.diagnostics import clip
-from tosa_mx.errors import Problem
 from tosa_mx.ir import Constant, Function, Model, Operation, Place, Region, TensorType, Type, Value, spell
-from tosa_mx.limits import MAX_CHECKED_INDICES
 from tosa_mx.spec import Operator, find_operator, operator_names
+from tosa_mx.support.diagnostics import clip
+from tosa_mx.support.errors import Problem
+from tosa_mx.support.limits import MAX_CHECKED_INDICES
 
 _RETURN, _YIELD, _CALL = "func.return", "tosa.yield", "func.call"
 _UNRELEASED = ("tosa.compose_block_scaled", "tosa.decompose_block_scaled")  # seen in MLIR's development

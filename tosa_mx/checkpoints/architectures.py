@@ -9,8 +9,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from tosa_mx.diagnostics import quoted
 from tosa_mx.formats import BlockFormat
+from tosa_mx.support.diagnostics import quoted
 from tosa_mx.tensor_files import Shape
 
 # Each `model_type` stands under the name that a model with a head gives to its base model. The slow tests in

@@ -13,11 +13,11 @@ from tosa_mx.checkpoints.folder import folder_writer, shard_of
 from tosa_mx.checkpoints.planning import FilePlan, Request, TensorPlan, plan_conversion
 from tosa_mx.checkpoints.refusals import require_no_stale_configuration, require_sound
 from tosa_mx.checkpoints.side_files import list_side_files
-from tosa_mx.diagnostics import counted
-from tosa_mx.errors import UsageError
 from tosa_mx.formats import F64, BlockFormat, FloatFormat
 from tosa_mx.ir import TensorType
 from tosa_mx.numerics import CHUNK_ELEMENTS, Tensor, cast, code_dtype, slices
+from tosa_mx.support.diagnostics import counted
+from tosa_mx.support.errors import UsageError
 from tosa_mx.tensor_files import (
     GGUF,
     SUFFIXES,

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from tosa_mx.checkpoints.architectures import must_be_quantised, why_transformers_needs, why_unknown
 from tosa_mx.checkpoints.compressed_tensors import FORMAT_NAMES, loadable_section, refusing_section
 from tosa_mx.checkpoints.planning import FilePlan, ResultFormat, TensorPlan, is_quantised
-from tosa_mx.diagnostics import quoted
 from tosa_mx.formats import BF16, BlockFormat, FloatFormat
+from tosa_mx.support.diagnostics import quoted
 from tosa_mx.tensor_files import CONFIG, without_quantisation
 
 _DTYPE_KEYS = ("dtype", "torch_dtype")  # the second is the name that transformers 4 gave it

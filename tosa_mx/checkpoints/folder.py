@@ -11,11 +11,11 @@ from pathlib import Path
 from tosa_mx.checkpoints.compressed_tensors import stored_tensors, stored_types
 from tosa_mx.checkpoints.declaring import Declaration
 from tosa_mx.checkpoints.planning import TensorPlan
-from tosa_mx.errors import UsageError
 from tosa_mx.formats import BlockFormat
 from tosa_mx.ir import SCALE_SUFFIX, TensorType
 from tosa_mx.numerics import Tensor
-from tosa_mx.output import atomic_file, together
+from tosa_mx.support.errors import UsageError
+from tosa_mx.support.output import atomic_file, together
 from tosa_mx.tensor_files import (
     CONFIG,
     INDEX_NAME,

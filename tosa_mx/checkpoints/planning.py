@@ -7,11 +7,11 @@ from pathlib import Path
 
 from tosa_mx.checkpoints.architectures import why_transformers_needs, why_unknown
 from tosa_mx.checkpoints.llama_cpp import why_llama_cpp_needs
-from tosa_mx.diagnostics import clip, quoted
-from tosa_mx.errors import Error, UsageError
 from tosa_mx.formats import F8E8M0FNU, BlockFormat, FloatFormat, NumberFormat, value_format
 from tosa_mx.ir import SCALE_SUFFIX, OpaqueType, TensorType
-from tosa_mx.limits import MAX_TENSOR_BYTES
+from tosa_mx.support.diagnostics import clip, quoted
+from tosa_mx.support.errors import Error, UsageError
+from tosa_mx.support.limits import MAX_TENSOR_BYTES
 from tosa_mx.tensor_files import (
     ASK_FOR_TYPE,
     GGUF,

@@ -4,9 +4,9 @@ import shlex
 from pathlib import Path
 
 from tosa_mx.checkpoints.planning import FilePlan, Request, is_quantised
-from tosa_mx.diagnostics import clip, quoted, some_of
-from tosa_mx.errors import UsageError
 from tosa_mx.formats import BlockFormat, FloatFormat
+from tosa_mx.support.diagnostics import clip, quoted, some_of
+from tosa_mx.support.errors import UsageError
 from tosa_mx.tensor_files import (
     ASK_FOR_TYPE,
     CONFIG,

@@ -7,8 +7,8 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from tosa_mx.errors import UsageError
-from tosa_mx.limits import MAX_SIDE_FILES
+from tosa_mx.support.errors import UsageError
+from tosa_mx.support.limits import MAX_SIDE_FILES
 from tosa_mx.tensor_files import QUANTISATION_FILES, Checkpoint
 
 # transformers and diffusers load these in place of the shards on request, under the new configuration.

@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 
 from tosa_mx.c_model import write_c_model
-from tosa_mx.diagnostics import printable
-from tosa_mx.errors import Status
+from tosa_mx.support.diagnostics import printable
+from tosa_mx.support.errors import Status
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -10,14 +10,13 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from tosa_mx import model_files, spirv
-from tosa_mx.checker import Report
+from tosa_mx.checker import Report, verify_diagnostics
 from tosa_mx.cli.options import add_legalize, add_target, legalized, target_from
 from tosa_mx.cli.terminal import show
-from tosa_mx.diagnostics import Diagnostic, Source, printable
-from tosa_mx.errors import Error, ParseError, Status, UnsupportedError
-from tosa_mx.expectations import verify_diagnostics
 from tosa_mx.ir import Model
 from tosa_mx.spec import Target
+from tosa_mx.support.diagnostics import Diagnostic, Source, printable
+from tosa_mx.support.errors import Error, ParseError, Status, UnsupportedError
 from tosa_mx.verdicts import check
 
 _WORST_FIRST = (Status.USAGE, Status.INVALID, Status.UNSUPPORTED, Status.OK)

@@ -9,11 +9,11 @@ from tosa_mx.cli import options as flags
 from tosa_mx.cli.inputs import add_random, given_inputs, note_random_inputs
 from tosa_mx.cli.terminal import show
 from tosa_mx.comparing import REQUIREMENTS, Criteria, Job, Subject
-from tosa_mx.diagnostics import quoted
-from tosa_mx.errors import Status, UsageError
 from tosa_mx.interpreter import Settings
 from tosa_mx.ir import entry_function
 from tosa_mx.model_files import load
+from tosa_mx.support.diagnostics import quoted
+from tosa_mx.support.errors import Status, UsageError
 from tosa_mx.tensor_files import holds_results
 from tosa_mx.verdicts import require_valid
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from tosa_mx.cli import convert_model, convert_tensors
 from tosa_mx.cli.options import add_legalize, add_scale_rule
-from tosa_mx.errors import Status, UsageError
-from tosa_mx.output import protecting_inputs
+from tosa_mx.support.errors import Status, UsageError
+from tosa_mx.support.output import protecting_inputs
 from tosa_mx.tensor_files import SUFFIXES, container_named, holds_tensors, not_a_file
 
 

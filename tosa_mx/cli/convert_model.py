@@ -8,11 +8,11 @@ from tosa_mx.api import remind_of_scale_rule, scale_rule_for
 from tosa_mx.cli import convert_tensors
 from tosa_mx.cli.options import legalized
 from tosa_mx.cli.terminal import show
-from tosa_mx.diagnostics import printable
-from tosa_mx.errors import Status, UsageError
 from tosa_mx.ir import Model, chooses_scales, with_scale_rule
 from tosa_mx.model_files import convert_model
 from tosa_mx.numerics import block_format
+from tosa_mx.support.diagnostics import printable
+from tosa_mx.support.errors import Status, UsageError
 from tosa_mx.tensor_files import SUFFIXES, container_named
 
 

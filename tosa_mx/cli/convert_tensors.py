@@ -8,10 +8,10 @@ from functools import partial
 from tosa_mx.checkpoints import FilePlan, Request, ResultFormat, convert_tensors
 from tosa_mx.cli.options import add_tensor_limit
 from tosa_mx.cli.terminal import progress
-from tosa_mx.diagnostics import clip, counted, printable, quoted
-from tosa_mx.errors import Status, UsageError
 from tosa_mx.formats import BF16, F16, F32, F64, MX, BlockFormat, NumberFormat, format_named
-from tosa_mx.limits import MAX_TENSOR_BYTES
+from tosa_mx.support.diagnostics import clip, counted, printable, quoted
+from tosa_mx.support.errors import Status, UsageError
+from tosa_mx.support.limits import MAX_TENSOR_BYTES
 from tosa_mx.tensor_files import CODED_NAMES
 
 RESULT_FORMATS: dict[str, ResultFormat] = {

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from tosa_mx.cli.options import add_scale_rule, add_target, natural, target_from
 from tosa_mx.cli.terminal import progress, say
-from tosa_mx.diagnostics import plural, printable, quoted
-from tosa_mx.errors import Status, UsageError
+from tosa_mx.designs import PRESETS, Design
+from tosa_mx.support.diagnostics import plural, printable, quoted
+from tosa_mx.support.errors import Status, UsageError
 from tosa_mx.tensor_files import open_tensors
-from tosa_mx.vectors import LAYOUTS, PRESETS, Case, Design, all_cases, choose, own_cases, shard, write_suite
+from tosa_mx.vectors import LAYOUTS, Case, all_cases, choose, own_cases, shard, write_suite
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from tosa_mx.cli.options import natural, npz_file
 from tosa_mx.cli.terminal import say
-from tosa_mx.diagnostics import clip, quoted
-from tosa_mx.errors import UsageError
 from tosa_mx.ir import Function
 from tosa_mx.numerics import Tensor
+from tosa_mx.support.diagnostics import clip, quoted
+from tosa_mx.support.errors import UsageError
 from tosa_mx.tensor_files import Wanted, read_given_inputs, wanted_inputs
 
 

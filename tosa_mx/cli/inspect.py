@@ -7,8 +7,8 @@ from pathlib import Path
 from tosa_mx import inspection
 from tosa_mx.cli.options import add_scale_rule, add_tensor_limit, natural, output_file
 from tosa_mx.cli.terminal import progress, say
-from tosa_mx.errors import Status, UsageError
 from tosa_mx.formats import MX, format_named
+from tosa_mx.support.errors import Status, UsageError
 from tosa_mx.tensor_files import CODED_NAMES
 
 

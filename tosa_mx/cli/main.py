@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 
 from tosa_mx import __version__
 from tosa_mx.cli.terminal import prepare_streams, say, show, silence
-from tosa_mx.errors import Error, RoundingWarning, Status
-from tosa_mx.output import protecting_inputs
-from tosa_mx.signals import on_stop
+from tosa_mx.support.errors import Error, RoundingWarning, Status
+from tosa_mx.support.output import protecting_inputs
+from tosa_mx.support.signals import on_stop
 
 # Each is a module here with `add_arguments(parser)` and `main(options) -> Status`.
 COMMANDS = {

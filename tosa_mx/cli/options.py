@@ -5,10 +5,10 @@ import os
 from pathlib import Path
 
 from tosa_mx.cli.terminal import say
-from tosa_mx.diagnostics import quoted
 from tosa_mx.ir import Model
-from tosa_mx.limits import MAX_LOOP_ITERATIONS, MAX_TENSOR_BYTES
 from tosa_mx.spec import Target
+from tosa_mx.support.diagnostics import quoted
+from tosa_mx.support.limits import MAX_LOOP_ITERATIONS, MAX_TENSOR_BYTES
 from tosa_mx.verdicts import legalize_and_describe
 
 

@@ -8,13 +8,13 @@ from tosa_mx.api import check_random_flags, with_random_inputs, write_inputs
 from tosa_mx.cli import options as flags
 from tosa_mx.cli.inputs import add_random, given_inputs, note_random_inputs
 from tosa_mx.cli.terminal import progress_if_long, show
-from tosa_mx.diagnostics import clip, printable
-from tosa_mx.errors import Status, UsageError
 from tosa_mx.interpreter import OperationCounter, Settings, execute, handed_over
 from tosa_mx.ir import Function, Model, awaits_scale_rule, chooses_scales, entry_function
 from tosa_mx.model_files import load
 from tosa_mx.numerics import Tensor, real_values
-from tosa_mx.output import together
+from tosa_mx.support.diagnostics import clip, printable
+from tosa_mx.support.errors import Status, UsageError
+from tosa_mx.support.output import together
 from tosa_mx.tensor_files import SUFFIXES, ArmFolder, is_coded, wanted_inputs, write_npz
 from tosa_mx.verdicts import require_valid
 

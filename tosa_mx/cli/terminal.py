@@ -9,7 +9,7 @@ from io import TextIOWrapper
 from pathlib import Path
 from typing import TextIO, TypeVar
 
-from tosa_mx.diagnostics import Diagnostic, printable
+from tosa_mx.support.diagnostics import Diagnostic, printable
 
 Item = TypeVar("Item")
 

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from tosa_mx.cli.terminal import progress, say
-from tosa_mx.errors import Status, UsageError
+from tosa_mx.support.errors import Status, UsageError
 from tosa_mx.vectors import (
     REPORTS,
     Review,

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
-from tosa_mx import limits
 from tosa_mx.api import (
     Inputs,
     check_random_flags,
@@ -19,13 +18,14 @@ from tosa_mx.comparing.criteria import Criteria
 from tosa_mx.comparing.job import Job
 from tosa_mx.comparing.report import Comparison
 from tosa_mx.comparing.tracing import Subject
-from tosa_mx.diagnostics import clip
-from tosa_mx.errors import UsageError
 from tosa_mx.interpreter import Settings
 from tosa_mx.ir import Model
 from tosa_mx.model_files import load
 from tosa_mx.numerics import Tensor
 from tosa_mx.spec import Target
+from tosa_mx.support import limits
+from tosa_mx.support.diagnostics import clip
+from tosa_mx.support.errors import UsageError
 from tosa_mx.tensor_files import Results, holds_results, results_in_memory
 from tosa_mx.verdicts import legalize_and_describe
 

@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 from numbers import Real
 
 from tosa_mx.comparing.tracing import Event, Subject
-from tosa_mx.diagnostics import clip, quoted
-from tosa_mx.errors import UsageError
+from tosa_mx.support.diagnostics import clip, quoted
+from tosa_mx.support.errors import UsageError
 
 REQUIREMENTS = ("accurate", "spec")
 

@@ -34,7 +34,8 @@ class InexactCasts:
     def diagnoses(self) -> Iterator[tuple[str, str]]:
         """The name of each value, and what explains it."""
         for casts in self._kinds.values():
-            from tosa_mx.vectors import Evidence, conversion_between, diagnose  # slow to load
+            from tosa_mx.designs import conversion_between  # slow to load
+            from tosa_mx.diagnosis.casts import Evidence, diagnose  # slow to load
 
             departing: dict[str, Evidence] = {}
             for name, (operand, result) in casts.items():

@@ -7,8 +7,6 @@ from pathlib import Path
 from tosa_mx.comparing.criteria import Criteria
 from tosa_mx.comparing.lineage import Link, Step
 from tosa_mx.comparing.mismatch import Mismatch
-from tosa_mx.diagnostics import Source, printable, quoted
-from tosa_mx.errors import UsageError
 from tosa_mx.ir import (
     TARGET_ENVIRONMENT,
     FreshNames,
@@ -26,8 +24,10 @@ from tosa_mx.ir import (
 )
 from tosa_mx.model_files import save
 from tosa_mx.numerics import Tensor, constant_of
-from tosa_mx.output import atomic_file, together
 from tosa_mx.spec import find_operator
+from tosa_mx.support.diagnostics import Source, printable, quoted
+from tosa_mx.support.errors import UsageError
+from tosa_mx.support.output import atomic_file, together
 from tosa_mx.tensor_files import write_npz
 
 _MODEL, _INPUTS, _EXPECTED, _ACTUAL = "model.mlir", "inputs.npz", "expected.npz", "actual.npz"

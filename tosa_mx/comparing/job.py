@@ -14,9 +14,9 @@ from tosa_mx.comparing.plot import draw
 from tosa_mx.comparing.report import Comparison
 from tosa_mx.comparing.searching import search
 from tosa_mx.comparing.tracing import Subject, inputs_among
-from tosa_mx.errors import UsageError
 from tosa_mx.inspection import require_plottable, write_plot
 from tosa_mx.numerics import Tensor
+from tosa_mx.support.errors import UsageError
 from tosa_mx.tensor_files import Results
 
 
@@ -63,7 +63,7 @@ class Job:
         if len(given) == len(first.function.inputs) or self.criteria.min_sqnr is not None:
             inputs = self._completed(first, given)
             return pair.compare(inputs, pair.second_inputs(inputs)), inputs
-        from tosa_mx.random_inputs import varied_inputs  # numpy.random is slow to load
+        from tosa_mx.interpreter.random_inputs import varied_inputs  # numpy.random is slow to load
 
         draws = varied_inputs(
             first.model,

@@ -19,12 +19,12 @@ from tosa_mx.comparing.nans import ONLY_NANS, NanTracker
 from tosa_mx.comparing.report import Comparison, Row
 from tosa_mx.comparing.ruling import Claim, Rulings, returned
 from tosa_mx.comparing.tracing import BRANCHES, Event, Name, Subject, Tracer
-from tosa_mx.diagnostics import clip, counted, quoted, some_of
-from tosa_mx.errors import Error, InvalidModelError, RoundingWarning, UsageError, WrongResultError
 from tosa_mx.interpreter import Site
 from tosa_mx.ir import Operation, input_names
 from tosa_mx.numerics import Tensor, is_real
 from tosa_mx.precision import is_determined
+from tosa_mx.support.diagnostics import clip, counted, quoted, some_of
+from tosa_mx.support.errors import Error, InvalidModelError, RoundingWarning, UsageError, WrongResultError
 from tosa_mx.tensor_files import Results
 
 

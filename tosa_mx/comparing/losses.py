@@ -9,10 +9,10 @@ from weakref import WeakKeyDictionary
 
 from tosa_mx.comparing.measures import distance
 from tosa_mx.comparing.tracing import Event
-from tosa_mx.errors import Problem
 from tosa_mx.formats import F64
 from tosa_mx.interpreter import unrounded
 from tosa_mx.numerics import Tensor, is_real, real_values
+from tosa_mx.support.errors import Problem
 
 
 class OwnLosses:

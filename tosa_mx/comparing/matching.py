@@ -7,10 +7,10 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from tosa_mx.comparing.tracing import Subject
-from tosa_mx.diagnostics import Source, counted
-from tosa_mx.errors import UsageError
 from tosa_mx.interpreter import Site
 from tosa_mx.ir import Function, Operation, TensorType, Type, modules, output_names
+from tosa_mx.support.diagnostics import Source, counted
+from tosa_mx.support.errors import UsageError
 
 _NUMBERED = re.compile(r"[0-9]+(#[0-9]+)?")
 _POSITION = re.compile(r"(?P<path>.+):(?P<line>[0-9]+):[0-9]+")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tosa_mx.comparing.report import Comparison, Row
-from tosa_mx.diagnostics import clip
+from tosa_mx.support.diagnostics import clip
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

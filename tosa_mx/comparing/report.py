@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, fields, replace
 
 from tosa_mx.comparing.measures import largest_error
 from tosa_mx.comparing.mismatch import Mismatch
-from tosa_mx.diagnostics import clip, counted, printable, quoted
-from tosa_mx.errors import Status
 from tosa_mx.inspection import render_table
 from tosa_mx.numerics import Array, Tensor
+from tosa_mx.support.diagnostics import clip, counted, printable, quoted
+from tosa_mx.support.errors import Status
 
 _LOSSES_SHOWN = 3
 _NAME_WIDTH = 60

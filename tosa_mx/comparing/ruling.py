@@ -15,10 +15,10 @@ from tosa_mx.comparing.measures import differences, distance
 from tosa_mx.comparing.mismatch import Mismatch
 from tosa_mx.comparing.report import Row, huge_elements_remark
 from tosa_mx.comparing.tracing import Event, Name, Subject
-from tosa_mx.diagnostics import counted, quoted
 from tosa_mx.interpreter import unrounded
 from tosa_mx.numerics import Array, Tensor
 from tosa_mx.precision import CASTS, Allowance, allowances, exactly
+from tosa_mx.support.diagnostics import counted, quoted
 
 _WIDER_OPERAND = "an operand was given in a wider type"
 

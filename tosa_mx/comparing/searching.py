@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 from tosa_mx.comparing.pairing import ModelPair
 from tosa_mx.comparing.report import Comparison
 from tosa_mx.comparing.tracing import Subject
-from tosa_mx.errors import OVER_LIMIT, Error, Status
 from tosa_mx.interpreter import execute
 from tosa_mx.numerics import Tensor
+from tosa_mx.support.errors import OVER_LIMIT, Error, Status
 
 if TYPE_CHECKING:
-    from tosa_mx.random_inputs import Draw
+    from tosa_mx.interpreter.random_inputs import Draw
 
 
 def search(pair: ModelPair, draws: Iterable["Draw"]) -> tuple[Comparison, Sequence[Tensor]]:

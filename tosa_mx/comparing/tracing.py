@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from tosa_mx.diagnostics import quoted
-from tosa_mx.errors import UsageError, WrongResultError
 from tosa_mx.interpreter import Hook, Settings, Site, steps
 from tosa_mx.ir import FileKeys, Function, Model, Operation, Value, input_names, output_names
 from tosa_mx.numerics import Tensor
+from tosa_mx.support.diagnostics import quoted
+from tosa_mx.support.errors import UsageError, WrongResultError
 from tosa_mx.tensor_files import Results, open_results, wanted_inputs
 
 BRANCHES = ("tosa.cond_if", "tosa.while_loop")

@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from tosa_mx.diagnostics import quoted
-from tosa_mx.errors import OVER_LIMIT, Problem
 from tosa_mx.flatbuffer.operators import (
     attribute_fields,
     attributes_of,
@@ -17,8 +15,10 @@ from tosa_mx.flatbuffer.records import Buffer
 from tosa_mx.flatbuffer.schema import ATTRIBUTE_TABLES, UNKNOWN_SIZE, Record
 from tosa_mx.flatbuffer.tensors import has_data, read_constant, trim_zero_points, type_of
 from tosa_mx.ir import TENSOR_NAME, Attribute, Function, Operation, Port, Region, TensorType, Value
-from tosa_mx.limits import MAX_NESTING
 from tosa_mx.spec import operator
+from tosa_mx.support.diagnostics import quoted
+from tosa_mx.support.errors import OVER_LIMIT, Problem
+from tosa_mx.support.limits import MAX_NESTING
 
 _COPIES = ("IDENTITY", "VARIABLE_READ", "VARIABLE_WRITE")
 

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Container, Sequence
 
-from tosa_mx.diagnostics import quoted
 from tosa_mx.flatbuffer.problems import malformed
 from tosa_mx.flatbuffer.records import Buffer, defaults
 from tosa_mx.flatbuffer.schema import ATTRIBUTE_TABLES, FORMAT_OF_DTYPE, RENAMED_CASES, UNIONS, Record
 from tosa_mx.formats import NumberFormat
 from tosa_mx.ir import Attribute, Scalar, TensorType, Value, take_marks
 from tosa_mx.spec import operator
+from tosa_mx.support.diagnostics import quoted
 
 _STRING = r'"((?:[^"\\]|\\[0-9A-F]{2})*)"'
 _MLIR_LOCATION = re.compile(rf"loc\((?:unknown|(?:{_STRING}\()?{_STRING}(:[0-9]+:[0-9]+)?\)?)\)")

@@ -1,6 +1,6 @@
 """What can be wrong with a `.tosa` file."""
 
-from tosa_mx.errors import Problem
+from tosa_mx.support.errors import Problem
 
 
 def malformed(message: str, remedy: str | None = None) -> Problem:

@@ -1,13 +1,13 @@
 """The reader of `.tosa` files: bytes, then records, then the IR."""
 
-from tosa_mx.diagnostics import Source
-from tosa_mx.errors import Problem
 from tosa_mx.flatbuffer import schema
 from tosa_mx.flatbuffer.graph import GraphReader
 from tosa_mx.flatbuffer.problems import damaged, malformed, other_version
 from tosa_mx.flatbuffer.records import Buffer
 from tosa_mx.flatbuffer.schema import Record
 from tosa_mx.ir import Model, with_marked_rules
+from tosa_mx.support.diagnostics import Source
+from tosa_mx.support.errors import Problem
 
 _OLDEST = (0, 100)  # the number under which 1.0 was drafted
 _NEWEST = (1, 1)

@@ -4,9 +4,9 @@ from typing import Any
 
 from flatbuffers import Builder
 
-from tosa_mx.diagnostics import clip
-from tosa_mx.errors import cannot_convert
 from tosa_mx.flatbuffer.schema import ALIGNMENT, ENUMS, FLAGS, IDENTIFIER, ROOT, UNIONS, Record, fields
+from tosa_mx.support.diagnostics import clip
+from tosa_mx.support.errors import cannot_convert
 
 # A flatbuffer ends at 2 GiB. Past this much data, all of it goes after the end.
 MAX_INLINE_DATA = (2 << 30) - (256 << 20)

@@ -6,10 +6,10 @@ from typing import Any
 
 from flatbuffers.table import Table
 
-from tosa_mx.errors import OVER_LIMIT, Problem
 from tosa_mx.flatbuffer.problems import damaged
 from tosa_mx.flatbuffer.schema import ENUMS, FLAGS, ROOT, UNIONS, Field, Record, fields
-from tosa_mx.limits import MAX_SHARED_BYTES, MAX_SHARED_PARTS
+from tosa_mx.support.errors import OVER_LIMIT, Problem
+from tosa_mx.support.limits import MAX_SHARED_BYTES, MAX_SHARED_PARTS
 
 _WORD = 4
 _LONG_STRING = 1024  # a shorter one, such as a name, is shared for free

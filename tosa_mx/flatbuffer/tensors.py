@@ -6,14 +6,14 @@ from functools import partial
 import numpy as np
 
 from tosa_mx import packing
-from tosa_mx.diagnostics import clip, quoted
-from tosa_mx.errors import Problem
 from tosa_mx.flatbuffer.problems import malformed
 from tosa_mx.flatbuffer.records import Buffer
 from tosa_mx.flatbuffer.schema import ALIGNMENT, FORMAT_OF_DTYPE, UNKNOWN_SIZE, Record
 from tosa_mx.formats import BOOL, INDEX, MX, BlockFormat, NumberFormat, value_format
 from tosa_mx.ir import Constant, OpaqueType, ShapeType, TensorType, block_shape
-from tosa_mx.limits import MAX_STORED_RANK
+from tosa_mx.support.diagnostics import clip, quoted
+from tosa_mx.support.errors import Problem
+from tosa_mx.support.limits import MAX_STORED_RANK
 
 
 def type_of(tensor: Record) -> TensorType | ShapeType:

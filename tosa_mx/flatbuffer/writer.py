@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from tosa_mx.diagnostics import Diagnostic, clip, plural, quoted
-from tosa_mx.errors import USE_TEXT, Problem, UnsupportedError, UsageError, cannot_convert
 from tosa_mx.flatbuffer import schema
 from tosa_mx.flatbuffer.record_writer import check_record, encode
 from tosa_mx.flatbuffer.schema import Record
@@ -39,8 +37,10 @@ from tosa_mx.ir import (
     recorded_scale_rule,
     variable_type,
 )
-from tosa_mx.limits import MAX_TENSOR_BYTES
 from tosa_mx.spec import Argument, operator
+from tosa_mx.support.diagnostics import Diagnostic, clip, plural, quoted
+from tosa_mx.support.errors import USE_TEXT, Problem, UnsupportedError, UsageError, cannot_convert
+from tosa_mx.support.limits import MAX_TENSOR_BYTES
 
 _MAIN = "main"
 _CASES = {ours: theirs for theirs, ours in schema.RENAMED_CASES.items()}

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
-from tosa_mx.diagnostics import clip, quoted, some_of
-from tosa_mx.errors import Error, UsageError
 from tosa_mx.formats import F8E8M0FNU, BlockFormat, NumberFormat, value_format
 from tosa_mx.inspection.rows import DEFAULT_BLOCK, block_of
 from tosa_mx.inspection.table import render_table
 from tosa_mx.ir import OpaqueType, TensorType, Type
 from tosa_mx.numerics import Tensor, is_real
+from tosa_mx.support.diagnostics import clip, quoted, some_of
+from tosa_mx.support.errors import Error, UsageError
 
 _TIES_SHOWN = 4
 

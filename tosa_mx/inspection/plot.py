@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tosa_mx.diagnostics import clip
-from tosa_mx.errors import UsageError
 from tosa_mx.formats import MX
 from tosa_mx.inspection.compare import FormatComparison, Tally
-from tosa_mx.output import atomic_file
+from tosa_mx.support.diagnostics import clip
+from tosa_mx.support.errors import UsageError
+from tosa_mx.support.output import atomic_file
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from tosa_mx.errors import ParseError, UsageError
 from tosa_mx.formats import NumberFormat
 from tosa_mx.inspection.listing import Item
 from tosa_mx.ir import Constant, FileKeys, Function, Model, input_names, modules, output_names
 from tosa_mx.model_files import load
 from tosa_mx.numerics import Tensor, tensor_of
+from tosa_mx.support.errors import ParseError, UsageError
 from tosa_mx.tensor_files import ListedTensor, TensorPlace, holds_tensors, open_tensors, require_within
 
 

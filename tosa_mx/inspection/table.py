@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tosa_mx.diagnostics import printable
+from tosa_mx.support.diagnostics import printable
 
 
 def render_table(rows: Sequence[Sequence[str]], alignment: str) -> str:

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from tosa_mx.errors import Problem
 from tosa_mx.formats import BOOL, I8, IntFormat
 from tosa_mx.interpreter.failures import index_at
 from tosa_mx.interpreter.hook import Hook, Site
 from tosa_mx.ir import Model, Operation, Region, all_operations, modules, stored_type
 from tosa_mx.numerics import Array, Tensor, decode_f32, is_real, map_elements
+from tosa_mx.support.errors import Problem
 
 _CODE = "doubtful-cast"
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tosa_mx.errors import Problem
 from tosa_mx.numerics import Array
+from tosa_mx.support.errors import Problem
 
 RUN_TIME_SHAPE = "run-time-shape"  # a value lacks the shape that the model declares for it
 

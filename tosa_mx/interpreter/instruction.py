@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from tosa_mx.checker import Code, check_at_run_time
-from tosa_mx.diagnostics import Source, clip
-from tosa_mx.errors import OVER_LIMIT, Problem
 from tosa_mx.formats import F64, INDEX, BlockFormat, FloatFormat, NumberFormat
 from tosa_mx.interpreter.kernels import KERNELS
 from tosa_mx.interpreter.step import Flow, Machine, Step
 from tosa_mx.ir import Constant, OpaqueType, Operation, ShapeType, TensorType, stored_type
 from tosa_mx.numerics import Tensor, real_values
+from tosa_mx.support.diagnostics import Source, clip
+from tosa_mx.support.errors import OVER_LIMIT, Problem
 
 
 class Instruction:

@@ -1,9 +1,9 @@
 """Which scale rule a model runs under when none is given."""
 
-from tosa_mx.diagnostics import quoted
-from tosa_mx.errors import UnsupportedError
 from tosa_mx.ir import UNSTATED_RULE, Model, recorded_scale_rule
 from tosa_mx.numerics import SCALE_RULES
+from tosa_mx.support.diagnostics import quoted
+from tosa_mx.support.errors import UnsupportedError
 
 
 def scale_rule_of(model: Model) -> str:

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from tosa_mx.diagnostics import Source
 from tosa_mx.formats import F32, BlockFormat, NumberFormat, value_format
 from tosa_mx.interpreter.failures import FailedRequire, index_at
 from tosa_mx.interpreter.pieces import Box, for_each
 from tosa_mx.ir import Function, Operation, Region
 from tosa_mx.numerics import Array, Tensor, decode, encode, keeps_subnormals, require_round_to_nearest
+from tosa_mx.support.diagnostics import Source
 
 _CHUNK = 1 << 14  # elements; a few float64 temporaries of this size stay in the cache
 

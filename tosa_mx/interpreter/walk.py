@@ -5,10 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from tosa_mx import limits
 from tosa_mx.checker import Code, type_fault
-from tosa_mx.diagnostics import clip, quoted
-from tosa_mx.errors import Error, InvalidModelError, Problem, Status, UnsupportedError, UsageError
 from tosa_mx.interpreter.doubtful_casts import DoubtfulCasts
 from tosa_mx.interpreter.failures import RUN_TIME_SHAPE, FailedRequire
 from tosa_mx.interpreter.hook import Hook, Site
@@ -28,6 +25,9 @@ from tosa_mx.ir import (
     stored_type,
 )
 from tosa_mx.numerics import Tensor
+from tosa_mx.support import limits
+from tosa_mx.support.diagnostics import clip, quoted
+from tosa_mx.support.errors import Error, InvalidModelError, Problem, Status, UnsupportedError, UsageError
 from tosa_mx.verdicts import advising_on_run
 
 Tensors: TypeAlias = tuple[Tensor, ...]

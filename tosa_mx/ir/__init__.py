@@ -13,26 +13,15 @@ from tosa_mx.ir.attributes import (
     codes_in,
     no_data,
 )
-from tosa_mx.ir.entry import (
-    SCALE_SUFFIX,
-    FileKeys,
-    chooses_scales,
-    entry_function,
-    input_names,
-    output_names,
-    stored_type,
-)
+from tosa_mx.ir.entry import SCALE_SUFFIX, FileKeys, input_names, output_names, stored_type
+from tosa_mx.ir.graph import TENSOR_NAME, Function, Operation, Port, Region, Value
 from tosa_mx.ir.literals import location_literal, round_decimal, round_exact, string_literal
 from tosa_mx.ir.model import (
     TARGET_ENVIRONMENT,
-    TENSOR_NAME,
-    Function,
     Model,
-    Operation,
-    Port,
-    Region,
-    Value,
     all_operations,
+    chooses_scales,
+    entry_function,
     modules,
     variable_type,
 )

@@ -19,9 +19,9 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import NoReturn, TypeAlias
 
-from tosa_mx.errors import UnsupportedError, cannot_convert
 from tosa_mx.formats import NumberFormat, value_format
 from tosa_mx.ir.types import FunctionType, OpaqueType, TensorType, Type
+from tosa_mx.support.errors import UnsupportedError, cannot_convert
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,33 +1,14 @@
-"""A model from outside: which function runs, and what its inputs, outputs and variables are called."""
+"""What the inputs, outputs and variables of a function are called in a file."""
 
 from collections import Counter
 
-from tosa_mx.diagnostics import clip
-from tosa_mx.errors import UnsupportedError, UsageError
 from tosa_mx.formats import INDEX, BlockFormat
-from tosa_mx.ir.model import Endpoint, Function, Model, Port, all_operations, modules
+from tosa_mx.ir.graph import Function
 from tosa_mx.ir.types import ShapeType, TensorType, Type
+from tosa_mx.support.diagnostics import clip
+from tosa_mx.support.errors import UnsupportedError
 
 SCALE_SUFFIX = "_scale"  # in a file, the scales of `x` are named `x_scale`
-
-
-def entry_function(model: Model, name: str | None = None) -> Function:
-    """The function of that name; else `main`; else the only one, or the only public one."""
-    defined = [function for module in modules(model) for function in module.functions if function.body]
-    if not defined:
-        raise UsageError(f"{model.source.path} has no function to run")
-    wanted = "main" if name is None else name.removeprefix("@")
-    choices = [function for function in defined if function.name == wanted]
-    if name is None and not choices:
-        choices = [function for function in defined if not function.private] or defined
-    if len(choices) == 1:
-        return choices[0]
-    if choices and choices[0].name == wanted:
-        raise UsageError(f"{len(choices)} nested modules define @{clip(wanted)}; give each its own name")
-    listed = clip(", ".join(function.name for function in defined), 200)
-    if name is None:
-        raise UsageError(f"there is no @main; choose a function with --entry: {listed}")
-    raise UsageError(f"there is no function @{clip(wanted)} to run; the functions are {listed}")
 
 
 def input_names(function: Function) -> list[tuple[str, ...]]:
@@ -54,21 +35,6 @@ def output_names(function: Function, taken: "FileKeys | None" = None) -> list[st
     return [names[index] for index in range(len(names))]
 
 
-def input_endpoints(model: Model) -> tuple[Endpoint, ...]:
-    function = entry_function(model)
-    return tuple(map(_endpoint, (names[0] for names in input_names(function)), function.inputs))
-
-
-def output_endpoints(model: Model) -> tuple[Endpoint, ...]:
-    function = entry_function(model)
-    return tuple(map(_endpoint, output_names(function), function.outputs))
-
-
-def _endpoint(name: str, port: Port) -> Endpoint:
-    type_ = stored_type(port.type)
-    return Endpoint(name, type_.shape, str(type_.element))
-
-
 def stored_type(type_: Type) -> TensorType:
     """The type of the tensor that holds a value. A shape is a list of `index`."""
     if isinstance(type_, ShapeType):
@@ -76,15 +42,6 @@ def stored_type(type_: Type) -> TensorType:
     if not isinstance(type_, TensorType):
         raise UnsupportedError(f"cannot run a model with a value of type {clip(str(type_))}: it is no tensor")
     return type_
-
-
-def chooses_scales(model: Model) -> bool:
-    """Whether the scale rule has any say in the results."""
-    return any(
-        operation.name == "tosa.cast_to_block_scaled"
-        or (operation.name == "tosa.cast" and _is_block_scaled(operation.results[0].type))
-        for operation in all_operations(model)
-    )
 
 
 class FileKeys:
@@ -108,8 +65,8 @@ class FileKeys:
 
 
 def _keys(name: str, type_: Type) -> tuple[str, ...]:
-    return (name, name + SCALE_SUFFIX) if _is_block_scaled(type_) else (name,)
+    return (name, name + SCALE_SUFFIX) if is_block_scaled(type_) else (name,)
 
 
-def _is_block_scaled(type_: Type) -> bool:
+def is_block_scaled(type_: Type) -> bool:
     return isinstance(type_, TensorType) and isinstance(type_.element, BlockFormat)

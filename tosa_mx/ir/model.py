@@ -1,82 +1,17 @@
-"""Models, functions and operations. An `offset` points into the text of the model's source."""
+"""A whole model, and the function of it that runs."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tosa_mx.diagnostics import Diagnostic, Source, clip
-from tosa_mx.errors import cannot_convert
 from tosa_mx.ir.attributes import Attributes
-from tosa_mx.ir.types import Dimensions, Element, TensorType, Type
+from tosa_mx.ir.entry import input_names, is_block_scaled, output_names, stored_type
+from tosa_mx.ir.graph import Function, Operation, Port, Region
+from tosa_mx.ir.types import Dimensions, Element, TensorType
+from tosa_mx.support.diagnostics import Diagnostic, Source, clip
+from tosa_mx.support.errors import UsageError, cannot_convert
 
-TENSOR_NAME = "tosa.tensor_name"
 TARGET_ENVIRONMENT = "tosa.target_env"
-
-
-class Value(NamedTuple):
-    """A definition or a use, with the type written there. The checker matches them up by name.
-
-    The name has no `%`. The results of the group `%r:2` are `r` and `r#1`.
-    In a flatbuffer it is the tensor's name.
-    """
-
-    name: str
-    type: Type
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Region:
-    """One block, ending in `tosa.yield`, or `func.return` for a function's body."""
-
-    arguments: tuple[Value, ...]
-    operations: tuple["Operation", ...]
-
-    def walk(self) -> Iterator["Operation"]:
-        """Every operation, nested ones included, in the order of the text."""
-        pending = list(reversed(self.operations))
-        while pending:
-            operation = pending.pop()
-            yield operation
-            for region in reversed(operation.regions):
-                pending.extend(reversed(region.operations))
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Operation:
-    name: str  # with its dialect: `tosa.add`, `func.call`, `func.return`
-    operands: tuple[Value, ...]
-    results: tuple[Value, ...]
-    # Those of the operator's signature, by the specification's names, with defaults filled in.
-    # `func.call` has `callee`, a str.
-    attributes: Attributes = field(default_factory=dict)
-    regions: tuple[Region, ...] = ()
-    annotations: Attributes = field(default_factory=dict)  # every other attribute
-    offset: int | None = None
-    location: str | None = None  # from `loc(...)`, for people: `model.py:3:4`
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Port:
-    """An argument or a result in a function's signature."""
-
-    type: Type
-    annotations: Attributes = field(default_factory=dict)
-
-    @property
-    def tensor_name(self) -> str | None:
-        name = self.annotations.get(TENSOR_NAME)
-        return name if isinstance(name, str) else None
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Function:
-    name: str
-    inputs: tuple[Port, ...]
-    outputs: tuple[Port, ...]
-    body: Region | None  # None for a declaration
-    private: bool = False
-    annotations: Attributes = field(default_factory=dict)
-    offset: int | None = None
 
 
 class Endpoint(NamedTuple):
@@ -103,16 +38,14 @@ class Model:
     @property
     def inputs(self) -> tuple[Endpoint, ...]:
         """The `name`, `shape` and `type` of each input of the function that `run` picks by default."""
-        from tosa_mx.ir.entry import input_endpoints
-
-        return input_endpoints(self)
+        function = entry_function(self)
+        return tuple(map(_endpoint, (names[0] for names in input_names(function)), function.inputs))
 
     @property
     def outputs(self) -> tuple[Endpoint, ...]:
         """The `name`, `shape` and `type` of each output of the function that `run` picks by default."""
-        from tosa_mx.ir.entry import output_endpoints
-
-        return output_endpoints(self)
+        function = entry_function(self)
+        return tuple(map(_endpoint, output_names(function), function.outputs))
 
     def __repr__(self) -> str:
         return f"<Model {self.source.path}: {clip(', '.join('@' + f.name for f in self.functions))}>"
@@ -140,3 +73,36 @@ def variable_type(attributes: Attributes) -> TensorType:
     if not isinstance(shape, tuple) or not isinstance(element, Element):
         raise cannot_convert("it lacks a shape or a type")
     return TensorType(tuple(size if isinstance(size, int) and size >= 0 else None for size in shape), element)
+
+
+def entry_function(model: Model, name: str | None = None) -> Function:
+    """The function of that name; else `main`; else the only one, or the only public one."""
+    defined = [function for module in modules(model) for function in module.functions if function.body]
+    if not defined:
+        raise UsageError(f"{model.source.path} has no function to run")
+    wanted = "main" if name is None else name.removeprefix("@")
+    choices = [function for function in defined if function.name == wanted]
+    if name is None and not choices:
+        choices = [function for function in defined if not function.private] or defined
+    if len(choices) == 1:
+        return choices[0]
+    if choices and choices[0].name == wanted:
+        raise UsageError(f"{len(choices)} nested modules define @{clip(wanted)}; give each its own name")
+    listed = clip(", ".join(function.name for function in defined), 200)
+    if name is None:
+        raise UsageError(f"there is no @main; choose a function with --entry: {listed}")
+    raise UsageError(f"there is no function @{clip(wanted)} to run; the functions are {listed}")
+
+
+def chooses_scales(model: Model) -> bool:
+    """Whether the scale rule has any say in the results."""
+    return any(
+        operation.name == "tosa.cast_to_block_scaled"
+        or (operation.name == "tosa.cast" and is_block_scaled(operation.results[0].type))
+        for operation in all_operations(model)
+    )
+
+
+def _endpoint(name: str, port: Port) -> Endpoint:
+    type_ = stored_type(port.type)
+    return Endpoint(name, type_.shape, str(type_.element))

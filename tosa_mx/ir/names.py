@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from tosa_mx.ir.model import Region
+from tosa_mx.ir.graph import Region
 
 
 class FreshNames:

@@ -1,8 +1,9 @@
 """How a diagnostic points to a part of a model."""
 
-from tosa_mx.diagnostics import Diagnostic, Source, clip, quoted
-from tosa_mx.errors import Problem
-from tosa_mx.ir.model import Function, Model, Operation
+from tosa_mx.ir.graph import Function, Operation
+from tosa_mx.ir.model import Model
+from tosa_mx.support.diagnostics import Diagnostic, Source, clip, quoted
+from tosa_mx.support.errors import Problem
 
 Place = Operation | Function | Model
 

@@ -9,13 +9,14 @@ import re
 from collections.abc import Collection
 from dataclasses import replace
 
-from tosa_mx.diagnostics import clip
-from tosa_mx.errors import UsageError
 from tosa_mx.formats import BlockFormat
 from tosa_mx.ir.attributes import Attribute
+from tosa_mx.ir.graph import Operation
 from tosa_mx.ir.literals import location_literal
-from tosa_mx.ir.model import Model, Operation, all_operations, modules
+from tosa_mx.ir.model import Model, all_operations, modules
 from tosa_mx.ir.types import TensorType
+from tosa_mx.support.diagnostics import clip
+from tosa_mx.support.errors import UsageError
 
 SCALE_RULE = "tosa_mx.scale_rule"
 # This stands in for a rule when an upgrade has removed the casts by which an ExecuTorch export is known.

@@ -9,11 +9,11 @@ from pathlib import Path
 from warnings import warn
 
 from tosa_mx.checker import Code, check_tolerating
-from tosa_mx.diagnostics import Diagnostic, counted
-from tosa_mx.errors import InvalidModelError, UsageError
 from tosa_mx.ir import Model
 from tosa_mx.model_files.reading import load
-from tosa_mx.output import atomic_file
+from tosa_mx.support.diagnostics import Diagnostic, counted
+from tosa_mx.support.errors import InvalidModelError, UsageError
+from tosa_mx.support.output import atomic_file
 from tosa_mx.verdicts import advising_on_conversion, with_advice
 
 MODEL_SUFFIXES = (".mlir", ".tosa")

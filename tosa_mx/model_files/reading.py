@@ -10,10 +10,10 @@ from dataclasses import replace
 from io import UnsupportedOperation
 from pathlib import Path
 
-from tosa_mx.diagnostics import Diagnostic, Source, quoted
-from tosa_mx.errors import ParseError, Problem, Status, UsageError
 from tosa_mx.ir import Model
-from tosa_mx.output import note_input
+from tosa_mx.support.diagnostics import Diagnostic, Source, quoted
+from tosa_mx.support.errors import ParseError, Problem, Status, UsageError
+from tosa_mx.support.output import note_input
 
 _DUMP_HEADER = "// -----// IR Dump "  # what --mlir-print-ir-after-all and its kin put before each copy
 _CHUNK_SEPARATOR = re.compile(rf"^[ \t]*// -----[ \t\r]*$|^{_DUMP_HEADER}.*", re.MULTILINE)

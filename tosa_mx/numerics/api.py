@@ -8,8 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from tosa_mx.diagnostics import clip
-from tosa_mx.errors import UsageError
 from tosa_mx.formats import (
     BF16,
     F8E4M3FN,
@@ -31,6 +29,8 @@ from tosa_mx.numerics.chunks import map_elements
 from tosa_mx.numerics.rounding import decode, to_float64
 from tosa_mx.numerics.tensor import Array, Tensor
 from tosa_mx.numerics.torch_tensors import from_torch, is_torch_tensor
+from tosa_mx.support.diagnostics import clip
+from tosa_mx.support.errors import UsageError
 
 __all__ = ["BlockScaled", "from_block_scaled", "to_block_scaled"]
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from tosa_mx.errors import UsageError
 from tosa_mx.formats import BOOL, F64, I32, BlockFormat, FloatFormat, IntFormat, NumberFormat
 from tosa_mx.ir import Element, OpaqueType
 from tosa_mx.numerics import kernel
@@ -11,6 +10,7 @@ from tosa_mx.numerics.float_mode import require_round_to_nearest
 from tosa_mx.numerics.rounding import decode, encode, is_real
 from tosa_mx.numerics.scale_rules import limit_of, require_castable
 from tosa_mx.numerics.tensor import Array, Tensor
+from tosa_mx.support.errors import UsageError
 
 
 def cast(tensor: Tensor, to: Element, *, input_unsigned: bool = False, scale_rule: str = "tosa") -> Tensor:

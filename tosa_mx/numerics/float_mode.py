@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 
-from tosa_mx.errors import UnsupportedError
+from tosa_mx.support.errors import UnsupportedError
 
 _SUBNORMAL = np.array([2.0**-149])
 _LAST_PLACE = sys.float_info.epsilon

@@ -6,8 +6,6 @@ from functools import cache
 
 import numpy as np
 
-from tosa_mx.diagnostics import counted, quoted
-from tosa_mx.errors import UsageError
 from tosa_mx.formats import (
     BF16,
     F4E2M1FN,
@@ -29,6 +27,8 @@ from tosa_mx.numerics.chunks import slices
 from tosa_mx.numerics.rounding import decode_f32, nan_codes
 from tosa_mx.numerics.scale_rules import limit_of
 from tosa_mx.numerics.tensor import Array
+from tosa_mx.support.diagnostics import counted, quoted
+from tosa_mx.support.errors import UsageError
 
 try:
     from tosa_mx.numerics import _kernel

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tosa_mx.diagnostics import clip
-from tosa_mx.errors import UnsupportedError, UsageError
 from tosa_mx.formats import F8E8M0FNU, F64, BlockFormat, NumberFormat
 from tosa_mx.numerics.rounding import to_float64
 from tosa_mx.numerics.tensor import Array
+from tosa_mx.support.diagnostics import clip
+from tosa_mx.support.errors import UnsupportedError, UsageError
 
 _SCALE = F8E8M0FNU
 NAN_SCALE = _SCALE.largest_code + 1

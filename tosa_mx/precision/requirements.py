@@ -5,7 +5,6 @@ from contextlib import suppress
 
 import numpy as np
 
-from tosa_mx.errors import Problem
 from tosa_mx.formats import BOOL, MX, FloatFormat
 from tosa_mx.ir import Operation
 from tosa_mx.numerics import Array, Tensor, cast, code_dtype, decode, encode, is_real, real_values
@@ -27,6 +26,7 @@ from tosa_mx.precision.readings import (
     without_subnormals,
 )
 from tosa_mx.precision.sums import DEPRECATED_DOT_PRODUCTS, DOT_PRODUCTS, dot_allowances
+from tosa_mx.support.errors import Problem
 
 CASTS = ("tosa.cast", "tosa.cast_to_block_scaled", "tosa.cast_from_block_scaled")
 _SUMS = (*DOT_PRODUCTS, *DEPRECATED_DOT_PRODUCTS)

@@ -5,13 +5,13 @@ from collections.abc import Callable, Hashable
 import numpy as np
 
 from tosa_mx.checker import byte_size
-from tosa_mx.diagnostics import counted, quoted
-from tosa_mx.errors import UsageError
 from tosa_mx.formats import F32, BlockFormat
 from tosa_mx.ir import Attributes, Constant, Element, Operation, TensorType, Value, stored_type
 from tosa_mx.numerics import Tensor, cast, real_values
 from tosa_mx.quantization.summary import Summary
 from tosa_mx.rewrites import RegionBuilder
+from tosa_mx.support.diagnostics import counted, quoted
+from tosa_mx.support.errors import UsageError
 
 _ZERO = Constant(TensorType((1,), F32), lambda: bytes(F32.code_bytes))
 

@@ -9,8 +9,6 @@ from fnmatch import fnmatchcase
 from functools import cache
 
 from tosa_mx.checker import type_fault
-from tosa_mx.diagnostics import Source, clip, quoted
-from tosa_mx.errors import Problem, UsageError, cannot_convert
 from tosa_mx.flatbuffer import VERSION_ANNOTATION
 from tosa_mx.formats import BF16, F16, F32, BlockFormat
 from tosa_mx.interpreter import scale_rule_of
@@ -35,6 +33,8 @@ from tosa_mx.quantization.summary import Left, Summary
 from tosa_mx.quantization.weights import Weights
 from tosa_mx.rewrites import RegionBuilder, Rewrite
 from tosa_mx.spec import PROFILES, VERSIONS, TypeRow, operator
+from tosa_mx.support.diagnostics import Source, clip, quoted
+from tosa_mx.support.errors import Problem, UsageError, cannot_convert
 
 _MATRIX_PRODUCTS = ("tosa.matmul", "tosa.matmul_t")
 _CONVOLUTIONS = ("tosa.conv2d", "tosa.conv3d", "tosa.transpose_conv2d", "tosa.depthwise_conv2d")

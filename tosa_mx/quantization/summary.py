@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tosa_mx.diagnostics import clip, counted, printable
 from tosa_mx.formats import BlockFormat
+from tosa_mx.support.diagnostics import clip, counted, printable
 
 _SHOWN = 5  # how many reasons an error gives
 

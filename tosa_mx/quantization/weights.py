@@ -1,12 +1,12 @@
 """Finds the values that rest on constants alone, and computes them."""
 
 from tosa_mx.checker import require_valid
-from tosa_mx.diagnostics import Source
-from tosa_mx.errors import Error, cannot_convert
 from tosa_mx.interpreter import execute
 from tosa_mx.ir import Function, Model, Operation, Port, Region, Value
 from tosa_mx.numerics import Tensor
 from tosa_mx.spec import find_operator
+from tosa_mx.support.diagnostics import Source
+from tosa_mx.support.errors import Error, cannot_convert
 
 # Operators of these groups have effects, or are layers in their own right.
 _NEVER_FOLDED = ("control-flow", "variable", "custom", "tensor")

@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from tosa_mx.checker import byte_size
-from tosa_mx.diagnostics import Diagnostic, clip
-from tosa_mx.errors import USE_TEXT, UsageError, cannot_convert
 from tosa_mx.ir import Constant, FreshNames, Function, Model, Operation, Region, Value
-from tosa_mx.limits import MAX_SHARED_BYTES, MAX_SHARED_PARTS
 from tosa_mx.rewrites.walk import RegionBuilder, Rewrite
+from tosa_mx.support.diagnostics import Diagnostic, clip
+from tosa_mx.support.errors import USE_TEXT, UsageError, cannot_convert
+from tosa_mx.support.limits import MAX_SHARED_BYTES, MAX_SHARED_PARTS
 
 _CALL = "func.call"
 _CONTROL_FLOW = ("tosa.cond_if", "tosa.while_loop")

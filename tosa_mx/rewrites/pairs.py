@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tosa_mx.checker import type_fault
-from tosa_mx.diagnostics import clip, quoted
-from tosa_mx.errors import Problem, cannot_convert
 from tosa_mx.formats import MX, BlockFormat, FloatFormat, IntFormat
 from tosa_mx.ir import Attribute, Constant, Dimensions, Operation, TensorType, Type, Value, codes_in
-from tosa_mx.limits import MAX_NESTING, MAX_SPLAT_SCALES
 from tosa_mx.rewrites.walk import RegionBuilder
 from tosa_mx.spec import find_operator, operator
+from tosa_mx.support.diagnostics import clip, quoted
+from tosa_mx.support.errors import Problem, cannot_convert
+from tosa_mx.support.limits import MAX_NESTING, MAX_SPLAT_SCALES
 
 # These move data and scales alike, if they leave the blocks on the last axis.
 _MOVES = ("tosa.identity", "tosa.reshape", "tosa.transpose")

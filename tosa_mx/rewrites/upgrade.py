@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 
-from tosa_mx.diagnostics import Diagnostic, Source
-from tosa_mx.errors import Problem, cannot_convert
 from tosa_mx.formats import BF16, F8E4M3FN, F8E5M2, F32, MX, BlockFormat
 from tosa_mx.ir import (
     TARGET_ENVIRONMENT,
@@ -28,6 +26,8 @@ from tosa_mx.ir import (
 from tosa_mx.rewrites.pairs import Pairs, checked_operands, is_deprecated, successor_of
 from tosa_mx.rewrites.walk import RegionBuilder, Rewrite
 from tosa_mx.spec import operator
+from tosa_mx.support.diagnostics import Diagnostic, Source
+from tosa_mx.support.errors import Problem, cannot_convert
 
 _LEGACY_EXTENSIONS = ("mxfp", "mxfp_conv")
 _ONLY_IN_PAIRS = {part for block in MX.values() for part in (block.value, block.scale)} - {F8E4M3FN, F8E5M2}

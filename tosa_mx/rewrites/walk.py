@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from tosa_mx.diagnostics import Source
-from tosa_mx.errors import USE_TEXT, Problem, UnsupportedError, UsageError
 from tosa_mx.ir import (
     Constant,
     FreshNames,
@@ -18,7 +16,9 @@ from tosa_mx.ir import (
     locate,
     used_names,
 )
-from tosa_mx.limits import MAX_NESTING
+from tosa_mx.support.diagnostics import Source
+from tosa_mx.support.errors import USE_TEXT, Problem, UnsupportedError, UsageError
+from tosa_mx.support.limits import MAX_NESTING
 
 
 class RegionBuilder:

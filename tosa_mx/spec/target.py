@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from tosa_mx.diagnostics import quoted
-from tosa_mx.errors import UsageError
 from tosa_mx.spec.tables import table
+from tosa_mx.support.diagnostics import quoted
+from tosa_mx.support.errors import UsageError
 
 VERSIONS = ("1.0", "1.1.draft")
 LEVELS = ("8k", "none")

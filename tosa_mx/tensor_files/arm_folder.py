@@ -11,14 +11,14 @@ from urllib.parse import quote
 
 import numpy as np
 
-from tosa_mx.diagnostics import clip, quoted
-from tosa_mx.errors import UsageError
 from tosa_mx.formats import BF16, F8E4M3FN, F8E8M0FNU, I4, BlockFormat, NumberFormat
 from tosa_mx.ir import SCALE_SUFFIX, TENSOR_NAME, Function, Model, TensorType, variable_type
-from tosa_mx.limits import MAX_TENSOR_BYTES
 from tosa_mx.numerics import Array, Tensor, decode
-from tosa_mx.output import atomic_path, inside, note_input, protecting_inputs, together
 from tosa_mx.spec import Target
+from tosa_mx.support.diagnostics import clip, quoted
+from tosa_mx.support.errors import UsageError
+from tosa_mx.support.limits import MAX_TENSOR_BYTES
+from tosa_mx.support.output import atomic_path, inside, note_input, protecting_inputs, together
 from tosa_mx.tensor_files.containers import npy
 from tosa_mx.tensor_files.containers.raw import write_array
 from tosa_mx.tensor_files.fitting import Wanted, fit_arrays

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tosa_mx.diagnostics import quoted
-from tosa_mx.errors import UsageError
 from tosa_mx.numerics import Array
+from tosa_mx.support.diagnostics import quoted
+from tosa_mx.support.errors import UsageError
 from tosa_mx.tensor_files.arm_folder import by_arm_name
 from tosa_mx.tensor_files.containers.raw import open_input
 

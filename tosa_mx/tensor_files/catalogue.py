@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from tosa_mx.diagnostics import quoted
-from tosa_mx.errors import Error
 from tosa_mx.formats import F32, UI8, BlockFormat, NumberFormat, value_format
 from tosa_mx.ir import SCALE_SUFFIX, OpaqueType, TensorType
-from tosa_mx.limits import MAX_TENSOR_BYTES
 from tosa_mx.numerics import Tensor, format_of
+from tosa_mx.support.diagnostics import quoted
+from tosa_mx.support.errors import Error
+from tosa_mx.support.limits import MAX_TENSOR_BYTES
 from tosa_mx.tensor_files.containers import SAFETENSORS
 from tosa_mx.tensor_files.elements import holds_codes
 from tosa_mx.tensor_files.fitting import fit, readings

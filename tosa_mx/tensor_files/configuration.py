@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tosa_mx.diagnostics import clip, quoted
-from tosa_mx.errors import UsageError
 from tosa_mx.formats import F4E2M1FN, NumberFormat
-from tosa_mx.limits import MAX_CONFIG_BYTES, MAX_CONFIG_NESTING
+from tosa_mx.support.diagnostics import clip, quoted
+from tosa_mx.support.errors import UsageError
+from tosa_mx.support.limits import MAX_CONFIG_BYTES, MAX_CONFIG_NESTING
 from tosa_mx.tensor_files.containers.raw import file_size, open_input
 
 CONFIG = "config.json"

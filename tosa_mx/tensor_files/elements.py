@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from tosa_mx.errors import UnrepresentableError, UsageError
 from tosa_mx.formats import (
     BF16,
     BOOL,
@@ -32,6 +31,7 @@ from tosa_mx.numerics import (
     slices,
     to_float64,
 )
+from tosa_mx.support.errors import UnrepresentableError, UsageError
 from tosa_mx.tensor_files.stored import VOID, Shape, Stored, TensorPlace, is_coded, is_narrow
 
 _EXPORTED_UINT8 = (

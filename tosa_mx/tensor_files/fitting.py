@@ -7,12 +7,12 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from tosa_mx.diagnostics import clip, quoted
-from tosa_mx.errors import RoundingWarning, UnsupportedError
 from tosa_mx.formats import I8, MX, UI8, BlockFormat, NumberFormat, value_format
 from tosa_mx.ir import SCALE_SUFFIX, Function, OpaqueType, TensorType, input_names, stored_type
 from tosa_mx.numerics import Array, Tensor
 from tosa_mx.packing import packed_size
+from tosa_mx.support.diagnostics import clip, quoted
+from tosa_mx.support.errors import RoundingWarning, UnsupportedError
 from tosa_mx.tensor_files import elements
 from tosa_mx.tensor_files.packed_rows import is_packable, unpack_rows
 from tosa_mx.tensor_files.signedness import Signedness, format_to_read, input_signedness

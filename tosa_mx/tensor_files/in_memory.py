@@ -9,12 +9,12 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from tosa_mx.diagnostics import clip, counted, quoted
-from tosa_mx.errors import UsageError
 from tosa_mx.formats import BF16, F64, NumberFormat
 from tosa_mx.ir import SCALE_SUFFIX, OpaqueType
-from tosa_mx.limits import MAX_TENSOR_BYTES
 from tosa_mx.numerics import BlockScaled, Tensor, as_array, block_tensor, format_of, to_float64
+from tosa_mx.support.diagnostics import clip, counted, quoted
+from tosa_mx.support.errors import UsageError
+from tosa_mx.support.limits import MAX_TENSOR_BYTES
 from tosa_mx.tensor_files.fitting import Wanted, fit_arrays
 from tosa_mx.tensor_files.scales import find_companions, is_named_like_scales
 from tosa_mx.tensor_files.stored import (

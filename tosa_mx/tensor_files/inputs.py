@@ -7,8 +7,8 @@ from pathlib import Path
 
 from tosa_mx.formats import MX
 from tosa_mx.ir import SCALE_SUFFIX
-from tosa_mx.limits import MAX_TENSOR_BYTES
 from tosa_mx.numerics import Tensor
+from tosa_mx.support.limits import MAX_TENSOR_BYTES
 from tosa_mx.tensor_files.catalogue import list_entries
 from tosa_mx.tensor_files.containers import NPY, npz
 from tosa_mx.tensor_files.fitting import Wanted, array_names, fit_arrays

@@ -9,11 +9,11 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from tosa_mx.diagnostics import quoted
-from tosa_mx.errors import RoundingWarning, UnrepresentableError, UsageError, WrongResultError
 from tosa_mx.formats import F32, BlockFormat
 from tosa_mx.ir import SCALE_SUFFIX, TensorType
 from tosa_mx.numerics import Array, Tensor, decode, encode, real_values
+from tosa_mx.support.diagnostics import quoted
+from tosa_mx.support.errors import RoundingWarning, UnrepresentableError, UsageError, WrongResultError
 from tosa_mx.tensor_files.arm_folder import INTERMEDIATES, ArmFolder, fit_arm_file
 from tosa_mx.tensor_files.arm_log import LOG_SUFFIX, ArmLog
 from tosa_mx.tensor_files.containers import NPY, container_of, is_tensor_file, npy

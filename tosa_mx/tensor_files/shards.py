@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from tosa_mx.diagnostics import clip, quoted, some_of
-from tosa_mx.errors import Error, UsageError
-from tosa_mx.limits import MAX_INDEX_BYTES, MAX_SHARDS
+from tosa_mx.support.diagnostics import clip, quoted, some_of
+from tosa_mx.support.errors import Error, UsageError
+from tosa_mx.support.limits import MAX_INDEX_BYTES, MAX_SHARDS
 from tosa_mx.tensor_files.configuration import Configuration, read_configuration, read_json
 from tosa_mx.tensor_files.containers import SAFETENSORS, Container, container_of, is_tensor_file
 from tosa_mx.tensor_files.stored import Stored, TensorPlace, unreadable

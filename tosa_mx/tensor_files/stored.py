@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from tosa_mx import formats
-from tosa_mx.diagnostics import clip, quoted
-from tosa_mx.errors import UnsupportedError, UsageError
 from tosa_mx.formats import FORMATS, MX, BlockFormat, NumberFormat, value_format
 from tosa_mx.ir import SCALE_SUFFIX, Element, OpaqueType, TensorType, spell
-from tosa_mx.limits import MAX_FILE_RANK
 from tosa_mx.numerics import Array, Tensor
+from tosa_mx.support.diagnostics import clip, quoted
+from tosa_mx.support.errors import UnsupportedError, UsageError
+from tosa_mx.support.limits import MAX_FILE_RANK
 
 Shape = tuple[int, ...]
 Axes = Mapping[str, int]  # for each tensor that was transposed to be cut into blocks, its `Stored.axis`

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from tosa_mx.diagnostics import some_of
 from tosa_mx.formats import F8E8M0FNU, BlockFormat, value_format
 from tosa_mx.ir import SCALE_SUFFIX, Element, OpaqueType
+from tosa_mx.support.diagnostics import some_of
 from tosa_mx.tensor_files.elements import known_format
 from tosa_mx.tensor_files.fitting import Wanted, array_names
 from tosa_mx.tensor_files.scales import bears_on_values, is_surely_a_factor

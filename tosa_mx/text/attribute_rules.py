@@ -5,7 +5,6 @@ from typing import Any
 
 from lark import Token
 
-from tosa_mx.diagnostics import quoted
 from tosa_mx.formats import F64, I64, NumberFormat
 from tosa_mx.ir import (
     UNIT,
@@ -19,6 +18,7 @@ from tosa_mx.ir import (
     spell,
 )
 from tosa_mx.spec import in_released_spelling
+from tosa_mx.support.diagnostics import quoted
 from tosa_mx.text.context import Context
 from tosa_mx.text.elements import number_decoder
 from tosa_mx.text.problems import TextCode, problem_at

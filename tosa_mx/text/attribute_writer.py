@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping
 from functools import cache
 
-from tosa_mx.errors import cannot_convert
 from tosa_mx.formats import BOOL, F8E8M0FNU, BlockFormat, FloatFormat, NumberFormat
 from tosa_mx.ir import (
     UNIT,
@@ -22,6 +21,7 @@ from tosa_mx.ir import (
     spell,
     string_literal,
 )
+from tosa_mx.support.errors import cannot_convert
 
 _LONGEST_LIST = 64  # elements; more are written in hex
 _BARE_WORD = re.compile(r"[A-Za-z_][A-Za-z0-9_$.]*")

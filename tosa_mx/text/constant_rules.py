@@ -6,10 +6,10 @@ from typing import Any
 
 from lark import Token
 
-from tosa_mx.diagnostics import clip, quoted
-from tosa_mx.errors import Problem
 from tosa_mx.formats import BlockFormat, NumberFormat
 from tosa_mx.ir import Constant, OpaqueType, TensorType, no_data
+from tosa_mx.support.diagnostics import clip, quoted
+from tosa_mx.support.errors import Problem
 from tosa_mx.text.attribute_rules import Key
 from tosa_mx.text.context import Context, amend
 from tosa_mx.text.elements import listed_items, number_decoder, without_comments, without_types

@@ -7,7 +7,6 @@ from typing import Any
 
 from lark import Token
 
-from tosa_mx.diagnostics import Diagnostic, Source, clip
 from tosa_mx.ir import (
     DenseArray,
     FunctionType,
@@ -17,7 +16,8 @@ from tosa_mx.ir import (
     TargetEnvironment,
     TensorType,
 )
-from tosa_mx.limits import MAX_ALIAS_EXPANSION, MAX_NESTING
+from tosa_mx.support.diagnostics import Diagnostic, Source, clip
+from tosa_mx.support.limits import MAX_ALIAS_EXPANSION, MAX_NESTING
 from tosa_mx.text.problems import TextCode, problem_at
 from tosa_mx.text.tokens import start
 

@@ -7,11 +7,11 @@ from array import array
 from collections.abc import Mapping
 from functools import cache
 
-from tosa_mx.diagnostics import quoted
-from tosa_mx.errors import Problem
 from tosa_mx.formats import F32, I8, FloatFormat, NumberFormat
 from tosa_mx.ir import round_decimal
-from tosa_mx.limits import MAX_NUMBER_LENGTH
+from tosa_mx.support.diagnostics import quoted
+from tosa_mx.support.errors import Problem
+from tosa_mx.support.limits import MAX_NUMBER_LENGTH
 from tosa_mx.text.hex_data import Decoder
 from tosa_mx.text.problems import bad_literal
 from tosa_mx.text.tokens import check_length, code_of

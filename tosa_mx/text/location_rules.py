@@ -5,8 +5,8 @@ from typing import Any
 
 from lark import Token
 
-from tosa_mx.diagnostics import clip
 from tosa_mx.ir import OpaqueAttribute, Operation, take_marks
+from tosa_mx.support.diagnostics import clip
 from tosa_mx.text.context import Context, amend, text_parts
 from tosa_mx.text.problems import TextCode, problem_at
 from tosa_mx.text.tokens import start, unquote

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from lark import Token
 
-from tosa_mx.diagnostics import clip, quoted
 from tosa_mx.formats import BOOL, F64, I64, INDEX
 from tosa_mx.ir import (
     Attribute,
@@ -21,6 +20,7 @@ from tosa_mx.ir import (
     Value,
 )
 from tosa_mx.spec import find_operator
+from tosa_mx.support.diagnostics import clip, quoted
 from tosa_mx.text.attribute_rules import AttributeRules, EnumCase, NamedAttribute
 from tosa_mx.text.location_rules import LocationRules
 from tosa_mx.text.module_rules import ModuleRules, WrittenRegion, value_name

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from tosa_mx.errors import OVER_LIMIT, Problem
+from tosa_mx.support.errors import OVER_LIMIT, Problem
 
 
 class TextCode(StrEnum):

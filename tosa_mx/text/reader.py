@@ -6,9 +6,9 @@ from typing import cast
 
 from lark import Lark, UnexpectedCharacters, UnexpectedToken
 
-from tosa_mx.diagnostics import Source
-from tosa_mx.errors import Problem
 from tosa_mx.ir import Model
+from tosa_mx.support.diagnostics import Source
+from tosa_mx.support.errors import Problem
 from tosa_mx.text.constant_rules import ConstantRules
 from tosa_mx.text.operation_rules import OperationRules
 from tosa_mx.text.syntax_errors import explain

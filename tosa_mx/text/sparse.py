@@ -3,8 +3,8 @@
 import re
 import struct
 
-from tosa_mx.errors import Problem
 from tosa_mx.formats import I64, NumberFormat
+from tosa_mx.support.errors import Problem
 from tosa_mx.text.elements import listed_items, number_decoder
 from tosa_mx.text.hex_data import Decoder
 from tosa_mx.text.problems import TextCode, bad_literal, problem_at

@@ -6,11 +6,11 @@ import unicodedata
 from lark import Lark, UnexpectedCharacters, UnexpectedToken
 from lark.lexer import PatternStr
 
-from tosa_mx.diagnostics import quoted
-from tosa_mx.errors import Problem
 from tosa_mx.formats import FORMATS
 from tosa_mx.ir import spell
 from tosa_mx.spec import find_operator
+from tosa_mx.support.diagnostics import quoted
+from tosa_mx.support.errors import Problem
 from tosa_mx.text.elements import HOW_TO_WRITE_NUMBERS
 from tosa_mx.text.problems import TextCode, problem_at
 

@@ -4,10 +4,10 @@ import re
 
 from lark import Token
 
-from tosa_mx.diagnostics import clip
 from tosa_mx.formats import BOOL, FloatFormat, NumberFormat
 from tosa_mx.ir import round_decimal
-from tosa_mx.limits import MAX_NUMBER_LENGTH, MAX_STRING_LENGTH
+from tosa_mx.support.diagnostics import clip
+from tosa_mx.support.limits import MAX_NUMBER_LENGTH, MAX_STRING_LENGTH
 from tosa_mx.text.problems import TextCode, bad_literal, problem_at
 
 _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")

@@ -8,8 +8,6 @@ from typing import Any
 
 from lark import Token
 
-from tosa_mx.diagnostics import clip
-from tosa_mx.errors import Problem
 from tosa_mx.formats import F8E8M0FNU, F64, FORMATS, MX, BlockFormat, format_named
 from tosa_mx.ir import (
     Element,
@@ -21,7 +19,9 @@ from tosa_mx.ir import (
     block_shape,
     round_exact,
 )
-from tosa_mx.limits import MAX_NESTING
+from tosa_mx.support.diagnostics import clip
+from tosa_mx.support.errors import Problem
+from tosa_mx.support.limits import MAX_NESTING
 from tosa_mx.text.context import Context
 from tosa_mx.text.elements import number_decoder, without_comments, without_types
 from tosa_mx.text.problems import TextCode, bad_literal, problem_at

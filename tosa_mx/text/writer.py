@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from tosa_mx.errors import Problem, UnsupportedError
 from tosa_mx.ir import (
     Attributes,
     FreshNames,
@@ -24,6 +23,7 @@ from tosa_mx.ir import (
     variable_type,
 )
 from tosa_mx.spec import find_operator
+from tosa_mx.support.errors import Problem, UnsupportedError
 from tosa_mx.text.attribute_writer import attribute, dictionary, word
 
 # A legal name, or a member of a result group.

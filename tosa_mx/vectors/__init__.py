@@ -1,8 +1,5 @@
 """Conformance vectors: making them, and judging and diagnosing what an implementation made of them."""
 
-from tosa_mx.vectors.conversions import conversion_between
-from tosa_mx.vectors.design import PRESETS, Design
-from tosa_mx.vectors.diagnosis import Evidence, diagnose
 from tosa_mx.vectors.grading import REPORTS, Review, Verifier, by_conversion, json_report, verify
 from tosa_mx.vectors.suite import (
     LAYOUTS,

@@ -10,8 +10,8 @@ from support import oracle
 from support.designs import DTYPES, encoding, failing_cases
 from support.field_converters import Encoder, magnitudes
 from tosa_mx import Design
-from tosa_mx.vectors.conversions import conversions
-from tosa_mx.vectors.design import choices_of
+from tosa_mx.designs import choices_of
+from tosa_mx.designs.conversions import conversions
 from tosa_mx.vectors.stimulus import stimuli
 
 FP4 = "f4E2M1FN"

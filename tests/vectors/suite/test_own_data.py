@@ -10,7 +10,7 @@ import tosa_mx
 from support.field_converters import Encoder
 from support.outside import ROOT
 from support.suites import arrays, cases, names, perfect_results
-from tosa_mx.limits import MAX_HEX_BYTES
+from tosa_mx.support.limits import MAX_HEX_BYTES
 from tosa_mx.vectors.suite import own_data
 
 WEIGHTS = ROOT / "examples/weights.npz"

@@ -7,9 +7,9 @@ from tosa_mx.checker.node import Node
 from tosa_mx.checker.sizes import UNKNOWN, Shape, Size, differ, dimensions_of, show
 from tosa_mx.checker.tensor_types import block_fault
 from tosa_mx.checker.type_rows import brief
-from tosa_mx.diagnostics import counted
-from tosa_mx.errors import Problem
 from tosa_mx.formats import I8
+from tosa_mx.support.diagnostics import counted
+from tosa_mx.support.errors import Problem
 
 # A rule raises a Problem, or gives the shape that each result must have: None where it cannot tell.
 Shapes = Sequence[Shape | None]

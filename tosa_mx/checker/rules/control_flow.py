@@ -7,9 +7,9 @@ from tosa_mx.checker.needs import spell_all
 from tosa_mx.checker.node import Node
 from tosa_mx.checker.rules.common import rule
 from tosa_mx.checker.sizes import differ, shape_of
-from tosa_mx.errors import Problem
 from tosa_mx.formats import BOOL
 from tosa_mx.ir import Region, TensorType, Type
+from tosa_mx.support.errors import Problem
 
 
 @rule("cond_if")

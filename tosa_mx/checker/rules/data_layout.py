@@ -12,8 +12,8 @@ from tosa_mx.checker.rules.common import (
     rule,
 )
 from tosa_mx.checker.sizes import UNKNOWN, Shape, Size, best_known, differ, product, replaced, show
-from tosa_mx.errors import Problem
 from tosa_mx.formats import BlockFormat
+from tosa_mx.support.errors import Problem
 
 
 def _is_block_scaled(node: Node) -> bool:

@@ -5,8 +5,8 @@ from tosa_mx.checker.levels import type_needs
 from tosa_mx.checker.node import Node
 from tosa_mx.checker.rules.common import rule
 from tosa_mx.checker.tensor_types import type_fault
-from tosa_mx.errors import Problem
 from tosa_mx.ir import variable_type
+from tosa_mx.support.errors import Problem
 
 
 @rule("const")

@@ -8,9 +8,9 @@ from tosa_mx.checker.node import Node
 from tosa_mx.checker.rules.common import Shapes, broadcast, check_zero_points, rule
 from tosa_mx.checker.sizes import Shape, best_known, differ, show
 from tosa_mx.checker.type_rows import brief
-from tosa_mx.errors import Problem
 from tosa_mx.formats import I32, IntFormat
 from tosa_mx.spec import operator_names
+from tosa_mx.support.errors import Problem
 
 _MAX_SHIFT = 63
 

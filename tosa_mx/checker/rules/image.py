@@ -5,8 +5,8 @@ from tosa_mx.checker.node import Node
 from tosa_mx.checker.rules.common import Shapes, at_least, rule
 from tosa_mx.checker.sizes import Size, best_known
 from tosa_mx.checker.type_rows import brief
-from tosa_mx.errors import Problem
 from tosa_mx.formats import BlockFormat, IntFormat
+from tosa_mx.support.errors import Problem
 
 _SIZE_LIMIT = 16384
 _MAX_NUMERATOR = 1 << 11

@@ -4,7 +4,7 @@ from tosa_mx.checker.codes import Code
 from tosa_mx.checker.node import Node
 from tosa_mx.checker.rules.common import Shapes, planar_list, planar_scales, rule
 from tosa_mx.checker.sizes import Shape, Size, best_known
-from tosa_mx.errors import Problem
+from tosa_mx.support.errors import Problem
 
 
 @rule("gather")

@@ -8,10 +8,10 @@ from tosa_mx.checker.levels import within
 from tosa_mx.checker.node import Node
 from tosa_mx.checker.rules.common import at_least, check_length, checked_axis, rule
 from tosa_mx.checker.sizes import UNKNOWN, Shape, Size, show
-from tosa_mx.diagnostics import counted
-from tosa_mx.errors import Problem
 from tosa_mx.formats import INDEX
 from tosa_mx.ir import ShapeType
+from tosa_mx.support.diagnostics import counted
+from tosa_mx.support.errors import Problem
 
 FOLDS: dict[str, Callable[..., int]] = {
     "tosa.add_shape": add,

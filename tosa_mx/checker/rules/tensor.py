@@ -7,7 +7,7 @@ from tosa_mx.checker.needs import DRAFT, need_of
 from tosa_mx.checker.node import Node
 from tosa_mx.checker.rules.common import Shapes, at_least, broadcast, check_planar, check_zero_points, rule
 from tosa_mx.checker.sizes import Shape, Size, best_known, differ, show
-from tosa_mx.errors import Problem
+from tosa_mx.support.errors import Problem
 
 _AXES = ("depth", "height", "width")
 

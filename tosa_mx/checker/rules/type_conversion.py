@@ -13,8 +13,8 @@ from tosa_mx.checker.rules.common import (
 )
 from tosa_mx.checker.sizes import UNKNOWN, Shape, best_known, differ
 from tosa_mx.checker.type_rows import brief
-from tosa_mx.errors import Problem
 from tosa_mx.formats import I8, I16, I32, I48, I64
+from tosa_mx.support.errors import Problem
 
 
 @rule("cast")

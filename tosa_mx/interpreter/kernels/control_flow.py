@@ -2,10 +2,10 @@
 
 from itertools import count
 
-from tosa_mx.errors import OVER_LIMIT, Problem
 from tosa_mx.interpreter.failures import RUN_TIME_SHAPE
 from tosa_mx.interpreter.step import KERNELS, Enter, Flow, Step, kernel
 from tosa_mx.numerics import Tensor
+from tosa_mx.support.errors import OVER_LIMIT, Problem
 
 
 @kernel

@@ -6,8 +6,6 @@ from functools import partial
 
 import numpy as np
 
-from tosa_mx.diagnostics import quoted
-from tosa_mx.errors import RoundingWarning
 from tosa_mx.formats import BOOL, I8, I16, I32, I48, MX, UI8, IntFormat
 from tosa_mx.interpreter.arithmetic import (
     apply_add,
@@ -21,6 +19,8 @@ from tosa_mx.interpreter.arithmetic import (
 from tosa_mx.interpreter.failures import index_at
 from tosa_mx.interpreter.step import Step, kernel
 from tosa_mx.numerics import Array, Tensor, cast, decode_f32, is_real, map_elements
+from tosa_mx.support.diagnostics import quoted
+from tosa_mx.support.errors import RoundingWarning
 
 
 def block_scaled(data: Tensor, scale: Tensor) -> Tensor:

@@ -1,10 +1,10 @@
 """Variables. No kernel writes to an operand, so reading and writing need no copy."""
 
-from tosa_mx.diagnostics import clip
 from tosa_mx.interpreter.failures import FailedRequire
 from tosa_mx.interpreter.step import Step, kernel
 from tosa_mx.ir import Constant
 from tosa_mx.numerics import Tensor, tensor_of
+from tosa_mx.support.diagnostics import clip
 
 
 @kernel

@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from enum import Enum
 
-from tosa_mx.diagnostics import Diagnostic, counted
 from tosa_mx.ir import Operation
+from tosa_mx.support.diagnostics import Diagnostic, counted
 
 
 class Change(Enum):

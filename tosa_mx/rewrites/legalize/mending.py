@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
-from tosa_mx.diagnostics import Source
-from tosa_mx.errors import Problem
 from tosa_mx.formats import FORMATS, I8, INDEX, FloatFormat, NumberFormat
 from tosa_mx.ir import (
     Attribute,
@@ -25,6 +23,8 @@ from tosa_mx.ir import (
 from tosa_mx.rewrites.legalize.changes import Change, Log
 from tosa_mx.rewrites.walk import RegionBuilder, Rewrite
 from tosa_mx.spec import operator
+from tosa_mx.support.diagnostics import Source
+from tosa_mx.support.errors import Problem
 
 CONSTANTS = ("tosa.const", "tosa.const_shape")
 _KEEP_VALUES = ("tosa.identity", "tosa.reshape", "tosa.tile", "tosa.transpose")

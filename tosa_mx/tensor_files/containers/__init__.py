@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from tosa_mx.errors import UsageError
 from tosa_mx.ir import TensorType
+from tosa_mx.support.errors import UsageError
 from tosa_mx.tensor_files.containers import gguf_file, gguf_header, npy, npz, safetensors_file
 from tosa_mx.tensor_files.containers.raw import open_input
 from tosa_mx.tensor_files.stored import Axes, Contents, Put

@@ -12,10 +12,10 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 import numpy as np
 
-from tosa_mx.diagnostics import clip, quoted
-from tosa_mx.errors import UsageError
-from tosa_mx.limits import MAX_ARCHIVE_BYTES, MAX_ARCHIVE_RATIO
 from tosa_mx.numerics import Array
+from tosa_mx.support.diagnostics import clip, quoted
+from tosa_mx.support.errors import UsageError
+from tosa_mx.support.limits import MAX_ARCHIVE_BYTES, MAX_ARCHIVE_RATIO
 from tosa_mx.tensor_files.containers.npy import MAGIC
 from tosa_mx.tensor_files.containers.raw import file_size, pieces, require_held, write_array
 from tosa_mx.tensor_files.stored import TensorPlace

@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from tosa_mx.errors import UsageError
 from tosa_mx.formats import F4E2M1FN, F8E8M0FNU, FORMATS, UI8, BlockFormat, NumberFormat
 from tosa_mx.ir import SCALE_SUFFIX, Element, OpaqueType, TensorType
 from tosa_mx.numerics import Array, Tensor
-from tosa_mx.output import atomic_file
+from tosa_mx.support.errors import UsageError
+from tosa_mx.support.output import atomic_file
 from tosa_mx.tensor_files.containers import raw
 from tosa_mx.tensor_files.containers.gguf_header import (
     ALIGNMENT,

@@ -11,9 +11,9 @@ from io import BufferedReader
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tosa_mx.diagnostics import quoted
-from tosa_mx.errors import UsageError
-from tosa_mx.limits import MAX_FILE_RANK, MAX_GGUF_HEADER_ITEMS, MAX_GGUF_NESTING
+from tosa_mx.support.diagnostics import quoted
+from tosa_mx.support.errors import UsageError
+from tosa_mx.support.limits import MAX_FILE_RANK, MAX_GGUF_HEADER_ITEMS, MAX_GGUF_NESTING
 from tosa_mx.tensor_files.containers.raw import file_size
 from tosa_mx.tensor_files.stored import Shape
 

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tosa_mx.diagnostics import clip, quoted
-from tosa_mx.errors import UsageError
 from tosa_mx.formats import BF16, F8E5M2, FORMATS, I8, UI8, BlockFormat, NumberFormat, value_format
 from tosa_mx.ir import SCALE_SUFFIX, OpaqueType, TensorType
-from tosa_mx.limits import MAX_NPY_HEADER_BYTES
 from tosa_mx.numerics import Array, Tensor, format_of
-from tosa_mx.output import atomic_file, protecting_inputs, remove, together
+from tosa_mx.support.diagnostics import clip, quoted
+from tosa_mx.support.errors import UsageError
+from tosa_mx.support.limits import MAX_NPY_HEADER_BYTES
+from tosa_mx.support.output import atomic_file, protecting_inputs, remove, together
 from tosa_mx.tensor_files.containers import raw
 from tosa_mx.tensor_files.stored import (
     NO_AXES,

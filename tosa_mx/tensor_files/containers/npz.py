@@ -11,11 +11,11 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from tosa_mx.diagnostics import quoted
 from tosa_mx.formats import BlockFormat
 from tosa_mx.ir import SCALE_SUFFIX, Element, OpaqueType, TensorType
 from tosa_mx.numerics import Array, Tensor
-from tosa_mx.output import atomic_file
+from tosa_mx.support.diagnostics import quoted
+from tosa_mx.support.output import atomic_file
 from tosa_mx.tensor_files.containers import npy
 from tosa_mx.tensor_files.containers.archive import MAC_FOLDER, SUFFIX, Member, add_member, list_members
 from tosa_mx.tensor_files.containers.raw import open_input

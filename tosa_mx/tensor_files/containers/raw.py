@@ -10,10 +10,10 @@ from typing import IO, Any
 
 import numpy as np
 
-from tosa_mx.errors import UsageError
 from tosa_mx.formats import NumberFormat
 from tosa_mx.numerics import Array
-from tosa_mx.output import note_input
+from tosa_mx.support.errors import UsageError
+from tosa_mx.support.output import note_input
 from tosa_mx.tensor_files.stored import TensorPlace
 
 _PIECE_BYTES = 8 << 20

@@ -15,13 +15,13 @@ from pathlib import Path
 from typing import Any
 
 from tosa_mx import formats
-from tosa_mx.diagnostics import clip
-from tosa_mx.errors import UsageError
 from tosa_mx.formats import F4E2M1FN, BlockFormat, NumberFormat, value_format
 from tosa_mx.ir import SCALE_SUFFIX, OpaqueType, TensorType
 from tosa_mx.numerics import Array, Tensor, format_of
-from tosa_mx.output import atomic_file
 from tosa_mx.packing import pack, unpack
+from tosa_mx.support.diagnostics import clip
+from tosa_mx.support.errors import UsageError
+from tosa_mx.support.output import atomic_file
 from tosa_mx.tensor_files.containers import raw
 from tosa_mx.tensor_files.stored import (
     FORMAT_VERSION,

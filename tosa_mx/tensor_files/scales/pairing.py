@@ -4,9 +4,9 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from tosa_mx.diagnostics import quoted, some_of
 from tosa_mx.formats import F8E8M0FNU, I8, MX, NumberFormat
 from tosa_mx.ir import SCALE_SUFFIX, OpaqueType
+from tosa_mx.support.diagnostics import quoted, some_of
 from tosa_mx.tensor_files.containers import GGUF
 from tosa_mx.tensor_files.elements import known_format
 from tosa_mx.tensor_files.scales import signs

@@ -3,17 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from tosa_mx.vectors.comparison import violations
-from tosa_mx.vectors.conversions import Conversion
-from tosa_mx.vectors.design import TOSA, Choices, Design, choices_of, deviations
-from tosa_mx.vectors.diagnosis import (
-    Diagnosis,
-    Evidence,
-    Examination,
-    examine,
-    first_failure,
-    fitted_design,
-)
+from tosa_mx.designs import Conversion, Design, choices_of, violations
+from tosa_mx.designs.converter import TOSA, Choices, deviations
+from tosa_mx.diagnosis.casts import Diagnosis, Evidence, Examination, examine, first_failure, fitted_design
 from tosa_mx.vectors.grading.grade import Grade
 from tosa_mx.vectors.suite import ManifestEntry
 

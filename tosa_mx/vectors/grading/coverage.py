@@ -4,14 +4,20 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from tosa_mx.designs import (
+    LANE_COUNT,
+    LANES,
+    CastKind,
+    Conversion,
+    codes_of,
+    every_value,
+    lane_values,
+    tensor_of,
+)
+from tosa_mx.designs.converter import Choices, choose_scales, convert, divisors, scaled
 from tosa_mx.formats import BOOL, FloatFormat, IntFormat, NumberFormat
 from tosa_mx.numerics import NAN_SCALE, Array, Tensor, is_real
 from tosa_mx.precision import spacing
-from tosa_mx.vectors.blocks import LANE_COUNT, LANES
-from tosa_mx.vectors.codes import codes_of, every_value, tensor_of
-from tosa_mx.vectors.comparison import lane_values
-from tosa_mx.vectors.conversions import CastKind, Conversion
-from tosa_mx.vectors.design import Choices, choose_scales, convert, divisors, scaled
 
 Coverage = dict[str, object]
 

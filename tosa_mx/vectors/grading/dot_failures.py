@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tosa_mx.designs import LANE_COUNT, codes_of, scale_words
+from tosa_mx.designs.accumulator import DotOperands
+from tosa_mx.diagnosis.casts import Failure, Line, cell_of
+from tosa_mx.diagnosis.dot_products import DotEvidence
 from tosa_mx.numerics import Array, Tensor, real_values
-from tosa_mx.vectors.accumulator import DotOperands
-from tosa_mx.vectors.blocks import LANE_COUNT, scale_words
-from tosa_mx.vectors.codes import codes_of
-from tosa_mx.vectors.diagnosis import Failure, Line, cell_of
-from tosa_mx.vectors.dot import DotEvidence
 
 _PRODUCTS_SHOWN = 8
 

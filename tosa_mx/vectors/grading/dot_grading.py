@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from tosa_mx.diagnostics import plural
-from tosa_mx.vectors.accumulator import EXACT, Accumulator, DotProduct
-from tosa_mx.vectors.comparison import differences
-from tosa_mx.vectors.design import Design, accumulators_of
-from tosa_mx.vectors.diagnosis import Diagnosis
-from tosa_mx.vectors.dot import DotEvidence, DotFit, conformance, diagnose_dot, fitted_accumulators
+from tosa_mx.designs import Design, accumulators_of, differences
+from tosa_mx.designs.accumulator import EXACT, Accumulator, DotProduct
+from tosa_mx.diagnosis.casts import Diagnosis
+from tosa_mx.diagnosis.dot_products import DotEvidence, DotFit, diagnose_dot, fitted_accumulators
+from tosa_mx.support.diagnostics import plural
 from tosa_mx.vectors.grading.dot_failures import dot_failure
+from tosa_mx.vectors.grading.dot_tolerance import conformance
 from tosa_mx.vectors.grading.grade import Grade
 from tosa_mx.vectors.suite import ManifestEntry
 

@@ -10,11 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from tosa_mx.diagnostics import clip, quoted
-from tosa_mx.errors import UsageError
-from tosa_mx.vectors.accumulator import DotProduct, dot_products
-from tosa_mx.vectors.conversions import Conversion, conversions
-from tosa_mx.vectors.design import Design
+from tosa_mx.designs import Conversion, Design, conversions
+from tosa_mx.designs.accumulator import DotProduct, dot_products
+from tosa_mx.support.diagnostics import clip, quoted
+from tosa_mx.support.errors import UsageError
 from tosa_mx.vectors.grading.function_results import Implementation, run_case
 from tosa_mx.vectors.grading.grade import Grade, Requirement
 from tosa_mx.vectors.grading.reports import REPORTS, json_report

@@ -5,14 +5,14 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tosa_mx.errors import Error, UnrepresentableError, UsageError
+from tosa_mx.designs import CastKind
+from tosa_mx.diagnosis.casts import Evidence
+from tosa_mx.diagnosis.dot_products import DotEvidence
 from tosa_mx.formats import BlockFormat
 from tosa_mx.ir import SCALE_SUFFIX, TensorType
 from tosa_mx.numerics import Array, BlockScaled, Tensor, as_array, to_user
+from tosa_mx.support.errors import Error, UnrepresentableError, UsageError
 from tosa_mx.tensor_files import Wanted, fit_inputs
-from tosa_mx.vectors.conversions import CastKind
-from tosa_mx.vectors.diagnosis import Evidence
-from tosa_mx.vectors.dot import DotEvidence
 from tosa_mx.vectors.grading.grade import CaseResult
 from tosa_mx.vectors.suite import DotVectors, ManifestEntry, Vectors, dot_entry_of, entry_of
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from tosa_mx.vectors.diagnosis import Diagnosis, Evidence, Failure
-from tosa_mx.vectors.dot import DotEvidence
+from tosa_mx.diagnosis.casts import Diagnosis, Evidence, Failure
+from tosa_mx.diagnosis.dot_products import DotEvidence
 from tosa_mx.vectors.suite import ManifestEntry
 
 Requirement = Literal["exact", "spec"]

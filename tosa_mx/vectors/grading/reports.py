@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from xml.etree import ElementTree
 
-from tosa_mx.diagnostics import clip, plural, printable
-from tosa_mx.vectors.diagnosis import Cell, Failure
+from tosa_mx.diagnosis.casts import Cell, Failure
+from tosa_mx.support.diagnostics import clip, plural, printable
 from tosa_mx.vectors.grading.grade import Grade, Requirement
 from tosa_mx.vectors.grading.review import Review
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from tosa_mx.errors import Error, RoundingWarning, UnrepresentableError, UsageError
+from tosa_mx.designs import Conversion
+from tosa_mx.designs.accumulator import DotOperands
+from tosa_mx.diagnosis.casts import Evidence
+from tosa_mx.diagnosis.dot_products import DotEvidence
 from tosa_mx.numerics import Tensor
-from tosa_mx.vectors.accumulator import DotOperands
-from tosa_mx.vectors.conversions import Conversion
-from tosa_mx.vectors.diagnosis import Evidence
-from tosa_mx.vectors.dot import DotEvidence
+from tosa_mx.support.errors import Error, RoundingWarning, UnrepresentableError, UsageError
 from tosa_mx.vectors.grading.grade import CaseResult, Grade
 from tosa_mx.vectors.suite import LAYOUTS, Layout, ManifestEntry, Role, digest
 

@@ -4,12 +4,11 @@ import hashlib
 from collections.abc import Sequence
 
 from tosa_mx import __version__
+from tosa_mx.designs import Conversion, Design, choices_of
+from tosa_mx.designs.accumulator import DotProduct
+from tosa_mx.diagnosis.casts import Evidence, gathered
+from tosa_mx.diagnosis.dot_products import DotEvidence
 from tosa_mx.spec import specification_commit
-from tosa_mx.vectors.accumulator import DotProduct
-from tosa_mx.vectors.conversions import Conversion
-from tosa_mx.vectors.design import Design, choices_of
-from tosa_mx.vectors.diagnosis import Evidence, gathered
-from tosa_mx.vectors.dot import DotEvidence
 from tosa_mx.vectors.grading.coverage import coverage_of
 from tosa_mx.vectors.suite import ManifestEntry
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tosa_mx.diagnostics import plural
-from tosa_mx.vectors.design import Design
-from tosa_mx.vectors.diagnosis import Evidence
-from tosa_mx.vectors.dot import DotEvidence
+from tosa_mx.designs import Design
+from tosa_mx.diagnosis.casts import Evidence
+from tosa_mx.diagnosis.dot_products import DotEvidence
+from tosa_mx.support.diagnostics import plural
 from tosa_mx.vectors.grading.cast_grading import CastGrader
 from tosa_mx.vectors.grading.dot_grading import DotGrader
 from tosa_mx.vectors.grading.grade import CaseResult, Grade

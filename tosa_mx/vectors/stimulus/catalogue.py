@@ -1,7 +1,7 @@
 """The cases of each kind of conversion."""
 
-from tosa_mx.vectors.conversions import CastKind, Conversion
-from tosa_mx.vectors.design import TOSA, Choices
+from tosa_mx.designs import CastKind, Conversion
+from tosa_mx.designs.converter import TOSA, Choices
 from tosa_mx.vectors.stimulus.decoding import decoding_stimuli
 from tosa_mx.vectors.stimulus.encoding import encoding_stimuli
 from tosa_mx.vectors.stimulus.plain import plain_stimuli

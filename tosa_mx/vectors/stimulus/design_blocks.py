@@ -4,12 +4,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from tosa_mx.numerics import Array
+from tosa_mx.designs import E8M0, LANE_COUNT, in_every_lane, nearest_codes, values_of
+from tosa_mx.designs.converter import NARROWINGS, TOSA, unclamped_bytes
+from tosa_mx.numerics import DIRECTED, Array
 from tosa_mx.precision import exponent_of, power_of_two
-from tosa_mx.vectors.blocks import E8M0, LANE_COUNT, in_every_lane
-from tosa_mx.vectors.codes import nearest_codes, values_of
-from tosa_mx.vectors.design import NARROWINGS, TOSA, unclamped_bytes
-from tosa_mx.vectors.roundings import DIRECTED
 from tosa_mx.vectors.stimulus.draws import Draws
 from tosa_mx.vectors.stimulus.encoding_blocks import Blocks
 from tosa_mx.vectors.stimulus.magnitudes import (

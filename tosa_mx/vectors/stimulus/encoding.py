@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 
+from tosa_mx.designs import Conversion, tensor_of
+from tosa_mx.designs.converter import TOSA, Choices
 from tosa_mx.numerics import Array, Tensor
-from tosa_mx.vectors.codes import tensor_of
-from tosa_mx.vectors.conversions import Conversion
-from tosa_mx.vectors.design import TOSA, Choices
 from tosa_mx.vectors.stimulus.design_blocks import DesignBlocks
 from tosa_mx.vectors.stimulus.draws import Draws
 from tosa_mx.vectors.stimulus.recipe import BLOCK_SHAPES, Stimulus

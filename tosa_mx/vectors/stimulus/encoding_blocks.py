@@ -6,13 +6,21 @@ probe the rounding under that scale. Thresholds and scales are the design's.
 
 import numpy as np
 
+from tosa_mx.designs import (
+    E8M0,
+    LANE_COUNT,
+    LANES,
+    Conversion,
+    in_every_lane,
+    nearest_codes,
+    rolled,
+    rows_of,
+    values_of,
+)
+from tosa_mx.designs.converter import Choices, limit, unclamped_bytes
 from tosa_mx.formats import FloatFormat
 from tosa_mx.numerics import NAN_SCALE, Array
 from tosa_mx.precision import power_of_two
-from tosa_mx.vectors.blocks import E8M0, LANE_COUNT, LANES, in_every_lane, rolled, rows_of
-from tosa_mx.vectors.codes import nearest_codes, values_of
-from tosa_mx.vectors.conversions import Conversion
-from tosa_mx.vectors.design import Choices, limit, unclamped_bytes
 from tosa_mx.vectors.stimulus.draws import Draws
 from tosa_mx.vectors.stimulus.magnitudes import (
     around,

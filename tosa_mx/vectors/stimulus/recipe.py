@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tosa_mx.designs import Conversion, Shape, codes_of, tensor_of
 from tosa_mx.numerics import Tensor
-from tosa_mx.vectors.codes import codes_of, tensor_of
-from tosa_mx.vectors.conversions import Conversion, Shape
 from tosa_mx.vectors.stimulus.draws import Draws
 
 # A shape of each rank, with one, two, three, five and very many blocks to a row. The data sets the -1.

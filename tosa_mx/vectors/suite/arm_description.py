@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from tosa_mx.designs import CastKind, Conversion, Shape
 from tosa_mx.formats import BOOL, F8E4M3FN, F8E8M0FNU, MXINT8, FloatFormat, NumberFormat
 from tosa_mx.tensor_files import ARM_VERSION
-from tosa_mx.vectors.conversions import CastKind, Conversion, Shape
-from tosa_mx.vectors.dot import limits_of
+from tosa_mx.vectors.grading.dot_tolerance import limits_of
 from tosa_mx.vectors.suite.dot_cases import DotForm
 
 _OTHER_DATA = -1  # in place of a test set's number

@@ -4,6 +4,8 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
+from tosa_mx.designs import CastKind, Conversion, Shape
+from tosa_mx.designs.accumulator import DotOperands
 from tosa_mx.flatbuffer import write_flatbuffer
 from tosa_mx.formats import BlockFormat
 from tosa_mx.ir import SCALE_SUFFIX, Model
@@ -14,8 +16,6 @@ from tosa_mx.tensor_files import (
     read_arm,
     write_arm,
 )
-from tosa_mx.vectors.accumulator import DotOperands
-from tosa_mx.vectors.conversions import CastKind, Conversion, Shape
 from tosa_mx.vectors.suite.arm_description import compliance, dot_compliance
 from tosa_mx.vectors.suite.cases import Case, Vectors
 from tosa_mx.vectors.suite.dot_cases import DotForm, DotVectors

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from tosa_mx.checker import overridden
+from tosa_mx.designs import CastKind, Conversion, Design, choices_of, conversions
+from tosa_mx.designs.converter import TOSA, Choices, convert
 from tosa_mx.numerics import Tensor
 from tosa_mx.spec import Target
-from tosa_mx.vectors.conversions import CastKind, Conversion, conversions
-from tosa_mx.vectors.design import TOSA, Choices, Design, choices_of, convert
 from tosa_mx.vectors.stimulus import Stimulus, stimuli
 from tosa_mx.vectors.suite.dot_cases import DotVectors, dot_cases
 from tosa_mx.vectors.suite.refusals import RefusalCase, refusals

@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from tosa_mx.designs import Design, Shape, accumulators_of
+from tosa_mx.designs.accumulator import Accumulator, DotOperands, DotProduct, dot_products, expected
 from tosa_mx.numerics import Tensor
 from tosa_mx.spec import Target
-from tosa_mx.vectors.accumulator import Accumulator, DotOperands, DotProduct, dot_products, expected
-from tosa_mx.vectors.conversions import Shape
-from tosa_mx.vectors.design import Design, accumulators_of
-from tosa_mx.vectors.dot import DotStimulus, dot_stimuli
+from tosa_mx.vectors.dot_stimulus import DotStimulus, dot_stimuli
 from tosa_mx.vectors.suite.models import Graph, dot_graph_of
 from tosa_mx.vectors.suite.targets import allows, smallest_target
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
-from tosa_mx.diagnostics import clip
-from tosa_mx.errors import UsageError
-from tosa_mx.output import atomic_path, protecting_inputs, require_replaceable
-from tosa_mx.signals import uninterrupted
+from tosa_mx.support.diagnostics import clip
+from tosa_mx.support.errors import UsageError
+from tosa_mx.support.output import atomic_path, protecting_inputs, require_replaceable
+from tosa_mx.support.signals import uninterrupted
 from tosa_mx.vectors.suite.manifest import MANIFEST, read_manifest
 
 _WORKSHOP = ".tosa-mx-unfinished"  # inside a folder that is being filled

@@ -8,14 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from tosa_mx.diagnostics import clip, quoted
-from tosa_mx.errors import UsageError
-from tosa_mx.limits import MAX_HEX_BYTES
+from tosa_mx.designs import Conversion, Shape, Side, codes_of, tensor_of
 from tosa_mx.numerics import NAN_SCALE, Array, Tensor
-from tosa_mx.output import note_input
 from tosa_mx.packing import pack, unpack
-from tosa_mx.vectors.codes import codes_of, tensor_of
-from tosa_mx.vectors.conversions import Conversion, Shape, Side
+from tosa_mx.support.diagnostics import clip, quoted
+from tosa_mx.support.errors import UsageError
+from tosa_mx.support.limits import MAX_HEX_BYTES
+from tosa_mx.support.output import note_input
 
 _COMMENT = re.compile(rb"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _HEX = b"0123456789abcdef"

@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
+from tosa_mx.designs import LANE_COUNT, CastKind, Conversion, Shape
+from tosa_mx.designs.accumulator import DotOperands
 from tosa_mx.formats import F32, NumberFormat
 from tosa_mx.numerics import Tensor
-from tosa_mx.vectors.accumulator import DotOperands
-from tosa_mx.vectors.blocks import LANE_COUNT
-from tosa_mx.vectors.conversions import CastKind, Conversion, Shape
 from tosa_mx.vectors.suite.cases import Case
 from tosa_mx.vectors.suite.dot_cases import DotForm, DotVectors
 from tosa_mx.vectors.suite.hex_files import read_hex, write_hex

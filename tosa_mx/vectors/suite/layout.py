@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Literal
 
+from tosa_mx.designs import Conversion, Shape, Side
+from tosa_mx.designs.accumulator import DotOperands
 from tosa_mx.ir import Model
 from tosa_mx.numerics import Tensor
-from tosa_mx.vectors.accumulator import DotOperands
-from tosa_mx.vectors.conversions import Conversion, Shape, Side
 from tosa_mx.vectors.suite.cases import Case, Vectors
 from tosa_mx.vectors.suite.dot_cases import DotForm, DotVectors
 from tosa_mx.vectors.suite.models import graph_of

@@ -9,18 +9,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tosa_mx.diagnostics import clip, quoted
-from tosa_mx.errors import UsageError
-from tosa_mx.limits import MAX_CASE_ELEMENTS, MAX_FILE_RANK, MAX_MANIFEST_BYTES
+from tosa_mx.designs import LANE_COUNT, CastKind, Conversion, Design, Shape, choices_of, codes_of, conversions
+from tosa_mx.designs.accumulator import DotOperands, dot_products
+from tosa_mx.designs.converter import TOSA
 from tosa_mx.numerics import Tensor
-from tosa_mx.output import note_input
 from tosa_mx.spec import specification_commit
-from tosa_mx.vectors.accumulator import DotOperands, dot_products
-from tosa_mx.vectors.blocks import LANE_COUNT
-from tosa_mx.vectors.codes import codes_of
-from tosa_mx.vectors.conversions import CastKind, Conversion, Shape, conversions
-from tosa_mx.vectors.design import TOSA, Design, choices_of
-from tosa_mx.vectors.dot import TEST_SETS
+from tosa_mx.support.diagnostics import clip, quoted
+from tosa_mx.support.errors import UsageError
+from tosa_mx.support.limits import MAX_CASE_ELEMENTS, MAX_FILE_RANK, MAX_MANIFEST_BYTES
+from tosa_mx.support.output import note_input
+from tosa_mx.vectors.dot_stimulus import TEST_SETS
 from tosa_mx.vectors.suite.cases import Vectors
 from tosa_mx.vectors.suite.dot_cases import DotForm, DotVectors
 from tosa_mx.vectors.suite.layout import Layout

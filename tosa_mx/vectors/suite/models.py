@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tosa_mx.diagnostics import Source
+from tosa_mx.designs import CastKind, Conversion, Shape
+from tosa_mx.designs.accumulator import DotProduct
 from tosa_mx.formats import F32, MX, BlockFormat
 from tosa_mx.ir import (
     TARGET_ENVIRONMENT,
@@ -22,8 +23,7 @@ from tosa_mx.ir import (
 )
 from tosa_mx.numerics import Tensor, constant_of
 from tosa_mx.spec import Target
-from tosa_mx.vectors.accumulator import DotProduct
-from tosa_mx.vectors.conversions import CastKind, Conversion, Shape
+from tosa_mx.support.diagnostics import Source
 
 
 class Graph(NamedTuple):

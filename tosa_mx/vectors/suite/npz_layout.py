@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from tosa_mx.designs import CastKind, Conversion, Shape
+from tosa_mx.designs.accumulator import DotOperands
 from tosa_mx.numerics import Tensor
 from tosa_mx.tensor_files import (
     Wanted,
@@ -9,8 +11,6 @@ from tosa_mx.tensor_files import (
     write_npz,
 )
 from tosa_mx.text import write_text
-from tosa_mx.vectors.accumulator import DotOperands
-from tosa_mx.vectors.conversions import CastKind, Conversion, Shape
 from tosa_mx.vectors.suite.cases import Case, Vectors
 from tosa_mx.vectors.suite.dot_cases import DotForm, DotVectors
 from tosa_mx.vectors.suite.layout import Layout, Role, case_model, named_ports, side_of

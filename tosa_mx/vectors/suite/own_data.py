@@ -6,17 +6,25 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from tosa_mx.diagnostics import clip, quoted
-from tosa_mx.errors import UsageError
+from tosa_mx.designs import (
+    LANE_COUNT,
+    CastKind,
+    Conversion,
+    Design,
+    Shape,
+    choices_of,
+    conversions,
+    matches,
+    short_name,
+)
+from tosa_mx.designs.converter import convert
 from tosa_mx.formats import F32, F64, BlockFormat, FloatFormat, IntFormat
 from tosa_mx.ir import Element
-from tosa_mx.limits import MAX_OWN_CASES
 from tosa_mx.numerics import Tensor, cast, decode
+from tosa_mx.support.diagnostics import clip, quoted
+from tosa_mx.support.errors import UsageError
+from tosa_mx.support.limits import MAX_OWN_CASES
 from tosa_mx.tensor_files import ListedTensor
-from tosa_mx.vectors.blocks import LANE_COUNT
-from tosa_mx.vectors.conversions import CastKind, Conversion, Shape, conversions, short_name
-from tosa_mx.vectors.design import Design, choices_of, convert
-from tosa_mx.vectors.globs import matches
 from tosa_mx.vectors.stimulus import Stimulus
 from tosa_mx.vectors.suite.cases import Vectors
 

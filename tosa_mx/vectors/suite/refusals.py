@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from tosa_mx.designs import LANE_COUNT, CastKind, Conversion, Shape, short_name
 from tosa_mx.formats import BF16, F4E2M1FN, F8E4M3FN, F8E5M2, F16, F32, I8, I32, MX
 from tosa_mx.ir import Element, TensorType
 from tosa_mx.numerics import Tensor
 from tosa_mx.spec import Target
-from tosa_mx.vectors.blocks import LANE_COUNT
-from tosa_mx.vectors.conversions import CastKind, Conversion, Shape, short_name
 from tosa_mx.vectors.suite.models import Graph, graph_of, zeros_of
 from tosa_mx.vectors.suite.targets import allows, smallest_target
 

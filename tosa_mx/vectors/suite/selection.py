@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from tosa_mx.diagnostics import quoted
-from tosa_mx.errors import UsageError
+from tosa_mx.designs import matches
 from tosa_mx.spec import DRAFT_EXTENSIONS, VERSIONS, Target
-from tosa_mx.vectors.globs import matches
+from tosa_mx.support.diagnostics import quoted
+from tosa_mx.support.errors import UsageError
 from tosa_mx.vectors.suite.cases import Case, Vectors
 from tosa_mx.vectors.suite.refusals import RefusalCase
 

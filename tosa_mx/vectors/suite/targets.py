@@ -3,11 +3,10 @@
 from functools import cache
 
 from tosa_mx.checker import check, overridden
+from tosa_mx.designs import LANE_COUNT, Conversion
+from tosa_mx.designs.accumulator import DotProduct
 from tosa_mx.ir import Model
 from tosa_mx.spec import LEGACY_MX, Target
-from tosa_mx.vectors.accumulator import DotProduct
-from tosa_mx.vectors.blocks import LANE_COUNT
-from tosa_mx.vectors.conversions import Conversion
 from tosa_mx.vectors.suite.models import dot_graph_of, graph_of, zeros_of
 
 

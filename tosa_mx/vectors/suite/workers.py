@@ -8,9 +8,9 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 
-from tosa_mx.errors import UsageError
 from tosa_mx.numerics import thread_count
-from tosa_mx.signals import on_stop, uninterrupted
+from tosa_mx.support.errors import UsageError
+from tosa_mx.support.signals import on_stop, uninterrupted
 from tosa_mx.vectors.suite.cases import Case
 from tosa_mx.vectors.suite.manifest import ManifestEntry
 from tosa_mx.vectors.suite.selection import grouped

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from tosa_mx.vectors.design import Design
+from tosa_mx.designs import Design
 from tosa_mx.vectors.suite.cases import Case
 from tosa_mx.vectors.suite.dot_cases import DotVectors
 from tosa_mx.vectors.suite.folder import drafted

@@ -1,0 +1,125 @@
+"""Designs as users write them, save them and get them wrong."""
+
+import copy
+import json
+import pickle
+import re
+
+import numpy as np
+import pytest
+
+from support.outside import ROOT
+from tosa_mx import Design
+from tosa_mx.designs import PRESETS
+from tosa_mx.designs.converter import CHOICES
+from tosa_mx.support.errors import UsageError
+
+TEXT = 'scale_rule = "floor"\nlowest_scale = 94\n\n[encode]\nrounding = "toward-zero"\n'
+CLEAN = Design(scale_rule="floor", lowest_scale=94, encode={"rounding": "toward-zero"})
+
+
+def loaded(tmp_path, data):
+    path = tmp_path / "design.toml"
+    path.write_bytes(data.encode() if isinstance(data, str) else data)
+    return Design(path)
+
+
+def block(*values):
+    return np.pad(np.float32(values), (0, 32 - len(values)))
+
+
+@pytest.mark.parametrize(
+    "text", [TEXT, "\ufeff" + TEXT, TEXT.replace("\n", "\r\n"), TEXT.strip(), TEXT.replace('"', "'")]
+)
+def test_a_file_reads_however_an_editor_saved_it(tmp_path, text):
+    assert loaded(tmp_path, text) == CLEAN
+
+
+def test_an_empty_file_is_tosa(tmp_path):
+    assert loaded(tmp_path, "# nothing\n") == Design() == Design("tosa", rounding="ties-even")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('scale_rul = "floor"', "unknown key 'scale_rul'; did you mean scale_rule?"),
+        ('rounding = "nearest"', 'rounding cannot be \'nearest\'; it is "ties-even", "ties-away"'),
+        ("rounding = true", "rounding cannot be True"),
+        ("lowest_scale = 256", "a whole number from 0 to 255"),
+        ("lowest_scale = 1.5", "a whole number from 0 to 255"),
+        ("scale_rule = nan", "a number from 1 to 2"),
+        ('scale_offset = "any"', "scale_offset cannot be 'any'"),
+        ("maximum_without = [32]", "a list of lanes from 0 to 31"),
+        ('scale_meanings = { 256 = "zero" }', "a table such as"),
+        ("scale_rule = floor", "is not valid TOML"),
+        ("a = " + "[" * 5000, "is not valid TOML"),
+        ('[encoder]\nrounding = "upward"', "the table 'encoder' matches no conversion"),
+        ('[decode]\nscale_rule = "floor"', "scale_rule has no bearing on the conversions"),
+        ("[encode.f32]\nlowest_scale = 1", "unknown key 'f32'"),
+        ("accumulator = 3", "accumulator"),
+        (TEXT.encode("utf-16"), "save it as UTF-8"),
+        ("#" * (1 << 20) + "\n", "larger than the limit"),
+        ("".join(f'["{"*" * (n % 50 + 1)}{"?" * (n // 50)}"]\n' for n in range(501)), "at most 500 tables"),
+        ('scale_rule = "any"\nscale_from = "any"\noverflow = "any"', "over 256 ways"),
+    ],
+    ids=lambda value: repr(value[:24]),
+)
+def test_a_mistake_is_named_with_its_file(tmp_path, text, message):
+    with pytest.raises(UsageError, match=rf"design\.toml.*{re.escape(message)}"):
+        loaded(tmp_path, text)
+
+
+def test_a_name_that_is_neither_lists_the_presets(tmp_path):
+    with pytest.raises(UsageError, match="no file and no preset; the presets are tosa, ocp, torchao-floor"):
+        Design("torchao")
+    with pytest.raises(UsageError, match="cannot read"):
+        Design(tmp_path)
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_a_design_survives_a_file_json_and_a_copy(name, tmp_path):
+    design = Design(name, tie_window=5e-7, maximum_without=[7], accumulator={"sum": "sequence"})
+    design.save(tmp_path / "saved.toml", ["a remark\nrounding = 'upward'"])
+    assert Design(tmp_path / "saved.toml") == design == Design(json.loads(json.dumps(design.as_dict())))
+    assert copy.deepcopy(design) == design == pickle.loads(pickle.dumps(design))
+
+
+def test_a_later_table_overrides_an_earlier_one_and_a_keyword_overrides_all():
+    narrow, wide = {"*-to-mxf4*": {"rounding": "upward"}}, {"encode": {"rounding": "toward-zero"}}
+
+    def code(design):
+        return design.to_block_scaled(block(6, 0.6), "f4E2M1FN").values[1]
+
+    assert (code(Design(wide | narrow)), code(Design(narrow | wide))) == (2, 1)
+    assert code(Design(narrow | wide, rounding="away-from-zero")) == 2
+
+
+def test_a_keyword_that_is_a_table_adds_to_the_table():
+    design = Design("gguf", encode={"rounding": "upward"})
+    assert design.as_dict()["encode"] == PRESETS["gguf"]["encode"] | {"rounding": "upward"}
+
+
+def test_a_keyword_may_be_a_numpy_number():
+    assert Design(lowest_scale=np.uint8(94), scale_rule=np.float32(1.5)).as_dict() == {
+        "lowest_scale": 94,
+        "scale_rule": 1.5,
+    }
+
+
+def test_the_stored_file_means_what_it_meant():
+    path = ROOT / "tests/stored/v1/design.toml"
+    design = Design(path)
+    assert (design.scale_rule_bracket, design.nan_scale) == ((1.6171875, 1.625), "any")
+    # The step is at 1.625, so 6.5 takes the scale 2. The byte is 7 low, and 1.25 is a tie.
+    mx = design.to_block_scaled(np.stack([block(6.5, -2.5, -0.1), block(), block(2.0**-40)]), "f4E2M1FN")
+    assert mx.scales.ravel().tolist() == [121, 127, 87]
+    assert mx.values[:, :3].tolist() == [[5, 11, 0], [0, 0, 0], [0, 0, 0]]
+    assert design.from_block_scaled(mx)[0, :2].tolist() == [3 / 64, -1.5 / 64]
+
+
+def test_the_manual_lists_every_key_word_and_preset():
+    page = (ROOT / "docs/designs.md").read_text(encoding="utf-8")
+    rows = {key: line for line in page.splitlines() for key in re.findall(r"`(\w+)`", line.split(" | ")[0])}
+    assert [key for key in CHOICES if key not in rows] == []
+    words = {word for choice in CHOICES.values() for word in choice.words if isinstance(word, str)}
+    assert [word for word in sorted(words | set(PRESETS)) if f"`{word}`" not in page] == []

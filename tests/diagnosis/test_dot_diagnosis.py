@@ -1,0 +1,206 @@
+"""What `verify` makes of units that share no code with it."""
+
+import numpy as np
+import pytest
+
+import tosa_mx
+from support import dot_checks
+from support.dot_units import IntegerUnit, elements, pseudocode, scales
+from tosa_mx.designs.accumulator import EXACT, dot_products
+from tosa_mx.diagnosis.dot_products import DotEvidence
+from tosa_mx.diagnosis.dot_products.measures import Measures
+from tosa_mx.diagnosis.dot_products.moves import Moves
+from tosa_mx.diagnosis.dot_products.sample import DotSample
+from tosa_mx.diagnosis.dot_products.search import Witnesses
+from tosa_mx.diagnosis.dot_products.traits import confinement
+from tosa_mx.numerics import Tensor, to_user
+from tosa_mx.vectors.grading import Verifier
+from tosa_mx.vectors.suite import dot_entry_of
+
+slow = pytest.mark.slow
+SMALL = "dot-mxf4E2M1FN-mxf6E2M3FN-to-f32"
+
+
+def graded(unit, name=SMALL, stimuli=("products", "lanes", "gaussian-1", "gaussian-2"), verifier=None):
+    """The diagnosis and its remarks, from a few cases."""
+    outcomes = {}
+    for case in dot_checks.cases(name):
+        if case.stimulus.name in stimuli:
+            operands, expected = case.tensors(0)
+            actual = Tensor(expected.format, unit(*map(to_user, operands)))
+            outcomes[dot_entry_of(case, operands, expected)] = DotEvidence(operands, expected, actual)
+    grades = (verifier or Verifier(tosa_mx.Design())).grades(outcomes)
+    return next(((grade.diagnosis, grade.symptoms) for grade in grades if not grade.exact), None)
+
+
+def sample_of(unit, stimuli):
+    tensors = (case.tensors(0) for case in dot_checks.cases(SMALL) if case.stimulus.name in stimuli)
+    cases = [DotEvidence(x, y, Tensor(y.format, unit(*map(to_user, x)))) for x, y in tensors]
+    return DotSample.of(dot_products()[SMALL], cases)
+
+
+def test_an_exact_function_passes():
+    report = tosa_mx.verify(IntegerUnit(), "dot-mxf4E2M1FN-mxf4E2M1FN-to-f32")
+    assert report and report.design == tosa_mx.Design()
+    assert report.as_dict()["coverage"]["dot-mxf4E2M1FN-mxf4E2M1FN-to-f32"]["cases"] == 30
+
+
+@slow
+@pytest.mark.parametrize(
+    ("unit", "name", "words"),
+    [
+        (IntegerUnit(kept=13, group=32), "dot-mxf8E4M3FN-mxf4E2M1FN-to-f32", "keeps 12 bits"),
+        (IntegerUnit(kept=30, group=8, cut="floor"), "dot-mxf4E2M1FN-mxint8-to-f32", "keeps 29 bits"),
+        (
+            IntegerUnit(kept=21, group=64, rounding="zero", with_total=False, result_precision=8),
+            "dot-mxf6E3M2FN-mxf4E2M1FN-to-bf16",
+            "keeps 20 bits",
+        ),
+        (
+            IntegerUnit(kept=26, group=16, cut="floor", rounding="floor", result_precision=8),
+            "dot-mxf8E4M3FN-mxf6E2M3FN-to-bf16",
+            "keeps 25 bits",
+        ),
+        (
+            IntegerUnit(kept=14, group=4, cut="away", with_total=False, result_precision=8),
+            "dot-mxf6E3M2FN-mxf6E2M3FN-to-bf16",
+            "aligns terms",
+        ),
+        (pseudocode(np.float32), SMALL, "in sequence"),
+    ],
+)
+def test_the_fitted_design_reproduces_a_unit_on_new_data(unit, name, words):
+    report = tosa_mx.verify(unit, name)
+    assert not report and words in str(report)
+    assert dot_checks.reproduces(report.design, unit, name)
+
+
+@pytest.mark.parametrize(
+    ("unit", "stimuli", "fault"),
+    [
+        (IntegerUnit(flush_elements=True), ["products"], "subnormal_elements=flushed"),
+        (IntegerUnit(flush_results=True), ["underflow"], "subnormal_sums=result-flushed"),
+        (IntegerUnit(wrap=True), ["scales"], "scale_sum=wraps"),
+        (IntegerUnit(nan_scale=2.0**128), ["nan-scales"], "nan_scale=number"),
+        (IntegerUnit(nan_element=0), ["nan-elements"], "nan_element=zero"),
+        (IntegerUnit(rounding="away"), ["ties"], "rounding=ties-away"),
+    ],
+)
+def test_a_listed_fault_is_named(unit, stimuli, fault):
+    diagnosis, _ = graded(unit, "dot-mxf8E4M3FN-mxf4E2M1FN-to-f32", stimuli)
+    assert fault in diagnosis.faults[0]
+    assert all("scale_sum" in others[0] for others in diagnosis.faults[1:])  # the ends of its range
+
+
+def negated_lane(products, a, b):
+    products[..., 5::32] *= -1
+
+
+def crossed_lanes(products, a, b):
+    order = np.arange(products.shape[-1])
+    order[2::32], order[3::32] = order[2::32] + 1, order[3::32] - 1
+    products[...] = (elements(a) * scales(a))[:, None] * elements(b)[:, order] * scales(b)
+
+
+def narrow_multiplier(products, a, b):
+    fractions, exponents = np.frexp(products)
+    products[...] = np.ldexp(np.trunc(fractions * 16) / 16, exponents)
+
+
+def one_wrong_product(products, a, b):
+    products[(a.values[0][:, None] == 7) & (b.values[0] == 3)] *= 1.5
+
+
+def stuck_bit(a, b):
+    return (IntegerUnit()(a, b).view(np.uint32) | 512).view(np.float32)
+
+
+def never_cleared(a, b):
+    return np.cumsum(IntegerUnit()(a, b)).reshape(1, a.shape[1], b.shape[1])
+
+
+def transposed(a, b):
+    return IntegerUnit()(b, a).reshape(1, a.shape[1], b.shape[1])
+
+
+@pytest.mark.parametrize(
+    ("unit", "words"),
+    [
+        pytest.param(IntegerUnit(quirk=negated_lane), "in lane 5 changes sign", marks=slow),
+        pytest.param(IntegerUnit(quirk=crossed_lanes), "wrong only in lanes 2, 3", marks=slow),
+        pytest.param(IntegerUnit(quirk=narrow_multiplier), "right up to 4 significant bits", marks=slow),
+        (IntegerUnit(quirk=one_wrong_product), "multiply code 0x07 by 0x03"),
+        pytest.param(stuck_bit, "has 1 in bit 9", marks=slow),
+        pytest.param(never_cleared, "is the total cleared", marks=slow),
+        (transposed, "the results are transposed"),
+    ],
+)
+def test_an_unlisted_fault_is_measured_and_never_named_as_another(unit, words):
+    verifier = Verifier(tosa_mx.Design(), fits=True)
+    diagnosis, remarks = graded(unit, verifier=verifier)
+    assert words in " ".join([diagnosis.text, *remarks]) and not diagnosis.faults
+    design, left_open = verifier.fitted_design()
+    assert design == tosa_mx.Design() and words in " ".join(left_open)
+
+
+def test_a_departure_that_only_makes_up_for_another_goes_with_it():
+    """Every sum here is exact or overflows, so nothing shows the rounding."""
+    product = dot_products()[SMALL]
+    (case,) = (each for each in dot_checks.cases(SMALL) if each.stimulus.name == "carries")
+    operands, _ = case.tensors(0)
+    operands.a.scales[0, 0] = 254
+    actual = Tensor(product.result, IntegerUnit()(*map(to_user, operands)))
+    sample = DotSample.of(product, [DotEvidence(operands, actual, actual)])
+    found = EXACT.changed({"rounding": "toward-zero", "overflow": "infinity"})
+    assert sample.fits(found)
+    assert Witnesses(sample, found, Moves(product, Measures(sample))).plainest(EXACT) == EXACT
+
+
+def test_a_rare_code_is_not_blamed_on_the_lane_that_it_fell_in():
+    def misread(products, a, b):
+        products *= np.where(a.values[0] == 0x80, 127 / 128, 1)[:, None]
+
+    diagnosis, remarks = graded(IntegerUnit(quirk=misread), "dot-mxint8-mxf4E2M1FN-to-f32", ["lanes"])
+    assert "the most negative element in arg0" in diagnosis.text and "lane" not in " ".join(remarks)
+
+
+def test_a_narrow_adder_tree_is_not_blamed_on_the_length_of_rows():
+    def wraps(a, b):
+        sums = (elements(a)[:, None] * elements(b)).reshape(a.shape[1], b.shape[1], -1, 32).sum(axis=-1)
+        scaled = ((sums + 1024) % 2048 - 1024) * scales(a)[:, None, ::32] * scales(b)[:, ::32]
+        return scaled.sum(axis=-1)[None].astype(np.float32)
+
+    sample = sample_of(wraps, ["carries", "products", "gaussian-33"])
+    (trait,) = confinement(sample, Measures(sample), sample.predicted(EXACT), sample.wrong(EXACT))
+    assert trait.words == "have a block whose unscaled sum is of size 2^10 or more"
+
+
+def test_a_trait_that_right_results_mostly_share_is_doubted():
+    def now_and_then(a, b):
+        results = IntegerUnit()(a, b)
+        results.flat[::7] *= 1.5 if a.shape[-1] > 32 else 1
+        return results
+
+    diagnosis, remarks = graded(now_and_then, stimuli=["gaussian-1", "gaussian-2"])
+    assert "rows of more than 32" in diagnosis.text and "may not be the cause" in " ".join(remarks)
+
+
+@slow
+def test_the_sum_is_fitted_around_a_lane_with_an_unlisted_fault():
+    unit = IntegerUnit(kept=18, group=32, quirk=negated_lane)
+    diagnosis, _ = graded(unit, stimuli=("lanes", "distance-blocks", "groups", "ties"))
+    assert "lane 5" in diagnosis.text and "keeps 17 bits" in diagnosis.text and not diagnosis.faults
+
+
+def test_one_accumulator_serves_where_it_can_and_the_rest_are_exceptions():
+    verifier, stimuli = Verifier(tosa_mx.Design(), fits=True), ["nan-elements", "gaussian-1"]
+    ignores_nan = IntegerUnit(nan_element=0)
+    graded(ignores_nan, "dot-mxf8E4M3FN-mxf4E2M1FN-to-f32", stimuli, verifier)
+    assert graded(ignores_nan, SMALL, stimuli, verifier) is None
+    assert verifier.fitted_design()[0].accumulator == {"nan_element": "zero"}
+    graded(IntegerUnit(), "dot-mxf8E5M2-mxf4E2M1FN-to-f32", stimuli, verifier)
+    graded(ignores_nan, "dot-mxf4E2M1FN-mxf8E5M2-to-f32", stimuli, verifier)
+    assert verifier.fitted_design()[0].accumulator == {
+        "nan_element": "zero",
+        "dot-mxf8E5M2-mxf4E2M1FN-to-f32": {},
+    }

@@ -1,0 +1,29 @@
+"""Describes what a unit is meant to do, and computes the results that follow from that."""
+
+from tosa_mx.designs.blocks import (
+    E8M0,
+    LANE_COUNT,
+    LANES,
+    count,
+    in_every_lane,
+    lane_words,
+    rolled,
+    rows_of,
+    scale_words,
+    spread,
+)
+from tosa_mx.designs.codes import codes_of, every_value, nearest_codes, smallest_normal, tensor_of, values_of
+from tosa_mx.designs.comparison import differences, lane_values, scale_values, unequal_codes, violations
+from tosa_mx.designs.conversions import (
+    CastKind,
+    Conversion,
+    Shape,
+    Side,
+    conversion_between,
+    conversions,
+    short_name,
+)
+from tosa_mx.designs.document import assignment, covers
+from tosa_mx.designs.globs import matches
+from tosa_mx.designs.presets import PRESETS
+from tosa_mx.designs.record import Design, accumulators_of, choices_of, with_table

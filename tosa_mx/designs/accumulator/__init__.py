@@ -1,0 +1,21 @@
+"""How a dot-product unit sums: its choices, and the bits that follow from them."""
+
+from tosa_mx.designs.accumulator.product import (
+    LENGTH,
+    ROW_BLOCKS,
+    DotOperands,
+    DotProduct,
+    RowPairs,
+    dot_products,
+)
+from tosa_mx.designs.accumulator.record import (
+    ACCUMULATOR_CHOICES,
+    EXACT,
+    JOINS,
+    NO_FLOOR,
+    WHOLE_ROW,
+    Accumulator,
+)
+from tosa_mx.designs.accumulator.summing import TERMS_AT_ONCE, all_results, expected, results
+from tosa_mx.designs.accumulator.tables import Accumulators
+from tosa_mx.designs.accumulator.terms import READING, Terms, leading_bit

@@ -1,0 +1,115 @@
+"""The products that a unit forms from codes and scale bytes, before it adds any."""
+
+import math
+from functools import cache, cached_property
+
+import numpy as np
+
+from tosa_mx.designs.accumulator.product import DotProduct, RowPairs
+from tosa_mx.designs.accumulator.record import NO_FLOOR, Accumulator
+from tosa_mx.designs.blocks import E8M0, LANE_COUNT
+from tosa_mx.formats import F32, FloatFormat, NumberFormat
+from tosa_mx.numerics import NAN_SCALE, Array, decode, encode
+
+# The choices that terms depend on.
+READING = (
+    *("subnormal_elements", "nan_element", "infinite_element", "lanes_left_out", "nan_scale", "lowest_scale"),
+    *("scale_sum", "lowest_scale_sum", "highest_scale_sum", "scale_offset", "nan_product"),
+)
+
+
+def leading_bit(values: Array) -> Array:
+    """The exponent of each value. That of zero is below all others."""
+    return np.where(values == 0, NO_FLOOR, np.frexp(values)[1] - 1)
+
+
+class Terms:
+    """Each array has a row for each position in the sum, and a column for each result."""
+
+    def __init__(self, unit: Accumulator, product: DotProduct, pairs: RowPairs) -> None:
+        self._formats = product.a, product.b
+        self.elements = [
+            _element_table(format, flushed, unit.nan_element, unit.infinite_element).take(codes.T)
+            for format, codes, flushed in (
+                (product.a, pairs.a, unit.subnormal_elements in ("flushed", "flushed-in-a")),
+                (product.b, pairs.b, unit.subnormal_elements in ("flushed", "flushed-in-b")),
+            )
+        ]
+        for elements in self.elements:
+            elements.reshape(-1, LANE_COUNT, len(pairs.a))[:, list(unit.lanes_left_out)] = 0
+        table = _scale_table(unit.lowest_scale, unit.nan_scale)
+        self._block_scales = table.take(pairs.a_scales.T), table.take(pairs.b_scales.T)
+        self.scales = np.repeat(_combined(unit, *self._block_scales), LANE_COUNT, axis=0)
+        self.unscaled = self.elements[0] * self.elements[1]
+        self.products = self.unscaled * self.scales
+        if unit.nan_product == "zero":
+            dropped = np.isnan(self.products)
+            self.products[dropped] = self.unscaled[dropped] = self.scales[np.isnan(self.scales)] = 0
+        self._exponents: dict[str, Array] = {}
+
+    @cached_property
+    def operands(self) -> list[Array]:
+        """Each side's elements times its own scales."""
+        sides = zip(self.elements, self._block_scales, strict=True)
+        return [elements * np.repeat(scales, LANE_COUNT, axis=0) for elements, scales in sides]
+
+    def exponents(self, align_to: str) -> Array:
+        """What alignment takes each product's exponent to be."""
+        if align_to not in self._exponents:
+            exponents = leading_bit(self.scales)
+            if align_to != "scales":
+                for elements, format in zip(self.elements, self._formats, strict=True):
+                    exponents += _element_exponents(elements, format, align_to == "normalised-exponents")
+            if align_to != "exponents-of-zeros-too":
+                exponents[self.products == 0] = NO_FLOOR
+            self._exponents[align_to] = exponents
+        return self._exponents[align_to]
+
+
+def _element_exponents(elements: Array, format: NumberFormat, normalised: bool) -> Array:
+    """An exponent field puts a subnormal number in the lowest binade, and fixed point has only one."""
+    lowest = format.min_exponent if isinstance(format, FloatFormat) else 0
+    return (
+        leading_bit(elements) if normalised else leading_bit(elements).clip(lowest, format.max_exponent + 1)
+    )
+
+
+@cache
+def _element_table(format: NumberFormat, flushed: bool, nan: str, infinity: str) -> Array:
+    values = decode(np.arange(256, dtype=np.uint8), format).copy()
+    if not isinstance(format, FloatFormat):
+        return values
+    if flushed:
+        values[np.abs(values) < 2.0**format.min_exponent] *= 0
+    for code in np.flatnonzero(~np.isfinite(values)).tolist():
+        as_number = 2 * format.value_of((code & ~format.sign_bit) - (1 << format.fraction_bits))
+        readings = {
+            "number": as_number,
+            "zero": 0,
+            "largest": format.largest,
+            "nan": math.nan,
+            "infinity": math.inf,
+        }
+        values[code] = math.copysign(readings[nan if math.isnan(values[code]) else infinity], values[code])
+    return values
+
+
+@cache
+def _scale_table(lowest: str, nan: str) -> Array:
+    scales = np.ldexp(1.0, np.arange(256) - E8M0.bias)
+    scales[0] *= {"2^-127": 1, "2^-126": 2, "zero": 0}[lowest]
+    readings = {"nan": math.nan, "zero": 0, "one": 1, "largest": E8M0.largest, "infinity": math.inf}
+    scales[NAN_SCALE] = readings.get(nan, scales[NAN_SCALE])
+    return scales
+
+
+def _combined(unit: Accumulator, a: Array, b: Array) -> Array:
+    scales: Array = a * b
+    low, high = unit.lowest_scale_sum, unit.highest_scale_sum
+    if unit.scale_sum == "f32":
+        scales = decode(encode(scales, F32), F32)
+    elif unit.scale_sum != "exact":
+        sums = leading_bit(scales)
+        moved = (sums - low) % (high - low + 1) + low if unit.scale_sum == "wraps" else sums.clip(low, high)
+        scales = np.ldexp(scales, moved - sums)
+    return np.ldexp(scales, unit.scale_offset)

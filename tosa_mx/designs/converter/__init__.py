@@ -1,0 +1,20 @@
+"""The choices that a converter can make, and the results that follow from them."""
+
+from tosa_mx.designs.converter.casting import convert, decoded, element_codes, lane_sources
+from tosa_mx.designs.converter.choices import CHOICES, TOSA, Changes, Choices
+from tosa_mx.designs.converter.elements import READING_KEYS, read, write
+from tosa_mx.designs.converter.freedom import deviations
+from tosa_mx.designs.converter.narrowings import NARROWINGS
+from tosa_mx.designs.converter.scales import (
+    BYTE_VALUES,
+    MAXIMUM_KEYS,
+    Scales,
+    block_maxima,
+    choose_scales,
+    divisors,
+    from_neighbours,
+    limit,
+    scaled,
+    unclamped_bytes,
+)
+from tosa_mx.designs.converter.values import BYTE_MEANINGS, meaning_text

@@ -1,0 +1,92 @@
+"""The result that a converter with given choices gives."""
+
+import numpy as np
+
+from tosa_mx.designs.blocks import E8M0
+from tosa_mx.designs.codes import codes_of, tensor_of
+from tosa_mx.designs.conversions import CastKind, Conversion
+from tosa_mx.designs.converter.choices import TOSA, Choices
+from tosa_mx.designs.converter.elements import quotients, read, write
+from tosa_mx.designs.converter.narrowings import NARROWINGS
+from tosa_mx.designs.converter.scales import (
+    Scales,
+    block_maxima,
+    choose_scales,
+    divisors,
+    from_neighbours,
+    scaled,
+)
+from tosa_mx.numerics import NAN_SCALE, Array, Tensor, cast, encode
+
+
+def convert(choices: Choices, conversion: Conversion, operand: Tensor) -> Tensor:
+    """By the ordinary casts where they can do it, since they are many times faster."""
+    rule, others = choices.scale_rule, choices.changed({"scale_rule": "tosa", "open": TOSA.open})
+    if (others != TOSA or not isinstance(rule, str)) and operand.data.size:
+        return modelled(choices, conversion, operand)
+    if conversion.kind is CastKind.ENCODE and isinstance(rule, str):
+        return cast(operand, conversion.block, scale_rule=rule)
+    return conversion.expected(operand)
+
+
+def modelled(choices: Choices, conversion: Conversion, operand: Tensor) -> Tensor:
+    scales = None
+    with np.errstate(all="ignore"):
+        values = read(choices, conversion, codes_of(operand).reshape(-1, conversion.lanes))
+        if conversion.kind is CastKind.ENCODE:
+            shape = conversion.block.scale_shape(operand.shape)
+            maxima = from_neighbours(choices, block_maxima(choices, values).reshape(shape))
+            codes, scales = _encoded(choices, conversion, values, maxima)
+            scales = scales.reshape(shape)
+        elif operand.scales is not None:
+            codes = decoded(choices, conversion, values, from_neighbours(choices, operand.scales)[:, None])
+        else:
+            codes = write(choices, conversion, values)
+    if choices.lane_order != "in-order":
+        codes = codes[:, lane_sources(choices.lane_order, conversion.lanes)]
+    return tensor_of(codes.reshape(operand.shape), conversion.result, scales)
+
+
+def _encoded(choices: Choices, conversion: Conversion, blocks: Array, maxima: Array) -> tuple[Array, Array]:
+    """The codes and the scale bytes."""
+    scales = choose_scales(choices, conversion, maxima)
+    return element_codes(choices, conversion, blocks, maxima, scales), scales.stored.astype(E8M0.storage)
+
+
+def element_codes(
+    choices: Choices, conversion: Conversion, blocks: Array, maxima: Array, scales: Scales
+) -> Array:
+    stored, used, unclamped = scales
+    exact = quotients(choices, conversion, blocks, divisors(choices, used, unclamped)[:, None])
+    if choices.special_elements == "nan-signed-zero":
+        exact = np.where(np.isnan(blocks), np.copysign(0, blocks), exact)
+    codes = write(choices, conversion, exact)
+    if choices.special_elements == "zero":
+        codes[~np.isfinite(blocks)] = 0
+    elif choices.special_elements == "nan-zero":
+        codes[np.isnan(blocks)] = 0
+    if choices.beside_specials == "zero":
+        is_special = ~np.isfinite(blocks)
+        codes[is_special.any(axis=1, keepdims=True) & ~is_special] = 0
+    poisoned = (stored == NAN_SCALE) & ~np.isfinite(maxima)
+    if poisoned.any():
+        codes[poisoned] = encode(
+            np.where(np.isnan(blocks[poisoned]), blocks[poisoned], np.nan), conversion.result
+        )
+    return codes
+
+
+def decoded(choices: Choices, conversion: Conversion, elements: Array, scale_bytes: Array) -> Array:
+    exact = scaled(choices, conversion, NARROWINGS[choices.inputs_through](elements), scale_bytes)
+    # Processors disagree on the sign of a NaN that they make. Only a NaN element keeps its own.
+    nans = np.isnan(exact)
+    exact[nans] = np.where(np.isnan(elements[nans]), elements[nans], np.nan)
+    return write(choices, conversion, exact)
+
+
+def lane_sources(order: str, count: int) -> Array:
+    """For each lane, the lane whose result it holds."""
+    lanes = np.arange(count)
+    interleaved = lanes.reshape(2, -1).T.reshape(-1)
+    orders = {"pairs-swapped": lanes ^ 1, "reversed": lanes[::-1], "interleaved": interleaved}
+    return (orders | {"in-order": lanes, "deinterleaved": np.argsort(interleaved)})[order]

@@ -1,0 +1,150 @@
+"""How a design reads an element, and how it rounds and writes one. Arrays here may have any shape."""
+
+import numpy as np
+
+from tosa_mx.designs.conversions import CastKind, Conversion
+from tosa_mx.designs.converter.choices import Choices
+from tosa_mx.designs.converter.narrowings import NARROWINGS, in_working_type
+from tosa_mx.formats import BOOL, F32, FloatFormat, IntFormat
+from tosa_mx.numerics import ROUNDINGS, Array, code_dtype, decode, encode, is_real
+from tosa_mx.precision import flushed, power_of_two, spacing
+
+READING_KEYS = "subnormal_inputs", "nan", "infinity", "mxint8", "integer_range", "signedness", "true_is"
+
+
+def read(choices: Choices, conversion: Conversion, codes: Array) -> Array:
+    """The numbers that the operand's codes are taken for. Only `READING_KEYS` bear on this."""
+    format = conversion.source
+    values = decode(codes.view(format.storage), format)
+    if isinstance(format, FloatFormat):
+        return _read_floats(choices, format, values, codes)
+    if format is BOOL:
+        return values * (1 if choices.true_is == "one" else -1)
+    if not format.is_fixed_point:
+        return codes.astype(np.int64) if conversion.unsigned == (choices.signedness == "declared") else values
+    if choices.mxint8 == "sign-magnitude":
+        return np.copysign((codes & format.maximum) * 2.0**-format.fraction_bits, values)
+    return np.maximum(values, -format.largest) if choices.integer_range == "symmetric" else values
+
+
+def _read_floats(choices: Choices, format: FloatFormat, values: Array, codes: Array) -> Array:
+    if choices.subnormal_inputs != "kept":
+        smallest_normal = 2.0**format.min_exponent
+        small = (np.abs(values) < smallest_normal) & (values != 0)
+        if choices.subnormal_inputs == "leading-one":
+            values[small] = (values[small] + np.copysign(smallest_normal, values[small])) / 2
+        else:
+            values[small] = values[small] * 0 if choices.subnormal_inputs == "flushed" else 0
+    if (choices.infinity, choices.nan) != ("infinity", "nan"):
+        for found, reading in ((np.isinf(values), choices.infinity), (np.isnan(values), choices.nan)):
+            field, fraction = np.divmod(codes[found] & (format.sign_bit - 1), 1 << format.fraction_bits)
+            number = (1 + fraction / 2**format.fraction_bits) * power_of_two(field.astype(int) - format.bias)
+            sizes = {"infinity": np.inf, "nan": np.nan, "largest": format.largest, "number": number}
+            values[found] = 0 if reading == "zero" else np.copysign(sizes[reading], values[found])
+    return values
+
+
+def quotients(choices: Choices, conversion: Conversion, values: Array, divisors: Array) -> Array:
+    """The unrounded elements of a cast to block-scaled."""
+    results: Array = NARROWINGS[choices.inputs_through](values) / divisors
+    if choices.finite_products:
+        room = F32.largest / np.where(np.isfinite(divisors) & (divisors > 1), divisors, 1)
+        unit = spacing(room, conversion.result)
+        largest = np.floor(room / unit) * unit
+        results = results.clip(-largest, largest)
+    return results
+
+
+def write(choices: Choices, conversion: Conversion, exact: Array) -> Array:
+    """The result's codes."""
+    format = conversion.result
+    if choices.results_through != "exact" and (
+        format is BOOL or not (is_real(conversion.source) or is_real(format))
+    ):
+        exact = NARROWINGS[choices.results_through](np.asarray(exact, np.float64))
+    if format is BOOL:
+        return _truths(choices, exact).view(np.uint8)
+    if isinstance(format, FloatFormat):
+        return _write_floats(choices, conversion, format, np.asarray(exact, np.float64))
+    return _write_integers(choices, conversion, format, exact).astype(code_dtype(format))
+
+
+def _truths(choices: Choices, values: Array) -> Array:
+    if choices.truth == "low-bit":
+        values = np.trunc(values) % 2 if values.dtype.kind == "f" else values & 1
+    return np.asarray(values > 0 if choices.truth == "positive" else values != 0)
+
+
+def _rounds_as_tosa(choices: Choices) -> bool:
+    ways = choices.rounding, choices.sticky_bits, choices.tie_window, choices.half_added_in
+    return ways == ("ties-even", "all", 0, "exact")
+
+
+def _whole_steps(choices: Choices, conversion: Conversion, values: Array, unit: Array | float) -> Array:
+    """The values, rounded to whole numbers of the unit."""
+    steps: Array = values / unit
+    if isinstance(choices.sticky_bits, int):
+        steps = np.trunc(steps * 2.0**choices.sticky_bits) / 2.0**choices.sticky_bits
+    if choices.tie_window:
+        ties = np.floor(steps) + 0.5
+        is_near = (np.abs(steps - ties) * unit <= choices.tie_window) & (steps != np.floor(steps))
+        steps = np.where(is_near, ties, steps)
+    whole = ROUNDINGS[choices.rounding](steps)
+    if choices.half_added_in != "exact":
+        sizes = np.abs(steps)
+        sums = np.floor(in_working_type(sizes + 0.5, choices.half_added_in, conversion.source))
+        whole = np.where(sums > np.floor(sizes + 0.5), np.copysign(sums, steps), whole)
+    return whole
+
+
+def _write_integers(choices: Choices, conversion: Conversion, format: IntFormat, values: Array) -> Array:
+    saturates, highest = choices.overflow.startswith("saturates"), format.maximum
+    if is_real(conversion.source):
+        saturates, unit = choices.overflow != "unsaturated", 2.0**-format.fraction_bits
+        values = np.nan_to_num(NARROWINGS[choices.results_through](values)).clip(-(2.0**55), 2.0**55)
+        values = _whole_steps(choices, conversion, values, unit)
+        if isinstance(choices.largest_element, float):
+            highest = min(highest, int(choices.largest_element / unit))
+    if saturates:
+        values = values.clip(-highest - (choices.integer_range == "full"), highest)
+    integers = np.where(np.isinf(values), 0, values).astype(np.int64)  # a narrowed integer may overflow
+    if choices.mxint8 == "sign-magnitude" and format.is_fixed_point:
+        return np.where(integers < 0, format.maximum + 1 + np.minimum(-integers, format.maximum), integers)
+    return integers
+
+
+def _write_floats(choices: Choices, conversion: Conversion, format: FloatFormat, exact: Array) -> Array:
+    values = narrowed = NARROWINGS[choices.results_through](exact)
+    if choices.subnormal_results == "flushed-before-rounding":
+        values = flushed(values, format)
+    if not _rounds_as_tosa(choices):
+        unit = spacing(values, format)
+        rounded = np.copysign(_whole_steps(choices, conversion, values, unit) * unit, values)
+        values = np.where(np.isfinite(values), rounded, values)
+    if isinstance(choices.largest_element, float):
+        values = values.clip(-choices.largest_element, choices.largest_element)
+    is_nvvm = conversion.kind is CastKind.NVVM
+    saturates = (is_nvvm or conversion.kind is CastKind.ENCODE) and choices.overflow != "unsaturated"
+    if saturates or choices.overflow == "saturates-infinity-too":
+        saturates = True
+    elif choices.overflow == "saturates":
+        values = np.where(np.isinf(values), values, values.clip(-format.largest, format.largest))
+    elif choices.overflow == "early":
+        values = np.where(np.abs(exact) > format.largest, np.copysign(np.inf, exact), values)
+    if conversion.relu and choices.relu == "applied":
+        values = np.where(values <= 0, 0, values)
+    codes = encode(values, format, saturate=saturates).view(code_dtype(format))
+    if is_nvvm:
+        codes[np.isnan(values)] = format.sign_bit - 1
+    if choices.subnormal_results == "flushed":
+        codes = np.where(
+            codes & (format.sign_bit - 1) < (1 << format.fraction_bits), codes & format.sign_bit, codes
+        )
+    if choices.negative_zero == "set-on-zero":
+        codes[narrowed == 0] = format.sign_bit
+    elif choices.negative_zero != "kept":
+        lost = codes == format.sign_bit
+        if choices.negative_zero != "lost":
+            lost &= (narrowed == 0) == (choices.negative_zero == "lost-on-zero")
+        codes[lost] = 0
+    return codes

@@ -1,0 +1,95 @@
+"""What a design allows where a choice is "any".
+
+A choice about special values or clamps frees the results that it bears on. Any other is tried each way, and
+a result is allowed if one of them gives it.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from itertools import product
+
+import numpy as np
+
+from tosa_mx.designs.codes import codes_of
+from tosa_mx.designs.comparison import differences, lane_values
+from tosa_mx.designs.conversions import CastKind, Conversion
+from tosa_mx.designs.converter.casting import convert, lane_sources
+from tosa_mx.designs.converter.choices import CHOICES, Choices
+from tosa_mx.designs.converter.scales import NO_SCALE, block_maxima, unclamped_bytes
+from tosa_mx.numerics import NAN_SCALE, Array, Tensor
+
+_FREEING = frozenset(
+    {"nan", "infinity", "nan_scale", "infinity_scale", "special_elements", "beside_specials"}
+    | {"zero_block_scale", "lowest_scale", "below_lowest", "highest_scale", "above_highest"}
+)
+# These give all that the other words can.
+_EXTREMES = {"rounding": ("toward-zero", "away-from-zero"), "negative_zero": ("kept", "lost", "set-on-zero")}
+
+
+def _ways(keys: Iterable[str]) -> dict[str, tuple[str | bool, ...]]:
+    return {key: _EXTREMES.get(key, CHOICES[key].words) for key in sorted(keys) if key not in _FREEING}
+
+
+def way_count(open_keys: Iterable[str]) -> int:
+    return math.prod(map(len, _ways(open_keys).values()))
+
+
+def deviations(
+    choices: Choices, conversion: Conversion, operand: Tensor, expected: Tensor, actual: Tensor
+) -> Array:
+    """As `differences`, without those that the design allows."""
+    wrong = differences(conversion, expected, actual)
+    if not (choices.open and wrong.any()):
+        return wrong
+    with np.errstate(all="ignore"):
+        free_scales, free_elements = _freed(choices, conversion, lane_values(conversion, operand))
+    wrong[:] = True
+    for result in _results(choices, conversion, operand, expected):
+        if result.scales is None or actual.scales is None:
+            wrong &= differences(conversion, result, actual) & ~free_elements
+        else:
+            wanted, got = result.scales.reshape(-1), actual.scales.reshape(-1)
+            # A zero block under the NaN scale would no longer be zero.
+            is_free = free_scales & ((got != NAN_SCALE) | free_elements.all(axis=1))
+            same_scales = Tensor(result.element, codes_of(result), actual.scales)
+            missed = differences(conversion, same_scales, actual) & ~free_elements
+            wrong &= missed | ((wanted != got) & ~is_free)[:, None]
+        if not wrong.any():
+            break
+    return wrong
+
+
+def _results(choices: Choices, conversion: Conversion, operand: Tensor, expected: Tensor) -> Iterator[Tensor]:
+    yield expected
+    ways = _ways(choices.open)
+    for words in product(*ways.values()):
+        if (other := choices.changed(dict(zip(ways, words, strict=True)))) != choices:
+            yield convert(other, conversion, operand)
+
+
+def _freed(choices: Choices, conversion: Conversion, values: Array) -> tuple[Array, Array]:
+    """The blocks whose scale may be anything, and the elements that may."""
+
+    def if_open(mask: Array, *keys: str) -> Array:
+        return mask & (not choices.open.isdisjoint(keys))
+
+    nans, infinities = np.isnan(values), np.isinf(values)
+    elements = if_open(nans, "nan", "nan_scale") | if_open(infinities, "infinity", "infinity_scale")
+    blocks = np.asarray(elements.any(axis=1))
+    if conversion.kind is CastKind.ENCODE:
+        special = nans | infinities
+        is_special = np.asarray(special.any(axis=1))
+        unclamped = unclamped_bytes(choices, conversion, block_maxima(choices, values))
+        is_zero = (unclamped == NO_SCALE) & ~values.any(axis=1)
+        low, high = choices.lowest_scale, choices.highest_scale
+        past_clamps = if_open(unclamped < low, "below_lowest") | if_open(unclamped <= low, "lowest_scale")
+        past_clamps |= if_open(unclamped > high, "above_highest") | if_open(
+            unclamped >= high, "highest_scale"
+        )
+        blocks |= past_clamps & ~is_special & ~is_zero
+        elements = blocks[:, None] | if_open(special, "special_elements")
+        elements |= if_open(is_special[:, None] & ~special, "beside_specials")
+        blocks = blocks | if_open(is_zero, "zero_block_scale", "lowest_scale")
+    if choices.lane_order != "in-order":
+        elements = elements[:, lane_sources(choices.lane_order, conversion.lanes)]
+    return blocks, elements

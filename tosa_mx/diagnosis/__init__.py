@@ -1,0 +1,1 @@
+"""Works out from its results what a unit does, and says it in the terms of a design."""

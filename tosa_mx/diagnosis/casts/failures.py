@@ -1,0 +1,101 @@
+"""The first failing block of a case, as codes and values."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from tosa_mx.designs import LANE_COUNT, CastKind, Conversion, codes_of, scale_words, values_of
+from tosa_mx.diagnosis.casts.evidence import Evidence
+from tosa_mx.formats import NumberFormat
+from tosa_mx.numerics import Array, Tensor
+
+_SCALE, _MAXIMUM = "scale", " (max)"
+_BRIEF_LINES = 3
+
+
+class Cell(NamedTuple):
+    hex: str
+    value: str  # exact enough to tell the code from its neighbours; text, since JSON has no NaN
+
+
+@dataclass(frozen=True)
+class Line:
+    """A lane, or the block's scale. A cell is None on a side that has no scale."""
+
+    label: str
+    input: Cell | None
+    expected: Cell | None
+    actual: Cell | None
+    exact: bool
+    conforms: bool
+
+
+@dataclass(frozen=True)
+class Failure:
+    number: int  # of the block or element, from 0; also the word's in a hex file
+    index: tuple[int, ...]  # of its first element in the tensor
+    lines: tuple[Line, ...]
+
+    def table(self, brief: bool = False) -> Iterator[str]:
+        """When `brief`, only the scale, the maximum and the first lanes that are wrong."""
+        wrong = [line for line in self.lines if not line.exact][:_BRIEF_LINES]
+        lines = [
+            line
+            for line in self.lines
+            if not brief or line in wrong or line.label.endswith((_SCALE, _MAXIMUM))
+        ]
+        rows: list[tuple[str, ...]] = [("", "input", "", "expected", "", "actual", "", "")]
+        for line in lines:
+            cells = [text for cell in (line.input, line.expected, line.actual) for text in cell or ("", "")]
+            remark = "<- differs" if line.conforms else "<- beyond the tolerance"
+            rows.append((line.label, *cells, "" if line.exact else remark))
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        noun = "block" if len(self.lines) > LANE_COUNT else "element"
+        yield f"first failing {noun}: number {self.number}, at {list(self.index)}"
+        for row in rows:
+            yield "  " + "  ".join(map(str.ljust, row, widths)).rstrip()
+
+
+def first_failure(conversion: Conversion, evidence: Evidence, wrong: Array, forbidden: Array) -> Failure:
+    """The first row beyond the tolerance, or else the first that differs."""
+    number = int((forbidden if forbidden.any() else wrong).any(axis=1).argmax())
+    operand, expected, actual = (
+        codes_of(tensor).reshape(-1, conversion.lanes)[number].tolist() for tensor in evidence
+    )
+    given_scale, wanted_scale, actual_scale = (_scale(tensor, number) for tensor in evidence)
+    lines = []
+    if given_scale or wanted_scale:
+        exact = wanted_scale == actual_scale
+        lines.append(
+            Line(_SCALE, given_scale, wanted_scale, actual_scale, exact, exact or not forbidden[number].all())
+        )
+    lanes = [f"lane {n}" for n in range(LANE_COUNT)]
+    labels = {CastKind.PLAIN: [""], CastKind.NVVM: ["b", "a"]}.get(conversion.kind, lanes)
+    if conversion.kind is CastKind.ENCODE:
+        labels[np.abs(values_of(np.array(operand), conversion.source)).argmax()] += _MAXIMUM
+    for lane, label in enumerate(labels):
+        given = cell_of(operand[lane], conversion.source, conversion.unsigned)
+        wanted, got = (cell_of(codes[lane], conversion.result) for codes in (expected, actual))
+        conforms = not forbidden[number, lane]
+        exact = conforms and (wanted == got or not wrong[number, lane])  # a wrong scale marks all its lanes
+        lines.append(Line(label, given, wanted, got, exact, conforms))
+    shape = evidence.operand.shape
+    index = tuple(map(int, np.unravel_index(number * conversion.lanes, shape))) if shape else ()
+    return Failure(number, index, tuple(lines))
+
+
+def _scale(tensor: Tensor, block: int) -> Cell | None:
+    if tensor.scales is None:
+        return None
+    byte = int(tensor.scales.reshape(-1)[block])
+    return Cell(f"0x{byte:02x}", scale_words(byte))
+
+
+@lru_cache(maxsize=4096)  # a wrong suite shows the same few codes a thousand times
+def cell_of(code: int, format: NumberFormat, unsigned: bool = False) -> Cell:
+    value = code if unsigned else format.value_of(code % (1 << format.bits))
+    digits = -(-format.bits // 4)
+    return Cell(f"0x{code:0{digits}x}", str(value) if isinstance(value, int) else f"{value:.9g}")

@@ -1,0 +1,76 @@
+"""Values, operations and functions. An `offset` points into the text of the model's source."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tosa_mx.ir.attributes import Attributes
+from tosa_mx.ir.types import Type
+
+TENSOR_NAME = "tosa.tensor_name"
+
+
+class Value(NamedTuple):
+    """A definition or a use, with the type written there. The checker matches them up by name.
+
+    The name has no `%`. The results of the group `%r:2` are `r` and `r#1`.
+    In a flatbuffer it is the tensor's name.
+    """
+
+    name: str
+    type: Type
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Region:
+    """One block, ending in `tosa.yield`, or `func.return` for a function's body."""
+
+    arguments: tuple[Value, ...]
+    operations: tuple["Operation", ...]
+
+    def walk(self) -> Iterator["Operation"]:
+        """Every operation, nested ones included, in the order of the text."""
+        pending = list(reversed(self.operations))
+        while pending:
+            operation = pending.pop()
+            yield operation
+            for region in reversed(operation.regions):
+                pending.extend(reversed(region.operations))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Operation:
+    name: str  # with its dialect: `tosa.add`, `func.call`, `func.return`
+    operands: tuple[Value, ...]
+    results: tuple[Value, ...]
+    # Those of the operator's signature, by the specification's names, with defaults filled in.
+    # `func.call` has `callee`, a str.
+    attributes: Attributes = field(default_factory=dict)
+    regions: tuple[Region, ...] = ()
+    annotations: Attributes = field(default_factory=dict)  # every other attribute
+    offset: int | None = None
+    location: str | None = None  # from `loc(...)`, for people: `model.py:3:4`
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Port:
+    """An argument or a result in a function's signature."""
+
+    type: Type
+    annotations: Attributes = field(default_factory=dict)
+
+    @property
+    def tensor_name(self) -> str | None:
+        name = self.annotations.get(TENSOR_NAME)
+        return name if isinstance(name, str) else None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Function:
+    name: str
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    body: Region | None  # None for a declaration
+    private: bool = False
+    annotations: Attributes = field(default_factory=dict)
+    offset: int | None = None
