@@ -69,6 +69,7 @@ def test_no_output_replaces_an_input_through_a_link(cli, link, line, source):
         "run m.txt x.npz -o sub/../m.txt",
         f"{RUN} x.npz",
         "convert x.npz --to f16 -o x.npz",
+        "convert m.mlir --legalize -o m.mlir",
         "convert x.npz --select other -o x.npz",
         "convert x.npz --exclude other -o ./x.npz",
     ],

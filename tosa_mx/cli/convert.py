@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from tosa_mx.cli import convert_model, convert_tensors
-from tosa_mx.cli.options import add_legalize, add_scale_rule
+from tosa_mx.cli.options import add_allow_overflow, add_legalize, add_scale_rule
 from tosa_mx.support.errors import Status, UsageError
 from tosa_mx.support.output import protecting_inputs
 from tosa_mx.tensor_files import SUFFIXES, container_named, holds_tensors, not_a_file
@@ -43,18 +43,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="GLOB",
         help="with --to, leave the matching tensors or layers as they are; may be repeated",
     )
-    parser.add_argument(
-        "--allow-overflow",
-        action="store_true",
-        help="with --to, let a finite weight become infinity or NaN, which is otherwise an error",
-    )
+    add_allow_overflow(parser)
     add_scale_rule(parser)
     convert_tensors.add_arguments(parser)
 
 
 def main(options: argparse.Namespace) -> Status:
     # A file may be rewritten in place, if it stays the same kind of file and loses nothing.
-    keeps_all = options.to is None and not (options.select or options.exclude)
+    keeps_all = options.to is None and not (options.select or options.exclude or options.legalize)
     in_place = options.input.suffix == options.output.suffix and (
         os.path.realpath(options.input) == os.path.realpath(options.output)
     )
