@@ -230,3 +230,26 @@ def test_a_bad_configuration(cli, folder, text, message):
     (source / "config.json").write_text(text)
     status, _, err = cli("inspect", source)
     assert status == 2 and "config.json" in err and message in err
+
+
+def test_a_copy_in_another_layout_does_not_lose_a_rotation(cli, folder, tmp_path):
+    source = folder(MXFP8, COMPRESSED | {"transform_config": {"type": "hadamard"}})
+    status, _, err = cli("convert", source, "-o", tmp_path / "out", "--from", "f8E4M3FN")
+    assert status == 2 and "a rotation" in err and not (tmp_path / "out").exists()
+
+
+def test_the_dtype_still_holds_a_tensor_that_was_kept_from_overflowing(folder, convert):
+    arrays = {f"{FC}.weight": FROM_FP8 / abs(FROM_FP8).max(), "large": np.float32([1e5])}
+    source = folder(arrays, config={"dtype": "float32"})
+    assert convert(source, "--to", "f16", "--keep", "large")[1] == {"dtype": "float32"}
+    assert convert(source, "--to", "bf16", "--keep", "large", name="wide")[1] == {"dtype": "bfloat16"}
+
+
+def test_a_layer_may_be_numbered_directly_under_the_base_model(folder, convert):
+    config = convert(folder({"model.0.fc.weight": FROM_FP8}), "--to", "f8E4M3FN")[1]
+    assert scheme_of(config)["targets"] == [r"re:(model\.)?(0)\.fc$"]
+
+
+def test_a_setting_that_is_only_named_like_mlxs_section_is_kept(folder, convert):
+    source = folder(MXFP8, COMPRESSED, config={"quantization": False})
+    assert convert(source, "--to", "f32")[1] == {"quantization": False}

@@ -17,7 +17,7 @@ FORMAT_NAMES = {
     MX[F4E2M1FN]: "mxfp4-pack-quantized",
 }
 _PACKED_SUFFIX = "_packed"
-_LAYER_NUMBER = re.compile(r"(?<=\.)[0-9]+(?=\.)")
+_LAYER_NUMBER = re.compile(r"\b[0-9]+(?=\.)")
 
 
 def stored_types(name: str, type_: TensorType) -> dict[str, TensorType]:

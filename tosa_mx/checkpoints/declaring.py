@@ -26,8 +26,7 @@ def declare(config: Mapping[str, Any] | None, plan: FilePlan, to: ResultFormat |
     config = without_quantisation(config) if plan.replaces_quantisation else dict(config)
     scaled = [each for each in plan.tensors if isinstance(each.result.element, BlockFormat)]
     if not scaled:
-        is_plain = not any(is_quantised(each.entry) and not each.is_converted for each in plan.tensors)
-        if isinstance(to, FloatFormat) and is_plain:
+        if isinstance(to, FloatFormat) and all(_can_be_loaded_as(to, each) for each in plan.tensors):
             config |= {key: _torch_name(to) for key in _DTYPE_KEYS if key in config}
         return Declaration(config)
     block = scaled[0].result.element
@@ -43,6 +42,13 @@ def declare(config: Mapping[str, Any] | None, plan: FilePlan, to: ResultFormat |
     dtypes = {key: _torch_name(BF16) for key in _DTYPE_KEYS if key in config} or {"dtype": _torch_name(BF16)}
     note = f"{CONFIG} tells transformers to load this folder through compressed-tensors, in bf16"
     return Declaration(config | dtypes | {"quantization_config": section}, True, note)
+
+
+def _can_be_loaded_as(dtype: FloatFormat, plan: TensorPlan) -> bool:
+    """Return whether the loader may cast the tensor to `dtype`. One that was kept could overflow in it."""
+    element = plan.result.element
+    has_wider_range = isinstance(element, FloatFormat) and element.max_exponent > dtype.max_exponent
+    return plan.is_converted or not (has_wider_range or is_quantised(plan.entry))
 
 
 def _why_unloadable(config: Mapping[str, Any], block: BlockFormat, plans: Sequence[TensorPlan]) -> str | None:

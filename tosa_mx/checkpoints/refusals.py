@@ -25,8 +25,10 @@ def require_sound(
     source: Path, checkpoint: Checkpoint, plan: FilePlan, output: Container | None, asked: Request
 ) -> None:
     """Raise an error for the first fault of the plan. An `output` of None is a folder."""
-    if asked.to is not None:
+    # Even a copy replaces the configuration, and with it any rotation, if `--from` changes the layout.
+    if asked.to is not None or (output is None and plan.replaces_quantisation):
         _require_no_obstacle(checkpoint.configuration, plan, is_folder=output is None)
+    if asked.to is not None:
         _require_known_types(plan)
         _require_no_loose_scalars(source, checkpoint, plan)
     if output is None:

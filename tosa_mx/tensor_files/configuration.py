@@ -18,7 +18,8 @@ CONFIG = "config.json"
 # ModelOpt, GPTQ and AWQ each declare their quantisation in a file of its own, which vLLM reads.
 QUANTISATION_FILES = ("hf_quant_config.json", "quantize_config.json", "quant_config.json")
 
-_SECTIONS = ("quantization_config", "compression_config", "quantization")  # the last is MLX's
+_MLX_SECTION = "quantization"  # other models use this key for a setting of their own, such as a flag
+_SECTIONS = ("quantization_config", "compression_config", _MLX_SECTION)
 _TEXT_MODEL = "text_config"  # transformers looks for those sections here too, in a multimodal model
 # With these methods, a weight is its values times their scales, unless a rotation is declared as well.
 _PLAIN_METHODS = re.compile(r"compressed[-_]tensors|(mx)?fp[48]|modelopt.*|quark|torchao", re.IGNORECASE)
@@ -69,7 +70,9 @@ def read_configuration(folder: Path) -> Configuration:
 
 def without_quantisation(content: Mapping[str, Any]) -> dict[str, Any]:
     """Return a copy of what `config.json` holds, less every section that declares a quantisation."""
-    result = {key: value for key, value in content.items() if key not in _SECTIONS}
+    result = {
+        key: value for key, value in content.items() if not (key in _SECTIONS and isinstance(value, dict))
+    }
     if isinstance(text_model := result.get(_TEXT_MODEL), dict):
         result[_TEXT_MODEL] = without_quantisation(text_model)
     return result
@@ -98,7 +101,7 @@ def _sections_of(path: Path, content: Mapping[str, Any]) -> Iterator[dict[str, A
     for key in _SECTIONS:
         if isinstance(section := content.get(key), dict):
             yield section
-        elif section is not None:
+        elif section is not None and key != _MLX_SECTION:
             raise UsageError(f'{path}: "{key}" must be a JSON object, not {clip(json.dumps(section))}')
     if isinstance(text_model := content.get(_TEXT_MODEL), dict):
         yield from _sections_of(path, text_model)
