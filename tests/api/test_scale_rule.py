@@ -119,6 +119,13 @@ def test_casts_under_two_rules_are_refused():
     assert result(tosa_mx.quantize(half, "f4E2M1FN", scale_rule="tosa", weights_only=True)) == FLOOR
 
 
+def test_a_rule_for_weights_alone_leaves_casts_with_no_record_as_they_were():
+    tosa_mx.save(quantized("tosa", keep="b"), "half.mlir")
+    text = Path("half.mlir").read_text().replace("tosa_mx.scale_rule", "my.note")
+    half = tosa_mx.parse(text)
+    assert result(tosa_mx.quantize(half, "f4E2M1FN", scale_rule="floor", weights_only=True)) == TOSA
+
+
 def test_convert_records_or_replaces_a_rule(command):
     assert command("convert", "exported.mlir", "--upgrade", "--scale-rule", "floor", "-o", "a.tosa").err == ""
     assert result("a.tosa") == FLOOR

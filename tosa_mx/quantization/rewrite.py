@@ -60,7 +60,9 @@ def quantize_model(model: Model, recipe: Recipe) -> tuple[Model, Summary]:
     """
     rule = recipe.scale_rule or scale_rule_of(model)
     # The casts that the model has already must go on giving the same bits, under the rule that it records.
-    must_keep_rule = chooses_scales(model) and bool(other_scale_rules(model, rule))
+    # With no record, a rule that is given only for weights says nothing about those casts either.
+    is_for_weights = recipe.weights_only and not awaits_scale_rule(model)
+    must_keep_rule = chooses_scales(model) and (is_for_weights or bool(other_scale_rules(model, rule)))
     rule_of_casts = scale_rule_of(model) if must_keep_rule else rule
     quantizer = _Quantizer(model.source, recipe, rule, rule_of_casts)
     quantized, summary = quantizer.module(model), quantizer.summary
