@@ -214,8 +214,8 @@ def npz_path(path: object, keyword: str) -> Path | None:
 
 
 def checked_entry(model: Model, target: Target | None, entry: str | None, settings: Settings) -> Function:
-    """The function to run, once the model and a caller's other arguments have been checked."""
-    scale_rule, max_iterations, max_tensor_bytes = settings
+    """Check the model and a caller's other arguments, and return the function to run."""
+    _, max_iterations, max_tensor_bytes = settings
     if not isinstance(model, Model):
         raise UsageError(f"expected a model from tosa_mx.load or tosa_mx.parse, not {type(model).__name__}")
     if not isinstance(entry, str | None):
@@ -223,7 +223,6 @@ def checked_entry(model: Model, target: Target | None, entry: str | None, settin
     for name, limit in (("max_iterations", max_iterations), ("max_tensor_bytes", max_tensor_bytes)):
         if not (isinstance(limit, int | float | np.integer) and limit >= 0):
             raise UsageError(f"{name} must be a number, 0 or more, not {clip(repr(limit))}")
-    limit_of(F8E4M3FN, scale_rule)  # a wrong rule is an error even in a model with no use for it
     require_valid(model, target)
     for diagnostic in model.warnings:  # these say how something doubtful in the file was read
         warnings.warn(str(diagnostic), stacklevel=3)

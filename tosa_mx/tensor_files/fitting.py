@@ -81,9 +81,8 @@ def fit_arrays(
                     "`tosa-mx convert --to` or from_block_scaled applies the scales"
                 )
             scales = None
-        if (
-            values.axis is not None
-        ):  # A model takes blocks only along the last axis, so no other reading fits.
+        # A model takes blocks only along the last axis, so no other reading fits.
+        if values.axis is not None:
             message = f"{values.place} is read as it is stored, with axis {values.axis} moved last"
             warnings.warn(message, stacklevel=4)
         fitted = fit(
