@@ -31,7 +31,7 @@ def imports():
 def module_of(name):
     """Return the path, without a suffix, of the module or package that an imported name comes from."""
     path = ROOT.joinpath(*name)
-    is_module = path.with_suffix(".py").exists() or (path / "__init__.py").exists()
+    is_module = any(path.parent.glob(f"{path.name}.py*")) or (path / "__init__.py").exists()
     owner = importlib.import_module(".".join(name[:-1]))
     return path if is_module and not callable(getattr(owner, name[-1], None)) else path.parent
 
