@@ -144,6 +144,43 @@ def test_a_function_with_no_right_bit_does_not_pass_although_it_conforms():
     assert statuses == [3, 0]
 
 
+@pytest.mark.parametrize(
+    ("operator", "function", "x", "factor"),
+    [
+        ("exp", np.exp, -70, 0),
+        ("exp", np.exp, 40, 1.4),
+        ("tanh", np.tanh, 8, 0.6),
+        ("tanh", np.tanh, 0.003, 0),
+        ("sin", np.sin, 3, 0),
+        ("cos", np.cos, 1.5, 0),
+        ("log", np.log, 1.008, 0.6),
+    ],
+)
+def test_a_function_needs_five_right_bits(operator, function, x, factor):
+    x = np.full(4, x, DTYPES["bf16"])
+    model = tosa_mx.parse(model_text(operator, [typed(x, "bf16")], ["4xbf16"]))
+    results = [(function(x.astype(float)) * each).astype(x.dtype) for each in (1, factor)]
+    assert [tosa_mx.compare(model, {"out0": each}, [x]).status for each in results] == [0, 3]
+
+
+def test_a_long_product_needs_five_right_bits():
+    x = (1 + np.random.default_rng(0).normal(size=128) / 50).astype(DTYPES["bf16"])
+    model = tosa_mx.parse(model_text("reduce_product", [typed(x, "bf16")], ["1xbf16"], "axis = 0 : i32"))
+    results = [(x.astype(float).prod(keepdims=True) * each).astype(x.dtype) for each in (1.01, 1.4)]
+    assert [tosa_mx.compare(model, {"out0": each}, [x]).status for each in results] == [0, 3]
+
+
+def test_zeros_for_the_spectrum_of_an_infinity_do_not_pass():
+    x, zeros = np.float32([[[np.inf, 1], [2, 3]]]), np.zeros((1, 2, 2), np.float32)
+    model = tosa_mx.parse(model_text("rfft2d", [typed(x, "f32")], ["1x2x2xf32"] * 2))
+    assert tosa_mx.compare(model, {"out0": zeros, "out1": zeros}, [x]).status == 3
+
+
+def test_a_long_sum_of_both_signs_may_not_lean_by_a_thousandth():
+    case = summing_operator("matmul", "f32", "f32", "f32", 16384)
+    assert case.judged(case.terms.sum(axis=-1) * (1 + 2**-10)).status == 3
+
+
 def test_legal_hardware_never_fails_on_gaussian_data():
     judged = 0
     for path in sorted(reference_data("silicon/h100").glob("*.*.*.npz")):

@@ -38,6 +38,35 @@ def test_results_that_lack_an_output_have_no_verdict(given, require):
     assert tosa_mx.compare(model, {name: results[name] for name in given}, [X], require=require).status == 3
 
 
+@pytest.mark.parametrize("missing", ["out0", "out1", "out2"])
+def test_neither_an_input_nor_another_output_stands_for_a_missing_output(missing):
+    model = tosa_mx.parse(f"""func.func @main(%x: {F}) -> ({F}, {F}, {F}) {{
+      %a = tosa.abs %x : ({F}) -> {F}
+      return %x, %a, %a : {F}, {F}, {F} }}""")
+    results = {"x": X, "out0": X, "out1": abs(X), "out2": abs(X)}
+    assert tosa_mx.compare(model, results)
+    del results[missing]
+    assert tosa_mx.compare(model, results).status == 3
+
+
+def test_numbers_beside_computed_nans_are_no_evidence_about_them():
+    one, joined = "tensor<1xf32>", "tensor<65xf32>"
+
+    def beside_the_input(body):
+        concat = f"%y = tosa.concat %x, %s {{axis = 0 : i32}} : ({F}, {one}) -> {joined}"
+        return function(f"{body} {concat}", results=joined)
+
+    total, largest = (
+        beside_the_input(
+            f"%l = tosa.log %x : ({F}) -> {F} %s = tosa.{each} %l {{axis = 0 : i32}} : ({F}) -> {one}"
+        )
+        for each in ("reduce_sum", "reduce_max")
+    )
+    assert tosa_mx.compare(total, largest, [X]).status == 3
+    filled = beside_the_input(f"%s = tosa.const values(dense<0x7FC00000> : {one}) : () -> {one}")
+    assert tosa_mx.compare(filled, filled, [X])
+
+
 def test_nans_that_agree_are_no_evidence():
     total, largest = reduced_log("reduce_sum"), reduced_log("reduce_max")
     assert tosa_mx.compare(total, largest, [X]).status == 3

@@ -97,10 +97,15 @@ class _Judge(Tracer):
         self._variables: _Guess | None = None  # After such a path, the variables may hold anything.
 
     def absent_outputs(self) -> list[str]:
-        """Return the outputs that are given neither as an output nor as the value that is returned."""
-        given = self._results.names
-        absent = (names for names in self.names.own.values() if given.isdisjoint(name.text for name in names))
-        return [name.text for names in absent for name in names if name.is_output]
+        """Return the outputs that are not given. An operation's result may stand for those that return it."""
+        given, body = self._results.names, self.subject.function.body
+        assert body is not None
+        inputs = {value.name for value in body.arguments}
+        absent = []
+        for value, names in self.names.own.items():
+            if value in inputs or not any(name.text in given for name in names if not name.is_output):
+                absent += [name.text for name in names if name.is_output and name.text not in given]
+        return absent
 
     def notes(self) -> Iterator[str]:
         if absent := self.absent_outputs():

@@ -14,17 +14,35 @@ ONLY_NANS = "no verdict: it holds only NaNs, or follows from a value that does"
 class NanTracker:
     def __init__(self) -> None:
         self._only_nans: WeakSet[Tensor] = WeakSet()
+        self._constants: WeakSet[Tensor] = WeakSet()  # These depend on no input.
 
     def record(self, event: Event, held: Sequence[Tensor]) -> None:
-        """An operator such as `argmax` makes a constant of NaNs, which says no more than they do."""
+        """Note which of an event's values show nothing. `held` has the tensor of each."""
         for position, tensor in enumerate(held):
             sources = event.sources_of(position)
-            follows_from_nans = event.operator != "tosa.select" and any(map(self.shows_nothing, sources))
-            if _is_all_nan(tensor) or (follows_from_nans and (tensor.data == tensor.data.flat[0]).all()):
+            if all(each in self._constants for each in sources):
+                self._constants.add(tensor)
+            if _is_all_nan(tensor) or self._hides_as_much(event, tensor, sources):
                 self._only_nans.add(tensor)
 
     def shows_nothing(self, tensor: Tensor) -> bool:
         return tensor in self._only_nans
+
+    def _hides_as_much(self, event: Event, result: Tensor, sources: Sequence[Tensor]) -> bool:
+        """Return whether a result hides what one of its sources does.
+
+        An operator such as `argmax` makes a constant of NaNs, and one such as `concat` sets them beside
+        numbers that say nothing about them. A constant NaN, which a model may use as a fill, hides nothing.
+        """
+        hiding = [each for each in sources if self.shows_nothing(each)]
+        if not hiding or event.operator == "tosa.select":  # A model selects in order to discard NaNs.
+            return False
+        is_computed = any(each not in self._constants for each in hiding)
+        return bool((result.data == result.data.flat[0]).all()) or (is_computed and _has_nan(result))
+
+
+def _has_nan(tensor: Tensor) -> bool:
+    return is_real(tensor.format) and bool(np.isnan(real_values(tensor)).any())
 
 
 def _is_all_nan(tensor: Tensor) -> bool:

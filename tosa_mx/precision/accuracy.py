@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tosa_mx.formats import F32, FloatFormat
+from tosa_mx.formats import F32, F64, FloatFormat
 from tosa_mx.numerics import Array, decode, encode
 from tosa_mx.precision.allowance import Allowance, Inaccuracy
 from tosa_mx.precision.terms import Index
@@ -18,7 +18,7 @@ from tosa_mx.precision.ulps import MAY_FLUSH, normal_min, spacing
 
 # In units of sqrt(n) roundings of the largest total, this is over six standard deviations in the worst order.
 _RANDOM_WALK_MARGIN = 4
-# However its error is explained, a sum with fewer right bits than this shows too little to pass.
+# However its error is explained, a result with fewer right bits than this shows too little to pass.
 _FEWEST_RIGHT_BITS = 5
 _REPLAYED_SUMS = 32
 _REPLAY_MARGIN = 4  # This allows for the orders that are not replayed.
@@ -47,12 +47,10 @@ def sum_inaccuracy(actual: Array, reference: Array, format: FloatFormat, sums: S
     rounding = 2.0**-sums.accumulator.precision * (magnitudes + exact) / 2
     underflow = sums.length * normal_min(sums.accumulator)
     worst_case = 2 * (sums.length + 1) * rounding + underflow
-    # Most rounding errors are independent. When the terms share a sign, they can also all lean one way.
-    likely = (
-        _RANDOM_WALK_MARGIN * math.sqrt(sums.length) * rounding
-        + sums.length * 2.0**-sums.accumulator.precision * exact
-        + underflow
-    )
+    # Most rounding errors are independent. As far as the terms share a sign, they can also all lean one way.
+    shared_sign = exact / np.maximum(magnitudes, exact).clip(min=normal_min(F64))
+    leaning = shared_sign * sums.length * 2.0**-sums.accumulator.precision * exact
+    likely = _RANDOM_WALK_MARGIN * math.sqrt(sums.length) * rounding + leaning + underflow
 
     sizes = np.maximum(exact, _typical_size(exact, magnitudes, sums))
     inaccurate = np.asarray(excess > np.minimum(worst_case, sizes * 2.0**-_FEWEST_RIGHT_BITS))
@@ -60,6 +58,16 @@ def sum_inaccuracy(actual: Array, reference: Array, format: FloatFormat, sums: S
     if inaccurate.any() or not _replays_explain(excess, unlikely, likely, sums):
         inaccurate |= unlikely
     return _inaccuracy(inaccurate, errors, sizes)
+
+
+def useful_error(reference: Array, format: FloatFormat, least_size: Array | float = 0) -> Array:
+    """Return the largest error that leaves each result of a function enough right bits to show anything.
+
+    A result that happens to lie near zero is measured against the median one, or against `least_size`.
+    """
+    sizes = finite_magnitudes(reference)
+    limit = np.maximum(sizes, np.maximum(np.median(sizes), least_size)) * 2.0**-_FEWEST_RIGHT_BITS
+    return np.asarray(np.maximum(limit, np.maximum(spacing(sizes, format), normal_min(format))))
 
 
 def inaccurate_beyond(limit: Array, allowance: Allowance, actual: Array, format: FloatFormat) -> Allowance:
@@ -108,7 +116,7 @@ def _replays_explain(excess: Array, unlikely: Array, likely: Array, sums: Sums) 
     places = np.flatnonzero(unlikely)
     for place in places[np.argsort(likely.flat[places] / excess.flat[places])[:_REPLAYED_SUMS]]:
         terms = sums.terms_at(tuple(map(int, np.unravel_index(place, excess.shape))))
-        if not excess.flat[place] <= likely.flat[place] + _REPLAY_MARGIN * _replayed_error(terms):
+        if not excess.flat[place] <= _REPLAY_MARGIN * _replayed_error(terms):
             return False
     return True
 

@@ -73,9 +73,6 @@ BOUNDS: dict[str, Callable[[Evaluation], Array]] = {
     "tosa.resize": _bilinear,
 }
 
-# The bounds of these grow with the operand, until they exceed the result: in bf16, tanh(16) may be 0.
-GROWING = ("tosa.sin", "tosa.cos", "tosa.tanh", "tosa.sigmoid", "tosa.exp", "tosa.pow", "tosa.resize")
-
 # These have a table that fixes the result, with its sign, for a zero or an infinity.
 TABULATED = {
     f"tosa.{name}"

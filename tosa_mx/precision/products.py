@@ -10,7 +10,7 @@ import numpy as np
 
 from tosa_mx.formats import FloatFormat
 from tosa_mx.numerics import Array
-from tosa_mx.precision.accuracy import inaccurate_beyond
+from tosa_mx.precision.accuracy import inaccurate_beyond, useful_error
 from tosa_mx.precision.allowance import Allowance
 from tosa_mx.precision.ulps import normal_min, within
 
@@ -70,7 +70,7 @@ def product_allowance(factors: Array, axis: int, outputs: Array, format: FloatFo
     violations = np.asarray(~(is_near | is_explained))
     allowance = Allowance("a product of its factors in some order", violations, reference, below, above)
     # The range is wider than what the orders really give, so it cannot vouch for a result that is far off.
-    limit = np.where(is_explained, np.inf, np.maximum(magnitude / 2, smallest_normal))
+    limit = np.where(is_explained, np.inf, useful_error(reference, format))
     return inaccurate_beyond(limit, allowance, outputs, format)
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from tosa_mx.formats import BOOL, MX, FloatFormat
 from tosa_mx.ir import Operation
 from tosa_mx.numerics import Array, Tensor, cast, code_dtype, decode, encode, is_real, real_values
-from tosa_mx.precision.accuracy import finite_magnitudes, inaccurate_beyond
+from tosa_mx.precision.accuracy import inaccurate_beyond, useful_error
 from tosa_mx.precision.allowance import Allowance, Evaluate, bounded, exactly
-from tosa_mx.precision.bounds import BOUNDS, GROWING, TABULATED, Evaluation
+from tosa_mx.precision.bounds import BOUNDS, TABULATED, Evaluation
 from tosa_mx.precision.casts import (
     cast_allowance,
     inexact_rescale_allowance,
@@ -126,18 +126,28 @@ def _allowances(
         (moved,) = evaluate(operation, operands)
         found = [to_block_allowance(real_values(moved), moved, result)]
     else:
-        assert isinstance(result.format, FloatFormat)
-        reference = evaluate(operation, operands)[0].data
-        bound = BOUNDS[operation.name](Evaluation(result.format, reference, list(map(real_values, operands))))
-        # A NaN is required whatever its bound. Elsewhere, a bound that is NaN leaves the element free.
-        bound = np.select([np.isnan(reference), np.isnan(bound)], [0, np.inf], bound)
-        found = [bounded("within the operator's bound", real_values(result), reference, bound, result.format)]
-        if operation.name in GROWING:
-            limit = np.maximum(finite_magnitudes(reference), 1) / 2
-            found = [inaccurate_beyond(limit, found[0], real_values(result), result.format)]
+        found = [_function_allowance(operation, operands, result, evaluate)]
     if operation.name in TABULATED and is_real(result.format):
         return [_with_table(found[0], real_values(operands[0]), real_values(result))]
     return found
+
+
+def _function_allowance(
+    operation: Operation, operands: Sequence[Tensor], result: Tensor, evaluate: Evaluate
+) -> Allowance:
+    """Apply the operator's formula in `BOUNDS`, and mark what it lets pass with few right bits."""
+    format, outputs = result.format, real_values(result)
+    assert isinstance(format, FloatFormat)
+    reference = evaluate(operation, operands)[0].data
+    evaluation = Evaluation(format, reference, list(map(real_values, operands)))
+    bound = BOUNDS[operation.name](evaluation)
+    # A NaN is required whatever its bound. Elsewhere, a bound that is NaN leaves the element free.
+    bound = np.select([np.isnan(reference), np.isnan(bound)], [0, np.inf], bound)
+    allowance = bounded("within the operator's bound", outputs, reference, bound, format)
+    # Where a wave crosses zero, the rounding of its angle alone is larger than the result.
+    least_size = np.minimum(np.abs(evaluation.x), 1) if operation.name in ("tosa.sin", "tosa.cos") else 0
+    # Many bounds grow with the operand, until they exceed the result: in bf16, tanh(16) may be 0.
+    return inaccurate_beyond(useful_error(reference, format, least_size), allowance, outputs, format)
 
 
 def _with_table(allowance: Allowance, inputs: Array, outputs: Array) -> Allowance:

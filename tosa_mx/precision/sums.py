@@ -53,11 +53,12 @@ def dot_allowances(
     allowances = []
     for tensor, reference, bound in zip(actual, references, bounds, strict=True):
         values, bound = real_values(tensor), bound + summation.padding_products()
-        violations = limits.violations(limits.errors(values, reference, bound))
+        required = summation.required(reference)
+        violations = limits.violations(limits.errors(values, required, bound))
         radius = limits.absolute * limits.unit(bound)
         inaccuracy = sum_inaccuracy(values, reference, result, sums)
         rule = "within the bound for a dot product"
-        allowances.append(Allowance(rule, violations, reference, radius, radius, inaccuracy))
+        allowances.append(Allowance(rule, violations, required, radius, radius, inaccuracy))
     return allowances
 
 
@@ -80,12 +81,15 @@ class _Summation:
 
     def references(self) -> list[Array]:
         """Return each result in float64."""
-        references = self._evaluated(self._values)
+        return self._evaluated(self._values)
+
+    def required(self, reference: Array) -> Array:
+        """Return a reference without the NaNs that TOSA does not require. No bound applies in their place."""
         if not self._is_fourier:
-            return references
+            return reference
         # `run` makes a whole spectrum NaN for an infinity too, but only a NaN is certain to do that.
         has_nan = np.isnan(self._values).any(axis=(0, 2, 3)).reshape(-1, 1, 1)
-        return [np.where(has_nan | ~np.isnan(each), each, 0) for each in references]
+        return np.where(has_nan | ~np.isnan(reference), reference, 0)
 
     def bounds(self) -> list[Array]:
         """Return the results on magnitudes. Unless the bound is local, each input counts as the largest."""
