@@ -1,1 +1,3 @@
 """Works out from its results what a unit does, and says it in the terms of a design."""
+
+from tosa_mx.diagnosis.fits import Diagnosis, Finding, Fit

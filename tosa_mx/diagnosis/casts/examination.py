@@ -1,7 +1,6 @@
 """Examines one conversion: the bench first, then the fit, then how much of the fit is sure."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 
@@ -17,8 +16,9 @@ from tosa_mx.diagnosis.casts.findings import Finding, findings
 from tosa_mx.diagnosis.casts.sample import Sample
 from tosa_mx.diagnosis.casts.search import fit, fit_elements
 from tosa_mx.diagnosis.casts.settings import undone
-from tosa_mx.diagnosis.casts.statement import Diagnosis, LaneFault, Outcome, of_one_case, statement
+from tosa_mx.diagnosis.casts.statement import LaneFault, Outcome, of_one_case, statement
 from tosa_mx.diagnosis.casts.symptoms import symptoms
+from tosa_mx.diagnosis.fits import Diagnosis, Fit
 
 _MOST_LANES = LANE_COUNT // 2  # that are called faulty
 _FOR_EACH_LANE = 4  # wrong elements; fewer may share a lane by chance
@@ -28,13 +28,7 @@ _MOST_CASES_ALONE = 2
 _PROBE_STRIDE = 37
 
 
-@dataclass(frozen=True)
-class Examination:
-    sample: Sample  # without the bench's mistake
-    choices: Choices  # that fit best
-    unexplained: int  # rows
-    remarks: tuple[str, ...]  # for the fitted design
-    diagnoses: Sequence[Diagnosis | None]  # None for a case that is exact
+Examination = Fit[Choices, Sample]
 
 
 def diagnose(
@@ -125,7 +119,7 @@ def _of_converter(given: _Results, labels: Sequence[str]) -> Examination:
         diagnosis if diagnosis.faults else diagnosis._replace(symptoms=given.symptoms)
     )
     are_few = sum(given.failing) <= min(_MOST_CASES_ALONE, len(given.cases) / 2)
-    if are_few and not (diagnosis.findings or diagnosis.lanes):
+    if are_few and not (diagnosis.findings or diagnosis.text.startswith("the lanes")):
         for index in np.flatnonzero(given.failing).tolist():
             alone, _ = _diagnosis(_Results(given.conversion, given.declared, [given.cases[index]], ()))
             diagnoses[index] = of_one_case(diagnoses[index] or diagnosis, alone)
@@ -133,7 +127,7 @@ def _of_converter(given: _Results, labels: Sequence[str]) -> Examination:
 
 
 def _on_guesses(diagnosis: Diagnosis) -> tuple[str, ...]:
-    return (f"only a guess: {'; '.join(diagnosis.guesses)}",) if diagnosis.guesses else ()
+    return tuple(remark for remark in diagnosis.remarks if remark.startswith("only a guess"))
 
 
 def _diagnosis(
@@ -155,7 +149,9 @@ def _diagnosis(
     aspects = sorting.aspects(bound.misses(choices))
     diagnosis = statement(Outcome(judged, choices, mistake, found, lane_fault, aspects, labels))
     remarks = [*diagnosis.remarks, *_seen_only_in_specials(bound, judged, choices, declared, found)]
-    is_accounted_for = any(sample.stuck_bits) or (diagnosis.lanes and lane_fault and lane_fault.description)
+    is_accounted_for = any(sample.stuck_bits) or (
+        diagnosis.text.startswith("the lanes") and lane_fault and lane_fault.description
+    )
     if judged.loss(choices) and not is_accounted_for:
         remarks += _leftovers(results, choices)
     return diagnosis._replace(remarks=tuple(remarks)), choices

@@ -12,32 +12,10 @@ from tosa_mx.diagnosis.casts.bench_mistakes import Mistake
 from tosa_mx.diagnosis.casts.brackets import Bracket, bracket_words, brackets
 from tosa_mx.diagnosis.casts.findings import Finding
 from tosa_mx.diagnosis.casts.sample import Sample
+from tosa_mx.diagnosis.fits import AspectReport, Diagnosis
 from tosa_mx.support.diagnostics import plural
 
 _BRACKETED_ASPECTS = {"scale_rule": SCALE_RULE, "tie_window": "rounding"}
-
-Names = tuple[tuple[str, ...], ...]  # for each departure, the names that the results cannot tell apart
-
-
-class AspectReport(NamedTuple):
-    name: str
-    settled: bool
-    results: int
-    unexplained: int
-    first_unexplained: tuple[tuple[str, int], ...]  # a case, and the number of a block in it
-    bracket: Bracket | None
-
-
-class Diagnosis(NamedTuple):
-    text: str
-    faults: Names = ()  # only if they reproduce every result together
-    remarks: tuple[str, ...] = ()
-    findings: Names = ()  # all that is sure, whether or not it is the whole story
-    aspects: tuple[AspectReport, ...] = ()
-    symptoms: tuple[str, ...] = ()
-    lanes: tuple[int, ...] = ()  # that hold all that is unexplained
-    summary: str | None = None  # of the whole conversion, where `text` is of one case
-    guesses: tuple[str, ...] = ()  # the departures of the fit that are not sure
 
 
 class LaneFault(NamedTuple):
@@ -82,14 +60,12 @@ def statement(outcome: Outcome) -> Diagnosis:
         found = f"found {_together([*parts, fault])}" if parts else fault
         if not misses.scales.any():
             rest = "" if parts else "; the other lanes are right"
-            return Diagnosis(
-                f"the lanes differ: {found}{rest}", (), remarks, names, aspects, lanes=lane_fault.lanes
-            )
+            return Diagnosis(f"the lanes differ: {found}{rest}", (), remarks, names, aspects)
     guesses = tuple(each.alternatives[0].description for each in outcome.findings if not each.is_sure)
     if guesses:
         remarks += (f"only a guess, since it does not fit throughout: {'; '.join(guesses)}",)
     text = f"no exact match: {found}. The closest design leaves {left} unexplained"
-    return Diagnosis(text, (), remarks, names, aspects, guesses=guesses)
+    return Diagnosis(text, (), remarks, names, aspects)
 
 
 def of_one_case(whole: Diagnosis, alone: Diagnosis) -> Diagnosis:

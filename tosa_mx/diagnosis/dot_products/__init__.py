@@ -2,4 +2,4 @@
 
 from tosa_mx.diagnosis.dot_products.fitting import DotFit, fitted_accumulators
 from tosa_mx.diagnosis.dot_products.sample import DotEvidence
-from tosa_mx.diagnosis.dot_products.statement import diagnose_dot
+from tosa_mx.diagnosis.dot_products.statement import diagnose_dot, examine

@@ -18,6 +18,7 @@ from tosa_mx.diagnosis.dot_products.phrases import phrase
 from tosa_mx.diagnosis.dot_products.sample import DotEvidence, DotSample, unequal
 from tosa_mx.diagnosis.dot_products.search import Search, Witnesses
 from tosa_mx.diagnosis.dot_products.traits import Trait, confinement, covered
+from tosa_mx.diagnosis.fits import Diagnosis, Fit
 from tosa_mx.numerics import Array, decode
 
 _FEWEST_WITNESSES = 100  # fewer results could fit by chance
@@ -29,6 +30,25 @@ class DotDiagnosis(NamedTuple):
     text: str
     faults: tuple[tuple[str, ...], ...] = ()  # each departure, as `key=value` for the values that fit
     remarks: tuple[str, ...] = ()
+
+
+def examine(
+    product: DotProduct,
+    declared: Accumulator,
+    cases: Sequence[DotEvidence],
+    earlier: Sequence[Accumulator] = (),
+    labels: Sequence[str] = (),
+) -> Fit[Accumulator, DotSample]:
+    """Fit an accumulator to the results of one dot product, and diagnose each case that is not exact."""
+    sample = DotSample.of(product, cases)
+    expected = np.concatenate([decode(case.expected.data, product.result).reshape(-1) for case in cases])
+    failing = np.bincount(sample.cases, unequal(expected, sample.actual))
+    if not failing.any():
+        return Fit(sample, declared, 0, (), [None] * len(cases))
+    found = diagnose_dot(product, declared, cases, earlier)
+    diagnosis = Diagnosis(found.text, found.faults, found.remarks, found.faults, (), found.remarks)
+    remarks = (found.text, *found.remarks) if found.unexplained else found.remarks
+    return Fit(sample, found.unit, found.unexplained, remarks, [diagnosis if n else None for n in failing])
 
 
 def diagnose_dot(
