@@ -15,11 +15,11 @@ from tosa_mx.numerics import (
     cast,
     code_dtype,
     decode,
+    exponent_of,
     is_real,
     real_values,
     slices,
 )
-from tosa_mx.precision import exponent_of
 
 _BINADES = F64.bias + 1  # from that of 1 upward
 # These three are numbers of binades.

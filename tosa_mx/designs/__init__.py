@@ -13,7 +13,7 @@ from tosa_mx.designs.blocks import (
     spread,
 )
 from tosa_mx.designs.codes import codes_of, every_value, nearest_codes, smallest_normal, tensor_of, values_of
-from tosa_mx.designs.comparison import differences, lane_values, scale_values, unequal_codes, violations
+from tosa_mx.designs.comparison import differences, lane_values, scale_values, violations
 from tosa_mx.designs.conversions import (
     CastKind,
     Conversion,
@@ -27,3 +27,4 @@ from tosa_mx.designs.document import assignment, covers
 from tosa_mx.designs.globs import matches
 from tosa_mx.designs.presets import PRESETS
 from tosa_mx.designs.record import Design, accumulators_of, choices_of, with_table
+from tosa_mx.numerics import unequal_codes

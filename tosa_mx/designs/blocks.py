@@ -1,4 +1,4 @@
-"""The blocks that vectors are made for: 32 lanes, under a scale byte that is a power of two."""
+"""Helpers for the blocks that designs describe: 32 lanes, under a scale byte that is a power of two."""
 
 from collections.abc import Sequence
 
@@ -15,14 +15,14 @@ E8M0 = F8E8M0FNU
 
 
 def lane_format(block: BlockFormat) -> NumberFormat:
-    """The format of a block's values, which is all that the vectors let vary."""
+    """Return the format of a block's values, or raise an error if the vectors lack such blocks."""
     if (block.size, block.scale) != (LANE_COUNT, E8M0):
         raise UnsupportedError(f"vectors need blocks of {LANE_COUNT} under an {E8M0} scale, not {block}")
     return block.value
 
 
 def rows_of(items: Array, width: int = LANE_COUNT) -> Array:
-    """Fill rows, starting again from the first item to complete the last."""
+    """Arrange the items in rows, and complete the last row by starting again from the first item."""
     return np.resize(items, (-(-items.size // width), width))
 
 
@@ -32,12 +32,12 @@ def rolled(blocks: Array, shifts: Array) -> Array:
 
 
 def in_every_lane(blocks: Array) -> Array:
-    """Each block in all its rotations."""
+    """Return every rotation of each block, so that each element visits each lane."""
     return np.asarray(blocks[:, (LANES - LANES[:, None]) % LANE_COUNT].reshape(-1, LANE_COUNT))
 
 
 def spread(rows: Array, most: int) -> Array:
-    """At most so many of them, from all over. A fixed stride would fall in with the stimulus's periods."""
+    """Return up to `most` rows, evenly spread. A fixed stride could match a period of the stimulus."""
     if len(rows) <= most:
         return rows
     golden_ratio = (5**0.5 - 1) / 2

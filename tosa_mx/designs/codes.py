@@ -1,4 +1,4 @@
-"""Between tensors, their codes and their values."""
+"""Converts between tensors, their codes and their values."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ def tensor_of(codes: Array, format: NumberFormat, scales: Array | None = None) -
 
 
 def codes_of(tensor: Tensor) -> Array:
-    """The elements as unsigned integers of their own width."""
+    """Return the elements as unsigned integers of their own width."""
     return tensor.data.view(code_dtype(tensor.format))
 
 
@@ -23,7 +23,7 @@ def values_of(codes: Array, format: NumberFormat) -> Array:
 
 
 def every_value(format: NumberFormat) -> Array:
-    """In the order of their codes."""
+    """Return every value of a format, in the order of their codes."""
     return values_of(np.arange(1 << format.bits), format)
 
 
@@ -32,5 +32,5 @@ def nearest_codes(values: Array, format: NumberFormat) -> Array:
 
 
 def smallest_normal(format: NumberFormat) -> float:
-    """Zero for a format that has no subnormal numbers."""
+    """Return the smallest normal number, or zero for a format that has no subnormal numbers."""
     return 2.0**format.min_exponent if isinstance(format, FloatFormat) else 0

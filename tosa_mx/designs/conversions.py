@@ -1,6 +1,6 @@
 """The conversions that vectors exist for, and the tensors that each takes and gives.
 
-Inside this package a conversion has one operand and one result. Only files see the deprecated casts'
+Here a conversion has one operand and one result. Only files see the deprecated casts'
 separate scales, or NVVM's two operands and packed word.
 """
 
@@ -49,17 +49,17 @@ class Conversion:
 
     @property
     def block(self) -> BlockFormat:
-        """Of the side that is block-scaled."""
+        """The format of the side that is block-scaled."""
         return MX[self.source if self.kind is CastKind.DECODE else self.result]
 
     @property
     def lanes(self) -> int:
-        """How many elements are converted together."""
+        """The number of elements that are converted together."""
         return {CastKind.PLAIN: 1, CastKind.NVVM: 2}.get(self.kind, LANE_COUNT)
 
     @property
     def row_noun(self) -> str:
-        """What messages call those elements."""
+        """The word that messages use for those elements."""
         return "block" if self.lanes == LANE_COUNT else "result"
 
     def format(self, side: Side) -> NumberFormat:
@@ -72,7 +72,7 @@ class Conversion:
         return self.block if self.has_scales(side) else self.format(side)
 
     def lane_bits(self, side: Side) -> int:
-        """The room that an element takes in a packed word."""
+        """Return the number of bits that an element takes in a packed word."""
         if self.kind is CastKind.NVVM and side == "result":
             return self._nvvm_word.bits // 2
         return self.format(side).bits
@@ -86,7 +86,7 @@ class Conversion:
         return self.join("result", [Tensor(self._nvvm_word, words)])
 
     def ports(self, side: Side, shape: Shape) -> dict[str, TensorType]:
-        """The tensors that the operation takes or gives, under their names in an npz."""
+        """Return the tensors that the operation takes or gives, under their names in an npz."""
         if self.kind is CastKind.NVVM:
             if side == "operand":
                 return dict.fromkeys("ab", TensorType(shape[:1], F32))
@@ -98,7 +98,7 @@ class Conversion:
         return {f"{stem}0": TensorType(shape, self.element(side))}
 
     def split(self, side: Side, tensor: Tensor) -> list[Tensor]:
-        """One tensor for each of `ports`."""
+        """Split a tensor into one for each of `ports`."""
         if self.kind is CastKind.NVVM:
             low, high = tensor.data.T  # the lanes are in memory order, so `a` is the second
             if side == "operand":
@@ -110,7 +110,7 @@ class Conversion:
         return [tensor]
 
     def join(self, side: Side, parts: Sequence[Tensor]) -> Tensor:
-        """The inverse of `split`."""
+        """Join the tensors of `ports` into one, as the inverse of `split`."""
         if self.kind is CastKind.NVVM:
             if side == "operand":
                 return Tensor(F32, np.stack([parts[1].data, parts[0].data], axis=1))
@@ -124,7 +124,7 @@ class Conversion:
 
 
 def short_name(element: NumberFormat | BlockFormat) -> str:
-    """`f32`, `mxf4E2M1FN`, `mxint8`."""
+    """Return a type's name within a conversion's, such as `f32`, `mxf4E2M1FN` or `mxint8`."""
     if isinstance(element, BlockFormat):
         return "mx" + element.value.name.removeprefix("mx")
     return element.name
@@ -132,7 +132,7 @@ def short_name(element: NumberFormat | BlockFormat) -> str:
 
 @cache
 def conversions() -> dict[str, Conversion]:
-    """All of them by name: CAST's rows, with `input_unsigned` where it applies, then the others."""
+    """Return every cast by name: CAST's rows, their unsigned forms, the deprecated casts and NVVM's."""
     rows = sorted(
         (conversion_between(*row.types) for row in operator("tosa.cast").rows), key=lambda row: row.kind.value
     )

@@ -16,10 +16,12 @@ from tosa_mx.numerics.blocks import product_table
 from tosa_mx.numerics.casts import cast, low_bits, real_values, require_whole_blocks
 from tosa_mx.numerics.chunks import CHUNK_ELEMENTS, map_elements, slices
 from tosa_mx.numerics.constants import constant_of, tensor_of
+from tosa_mx.numerics.equality import unequal_codes, unequal_elements
 from tosa_mx.numerics.float_mode import keeps_subnormals, require_round_to_nearest
 from tosa_mx.numerics.kernel import describe_kernel, format_fields, rule_fields, thread_count
 from tosa_mx.numerics.rounding import code_dtype, decode, decode_f32, encode, is_real, to_float64
-from tosa_mx.numerics.rounding_modes import DIRECTED, ROUNDINGS
+from tosa_mx.numerics.rounding_modes import DIRECTED, ROUNDINGS, Rounding, round_to
 from tosa_mx.numerics.scale_rules import NAN_SCALE, SCALE_RULES, Limit, limit_of, scale_bytes
 from tosa_mx.numerics.sums import add_to_odd, digits, exact_sum
 from tosa_mx.numerics.tensor import Array, Tensor
+from tosa_mx.numerics.ulps import exponent_of, flushed, normal_min, power_of_two, spacing

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tosa_mx.formats import F32, F64, FloatFormat
-from tosa_mx.numerics import Array, decode, encode
+from tosa_mx.numerics import Array, decode, encode, normal_min, spacing
 from tosa_mx.precision.allowance import Allowance, Inaccuracy
 from tosa_mx.precision.terms import Index
-from tosa_mx.precision.ulps import MAY_FLUSH, normal_min, spacing
+from tosa_mx.precision.ulps import MAY_FLUSH
 
 # In units of sqrt(n) roundings of the largest total, this is over six standard deviations in the worst order.
 _RANDOM_WALK_MARGIN = 4

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tosa_mx.formats import BF16, F32, FloatFormat
-from tosa_mx.numerics import Array
-from tosa_mx.precision.ulps import normal_min, ulp
+from tosa_mx.numerics import Array, normal_min
+from tosa_mx.precision.ulps import ulp
 
 
 class Evaluation(NamedTuple):

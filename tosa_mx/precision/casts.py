@@ -6,10 +6,20 @@ import numpy as np
 
 from tosa_mx.formats import BOOL, F8E4M3FN, F32, BlockFormat, FloatFormat, IntFormat
 from tosa_mx.ir import Operation
-from tosa_mx.numerics import Array, Tensor, cast, code_dtype, decode, real_values
+from tosa_mx.numerics import (
+    Array,
+    Tensor,
+    cast,
+    code_dtype,
+    decode,
+    flushed,
+    normal_min,
+    real_values,
+    spacing,
+)
 from tosa_mx.precision.accuracy import inaccurate_beyond
 from tosa_mx.precision.allowance import Allowance
-from tosa_mx.precision.ulps import MAY_FLUSH, flushed, normal_min, spacing, ulp, within
+from tosa_mx.precision.ulps import MAY_FLUSH, ulp, within
 
 
 def cast_violations(operand: Tensor, actual: Tensor, *, input_unsigned: bool = False) -> Array:

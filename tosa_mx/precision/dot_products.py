@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tosa_mx.formats import F32, BlockFormat, FloatFormat, NumberFormat, value_format
-from tosa_mx.numerics import Array, Tensor, decode, encode, real_values
-from tosa_mx.precision.ulps import normal_min
+from tosa_mx.numerics import Array, Tensor, decode, encode, normal_min, real_values
 
 _UNBIASED_SETS = (3, 4, 5)
 

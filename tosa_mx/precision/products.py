@@ -9,10 +9,10 @@ import math
 import numpy as np
 
 from tosa_mx.formats import FloatFormat
-from tosa_mx.numerics import Array
+from tosa_mx.numerics import Array, normal_min
 from tosa_mx.precision.accuracy import inaccurate_beyond, useful_error
 from tosa_mx.precision.allowance import Allowance
-from tosa_mx.precision.ulps import normal_min, within
+from tosa_mx.precision.ulps import within
 
 _MAX_EXPONENT = 500  # far beyond the range of f32, and far within that of float64
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from tosa_mx.formats import F64, FloatFormat
 from tosa_mx.ir import Operation
-from tosa_mx.numerics import Array, Tensor, encode, real_values
-from tosa_mx.precision.ulps import MAY_FLUSH, flushed
+from tosa_mx.numerics import Array, Tensor, encode, flushed, real_values
+from tosa_mx.precision.ulps import MAY_FLUSH
 
 COMPARISONS = ("tosa.equal", "tosa.greater", "tosa.greater_equal")
 SEARCHES = ("tosa.argmax", "tosa.argmin")

@@ -9,12 +9,11 @@ import numpy as np
 
 from tosa_mx.formats import BF16, F32, F64, MX, FloatFormat
 from tosa_mx.ir import Operation
-from tosa_mx.numerics import Array, Tensor, real_values
+from tosa_mx.numerics import Array, Tensor, normal_min, real_values
 from tosa_mx.precision.accuracy import Sums, finite_magnitudes, sum_inaccuracy
 from tosa_mx.precision.allowance import Allowance, Evaluate
 from tosa_mx.precision.dot_products import DotLimits, dot_limits, dot_magnitudes
 from tosa_mx.precision.terms import Index, terms_of
-from tosa_mx.precision.ulps import normal_min
 
 # For each operator, how many of its operands are factors, and KS, given its operands and attributes.
 DOT_PRODUCTS: dict[str, tuple[int, Callable[[Sequence[Tensor], Any], int]]] = {

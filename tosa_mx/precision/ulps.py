@@ -1,40 +1,11 @@
-"""Units in the last place, and the specification's test of a value against a bound."""
+"""The specification's unit in the last place, and its test of a value against a bound."""
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from tosa_mx.formats import BF16, F16, F32, F64, FloatFormat, NumberFormat
-from tosa_mx.numerics import Array
+from tosa_mx.formats import BF16, F16, F32, FloatFormat, NumberFormat
+from tosa_mx.numerics import Array, spacing
 
 MAY_FLUSH = (BF16, F16, F32)
-
-
-def power_of_two(exponents: ArrayLike) -> Array:
-    return np.asarray((np.asarray(exponents, np.int64) + F64.bias) << F64.fraction_bits).view(np.float64)
-
-
-def exponent_of(values: ArrayLike) -> Array:
-    """floor(log2 |value|), and a very low number for zero."""
-    bits = np.asarray(np.abs(values), np.float64).view(np.int64)
-    return np.asarray((bits >> F64.fraction_bits) - F64.bias)
-
-
-def spacing(values: Array, format: NumberFormat) -> Array:
-    """The unit in the last place at each value, were the format's exponent to have no upper end."""
-    if not isinstance(format, FloatFormat):
-        return np.full(np.shape(values), 2.0**-format.fraction_bits)
-    return power_of_two(np.maximum(exponent_of(values), format.min_exponent) - format.fraction_bits)
-
-
-def normal_min(format: NumberFormat) -> float:
-    return 2.0 ** (format.min_exponent if isinstance(format, FloatFormat) else -format.fraction_bits)
-
-
-def flushed(values: Array, format: NumberFormat) -> Array:
-    """With a zero of the same sign for each value that is below the format's normal numbers."""
-    if not isinstance(format, FloatFormat):
-        return values
-    return np.where(np.abs(values) < 2.0**format.min_exponent, np.copysign(0, values), values)
 
 
 def ulp(reference: Array, format: NumberFormat) -> Array:

@@ -9,7 +9,17 @@ from tosa_mx.designs.accumulator.product import DotOperands, DotProduct
 from tosa_mx.designs.accumulator.record import NO_FLOOR, Accumulator
 from tosa_mx.designs.accumulator.terms import Terms, leading_bit
 from tosa_mx.formats import F64, FloatFormat
-from tosa_mx.numerics import ROUNDINGS, Array, Tensor, add_to_odd, encode, exact_sum, slices
+from tosa_mx.numerics import (
+    ROUNDINGS,
+    Array,
+    Tensor,
+    add_to_odd,
+    encode,
+    exact_sum,
+    flushed,
+    round_to,
+    slices,
+)
 
 TERMS_AT_ONCE = 1 << 17
 
@@ -51,9 +61,7 @@ class _Adder:
         self.products = self.kept(self.products)
 
     def kept(self, products: Array) -> Array:
-        return (
-            products if self.unit.subnormal_products == "kept" else _flushed(products, products, self.format)
-        )
+        return products if self.unit.subnormal_products == "kept" else flushed(products, self.format)
 
     def total(self) -> Array:
         unit, (length, count) = self.unit, self.products.shape
@@ -156,21 +164,5 @@ def _in_two_parts(terms: Array, sums: Array, last_place: Array) -> tuple[Array, 
 
 
 def _rounded(values: Array, format: FloatFormat, rounding: str, unit: Accumulator, flushes: bool) -> Array:
-    last_place = np.ldexp(
-        1.0, np.maximum(np.frexp(values)[1] - 1, format.min_exponent) - format.fraction_bits
-    )
-    near: Array = ROUNDINGS[rounding](values / last_place) * last_place
-    if flushes:
-        near = _flushed(near, near if unit.flush == "after-rounding" else values, format)
-    if not (too_large := np.abs(near) > format.largest).any():
-        return near
-    toward_zero = {"toward-zero": True, "to-odd": True, "downward": values > 0, "upward": values < 0}.get(
-        rounding, False
-    )
-    stops = toward_zero if unit.overflow == "ieee" else unit.overflow != "infinity"
-    limit = np.where(stops & np.isfinite(values), format.largest, np.inf)
-    return np.where(too_large, np.copysign(limit, values), near)
-
-
-def _flushed(values: Array, judged: Array, format: FloatFormat) -> Array:
-    return np.where(np.abs(judged) < 2.0**format.min_exponent, np.copysign(0.0, values), values)
+    overflow = "largest" if unit.overflow == "saturates" else unit.overflow
+    return round_to(values, format, rounding, overflow=overflow, flush=unit.flush if flushes else "never")

@@ -1,4 +1,4 @@
-"""The result that a converter with given choices gives."""
+"""Computes the result of a converter that makes given choices."""
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from tosa_mx.numerics import NAN_SCALE, Array, Tensor, cast, encode
 
 
 def convert(choices: Choices, conversion: Conversion, operand: Tensor) -> Tensor:
-    """By the ordinary casts where they can do it, since they are many times faster."""
+    """Return the converter's result. TOSA's own casts compute it where they can, as they are much faster."""
     rule, others = choices.scale_rule, choices.changed({"scale_rule": "tosa", "open": TOSA.open})
     if (others != TOSA or not isinstance(rule, str)) and operand.data.size:
         return modelled(choices, conversion, operand)
@@ -30,6 +30,7 @@ def convert(choices: Choices, conversion: Conversion, operand: Tensor) -> Tensor
 
 
 def modelled(choices: Choices, conversion: Conversion, operand: Tensor) -> Tensor:
+    """Return the converter's result by modelling each of its stages."""
     scales = None
     with np.errstate(all="ignore"):
         values = read(choices, conversion, codes_of(operand).reshape(-1, conversion.lanes))
@@ -48,7 +49,7 @@ def modelled(choices: Choices, conversion: Conversion, operand: Tensor) -> Tenso
 
 
 def _encoded(choices: Choices, conversion: Conversion, blocks: Array, maxima: Array) -> tuple[Array, Array]:
-    """The codes and the scale bytes."""
+    """Return the codes and the scale bytes of a cast to block-scaled."""
     scales = choose_scales(choices, conversion, maxima)
     return element_codes(choices, conversion, blocks, maxima, scales), scales.stored.astype(E8M0.storage)
 
@@ -56,6 +57,7 @@ def _encoded(choices: Choices, conversion: Conversion, blocks: Array, maxima: Ar
 def element_codes(
     choices: Choices, conversion: Conversion, blocks: Array, maxima: Array, scales: Scales
 ) -> Array:
+    """Return the codes of the elements of some blocks, whose scales have been chosen."""
     stored, used, unclamped = scales
     exact = quotients(choices, conversion, blocks, divisors(choices, used, unclamped)[:, None])
     if choices.special_elements == "nan-signed-zero":
@@ -68,15 +70,16 @@ def element_codes(
     if choices.beside_specials == "zero":
         is_special = ~np.isfinite(blocks)
         codes[is_special.any(axis=1, keepdims=True) & ~is_special] = 0
-    poisoned = (stored == NAN_SCALE) & ~np.isfinite(maxima)
-    if poisoned.any():
-        codes[poisoned] = encode(
-            np.where(np.isnan(blocks[poisoned]), blocks[poisoned], np.nan), conversion.result
+    is_nan_block = (stored == NAN_SCALE) & ~np.isfinite(maxima)
+    if is_nan_block.any():
+        codes[is_nan_block] = encode(
+            np.where(np.isnan(blocks[is_nan_block]), blocks[is_nan_block], np.nan), conversion.result
         )
     return codes
 
 
 def decoded(choices: Choices, conversion: Conversion, elements: Array, scale_bytes: Array) -> Array:
+    """Return the codes that a cast from block-scaled gives for these element values and scale bytes."""
     exact = scaled(choices, conversion, NARROWINGS[choices.inputs_through](elements), scale_bytes)
     # Processors disagree on the sign of a NaN that they make. Only a NaN element keeps its own.
     nans = np.isnan(exact)
@@ -85,7 +88,7 @@ def decoded(choices: Choices, conversion: Conversion, elements: Array, scale_byt
 
 
 def lane_sources(order: str, count: int) -> Array:
-    """For each lane, the lane whose result it holds."""
+    """Return, for each lane of the output, the lane whose result it holds."""
     lanes = np.arange(count)
     interleaved = lanes.reshape(2, -1).T.reshape(-1)
     orders = {"pairs-swapped": lanes ^ 1, "reversed": lanes[::-1], "interleaved": interleaved}

@@ -1,4 +1,6 @@
-"""How a design reads an element, and how it rounds and writes one. Arrays here may have any shape."""
+"""Models how a converter reads, rounds and writes an element. Arrays here may have any shape."""
+
+from functools import partial
 
 import numpy as np
 
@@ -6,8 +8,18 @@ from tosa_mx.designs.conversions import CastKind, Conversion
 from tosa_mx.designs.converter.choices import Choices
 from tosa_mx.designs.converter.narrowings import NARROWINGS, in_working_type
 from tosa_mx.formats import BOOL, F32, FloatFormat, IntFormat
-from tosa_mx.numerics import ROUNDINGS, Array, code_dtype, decode, encode, is_real
-from tosa_mx.precision import flushed, power_of_two, spacing
+from tosa_mx.numerics import (
+    ROUNDINGS,
+    Array,
+    code_dtype,
+    decode,
+    encode,
+    flushed,
+    is_real,
+    power_of_two,
+    round_to,
+    spacing,
+)
 
 READING_KEYS = "subnormal_inputs", "nan", "infinity", "mxint8", "integer_range", "signedness", "true_is"
 
@@ -45,7 +57,7 @@ def _read_floats(choices: Choices, format: FloatFormat, values: Array, codes: Ar
 
 
 def quotients(choices: Choices, conversion: Conversion, values: Array, divisors: Array) -> Array:
-    """The unrounded elements of a cast to block-scaled."""
+    """Return the elements of a cast to block-scaled, divided by their scales but not yet rounded."""
     results: Array = NARROWINGS[choices.inputs_through](values) / divisors
     if choices.finite_products:
         room = F32.largest / np.where(np.isfinite(divisors) & (divisors > 1), divisors, 1)
@@ -56,7 +68,7 @@ def quotients(choices: Choices, conversion: Conversion, values: Array, divisors:
 
 
 def write(choices: Choices, conversion: Conversion, exact: Array) -> Array:
-    """The result's codes."""
+    """Round exact values to the result's type, and return their codes."""
     format = conversion.result
     if choices.results_through != "exact" and (
         format is BOOL or not (is_real(conversion.source) or is_real(format))
@@ -80,9 +92,8 @@ def _rounds_as_tosa(choices: Choices) -> bool:
     return ways == ("ties-even", "all", 0, "exact")
 
 
-def _whole_steps(choices: Choices, conversion: Conversion, values: Array, unit: Array | float) -> Array:
-    """The values, rounded to whole numbers of the unit."""
-    steps: Array = values / unit
+def _whole_steps(choices: Choices, conversion: Conversion, unit: Array | float, steps: Array) -> Array:
+    """Round numbers of last places to whole numbers. `unit` is the value of one last place."""
     if isinstance(choices.sticky_bits, int):
         steps = np.trunc(steps * 2.0**choices.sticky_bits) / 2.0**choices.sticky_bits
     if choices.tie_window:
@@ -102,7 +113,7 @@ def _write_integers(choices: Choices, conversion: Conversion, format: IntFormat,
     if is_real(conversion.source):
         saturates, unit = choices.overflow != "unsaturated", 2.0**-format.fraction_bits
         values = np.nan_to_num(NARROWINGS[choices.results_through](values)).clip(-(2.0**55), 2.0**55)
-        values = _whole_steps(choices, conversion, values, unit)
+        values = _whole_steps(choices, conversion, unit, values / unit)
         if isinstance(choices.largest_element, float):
             highest = min(highest, int(choices.largest_element / unit))
     if saturates:
@@ -114,37 +125,43 @@ def _write_integers(choices: Choices, conversion: Conversion, format: IntFormat,
 
 
 def _write_floats(choices: Choices, conversion: Conversion, format: FloatFormat, exact: Array) -> Array:
-    values = narrowed = NARROWINGS[choices.results_through](exact)
-    if choices.subnormal_results == "flushed-before-rounding":
-        values = flushed(values, format)
-    if not _rounds_as_tosa(choices):
-        unit = spacing(values, format)
-        rounded = np.copysign(_whole_steps(choices, conversion, values, unit) * unit, values)
-        values = np.where(np.isfinite(values), rounded, values)
-    if isinstance(choices.largest_element, float):
-        values = values.clip(-choices.largest_element, choices.largest_element)
+    narrowed = NARROWINGS[choices.results_through](exact)
+    values = _rounded_floats(choices, conversion, format, narrowed)
     is_nvvm = conversion.kind is CastKind.NVVM
-    saturates = (is_nvvm or conversion.kind is CastKind.ENCODE) and choices.overflow != "unsaturated"
-    if saturates or choices.overflow == "saturates-infinity-too":
-        saturates = True
-    elif choices.overflow == "saturates":
+    saturates_by_default = is_nvvm or conversion.kind is CastKind.ENCODE
+    saturates_everything = choices.overflow == "saturates-infinity-too" or (
+        saturates_by_default and choices.overflow != "unsaturated"
+    )
+    if choices.overflow == "saturates":
         values = np.where(np.isinf(values), values, values.clip(-format.largest, format.largest))
-    elif choices.overflow == "early":
+    elif choices.overflow == "early" and not saturates_everything:
         values = np.where(np.abs(exact) > format.largest, np.copysign(np.inf, exact), values)
     if conversion.relu and choices.relu == "applied":
         values = np.where(values <= 0, 0, values)
-    codes = encode(values, format, saturate=saturates).view(code_dtype(format))
-    if is_nvvm:
+    codes = encode(values, format, saturate=saturates_everything).view(code_dtype(format))
+    if is_nvvm:  # PTX gives one positive code for every NaN.
         codes[np.isnan(values)] = format.sign_bit - 1
-    if choices.subnormal_results == "flushed":
-        codes = np.where(
-            codes & (format.sign_bit - 1) < (1 << format.fraction_bits), codes & format.sign_bit, codes
-        )
+    return _with_zero_signs(choices, format, codes, narrowed == 0)
+
+
+def _rounded_floats(choices: Choices, conversion: Conversion, format: FloatFormat, values: Array) -> Array:
+    """Round the values, but leave their overflow to the caller, and TOSA's own rounding to `encode`."""
+    if not (_rounds_as_tosa(choices) and choices.subnormal_results == "kept"):
+        flush = "before-rounding" if choices.subnormal_results == "flushed-before-rounding" else "never"
+        rounding = partial(_whole_steps, choices, conversion, spacing(values, format))
+        values = round_to(values, format, rounding, overflow="unbounded", flush=flush)
+    if isinstance(choices.largest_element, float):
+        values = values.clip(-choices.largest_element, choices.largest_element)
+    return flushed(values, format) if choices.subnormal_results == "flushed" else values
+
+
+def _with_zero_signs(choices: Choices, format: FloatFormat, codes: Array, was_zero: Array) -> Array:
+    """Apply `negative_zero`. `was_zero` marks the values that were zero before they were rounded."""
     if choices.negative_zero == "set-on-zero":
-        codes[narrowed == 0] = format.sign_bit
+        codes[was_zero] = format.sign_bit
     elif choices.negative_zero != "kept":
-        lost = codes == format.sign_bit
+        loses_sign = codes == format.sign_bit
         if choices.negative_zero != "lost":
-            lost &= (narrowed == 0) == (choices.negative_zero == "lost-on-zero")
-        codes[lost] = 0
+            loses_sign &= was_zero == (choices.negative_zero == "lost-on-zero")
+        codes[loses_sign] = 0
     return codes

@@ -1,4 +1,4 @@
-"""How a design chooses the scale of a block, and how it applies one."""
+"""Models how a converter chooses the scale of a block, and how it applies one."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,8 +10,7 @@ from tosa_mx.designs.conversions import Conversion
 from tosa_mx.designs.converter.choices import Choices
 from tosa_mx.designs.converter.narrowings import NARROWINGS, in_working_type, nearest, nearest_significand
 from tosa_mx.formats import FloatFormat
-from tosa_mx.numerics import NAN_SCALE, Array, Limit, limit_of
-from tosa_mx.precision import exponent_of, power_of_two
+from tosa_mx.numerics import NAN_SCALE, Array, Limit, exponent_of, limit_of, power_of_two
 
 BYTE_VALUES = NAN_SCALE + 1
 NO_SCALE = -1000  # the unclamped byte of a block whose maximum is zero, or has become so
@@ -20,15 +19,15 @@ MAXIMUM_KEYS = "maximum", "maximum_through", "maximum_without", "specials_found"
 
 
 class Scales(NamedTuple):
-    """Three bytes for each block."""
+    """The scale byte of each block, at three points in the converter."""
 
-    stored: Array
-    used: Array  # without the bias error
-    unclamped: Array
+    stored: Array  # the byte that is written
+    used: Array  # the byte that the elements are divided by, which lacks the bias error
+    unclamped: Array  # the byte that the scale rule gives, which may be out of range
 
 
 def limit(choices: Choices, conversion: Conversion) -> Limit:
-    """What the maximum is held under, but for `scale_offset`."""
+    """Return the limit that the scale must bring a block's maximum under, before `scale_offset` is added."""
     rule, value = choices.scale_rule, conversion.result
     if isinstance(rule, str):
         result = limit_of(value, rule)
@@ -82,7 +81,7 @@ _NAN_FOUND: dict[str, Callable[[Array], Array | np.bool_]] = {
 
 
 def from_neighbours(choices: Choices, per_block: Array) -> Array:
-    """The maximum, or the scale byte, that each block ends up with. They come in the scales' shape."""
+    """Apply `scale_from` to a maximum or a scale byte for each block, and return a flat array."""
     rows, flat = per_block.reshape(-1, per_block.shape[-1]), per_block.reshape(-1)
     sources: dict[str, Callable[[], Array]] = {
         "own": lambda: flat,
@@ -100,9 +99,9 @@ def from_neighbours(choices: Choices, per_block: Array) -> Array:
 
 
 def unclamped_bytes(choices: Choices, conversion: Conversion, maxima: Array) -> Array:
-    """Of the smallest power of two that brings each maximum under the limit, in the design's arithmetic."""
+    """Return the byte of the smallest scale that brings each maximum under the limit, without clamping."""
     bound, source = limit(choices, conversion), conversion.source
-    # A quotient of two such short numbers is a power of two in float64 only if it is one exactly.
+    # Both numbers have few bits, so their float64 quotient is a power of two only if the exact one is.
     ratios = in_working_type(maxima / bound.value, choices.ratio_type, source)
     if choices.log2_type == "exact":
         exponents = exponent_of(ratios)
@@ -124,6 +123,7 @@ def unclamped_bytes(choices: Choices, conversion: Conversion, maxima: Array) -> 
 
 
 def choose_scales(choices: Choices, conversion: Conversion, maxima: Array) -> Scales:
+    """Return the scales of blocks with these maxima, after clamping and the special cases."""
     unclamped = unclamped_bytes(choices, conversion, maxima)
     is_zero = unclamped == NO_SCALE
     used = np.minimum(np.maximum(unclamped, choices.lowest_scale), choices.highest_scale)
@@ -161,7 +161,10 @@ def _infinity_byte(choices: Choices, conversion: Conversion) -> int:
 
 
 def divisors(choices: Choices, used: Array, unclamped: Array) -> Array:
-    """What elements are divided by. Byte 255 is 2^128 here: a block of numbers may have wrapped onto it."""
+    """Return the number that each block's elements are divided by.
+
+    Byte 255 stands for 2^128 here, because the scale of a block of finite numbers may have wrapped onto it.
+    """
     values = _with_meanings(choices, power_of_two(np.arange(BYTE_VALUES) - E8M0.bias))
     inside = used.clip(0, NAN_SCALE)
     result = values[inside] * power_of_two(used - inside) if choices.bias_error else values[inside]
@@ -176,7 +179,7 @@ def divisors(choices: Choices, used: Array, unclamped: Array) -> Array:
 
 
 def scaled(choices: Choices, conversion: Conversion, elements: Array, scale_bytes: Array) -> Array:
-    """The unrounded results of a cast from block-scaled."""
+    """Return the results of a cast from block-scaled, before they are rounded."""
     if choices.scale_applied != "multiplied":
         return _added_to_exponents(choices, elements, scale_bytes)
     values = power_of_two(np.arange(BYTE_VALUES) - E8M0.bias + choices.bias_error)
@@ -194,7 +197,7 @@ def _with_meanings(choices: Choices, values: Array) -> Array:
 
 
 def _added_to_exponents(choices: Choices, elements: Array, scale_bytes: Array) -> Array:
-    """bf16 and f32 have the same exponent field, and every element fits in either."""
+    """Add each scale to the exponent field of its elements as f32, whose field is the same as bf16's."""
     fraction_bits, sign_bit = 23, 1 << 31
     words = elements.astype(np.float32).view(np.uint32).astype(np.int64)
     sums = words + ((scale_bytes.astype(np.int64) - E8M0.bias + choices.bias_error) << fraction_bits)

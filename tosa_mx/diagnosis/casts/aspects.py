@@ -8,8 +8,7 @@ from tosa_mx.designs import LANE_COUNT, CastKind, count, smallest_normal
 from tosa_mx.designs.converter import Choices
 from tosa_mx.diagnosis.casts.sample import Misses, Sample
 from tosa_mx.formats import FloatFormat
-from tosa_mx.numerics import NAN_SCALE, Array, is_real
-from tosa_mx.precision import spacing
+from tosa_mx.numerics import NAN_SCALE, Array, is_real, spacing
 
 SCALE_RULE, EXACT_VALUES = "scale rule", "exact values"
 ROUNDED = "zeros", "subnormals", "rounding"  # the aspects on which the rounding bears

@@ -11,8 +11,7 @@ from tosa_mx.diagnosis.casts.scale_measures import signed_byte
 from tosa_mx.diagnosis.casts.settings import meaning_key
 from tosa_mx.diagnosis.casts.splits import Split, best_split, commonest, shortest_decimal
 from tosa_mx.formats import BOOL, FloatFormat
-from tosa_mx.numerics import NAN_SCALE, Array, is_real
-from tosa_mx.precision import exponent_of, power_of_two, spacing
+from tosa_mx.numerics import NAN_SCALE, Array, exponent_of, is_real, power_of_two, spacing
 
 _ROWS_READ = 256
 _BY_CHANCE = 0.25  # between two shares

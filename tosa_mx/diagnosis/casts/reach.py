@@ -9,8 +9,7 @@ from tosa_mx.designs.converter import Changes, Choices
 from tosa_mx.diagnosis.casts.sample import Sample
 from tosa_mx.diagnosis.casts.settings import meaning_key
 from tosa_mx.formats import FloatFormat
-from tosa_mx.numerics import Array, is_real
-from tosa_mx.precision import spacing
+from tosa_mx.numerics import Array, is_real, spacing
 
 _OF_STEPS = "on_threshold", "threshold_type", "ratio_type", "log2_type", "log2_of", "scale_offset"
 _OF_MAXIMA = "maximum", "maximum_through", "maximum_without"

@@ -29,8 +29,7 @@ from tosa_mx.designs.converter import (
     write,
 )
 from tosa_mx.diagnosis.casts.evidence import Evidence, gathered
-from tosa_mx.numerics import NAN_SCALE, Array
-from tosa_mx.precision import power_of_two
+from tosa_mx.numerics import NAN_SCALE, Array, power_of_two
 
 _reading, _finding_maxima = attrgetter(*READING_KEYS), attrgetter(*READING_KEYS, *MAXIMUM_KEYS)
 Key = TypeVar("Key")

@@ -10,8 +10,7 @@ from tosa_mx.designs.converter import BYTE_VALUES, CHOICES, TOSA, Changes, Choic
 from tosa_mx.diagnosis.casts.sample import Sample
 from tosa_mx.diagnosis.casts.splits import Split, best_split, commonest, shortest_binary
 from tosa_mx.formats import F32, FloatFormat
-from tosa_mx.numerics import NAN_SCALE, SCALE_RULES, Array, limit_of
-from tosa_mx.precision import exponent_of, power_of_two
+from tosa_mx.numerics import NAN_SCALE, SCALE_RULES, Array, exponent_of, limit_of, power_of_two
 
 _ARITHMETIC = "threshold_type", "ratio_type", "log2_type", "log2_of", "maximum_through"
 _EXACTLY = {key: getattr(TOSA, key) for key in _ARITHMETIC}

@@ -16,8 +16,7 @@ from tosa_mx.designs import (
     unequal_codes,
 )
 from tosa_mx.diagnosis.casts.evidence import Evidence, gathered
-from tosa_mx.numerics import NAN_SCALE, Array, Tensor, is_real
-from tosa_mx.precision import exponent_of, spacing
+from tosa_mx.numerics import NAN_SCALE, Array, Tensor, exponent_of, is_real, spacing
 
 _FEW = 4  # values that are worth listing
 _GLANCE, _SOME_ELEMENTS = 256, 8192

@@ -16,8 +16,7 @@ from tosa_mx.designs import (
 )
 from tosa_mx.designs.converter import Choices, choose_scales, convert, divisors, scaled
 from tosa_mx.formats import BOOL, FloatFormat, IntFormat, NumberFormat
-from tosa_mx.numerics import NAN_SCALE, Array, Tensor, is_real
-from tosa_mx.precision import spacing
+from tosa_mx.numerics import NAN_SCALE, Array, Tensor, is_real, spacing
 
 Coverage = dict[str, object]
 

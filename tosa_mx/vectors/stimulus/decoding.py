@@ -15,8 +15,7 @@ from tosa_mx.designs import (
     tensor_of,
 )
 from tosa_mx.formats import F32, FloatFormat
-from tosa_mx.numerics import NAN_SCALE, Array, Tensor, cast
-from tosa_mx.precision import exponent_of, power_of_two, spacing
+from tosa_mx.numerics import NAN_SCALE, Array, Tensor, cast, exponent_of, power_of_two, spacing
 from tosa_mx.vectors.stimulus.draws import Draws
 from tosa_mx.vectors.stimulus.recipe import BLOCK_SHAPES, Stimulus
 

@@ -19,8 +19,7 @@ from tosa_mx.designs import (
 )
 from tosa_mx.designs.converter import Choices, limit, unclamped_bytes
 from tosa_mx.formats import FloatFormat
-from tosa_mx.numerics import NAN_SCALE, Array
-from tosa_mx.precision import power_of_two
+from tosa_mx.numerics import NAN_SCALE, Array, power_of_two
 from tosa_mx.vectors.stimulus.draws import Draws
 from tosa_mx.vectors.stimulus.magnitudes import (
     around,

@@ -11,8 +11,7 @@ from numpy.typing import ArrayLike
 
 from tosa_mx.designs import values_of
 from tosa_mx.formats import FloatFormat, NumberFormat
-from tosa_mx.numerics import Array
-from tosa_mx.precision import exponent_of, power_of_two, spacing
+from tosa_mx.numerics import Array, exponent_of, power_of_two, spacing
 
 NEIGHBOURS = np.array([-1, 0, 1])
 

@@ -8,8 +8,7 @@ import numpy as np
 from tosa_mx.designs import CastKind, Conversion, in_every_lane, nearest_codes, rows_of, tensor_of, values_of
 from tosa_mx.designs.converter import TOSA, Choices
 from tosa_mx.formats import BOOL, FORMATS, FloatFormat, NumberFormat
-from tosa_mx.numerics import DIRECTED, Array, Tensor
-from tosa_mx.precision import exponent_of, power_of_two, spacing
+from tosa_mx.numerics import DIRECTED, Array, Tensor, exponent_of, power_of_two, spacing
 from tosa_mx.vectors.stimulus.draws import Draws
 from tosa_mx.vectors.stimulus.magnitudes import (
     NEIGHBOURS,
