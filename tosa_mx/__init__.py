@@ -2,7 +2,8 @@
 
 import importlib
 
-TYPE_CHECKING = False  # not typing's: until this file has run, the command cannot catch Ctrl-C
+# Importing this from typing would take time, and the command cannot catch Ctrl-C until this file has run.
+TYPE_CHECKING = False
 
 if TYPE_CHECKING:
     from tosa_mx import memref, nvvm, packing, spirv
@@ -42,7 +43,7 @@ __all__ = [
     "verify",
 ]
 
-# Imported on first use, so that checking a model never pays for numpy.
+# These are imported on first use, so that checking a model does not import numpy.
 _MODULE_OF = {
     "BlockScaled": "numerics",
     "Error": "support.errors",

@@ -1,7 +1,7 @@
 """One record for each number format.
 
-A *code* is the bit pattern of one element. In arrays and files an element has its format's `storage`
-dtype: the native one where numpy has it, else the code in an unsigned integer, one to an entry.
+A *code* is the bit pattern of one element. In arrays and files, an element has its format's `storage` dtype.
+That is the native dtype if numpy has one, and otherwise an unsigned integer that holds one code.
 """
 
 import math
@@ -31,7 +31,7 @@ class Format:
 
     @property
     def spelling(self) -> str:
-        """As MLIR text has it. The fixed-point types are TOSA's own, not built in."""
+        """The type as it is written in MLIR text. Fixed-point types belong to the TOSA dialect."""
         return f"!tosa.{self.name}" if self.is_fixed_point else self.name
 
     def __repr__(self) -> str:
@@ -82,7 +82,7 @@ class IntFormat(Format):
         return code - (1 << self.bits) if code > self.maximum else code
 
     def value_of(self, code: int) -> float:
-        """The number that a code stands for: an int, unless the format has fraction bits."""
+        """Return the number that a code stands for. It is an int unless the format has fraction bits."""
         integer = self.integer_of(code)
         return math.ldexp(integer, -self.fraction_bits) if self.fraction_bits else integer
 
@@ -108,12 +108,15 @@ class FloatFormat(Format):
 
     @property
     def min_exponent(self) -> int:
-        """Of the smallest normal number. With no fraction there is no subnormal, and no zero."""
+        """The exponent of the smallest normal number.
+
+        A format without fraction bits has no subnormals and no zero, so its exponent goes one lower.
+        """
         return 1 - self.bias if self.fraction_bits else -self.bias
 
     @cached_property
     def largest_code(self) -> int:
-        """The code of the largest finite value; the next is infinity or NaN, where there is one."""
+        """The code of the largest finite value. The next code is infinity or NaN, if there is one."""
         reserved = 1 << self.fraction_bits if self.has_infinity else int(self.nan_code is not None)
         return (1 << (self.exponent_bits + self.fraction_bits)) - 1 - reserved
 
@@ -154,15 +157,15 @@ class BlockFormat:
     size: int
 
     def scale_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
-        """The shape of the scales, given that of the values."""
+        """Return the shape of the scales, given the shape of the values."""
         return (*shape[:-1], shape[-1] // self.size)
 
     def holds(self, shape: tuple[int, ...]) -> bool:
-        """Whether a tensor of this shape is made of whole blocks."""
+        """Return whether a tensor of this shape consists of whole blocks."""
         return bool(shape) and shape[-1] % self.size == 0
 
     def padded(self, length: int) -> int:
-        """The next length that is made of whole blocks."""
+        """Return `length` rounded up to a whole number of blocks."""
         return length + (-length % self.size)
 
     def __str__(self) -> str:
@@ -189,7 +192,7 @@ F6E2M3FN = FloatFormat("f6E2M3FN", 6, "uint8", "float6_e2m3fn", 2, 3)
 F4E2M1FN = FloatFormat("f4E2M1FN", 4, "uint8", "float4_e2m1fn", 2, 1)
 F8E8M0FNU = FloatFormat("f8E8M0FNU", 8, "uint8", "float8_e8m0fnu", 8, 0, False, 0xFF)
 
-# Not TOSA's, but met in models and neighbouring tools.
+# These formats are not in TOSA, but they appear in models and in related tools.
 F64 = FloatFormat("f64", 64, "float64", None, 11, 52, True, 0x7FF8 << 48)
 F8E4M3 = FloatFormat("f8E4M3", 8, "uint8", "float8_e4m3", 4, 3, True, 0x7C)
 F8E3M4 = FloatFormat("f8E3M4", 8, "uint8", "float8_e3m4", 3, 4, True, 0x78)
@@ -210,12 +213,12 @@ _Plain = TypeVar("_Plain")  # a number format, or an element type that we do not
 
 
 def value_format(element: BlockFormat | _Plain) -> NumberFormat | _Plain:
-    """The format of the codes that a tensor of these elements stores."""
+    """Return the format of the codes that a tensor of these elements stores."""
     return element.value if isinstance(element, BlockFormat) else element
 
 
 def span_bits(format: NumberFormat) -> int:
-    """The bits from the smallest positive value up to the largest."""
+    """Return the width of a fixed-point number that could hold every finite magnitude of the format."""
     return int(format.largest / format.value_of(1)).bit_length()
 
 

@@ -1,4 +1,4 @@
-"""numpy arrays to and from the descriptors in which compiled MLIR code passes memrefs. Nothing is copied.
+"""Converts between numpy arrays and the memref descriptors of compiled MLIR code, without copying.
 
 A ranked descriptor is the C struct `{allocated, aligned, offset, shape[rank], strides[rank]}`, counting in
 elements; an unranked one is `{rank, descriptor}`. The fields have the names that `mlir.runtime` gives them.
@@ -20,7 +20,7 @@ from tosa_mx.support.errors import UsageError
 
 __all__ = ["empty_descriptor", "to_descriptor", "to_numpy"]
 
-_MAX_RANK = 64  # numpy's
+_MAX_RANK = 64  # This is numpy's limit.
 
 # The element types that ctypes lacks, under MLIR's names.
 _STRUCT_DTYPES: dict[str, np.dtype[Any]] = {
@@ -32,7 +32,7 @@ _STRUCT_DTYPES: dict[str, np.dtype[Any]] = {
 
 
 def to_descriptor(array: Array, *, ranked: bool = True) -> ctypes.Structure:
-    """Describe `array`, and keep it alive for as long as the descriptor lives.
+    """Return a descriptor of `array`. The descriptor keeps the array alive.
 
     Args:
         array: A numpy array, whose memory is shared.
@@ -59,7 +59,7 @@ def to_descriptor(array: Array, *, ranked: bool = True) -> ctypes.Structure:
 
 
 def empty_descriptor(element_type: DTypeLike, rank: int | None = None) -> ctypes.Structure:
-    """A descriptor for compiled code to return a memref in.
+    """Return an empty descriptor, in which compiled code can return a memref.
 
     Args:
         element_type: MLIR's name for it, or a dtype.
@@ -70,7 +70,9 @@ def empty_descriptor(element_type: DTypeLike, rank: int | None = None) -> ctypes
 
 
 def to_numpy(descriptor: Any, element_type: DTypeLike | None = None) -> Array:
-    """View the memory of a descriptor, ours or `mlir.runtime`'s, or of a pointer to one.
+    """Return a view of the memory that a descriptor describes.
+
+    The descriptor may come from this module or from `mlir.runtime`, and may be given through a pointer.
 
     The view keeps the descriptor alive. `element_type` reinterprets elements of the same size. It is needed
     for an unranked descriptor that was made elsewhere, since that does not record its type.
@@ -153,7 +155,7 @@ def _dtype_named(element_type: DTypeLike) -> np.dtype[Any]:
 def _element_ctype(dtype: np.dtype[Any]) -> Any:
     for name, known in _STRUCT_DTYPES.items():
         if dtype == known:
-            # One field named after the type, as in `mlir.runtime`.
+            # As in `mlir.runtime`, the struct has one field, which is named after the type.
             return type(name, (ctypes.Structure,), {"_fields_": [(name, ctypes.c_uint8 * dtype.itemsize)]})
     if not dtype.isnative:
         raise UsageError(f"a memref has this machine's byte order, unlike {dtype}")
@@ -174,7 +176,8 @@ def _dtype_of(element: Any) -> np.dtype[Any]:
     return _STRUCT_DTYPES[name]
 
 
-# What the C structs cannot say is kept in their classes, where it survives `ctypes.pointer(...).contents`.
+# The C structs have no field for the element type or for being read-only. Those are kept as class attributes,
+# which survive `ctypes.pointer(...).contents`.
 @cache
 def _ranked_ctype(element: Any, rank: int, read_only: bool = False) -> type[ctypes.Structure]:
     class RankedDescriptor(ctypes.Structure):

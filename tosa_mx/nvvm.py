@@ -17,7 +17,7 @@ __all__ = ["convert_f32x2_to_f4x2", "convert_f32x2_to_f6x2", "convert_f32x2_to_f
 
 
 def convert_f32x2_to_f4x2(a: ArrayLike, b: ArrayLike, relu: bool = False) -> Array:
-    """Two f4E2M1FN codes in a uint8.
+    """Convert two values to f4E2M1FN, and return both codes in a uint8.
 
     Args:
         a, b: f32 numbers, for the upper half and the lower half.
@@ -27,7 +27,9 @@ def convert_f32x2_to_f4x2(a: ArrayLike, b: ArrayLike, relu: bool = False) -> Arr
 
 
 def convert_f32x2_to_f6x2(a: ArrayLike, b: ArrayLike, to: DTypeLike, relu: bool = False) -> Array:
-    """Two f6E2M3FN or f6E3M2FN codes in a uint16, one to a byte, with the top two bits of each clear.
+    """Convert two values to f6E2M3FN or f6E3M2FN, and return both codes in a uint16.
+
+    Each code takes one byte, whose top two bits are clear.
 
     Args:
         a, b: f32 numbers, for the upper half and the lower half.
@@ -38,7 +40,7 @@ def convert_f32x2_to_f6x2(a: ArrayLike, b: ArrayLike, to: DTypeLike, relu: bool 
 
 
 def convert_f32x2_to_f8x2(a: ArrayLike, b: ArrayLike, to: DTypeLike, relu: bool = False) -> Array:
-    """Two f8E4M3FN or f8E5M2 codes in a uint16.
+    """Convert two values to f8E4M3FN or f8E5M2, and return both codes in a uint16.
 
     Args:
         a, b: f32 numbers, for the upper half and the lower half.
@@ -76,9 +78,10 @@ def _codes(values: Array, format: FloatFormat, relu: bool) -> Array:
 
 
 def _as_f32(operand: ArrayLike, name: str) -> Array:
-    """The instruction sees f32 registers, so wider numbers are rounded to f32 first."""
+    """Return an operand as f32. The instruction reads f32 registers, so wider numbers are rounded first."""
     values = as_array(operand, name)
-    limit = 2**F32.precision if values.dtype == np.int32 else 0  # The rule is that of a model's inputs.
+    # Large 32-bit integers might be f32 bit patterns, so they are refused, as in a model's inputs.
+    limit = 2**F32.precision if values.dtype == np.int32 else 0
     if values.dtype in (np.int32, np.uint32) and ((values < -limit) | (values > limit)).any():
         raise UsageError(
             f"{name} is {values.dtype}, which could be f32 codes or numbers; give {name}.astype(np.float32) "

@@ -1,4 +1,4 @@
-"""Narrow codes packed into a flat stream of bits, the first element in the lowest bits.
+"""Packs narrow codes into a flat stream of bits, with the first element in the lowest bits.
 
 This is the layout of MLIR's narrow-type emulation, and of fp4 and fp6 in a TOSA flatbuffer.
 """
@@ -19,15 +19,15 @@ Packed = Array | bytes | bytearray | memoryview
 
 
 def packed_size(count: int, bits: int, container_bits: int = 8) -> int:
-    """The number of containers that `count` codes take.
+    """Return the number of containers that `count` codes take.
 
     Args:
-        count: How many codes.
+        count: The number of codes.
         bits: The width of a code.
         container_bits: 8 or 32.
     """
-    count, bits = _whole(count, "count"), _width(bits)
-    if _whole(container_bits, "container_bits") not in (8, 32):
+    count, bits = _checked_natural(count, "count"), _checked_width(bits)
+    if _checked_natural(container_bits, "container_bits") not in (8, 32):
         raise UsageError(f"container_bits must be 8 or 32, not {container_bits}")
     return -(-count * bits // int(container_bits))
 
@@ -40,7 +40,7 @@ def pack(codes: ArrayLike, bits: int, container_bits: int = 8) -> Array:
         bits: The width of a code.
         container_bits: 8 or 32.
     """
-    bits = _width(bits)
+    bits = _checked_width(bits)
     flat = _codes(codes, bits)
     containers = np.zeros(packed_size(flat.size, bits, container_bits), f"<u{container_bits // 8}")
     _regroup(flat, bits, containers.view(np.uint8)[: packed_size(flat.size, bits)], 8)
@@ -48,14 +48,14 @@ def pack(codes: ArrayLike, bits: int, container_bits: int = 8) -> Array:
 
 
 def unpack(data: Packed | ArrayLike, bits: int, count: int) -> Array:
-    """The first `count` codes, as flat uint8.
+    """Return the first `count` codes, as a flat uint8 array.
 
     Args:
         data: Packed codes: bytes, or an array of 8- or 32-bit containers.
         bits: The width of a code.
         count: How many codes to take.
     """
-    bits, containers = _width(bits), _containers(data)
+    bits, containers = _checked_width(bits), _containers(data)
     needed = packed_size(count, bits)
     if containers.nbytes < needed:
         raise UsageError(
@@ -68,7 +68,7 @@ def unpack(data: Packed | ArrayLike, bits: int, count: int) -> Array:
 
 
 def load(data: Packed, bits: int, index: int) -> int:
-    """The code at a flat index.
+    """Return the code at a flat index.
 
     Args:
         data: As for `unpack`.
@@ -76,7 +76,7 @@ def load(data: Packed, bits: int, index: int) -> int:
         index: The position of the code, counted in codes.
     """
     containers = _containers(data)
-    places = _places(containers, bits, index)
+    places = _bit_positions(containers, bits, index)
     return sum(((int(containers.flat[at]) >> shift) & 1) << bit for bit, (at, shift) in enumerate(places))
 
 
@@ -92,8 +92,8 @@ def store(data: Packed, bits: int, index: int, code: int) -> None:
     containers = _containers(data)
     if not isinstance(data, np.ndarray | bytearray | memoryview) or not containers.flags.writeable:
         raise UsageError("store needs data that it can write to: a bytearray or a writeable array")
-    places = _places(containers, bits, index)
-    codes = _codes(code, _width(bits))
+    places = _bit_positions(containers, bits, index)
+    codes = _codes(code, _checked_width(bits))
     if codes.size != 1:
         raise UsageError(f"store takes one code, not {codes.size}")
     for bit, (at, shift) in enumerate(places):
@@ -103,7 +103,8 @@ def store(data: Packed, bits: int, index: int, code: int) -> None:
 
 def _regroup(source: Array, source_bits: int, target: Array, target_bits: int) -> None:
     """Fill `target` with the stream of bits in `source`, cut into fields of another width."""
-    group_bits = math.lcm(source_bits, target_bits)  # after so many, both widths line up again
+    # After this many bits, fields of both widths are aligned again.
+    group_bits = math.lcm(source_bits, target_bits)
     source_fields, target_fields = group_bits // source_bits, group_bits // target_bits
     word = np.min_scalar_type((1 << group_bits) - 1)
     for part in slices(-(-source.size // source_fields), CHUNK_ELEMENTS):
@@ -118,9 +119,9 @@ def _regroup(source: Array, source_bits: int, target: Array, target_bits: int) -
             column[:] = (groups[: column.size] >> (place * target_bits)) & ((1 << target_bits) - 1)
 
 
-def _places(containers: Array, bits: int, index: int) -> list[tuple[int, int]]:
-    """For each bit of one element, its container and its position there."""
-    bits, index = _width(bits), _whole(index, "index")
+def _bit_positions(containers: Array, bits: int, index: int) -> list[tuple[int, int]]:
+    """Return, for each bit of one code, the index of its container and its position in that container."""
+    bits, index = _checked_width(bits), _checked_natural(index, "index")
     count = containers.nbytes * 8 // bits
     if index >= count:
         raise UsageError(f"index {index} is past the end: the data holds {count} codes of {bits} bits")
@@ -128,10 +129,10 @@ def _places(containers: Array, bits: int, index: int) -> list[tuple[int, int]]:
 
 
 def _containers(data: Packed | ArrayLike) -> Array:
-    """An unsigned view of the data, never a copy of a buffer."""
+    """Return the data as an array of unsigned containers. A buffer is viewed, never copied."""
     if isinstance(data, bytes | bytearray | memoryview):
         data = np.asarray(memoryview(data))
-    if not hasattr(data, "dtype"):  # Plain integers have no width of their own, and stand for bytes.
+    if not hasattr(data, "dtype"):  # Python integers have no width, so they are taken as bytes.
         return _codes(data, 8)
     if not isinstance(data, np.ndarray):
         data = as_array(data, "the packed data")
@@ -159,20 +160,20 @@ def _codes(codes: ArrayLike, bits: int) -> Array:
 
 
 def _is_narrow_type(dtype: np.dtype[Any], bits: int) -> bool:
-    """Whether this is a type of ml_dtypes whose bytes are codes of that width."""
+    """Return whether `dtype` is an ml_dtypes type whose bytes hold codes of this width."""
     try:
         return format_of(dtype).bits == bits
     except UsageError:
         return False
 
 
-def _width(bits: int) -> int:
-    if not 1 <= _whole(bits, "bits") <= 8:
+def _checked_width(bits: int) -> int:
+    if not 1 <= _checked_natural(bits, "bits") <= 8:
         raise UsageError(f"bits must be from 1 to 8, not {bits}")
     return int(bits)
 
 
-def _whole(number: object, what: str) -> int:
+def _checked_natural(number: object, what: str) -> int:
     if isinstance(number, bool) or not isinstance(number, int | np.integer) or number < 0:
         raise UsageError(f"{what} must be an integer, 0 or more, not {clip(repr(number))}")
     return int(number)

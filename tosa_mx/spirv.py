@@ -14,11 +14,11 @@ __all__ = ["Requirements", "requirements"]
 
 @dataclass(frozen=True)
 class Requirements:
-    """The `capabilities` and `extensions`, sorted and by Khronos' names, and the `emulated` types."""
+    """The sorted `capabilities` and `extensions`, under Khronos' names, and the `emulated` types."""
 
     capabilities: tuple[str, ...]
     extensions: tuple[str, ...]
-    emulated: Mapping[str, str]  # each type that MLIR replaces, and the integer type that stands in
+    emulated: Mapping[str, str]  # each type that MLIR emulates, and the integer type that it uses instead
 
     def __str__(self) -> str:
         emulated = [f"{name} as {stand_in}" for name, stand_in in self.emulated.items()]
@@ -27,7 +27,7 @@ class Requirements:
 
 
 def requirements(model: Model) -> Requirements:
-    """What a SPIR-V module must declare to hold every value of the model. The model need not be valid."""
+    """Return what a SPIR-V module must declare to hold the model's values. The model need not be valid."""
     if not isinstance(model, Model):
         raise UsageError(f"expected a model from tosa_mx.load or tosa_mx.parse, not a {type(model).__name__}")
     facts = table("spirv")
@@ -56,7 +56,7 @@ def _types_in(model: Model) -> Iterator[Type]:
 
 
 def _names_in(type_: Type) -> list[str]:
-    """The rows of the table that a type is made of."""
+    """Return the names in the SPIR-V table of the types that `type_` is made of."""
     match type_:
         case TensorType():
             return ["tensor", *_names_in(type_.element)]

@@ -1,7 +1,8 @@
-"""Checking and legalizing as users meet them: an error that legalizing mends says so.
+"""The public `check` and `legalize`, and the advice that points from one to the other.
 
-That is found by trying it, so the advice cannot fall out of step with the rewrite. The rewrite is
-imported only then, as checking a valid model should start quickly.
+A diagnostic suggests `--legalize` only if legalizing the model was tried and removed the error, so the advice
+always agrees with the rewrite. The rewrite is imported only when it is needed, so that checking a valid model
+starts quickly.
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -17,11 +18,11 @@ from tosa_mx.support.errors import Error, InvalidModelError, Problem, Unsupporte
 
 __all__ = ["check", "legalize"]
 
-MENDED_BY_LEGALIZING = "--legalize mends this"
+_LEGALIZE_ADVICE = "pass --legalize to fix this"
 
-_OF_TYPES = (Code.ELEMENT_TYPE, Code.TYPE_COMBINATION, Code.ELEMENT_MISMATCH, Code.CONSTANT_TYPE)
-_OF_DIALECTS = (Code.OTHER_DIALECT, Code.EXTERNAL_FUNCTION)
-_MAY_BE_MENDED = (*_OF_TYPES, *_OF_DIALECTS, Code.INFERRED_DIMENSION, Code.REGION_CAPTURE)
+_TYPE_CODES = (Code.ELEMENT_TYPE, Code.TYPE_COMBINATION, Code.ELEMENT_MISMATCH, Code.CONSTANT_TYPE)
+_DIALECT_CODES = (Code.OTHER_DIALECT, Code.EXTERNAL_FUNCTION)
+_FIXABLE_CODES = (*_TYPE_CODES, *_DIALECT_CODES, Code.INFERRED_DIMENSION, Code.REGION_CAPTURE)
 
 
 def check(model: Model, target: Target | None = None) -> Report:
@@ -34,7 +35,7 @@ def check(model: Model, target: Target | None = None) -> Report:
 
 
 def require_valid(model: Model, target: Target | None = None) -> Report:
-    """Check a model that is about to run, and raise if it cannot."""
+    """Check a model that is about to run, and return the report. Raise an error if it cannot run."""
     try:
         report = checker.require_valid(model, target)
     except (InvalidModelError, UnsupportedError) as error:
@@ -45,12 +46,12 @@ def require_valid(model: Model, target: Target | None = None) -> Report:
 
 
 def legalize(model: Model, *, allow_overflow: bool = False, verbose: bool = False) -> Model:
-    """A new model, with what exporters write in place of valid TOSA rewritten.
+    """Return a new model, in which the invalid TOSA that exporters write is rewritten as valid TOSA.
 
-    `model` comes from `load` or `parse`, and is not changed. What cannot be mended stays, for `check` to
-    report. Raises `Error` where a change would lose a value, such as a constant beyond the range of f32,
-    unless `allow_overflow` lets that become infinite.
-    With `verbose`, it prints a line for each kind of change, and marks those that can move a result.
+    `model` comes from `load` or `parse`, and is not changed. Whatever cannot be fixed is left for `check` to
+    report. Raises `Error` if a change would lose a value, such as a constant beyond the range of f32, unless
+    `allow_overflow` lets that become infinite. With `verbose`, it prints a line for each kind of change, and
+    marks those that can affect a result.
     """
     legal, changes = legalize_and_describe(model, allow_overflow)
     for change in changes if verbose else ():
@@ -59,7 +60,7 @@ def legalize(model: Model, *, allow_overflow: bool = False, verbose: bool = Fals
 
 
 def legalize_and_describe(model: Model, allow_overflow: bool = False) -> tuple[Model, list[str]]:
-    """The new model, and a line for each kind of change."""
+    """Return the legalized model, and a line that describes each kind of change."""
     from tosa_mx.rewrites import legalize_model
 
     if not isinstance(model, Model):
@@ -73,28 +74,29 @@ def legalize_and_describe(model: Model, allow_overflow: bool = False) -> tuple[M
 def with_advice(
     diagnostics: Sequence[Diagnostic], model: Model, target: Target | None = None
 ) -> tuple[Diagnostic, ...]:
-    """For what the checker found."""
-    if not any(each.code in _MAY_BE_MENDED for each in diagnostics):
+    """Return the checker's diagnostics, with advice added to each one that legalizing would fix."""
+    if not any(each.code in _FIXABLE_CODES for each in diagnostics):
         return tuple(diagnostics)
     try:
-        left = checker.check(legalize(model), target).diagnostics
+        remaining = checker.check(legalize(model), target).diagnostics
     except Error:
         return tuple(diagnostics)
-    identities = set(map(_identity, left))
-    is_all_mended = all(each.severity == "warning" for each in left)
+    identities = set(map(_identity, remaining))
+    is_all_fixed = all(each.severity == "warning" for each in remaining)
 
-    def is_mended(diagnostic: Diagnostic) -> bool:
-        if diagnostic.code in _MAY_BE_MENDED:
+    def is_fixed(diagnostic: Diagnostic) -> bool:
+        if diagnostic.code in _FIXABLE_CODES:
             return _identity(diagnostic) not in identities
-        # Any other may only have moved, or be hidden by an error that is left.
-        return is_all_mended and diagnostic.severity != "warning"
+        # Any other error may merely have moved, or be hidden by one that remains, so it counts as fixed only
+        # if no error remains.
+        return is_all_fixed and diagnostic.severity != "warning"
 
-    return tuple(_advised(each) if is_mended(each) else each for each in diagnostics)
+    return tuple(_with_legalize_advice(each) if is_fixed(each) else each for each in diagnostics)
 
 
 @contextmanager
 def advising_on_run(model: Model) -> Iterator[None]:
-    """A valid model fails as it runs if `pow` meets a negative number."""
+    """Suggest `--legalize` if a run fails on a `pow` with a negative base that legalizing would rewrite."""
     try:
         yield
     except InvalidModelError as error:
@@ -103,15 +105,18 @@ def advising_on_run(model: Model) -> Iterator[None]:
         from tosa_mx.rewrites import legalize_model
 
         (failure,), (_, log) = error.diagnostics, legalize_model(model)
-        mended = (locate(Problem(failure.code, ""), model.source, power) for power in log.powers)
-        if failure.path != model.source.path or _identity(failure) not in map(_identity, mended):
+        rewritten = (locate(Problem(failure.code, ""), model.source, power) for power in log.powers)
+        if failure.path != model.source.path or _identity(failure) not in map(_identity, rewritten):
             raise
-        raise InvalidModelError([_advised(failure)]) from None
+        raise InvalidModelError([_with_legalize_advice(failure)]) from None
 
 
 @contextmanager
 def advising_on_conversion(model: Model, convert: Callable[[Model], object]) -> Iterator[None]:
-    """A flatbuffer has no place for much that is not TOSA. `convert` must leave no trace."""
+    """Suggest `--legalize` if a conversion fails, but succeeds on the legalized model.
+
+    This helps with flatbuffers, which hold little besides TOSA. `convert` must have no side effects.
+    """
     try:
         yield
     except UnsupportedError as error:
@@ -119,17 +124,21 @@ def advising_on_conversion(model: Model, convert: Callable[[Model], object]) -> 
             convert(legalize(model))
         except Error:
             raise error from None
-        raise UnsupportedError(list(map(_advised, error.diagnostics)) or str(error)) from None
+        raise UnsupportedError(list(map(_with_legalize_advice, error.diagnostics)) or str(error)) from None
 
 
-def _advised(diagnostic: Diagnostic) -> Diagnostic:
+def _with_legalize_advice(diagnostic: Diagnostic) -> Diagnostic:
     other = f"; or {diagnostic.remedy}" if diagnostic.remedy else ""
-    return replace(diagnostic, remedy=MENDED_BY_LEGALIZING + other)
+    return replace(diagnostic, remedy=_LEGALIZE_ADVICE + other)
 
 
 def _identity(diagnostic: Diagnostic) -> Hashable:
-    """What is the same in an error that outlives the rewrite. One fault of types may turn into another."""
-    # A flatbuffer has no lines. There a message starts with the operator, which may change, and its tensor.
+    """Return a key that is the same for an error before and after the rewrite.
+
+    All errors of types and dialects share one kind, because the rewrite may turn one into another.
+    """
+    # A flatbuffer has no lines, so use the tensor's name. Its messages start with the operator, which the
+    # rewrite may change, followed by the tensor.
     tensor = None if diagnostic.line else diagnostic.message.partition(": ")[0].partition(" ")[2]
-    kind = diagnostic.code not in (*_OF_TYPES, *_OF_DIALECTS) and diagnostic.code
+    kind = diagnostic.code not in (*_TYPE_CODES, *_DIALECT_CODES) and diagnostic.code
     return diagnostic.line, diagnostic.column, tensor, kind

@@ -148,7 +148,7 @@ def test_one_forgotten_flag_does_not_flood():
 def test_an_unfit_type_shows_the_nearest_rows_and_a_way_round():
     (error,) = check(build("tosa.cast", (FORMATS["f16"], BF16))).diagnostics
     assert error.notes[0].startswith("nearest legal types: input f16, output ")
-    assert error.remedy == "--legalize mends this; or cast to f32 first, then to bf16"
+    assert error.remedy == "pass --legalize to fix this; or cast to f32 first, then to bf16"
 
 
 def test_a_diagnostic_gives_the_numbers_and_the_source_location():

@@ -170,9 +170,9 @@ def test_a_uint8_that_was_exported_as_i8_is_pointed_out(cli, folder, source, tar
 def test_only_a_long_run_shows_progress(cli, capsys, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    monkeypatch.setattr(terminal, "_PATIENCE_SECONDS", 3600)
+    monkeypatch.setattr(terminal, "_BAR_DELAY_SECONDS", 3600)
     assert cli("run", "m.mlir", "stale.npz").err == ""
-    monkeypatch.setattr(terminal, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(terminal, "_BAR_DELAY_SECONDS", 0)
     asked = threading.Event()
     with terminal.progress_if_long("running", lambda: asked.set() or 3, 4):
         assert asked.wait(60)

@@ -61,7 +61,7 @@ def check(cli, tmp_path):
         (constant((2,), "UNKNOWN"), "element type UNKNOWN"),
         (constant(offset=2**63, size=2**63), "the file is damaged"),
         (constant((64,), "MXINT8", data=bytes(64), scale_data=b"\0", **BLOCKS), "1 bytes of scales"),
-        (constant((31,), "MXINT8", data=bytes(31), **BLOCKS), "no multiple of 32"),
+        (constant((31,), "MXINT8", data=bytes(31), **BLOCKS), "not a multiple of 32"),
         (constant((32,), **BLOCKS), "BLOCK_SHAPE_32:FP8UE8M0:FP32"),
         ([branch("main", "other")], "names the graph 'other', which the file lacks"),
         ([branch("main", "a"), branch("a", "b"), branch("b", "a")], "the graph 'a' contains itself"),

@@ -1,4 +1,4 @@
-// A little of each thing that --legalize mends: seeds for damage and for fuzzing.
+// A little of each thing that --legalize fixes: seeds for damage and for fuzzing.
 func.func private @printMemrefF32(tensor<*xf32>)
 func.func @main() {
   %k = arith.constant dense<3.0> : tensor<2xf32>

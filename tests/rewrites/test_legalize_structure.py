@@ -92,7 +92,7 @@ def test_a_negative_base_says_whether_legalizing_helps(exponent, is_mended, suff
     tosa_mx.save(tosa_mx.parse(power(exponent)), tmp_path / f"m{suffix}")
     with pytest.raises(tosa_mx.Error, match="negative base") as failure:
         tosa_mx.run(tosa_mx.load(tmp_path / f"m{suffix}"), [np.float32([-1])])
-    assert ("--legalize mends this" in str(failure.value)) == is_mended
+    assert ("pass --legalize to fix this" in str(failure.value)) == is_mended
 
 
 LOOP_WITH_CAPTURES = module(

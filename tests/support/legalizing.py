@@ -5,7 +5,7 @@ import re
 import tosa_mx
 from tosa_mx.text import write_text
 
-ADVICE = "--legalize mends this"
+ADVICE = "pass --legalize to fix this"
 
 
 def function(arguments, *lines):

@@ -1,4 +1,4 @@
-/* Hands each call to block_casts.h, the core of tosa-mx's compiled kernel. No arithmetic is done here. */
+/* Forwards each call to block_casts.h, the core of tosa-mx's compiled kernel. No arithmetic is done here. */
 
 #include "tosa_mx.h"
 
@@ -25,7 +25,7 @@ static int is_rule(int rule) { return rule >= TOSA_MX_RULE_TOSA && rule <= TOSA_
 static int row_of(int mx_type) { return mx_type - TOSA_MX_MXF8E4M3FN; }
 static Plain plain_of(int type) { return type >= TOSA_MX_F8E4M3FN ? F8 : (Plain)type; }
 
-/* The core leaves its rounding to the processor. */
+/* The core relies on the processor's rounding, so the mode must be round to nearest. */
 static int rounds_to_nearest(void) {
     volatile float one = 1, tiny = 1e-10f, above = one + tiny, below = one - tiny;
     return above == below;
@@ -39,8 +39,9 @@ static void put(void *elements, size_t index, size_t width, uint32_t bits) {
     memcpy((char *)elements + index * width, &one, width);
 }
 
-/* The table in which the core looks up the products that are not simple. PRODUCTS lists each code's results
- * under scale bytes 0 to 255, as pairs: a count, and the step from each result to the next. */
+/* Returns the table in which the core looks up the products that it does not compute directly.
+ * The table is expanded from PRODUCTS, which lists each code's results under scale bytes 0 to 255 as
+ * run-length pairs: a count, and the step from each result to the next. */
 static const char *product_table(int from, int to) {
     static THREAD_LOCAL char table[256 * 256 * 4];
     static THREAD_LOCAL const uint32_t *unpacked;

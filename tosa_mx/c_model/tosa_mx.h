@@ -13,10 +13,10 @@ extern "C" {
 
 enum { TOSA_MX_BLOCK_SIZE = 32 };
 
-/* The side of a cast that is not block-scaled. */
+/* The types that are not block-scaled. */
 enum { TOSA_MX_F32, TOSA_MX_BF16, TOSA_MX_F16, TOSA_MX_F8E4M3FN, TOSA_MX_F8E5M2 };
 
-/* The side that is. The numbers go on, so that an argument in the wrong place is refused. */
+/* The block-scaled types. Types and rules share no number, so a misplaced argument is refused. */
 enum {
     TOSA_MX_MXF8E4M3FN = 16, TOSA_MX_MXF8E5M2, TOSA_MX_MXF6E3M2FN, TOSA_MX_MXF6E2M3FN, TOSA_MX_MXF4E2M1FN,
     TOSA_MX_MXINT8
@@ -39,7 +39,8 @@ int tosa_mx_encode(int from, int to, int rule, const void *data, uint8_t *codes,
                    size_t blocks);
 int tosa_mx_decode(int from, int to, const uint8_t *codes, const uint8_t *scales, void *data, size_t blocks);
 
-/* One block, as a word of the hex layout: lane i of n bits is at bit n * i, with the scale byte on top.
+/* These cast one block, held as a word of the hex layout: lane i of n bits is at bit n * i, and the scale
+ * byte is above the last lane.
  * A word comes in 32-bit pieces, the lowest first, as DPI passes a packed vector. The bits above it are
  * ignored in `word`, and cleared in `result`. */
 int tosa_mx_encode_word(int from, int to, int rule, const uint32_t word[32], uint32_t result[9]);

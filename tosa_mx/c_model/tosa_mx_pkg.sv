@@ -5,7 +5,7 @@ package tosa_mx_pkg;
   typedef enum int {RULE_TOSA = 32, RULE_TOSA_LEGACY, RULE_FLOOR, RULE_CEIL, RULE_RCEIL, RULE_EVEN} scale_rule_e;
 
   // A block is a word of the hex layout: lane i of n bits is [n*i +: n], and the scale byte is [32*n +: 8].
-  // These hold the widest. A narrower word takes the low bits.
+  // These types are as wide as the widest word. A narrower word takes their low bits.
   typedef bit [32*32-1:0] plain_word_t;
   typedef bit [8+32*8-1:0] mx_word_t;
 

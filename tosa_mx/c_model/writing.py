@@ -21,12 +21,12 @@ _SOURCES = {
     "block_casts.h": "tosa_mx.numerics",
 }
 
-# The enums of tosa_mx.h and tosa_mx_pkg.sv count through this, `MX` and `SCALE_RULES`.
+# The enums of tosa_mx.h and tosa_mx_pkg.sv follow the order of this tuple, `MX` and `SCALE_RULES`.
 _PLAIN_TYPES = (F32, BF16, F16, F8E4M3FN, F8E5M2)
 
 
 def write_c_model(folder: Path) -> list[str]:
-    """Returns the names of the files."""
+    """Write the C model into `folder`, and return the names of its files."""
     if str(folder) == "-" or (folder.exists() and not folder.is_dir()):
         raise UsageError(f"{folder} is not a folder; the C model is several files")
     contents = {name: (files(package) / name).read_bytes() for name, package in _SOURCES.items()}
@@ -49,7 +49,11 @@ def _tables() -> str:
         "Format FORMATS[]": formats,
         f"Rule RULES[][{len(SCALE_RULES)}]": rules,
         "uint32_t FP8_AS_F32[][256]": widened,
-        **{f"uint32_t {value}_to_{to}[]": _runs(MX[value], to) for value in MX for to in _PLAIN_TYPES},
+        **{
+            f"uint32_t {value}_to_{to}[]": _run_length_products(MX[value], to)
+            for value in MX
+            for to in _PLAIN_TYPES
+        },
         f"uint32_t *const PRODUCTS[][{len(_PLAIN_TYPES)}]": products,
     }
     heading = f"/* Written by tosa-mx {__version__} from its definition of the casts. tosa_mx.c explains. */"
@@ -58,8 +62,8 @@ def _tables() -> str:
     return "\n\n".join([heading, *wrapped]) + "\n"
 
 
-def _runs(block: BlockFormat, to: NumberFormat) -> list[str]:
-    """The product table, code by code, as pairs: a count, and the step from each result to the next."""
+def _run_length_products(block: BlockFormat, to: NumberFormat) -> list[str]:
+    """Return the product table, code by code, as pairs of a count and the step between results."""
     results = product_table(block, to).view(code_dtype(to))[:, : 1 << block.value.bits].T.astype(np.uint32)
     steps = np.diff(results.reshape(-1), prepend=np.uint32(0))
     starts = np.flatnonzero(np.append(True, steps[1:] != steps[:-1]))

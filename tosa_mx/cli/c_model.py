@@ -10,7 +10,12 @@ from tosa_mx.support.errors import Status
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "-o", "--output", type=Path, required=True, metavar="DIR", help="a folder; its other files stay"
+        "-o",
+        "--output",
+        type=Path,
+        required=True,
+        metavar="DIR",
+        help="the folder to write to; other files in it are kept",
     )
 
 

@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--block", type=natural, metavar="N", help="explain a block, counting from 0")
     parser.add_argument("--compare", action="store_true", help="measure each format under each scale rule")
     parser.add_argument(
-        "--plot", type=output_file, metavar="OUT.png", help="draw the comparison (or .svg, .pdf)"
+        "--plot", type=output_file, metavar="OUT.png", help="plot the comparison to a .png, .svg or .pdf file"
     )
     parser.add_argument(
         "--to",

@@ -18,8 +18,8 @@ COMMANDS = {
     "check": "validate models against the specification and a target",
     "run": "execute a model",
     "generate": "write conformance vectors",
-    "verify": "judge results against the vectors, and diagnose faults",
-    "compare": "judge a model's results, or find where two models part",
+    "verify": "check results against the vectors, and diagnose faults",
+    "compare": "check a model's results, or find where two models diverge",
     "c-model": "write the block casts as C, with a SystemVerilog DPI package",
     "convert": "convert a model or a file of tensors",
     "inspect": "list tensors, explain a block, compare formats",
@@ -30,7 +30,7 @@ _PIPE_CLOSED = 141
 
 
 def command_parser(name: str) -> argparse.ArgumentParser:
-    """Only the command in use is imported, so `check` never loads numpy."""
+    """Return a command's parser. Only that command is imported, so that `check` does not load numpy."""
     module = importlib.import_module(f"tosa_mx.cli.{name.replace('-', '_')}")
     parser = argparse.ArgumentParser(prog=f"tosa-mx {name}", description=COMMANDS[name], allow_abbrev=False)
     module.add_arguments(parser)
@@ -39,24 +39,28 @@ def command_parser(name: str) -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Without `arguments`, this is the whole process, and takes charge of its streams and signals."""
+    """Run a command, and return its exit status.
+
+    Without `arguments`, this reads `sys.argv`, and also sets up the process's streams and signal handlers.
+    """
     if arguments is not None:
-        return _reported(lambda: _parsed(arguments)())
+        return _run_reporting_errors(lambda: _parse_command(arguments)())
 
     def whole_process() -> int:
-        command = _parsed(sys.argv[1:])
-        on_stop(sys.exit)  # unwind, so that no unfinished file is left
+        command = _parse_command(sys.argv[1:])
+        on_stop(sys.exit)  # Unwind the stack, so that unfinished files are removed.
         return command()
 
-    # Before and after the command there is nothing to undo, and imports and exit hooks garble exceptions.
+    # Before and after the command, a signal exits at once. There is nothing to clean up then, and an
+    # exception raised inside an import or an exit hook would be garbled.
     on_stop(os._exit)
     prepare_streams()
-    status = _reported(whole_process)
+    status = _run_reporting_errors(whole_process)
     on_stop(os._exit)
     return status
 
 
-def _reported(command: Callable[[], int]) -> int:
+def _run_reporting_errors(command: Callable[[], int]) -> int:
     try:
         with warnings.catch_warnings(), protecting_inputs():
             warnings.simplefilter("always", RoundingWarning)
@@ -84,7 +88,7 @@ def _reported(command: Callable[[], int]) -> int:
         return Status.USAGE
 
 
-def _parsed(arguments: Sequence[str]) -> Callable[[], int]:
+def _parse_command(arguments: Sequence[str]) -> Callable[[], int]:
     if arguments and arguments[0] in COMMANDS:
         options = command_parser(arguments[0]).parse_intermixed_args(arguments[1:])
         return lambda: int(options.main(options))

@@ -14,12 +14,12 @@ from tosa_mx.support.diagnostics import Diagnostic, printable
 Item = TypeVar("Item")
 
 _BAR_WIDTH = 30
-_PATIENCE_SECONDS = 0.5
+_BAR_DELAY_SECONDS = 0.5
 _REDRAW_SECONDS = 0.1
 
 
 def prepare_streams() -> None:
-    """Whatever the locale, and even if the caller closed a stream, printing must not raise."""
+    """Make printing safe in any locale, even if the caller closed standard output or standard error."""
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:
             setattr(sys, name, Path(os.devnull).open("w"))  # noqa: SIM115 (it lasts as long as the process)
@@ -28,22 +28,22 @@ def prepare_streams() -> None:
 
 
 def silence(stream: TextIO) -> None:
-    """Give up on a broken stream, or Python would fail again, noisily, as it flushes it on exit."""
+    """Redirect a broken stream to the null device, so that Python's flush on exit does not fail too."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def say(label: str, message: str) -> None:
-    _tell(f"tosa-mx: {label}: {printable(message)}")
+    _print_to_stderr(f"tosa-mx: {label}: {printable(message)}")
 
 
 def show(diagnostics: Iterable[Diagnostic]) -> None:
     colour = _on_terminal() and not os.environ.get("NO_COLOR")
     for diagnostic in diagnostics:
-        _tell(diagnostic.render(colour))
+        _print_to_stderr(diagnostic.render(colour))
 
 
 def progress(items: Sequence[Item], label: str) -> Generator[Item, None, None]:
-    """Yield the items, under a progress bar if someone is watching."""
+    """Yield the items, and show a progress bar if standard error is a terminal."""
     if not _on_terminal():
         yield from items
         return
@@ -57,14 +57,17 @@ def progress(items: Sequence[Item], label: str) -> Generator[Item, None, None]:
 
 @contextmanager
 def progress_if_long(label: str, done: Callable[[], int], total: int) -> Iterator[None]:
-    """A bar for a block that turns out to be slow. A thread draws it, as one step may be the cause."""
+    """Show a progress bar if the block turns out to be slow.
+
+    A thread draws the bar, so that it also appears during a single long step.
+    """
     if not _on_terminal():
         yield
         return
     finished = threading.Event()
 
     def watch() -> None:
-        if finished.wait(_PATIENCE_SECONDS):
+        if finished.wait(_BAR_DELAY_SECONDS):
             return
         while not finished.is_set():
             _draw_bar(label, done(), total)
@@ -81,17 +84,17 @@ def progress_if_long(label: str, done: Callable[[], int], total: int) -> Iterato
 
 
 def _draw_bar(label: str, done: int, total: int) -> None:
-    """The cursor goes back to the left, so that a warning writes over the bar and not after it."""
+    """Draw the bar, and return the cursor to the left so that a warning overwrites it."""
     bar = "#" * (_BAR_WIDTH * done // total)
-    _tell(f"\r{label} [{bar:.<{_BAR_WIDTH}}] {done}/{total}", end="\r")
+    _print_to_stderr(f"\r{label} [{bar:.<{_BAR_WIDTH}}] {done}/{total}", end="\r")
 
 
 def _erase_bar() -> None:
-    _tell("\r\x1b[K", end="")
+    _print_to_stderr("\r\x1b[K", end="")
 
 
-def _tell(text: str, end: str = "\n") -> None:
-    """A message that cannot be delivered must not change the exit status."""
+def _print_to_stderr(text: str, end: str = "\n") -> None:
+    """Print to standard error. A failure is ignored, so that it does not change the exit status."""
     try:
         print(text, end=end, file=sys.stderr, flush=True)
     except OSError:

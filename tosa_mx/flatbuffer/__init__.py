@@ -1,4 +1,4 @@
-"""Reads and writes `.tosa` files. Both ways pass through records, which follow the schema."""
+"""Reads and writes `.tosa` files, by way of records: dictionaries that follow the schema's tables."""
 
 from tosa_mx.flatbuffer.reader import read_flatbuffer
 from tosa_mx.flatbuffer.schema import VERSION_ANNOTATION

@@ -1,4 +1,4 @@
-"""From a flatbuffer's blocks of named tensors to functions in SSA form."""
+"""Converts a flatbuffer's blocks of named tensors to functions in SSA form."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -40,7 +40,11 @@ class _Scope:
 
 
 class GraphReader:
-    """A flatbuffer has no variable operators: a variable is a tensor that any operator reads or writes."""
+    """Builds the IR's functions and variables from a flatbuffer's regions.
+
+    In a flatbuffer, a variable is a tensor that any operator can read or write. Each such access becomes an
+    explicit `tosa.variable_read` or `tosa.variable_write`.
+    """
 
     def __init__(self, regions: Sequence[Record], buffer: Buffer) -> None:
         self.variables: dict[str, Operation] = {}
@@ -48,27 +52,28 @@ class GraphReader:
         self.marked_rules: set[str] = set()  # the scale rules that locations name
         self._buffer = buffer
         self._blocks = _blocks_by_name(regions)
-        self._taken = {tensor["name"] for block in self._blocks.values() for tensor in _tensors(block)}
-        self._copies = 0
+        self._tensor_names = {tensor["name"] for block in self._blocks.values() for tensor in _tensors(block)}
+        self._fresh_name_count = 0
         self._read: set[str] = set()
         self._open: set[str] = set()
 
     def functions(self) -> Iterator[Function]:
-        """The first graph, which is the one to run, and any other that no operator holds."""
-        held = {
+        """Yield a function for the first graph, which is the entry, and each that no operator refers to."""
+        referenced = {
             name
             for block in self._blocks.values()
             for stored in block["operators"]
             for name in _graphs_of(stored)
         }
         for index, (name, block) in enumerate(self._blocks.items()):
-            if index == 0 or name not in held:
+            if index == 0 or name not in referenced:
                 body = self._region(name, None)
                 inputs = _ports(block["inputs"], body.arguments)
                 outputs = _ports(block["outputs"], body.operations[-1].operands)
                 yield Function(name or "main", inputs, outputs, body)
         for name in self._blocks:
-            if name not in self._read:  # so it is held only from a ring of graphs, which this reports
+            # Only a cycle of graphs refers to this one, and reading it reports the cycle.
+            if name not in self._read:
                 self._region(name, None)
 
     def _region(self, graph: str, outer: _Scope | None) -> Region:
@@ -83,7 +88,8 @@ class GraphReader:
         variables = {tensor["name"] for tensor, _ in filter(None, written) if tensor.get("variable")}
         for stored in in_dataflow_order(block["operators"], variables.union(block["inputs"])):
             regions = []
-            for name in _graphs_of(stored):  # in this frame, so that a level of nesting takes only one
+            # Recurse directly from here, so that each level of nesting uses only one stack frame.
+            for name in _graphs_of(stored):
                 if name not in self._blocks:
                     raise malformed(
                         f"{describe(stored)} names the graph {quoted(name)}, which the file lacks"
@@ -118,11 +124,11 @@ class GraphReader:
         if tensor.get("variable"):
             self._declare_variable(tensor)
         elif scope.outer and scope.outer.find(name):
-            name = self._fresh(name)  # in SSA form a region cannot hide an outer name
+            name = self._fresh(name)  # In SSA form, a region cannot shadow an outer name.
         scope.tensors[tensor["name"]] = tensor, Value(name, type_)
 
     def _declare_variable(self, tensor: Record) -> None:
-        """Every block repeats the variables, and the first declaration counts."""
+        """Declare a variable, unless an earlier block did. Each block repeats those that it uses."""
         name, type_ = _variable_name(tensor), type_of(tensor)
         if not isinstance(type_, TensorType) or type_.shape is None:
             raise malformed(f"the variable {quoted(name)} is not a tensor of known rank")
@@ -137,7 +143,7 @@ class GraphReader:
     def _operator(self, stored: Record, regions: tuple[Region, ...], scope: _Scope) -> None:
         if stored["op"] not in ATTRIBUTE_TABLES:
             raise malformed(f"{describe(stored)} has the code {stored['op']}, which is none of TOSA's")
-        if stored["op"] == "VARIABLE" or self._copies_a_variable(stored, scope):
+        if stored["op"] == "VARIABLE" or self._read_variable_copy(stored, scope):
             return
         name = f"tosa.{stored['op'].lower()}"
         operands = self._uses(stored["inputs"], scope, stored)
@@ -151,8 +157,8 @@ class GraphReader:
     def _location(self, stored: Record) -> str | None:
         return location_of(stored, self.marked_rules)
 
-    def _copies_a_variable(self, stored: Record, scope: _Scope) -> bool:
-        """Read a plain copy from or to a variable as the one operation that it stands for."""
+    def _read_variable_copy(self, stored: Record, scope: _Scope) -> bool:
+        """If the operator only copies to or from a variable, add that one access and return True."""
         if stored["op"] not in _COPIES or len(stored["inputs"]) != 1 or len(stored["outputs"]) != 1:
             return False
         source, target = (_find(stored[key][0], scope, stored) for key in ("inputs", "outputs"))
@@ -178,7 +184,7 @@ class GraphReader:
     def _definitions(
         self, names: Iterable[str], scope: _Scope, user: Record | None
     ) -> tuple[tuple[Value, ...], list[Operation]]:
-        """The values, and the operations that must follow to store those that are variables."""
+        """Return the values that `names` define, and a write for each of them that is a variable."""
         values, writes = [], []
         for name in names:
             tensor, value = _find(name, scope, user)
@@ -190,13 +196,17 @@ class GraphReader:
 
     def _fresh(self, name: str) -> str:
         while True:
-            self._copies += 1
-            if (fresh := f"{name[:200]}.{self._copies}") not in self._taken:
+            self._fresh_name_count += 1
+            if (fresh := f"{name[:200]}.{self._fresh_name_count}") not in self._tensor_names:
                 return fresh
 
 
 def _blocks_by_name(regions: Sequence[Record]) -> dict[str, Record]:
-    """A region goes by its own name. Early files keep all their graphs in one region, as named blocks."""
+    """Return each graph's block by the graph's name.
+
+    A region's first block takes the region's name. Early files keep all their graphs in one region, so any
+    further block keeps its own name.
+    """
     blocks = {}
     for region in regions:
         for index, block in enumerate(region["blocks"]):

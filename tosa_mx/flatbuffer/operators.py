@@ -13,11 +13,12 @@ from tosa_mx.support.diagnostics import quoted
 
 _STRING = r'"((?:[^"\\]|\\[0-9A-F]{2})*)"'
 _MLIR_LOCATION = re.compile(rf"loc\((?:unknown|(?:{_STRING}\()?{_STRING}(:[0-9]+:[0-9]+)?\)?)\)")
-_ONCE_MARKED = re.compile(r'loc\(fused<"">\[(.*)\]\)')  # what is left when the scale rule is taken out
+# This is what remains of a location once the scale rule's mark is removed.
+_LOCATION_WITH_MARK_REMOVED = re.compile(r'loc\(fused<"">\[(.*)\]\)')
 
 
 def describe(stored: Record) -> str:
-    """An operator has no line to point at, so it goes by its first tensor."""
+    """Return how messages refer to an operator. It has no line number, so its first tensor is named."""
     name = f"tosa.{stored['op'].lower()}" if stored["op"] in ATTRIBUTE_TABLES else "the operator"
     if stored["outputs"]:
         return f"{name} writing {quoted(stored['outputs'][0])}"
@@ -25,7 +26,10 @@ def describe(stored: Record) -> str:
 
 
 def in_dataflow_order(operators: Sequence[Record], given: Container[str]) -> list[Record]:
-    """The stored order, except that an operator moves up to stand before the first that needs it."""
+    """Return the operators in their stored order, but with each moved ahead of its first user.
+
+    The tensors in `given` are available from the start.
+    """
     writers: dict[str, int] = {}
     for index, stored in enumerate(operators):
         for name in stored["outputs"]:
@@ -50,7 +54,7 @@ def in_dataflow_order(operators: Sequence[Record], given: Container[str]) -> lis
 
 
 def attribute_fields(stored: Record) -> Record:
-    """The operator's attribute table. Writers may leave out one that holds only defaults."""
+    """Return the operator's attribute table, which a file may omit if it holds only defaults."""
     table = ATTRIBUTE_TABLES[stored["op"]]
     if stored["attribute"] is None or not defaults(table):
         return defaults(table)
@@ -60,7 +64,10 @@ def attribute_fields(stored: Record) -> Record:
 
 
 def attributes_of(name: str, stored: Record, values: Sequence[Value], buffer: Buffer) -> dict[str, Attribute]:
-    """In the IR's forms, all but regions and constants. `values` are the operands, then the results."""
+    """Return the operator's attributes in the IR's forms, except for regions and constants.
+
+    `values` holds the operands, followed by the results.
+    """
     fields = attribute_fields(stored)
     attributes: dict[str, Attribute] = {}
     for argument in operator(name).attributes:
@@ -84,7 +91,7 @@ def attributes_of(name: str, stored: Record, values: Sequence[Value], buffer: Bu
 
 
 def _scalar(stored: Record, name: str, values: Sequence[Value]) -> Scalar | None:
-    """CLAMP's bounds are bare bytes, in the format of its input."""
+    """Return a bound of CLAMP, which is stored as raw bytes in the format of the operator's input."""
     type_ = values[0].type if values else None
     if not isinstance(type_, TensorType) or not isinstance(format := type_.element, NumberFormat):
         return None
@@ -97,10 +104,10 @@ def _scalar(stored: Record, name: str, values: Sequence[Value]) -> Scalar | None
 def location_of(stored: Record, marked_rules: set[str]) -> str | None:
     """Return the operator's location, and add any scale rule that it names to `marked_rules`.
 
-    The text is free; tosa-translate puts MLIR's `loc(...)` there.
+    The stored location may be any text. tosa-translate writes MLIR's `loc(...)` there.
     """
     text = take_marks(stored["location"]["text"] if stored["location"] else "", marked_rules)
-    if match := _ONCE_MARKED.fullmatch(text):
+    if match := _LOCATION_WITH_MARK_REMOVED.fullmatch(text):
         text = f"loc({match[1]})"
     if match := _MLIR_LOCATION.fullmatch(text):
         name, file, position = map(_unescaped, match.groups(""))

@@ -1,4 +1,4 @@
-"""What can be wrong with a `.tosa` file."""
+"""The problems that the reader of `.tosa` files can report."""
 
 from tosa_mx.support.errors import Problem
 
@@ -8,7 +8,7 @@ def malformed(message: str, remedy: str | None = None) -> Problem:
 
 
 def damaged(how: str) -> Problem:
-    """The bytes are no flatbuffer."""
+    """Return the problem for bytes that are not a well-formed flatbuffer."""
     return malformed(f"the file is damaged: {how}", "copy or export it again")
 
 

@@ -1,4 +1,4 @@
-"""The reader of `.tosa` files: bytes, then records, then the IR."""
+"""Reads a `.tosa` file: its bytes are decoded to records, and those are converted to the IR."""
 
 from tosa_mx.flatbuffer import schema
 from tosa_mx.flatbuffer.graph import GraphReader
@@ -9,7 +9,7 @@ from tosa_mx.ir import Model, with_marked_rules
 from tosa_mx.support.diagnostics import Source
 from tosa_mx.support.errors import Problem
 
-_OLDEST = (0, 100)  # the number under which 1.0 was drafted
+_OLDEST = (0, 100)  # Drafts of TOSA 1.0 had this version number.
 _NEWEST = (1, 1)
 _KNOWN_FEATURES = sum(map(schema.feature_bit, schema.ENUMS["CompatibilityFeature"]))
 
@@ -19,7 +19,7 @@ def read_flatbuffer(data: bytes, path: str) -> Model:
     try:
         if data[4:8] != schema.IDENTIFIER:
             raise malformed("this is not a TOSA flatbuffer: it lacks the identifier")
-        # The version comes first, because the rest of another version's file would look damaged.
+        # Check the version first, because the rest of a file of another version would look damaged.
         header = buffer.root("version", "compatibility")
         version = _readable_version(header["version"])
         _check_compatibility(header["compatibility"])
@@ -28,7 +28,7 @@ def read_flatbuffer(data: bytes, path: str) -> Model:
     except Problem as problem:
         raise problem.parse_error(source) from None
     variables = tuple(reader.variables.values())
-    # One warning is enough: every layer has the same.
+    # Keep only the first warning, because every layer would repeat it.
     warnings = tuple(problem.diagnostic(source) for problem in reader.warnings[:1])
     model = Model(
         source, functions, variables, annotations={schema.VERSION_ANNOTATION: version}, warnings=warnings

@@ -1,4 +1,4 @@
-"""From records to the bytes of a flatbuffer, following the schema."""
+"""Encodes records as the bytes of a flatbuffer, following the schema."""
 
 from typing import Any
 
@@ -8,14 +8,18 @@ from tosa_mx.flatbuffer.schema import ALIGNMENT, ENUMS, FLAGS, IDENTIFIER, ROOT,
 from tosa_mx.support.diagnostics import clip
 from tosa_mx.support.errors import cannot_convert
 
-# A flatbuffer ends at 2 GiB. Past this much data, all of it goes after the end.
+# A flatbuffer cannot exceed 2 GiB. If the tensors hold more data than this, all of it is stored after the end
+# of the flatbuffer.
 MAX_INLINE_DATA = (2 << 30) - (256 << 20)
 
 _WORD = 4
 
 
 def check_record(table_name: str, record: Record) -> Record:
-    """Refuse a number or a case that the schema has no room for, while its operator is still known."""
+    """Return the record, after checking that each number and enum case fits its field in the schema.
+
+    The writer calls this as it goes, so that an error can name the operator.
+    """
     for field in fields(table_name):
         value = record.get(field.name)
         if value is None or (flags := FLAGS.get(field.type.strip("[]"))) is None or field.type == "[ubyte]":
@@ -45,7 +49,7 @@ def encode(graph: Record) -> bytes:
     outside = [tensor.pop(f"{prefix}data") for tensor, prefix in places]
     for (tensor, prefix), data in zip(places, outside, strict=True):
         tensor |= {f"{prefix}offset": 1, f"{prefix}size": len(data)}
-    # An offset takes the same room whatever its value, so a trial tells where the data will start.
+    # An offset's size does not depend on its value, so a trial build shows where the data will start.
     end, pieces = len(_build(graph, 0)), []
     for (tensor, prefix), data in zip(places, outside, strict=True):
         padding = bytes(-end % ALIGNMENT)
@@ -71,9 +75,11 @@ def _table(builder: Builder, name: str, record: Record) -> int:
         elif field.type in UNIONS:
             member = UNIONS[field.type][record[f"{field.name}_type"] - 1]
             offsets[field] = _table(builder, member, record[field.name])
-        else:  # stored even when empty, because Arm's reader follows most offsets without looking
+        else:
+            # Store even an empty field, because Arm's reader follows most offsets without checking them.
             offsets[field] = _part(builder, field.type, value or ())
-    builder.Prep(_WORD, 0)  # releases of flatbuffers differ in how they share the vtables of padded tables
+    # Align first, because releases of flatbuffers differ in how padded tables share vtables.
+    builder.Prep(_WORD, 0)
     builder.StartObject(len(fields(name)))
     for field, offset in offsets.items():
         builder.PrependUOffsetTRelativeSlot(field.slot, offset, 0)

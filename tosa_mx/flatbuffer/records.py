@@ -1,4 +1,4 @@
-"""From bytes to records, following the schema. Every offset is checked, and the work is bounded."""
+"""Decodes bytes to records, following the schema. Every offset is checked, and the work is bounded."""
 
 import struct
 from functools import cache
@@ -12,13 +12,13 @@ from tosa_mx.support.errors import OVER_LIMIT, Problem
 from tosa_mx.support.limits import MAX_SHARED_BYTES, MAX_SHARED_PARTS
 
 _WORD = 4
-_LONG_STRING = 1024  # a shorter one, such as a name, is shared for free
+_LONG_STRING = 1024  # Reusing a shorter string, such as a name, does not count towards MAX_SHARED_PARTS.
 _CASES = {enum: {value: case for case, value in cases.items()} for enum, cases in ENUMS.items()}
 
 
 @cache
 def defaults(table_name: str) -> Record:
-    """What a table holds when none of its fields is stored."""
+    """Return the record of a table in which no field is stored."""
     return {field.name: _default(field) for field in fields(table_name)}
 
 
@@ -31,10 +31,11 @@ def _default(field: Field) -> Any:
 
 
 class Buffer:
-    """Any number of offsets may point at one part, so a small file can describe an enormous model.
+    """A flatbuffer's bytes, with limits on how much may be decoded from them.
 
-    We therefore count twice: the parts met for the first time must fit in the file, and those met
-    again must stay within a limit.
+    Any number of offsets may point at the same table, vector or string, so a small file can describe an
+    enormous model. There are therefore two limits. The parts that are visited for the first time must
+    together fit in the file, and repeated visits must stay within `MAX_SHARED_PARTS`.
     """
 
     def __init__(self, data: bytes) -> None:
@@ -48,10 +49,10 @@ class Buffer:
         self._shared_parts = 0
 
     def root(self, *wanted: str) -> Record:
-        """Some fields of the root table, with all that they hold."""
+        """Decode and return the root table. Only the `wanted` fields are read."""
         try:
             return self._table(ROOT, self._file.Indirect(0), wanted)
-        except (struct.error, TypeError):  # how the flatbuffers package refuses an offset
+        except (struct.error, TypeError):  # The flatbuffers package raises these for a bad offset.
             raise damaged(f"an offset points outside its {len(self._data):,} bytes") from None
 
     def span(self, start: int, size: int) -> memoryview:
@@ -60,7 +61,10 @@ class Buffer:
         return self._data[start : start + size]
 
     def use(self, data: memoryview) -> memoryview:
-        """Account for data that goes into the model. Constants may share theirs, as tied weights do."""
+        """Count `data` towards the limit on the model's data, and return it.
+
+        The limit is larger than the file, because constants may share their data, as tied weights do.
+        """
         self._usable_bytes -= len(data)
         if self._usable_bytes < 0:
             message = f"the file uses its data again for more than {MAX_SHARED_BYTES:,} bytes"
@@ -73,7 +77,7 @@ class Buffer:
             raise Problem(OVER_LIMIT, f"the file uses its parts again more than {MAX_SHARED_PARTS:,} times")
 
     def _visit(self, at: int, parts: int) -> None:
-        """Account for `parts` words."""
+        """Count a visit to the `parts` words at offset `at` towards the limits."""
         if at in self._visited:
             self.count_shared(parts)
         else:
@@ -99,7 +103,7 @@ class Buffer:
         return record
 
     def _layout(self, name: str, at: int) -> list[tuple[Field, int]]:
-        """The fields that a table stores, with their offsets. Like tables share one vtable."""
+        """Return the fields that a table stores, with their offsets. The result is cached by vtable."""
         key = name, at - self._file.Get(FLAGS["int32"], at)
         if key not in self._layouts:
             table = Table(self._data, at)

@@ -8,11 +8,11 @@ from flatbuffers import number_types
 from tosa_mx import formats
 from tosa_mx.spec import table
 
-Record = dict[str, Any]  # a table's fields by name; an enum is its case's name
+Record = dict[str, Any]  # a table's fields by name; an enum's value is the name of its case
 
 _FACTS = table("flatbuffer")
 
-RELEASE: tuple[int, ...] = tuple(_FACTS["release"])  # of the tosa-tools whose schema this is
+RELEASE: tuple[int, ...] = tuple(_FACTS["release"])  # the release of tosa-tools that the schema comes from
 IDENTIFIER: bytes = _FACTS["identifier"].encode()
 ROOT: str = _FACTS["root"]
 ENUMS: dict[str, dict[str, int]] = _FACTS["enums"]
@@ -58,7 +58,7 @@ class Field(NamedTuple):
     name: str
     slot: int
     type: str  # as the schema spells it
-    default: int | None  # what an absent number stands for, if not 0
+    default: int | None  # the value of a number that is not stored; None means 0
 
 
 @cache

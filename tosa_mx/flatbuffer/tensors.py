@@ -18,18 +18,19 @@ from tosa_mx.support.limits import MAX_STORED_RANK
 
 def type_of(tensor: Record) -> TensorType | ShapeType:
     if "rank" in tensor:
-        return ShapeType(_within_limit(tensor, tensor["rank"]))
+        return ShapeType(_checked_rank(tensor, tensor["rank"]))
     sizes = tensor["shape"]
-    _within_limit(tensor, len(sizes))
+    _checked_rank(tensor, len(sizes))
     if min(sizes, default=0) < UNKNOWN_SIZE:
         raise _malformed(tensor, f"has a dimension of {min(sizes)}")
     if tensor["type"] == "SHAPE" and len(sizes) <= 1 and UNKNOWN_SIZE not in sizes:
-        return ShapeType(_within_limit(tensor, sum(sizes)))  # from before shapes had a table of their own
+        # Files used this form before shapes had a table of their own.
+        return ShapeType(_checked_rank(tensor, sum(sizes)))
     shape = tuple(None if size == UNKNOWN_SIZE else size for size in sizes)
     return TensorType(None if tensor["is_unranked"] else shape, _element(tensor))
 
 
-def _within_limit(tensor: Record, rank: int) -> int:
+def _checked_rank(tensor: Record, rank: int) -> int:
     if rank > MAX_STORED_RANK:
         raise _malformed(tensor, f"has {rank:,} dimensions; no level allows even {MAX_STORED_RANK}")
     return rank
@@ -54,7 +55,10 @@ def has_data(tensor: Record) -> bool:
 
 
 def trim_zero_points(block: Record) -> list[Problem]:
-    """ExecuTorch stores a zero for each channel in a weight's zero point, whose shape says one. Keep one."""
+    """Trim the oversized weight zero points that ExecuTorch writes, and return a warning for each.
+
+    ExecuTorch stores a zero for each channel, although the zero point's shape is [1].
+    """
     names = {
         each["inputs"][-1] for each in block["operators"] if "CONV" in str(each["op"]) and each["inputs"]
     }
@@ -87,7 +91,7 @@ def read_constant(tensor: Record, buffer: Buffer) -> Constant:
     assert not isinstance(element, OpaqueType)
     if isinstance(element, BlockFormat):
         if not element.holds(shape):
-            message = f"is block-scaled, but its last dimension is no multiple of {element.size}"
+            message = f"is block-scaled, but its last dimension is not a multiple of {element.size}"
             raise _malformed(tensor, message)
         scales = bytes(_data(tensor, "scale_", count // element.size * element.scale.code_bytes, buffer))
     format = value_format(element)
@@ -96,14 +100,14 @@ def read_constant(tensor: Record, buffer: Buffer) -> Constant:
 
 
 def from_stored(stored: memoryview, count: int, format: NumberFormat) -> bytes | memoryview:
-    """From a flatbuffer's layout to a constant's."""
+    """Convert data from a flatbuffer's layout to that of a `Constant`."""
     if format is BOOL:
         return np.frombuffer(stored, np.uint8).astype(bool).tobytes()
     return packing.unpack(stored, format.bits, count).tobytes() if _is_packed(format) else stored
 
 
 def to_stored(codes: bytes, format: NumberFormat) -> bytes:
-    """From a constant's layout to a flatbuffer's."""
+    """Convert data from the layout of a `Constant` to a flatbuffer's."""
     if not _is_packed(format):
         return codes
     return packing.pack(np.frombuffer(codes, np.uint8), format.bits).tobytes()
@@ -114,10 +118,13 @@ def _is_packed(format: NumberFormat) -> bool:
 
 
 def _data(tensor: Record, prefix: str, size: int, buffer: Buffer) -> memoryview:
-    """A file of over 2 GB keeps its data after the flatbuffer; an offset of 0 or 1 means that it does not."""
+    """Return the `size` bytes of a tensor's data, or of its scales if `prefix` is "scale_".
+
+    A file of over 2 GB keeps the bytes after the flatbuffer. An offset of 0 or 1 means they are inline.
+    """
     offset = tensor.get(f"{prefix}offset", 0)
     data: memoryview = buffer.span(offset, tensor[f"{prefix}size"]) if offset > 1 else tensor[f"{prefix}data"]
-    # More than padding would mean a layout other than the one we take it for.
+    # Any excess beyond padding would mean that the data is not in the layout that we assume.
     if not size <= len(data) <= max(size + (-size % ALIGNMENT), ALIGNMENT):
         what = "scales" if prefix else "data"
         message = f"has {len(data):,} bytes of {what}, but {clip(str(type_of(tensor)), 120)} takes {size:,}"

@@ -1,4 +1,4 @@
-"""A model as a `.tosa` flatbuffer. The same model always gives the same bytes."""
+"""Writes a model as a `.tosa` flatbuffer. The same model always gives the same bytes."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ from tosa_mx.support.limits import MAX_TENSOR_BYTES
 _MAIN = "main"
 _CASES = {ours: theirs for theirs, ours in schema.RENAMED_CASES.items()}
 _OPS = {f"tosa.{op.lower()}": op for op in schema.ATTRIBUTE_TABLES}
-_NO_IDENTITY = {row.types[0] for row in operator("tosa.const").rows} - {
+_TYPES_WITHOUT_IDENTITY = {row.types[0] for row in operator("tosa.const").rows} - {
     row.types[0] for row in operator("tosa.identity").rows
 }
 _FIRST_READER = (2026, 8, 0)  # the first tosa-tools that reads a file from a later one
@@ -61,7 +61,7 @@ def write_flatbuffer(model: Model) -> bytes:
 
 
 def omissions(model: Model) -> Iterator[Diagnostic]:
-    """Warn of what `write_flatbuffer` leaves out of a model that it accepts. None of it changes a result."""
+    """Yield a warning for each thing that `write_flatbuffer` leaves out. None of them affects a result."""
     (function,) = model.functions
     keys = {*model.annotations, *function.annotations} - {schema.VERSION_ANNOTATION}
     for port in (*function.inputs, *function.outputs):
@@ -84,7 +84,10 @@ def omissions(model: Model) -> Iterator[Diagnostic]:
 
 
 class _GraphWriter:
-    """Tensor names are unique in the whole file, because Arm's model looks them up across graphs."""
+    """Builds the records of a model's graphs.
+
+    Tensor names are made unique in the whole file, because Arm's model looks them up across graphs.
+    """
 
     def __init__(self, scale_rule: str | None) -> None:
         self._scale_rule = scale_rule
@@ -116,7 +119,10 @@ class _GraphWriter:
         self._main(body, input_names, output_names)
 
     def _main(self, body: Region, input_names: list[str], output_names: list[str]) -> None:
-        """A tensor has one name, so a value that leaves under a second one is copied."""
+        """Write the main graph.
+
+        A tensor has only one name, so a value that is returned under a second name is copied with IDENTITY.
+        """
         names = {value.name: name for value, name in zip(body.arguments, input_names, strict=True)}
         values = dict(zip(input_names, body.arguments, strict=True))
         copies = []
@@ -127,7 +133,7 @@ class _GraphWriter:
                 raise cannot_convert(f"two tensors are named {quoted(name)}", f"change a {TENSOR_NAME}")
         block = self._graph(self._graph_names.fresh(_MAIN), body, names)
         for value, name in copies:
-            if isinstance(value.type, TensorType) and value.type.element in _NO_IDENTITY:
+            if isinstance(value.type, TensorType) and value.type.element in _TYPES_WITHOUT_IDENTITY:
                 message = f"%{clip(value.name)} must be copied to be the output {quoted(name)}"
                 raise cannot_convert(f"{message}, and tosa.identity takes no {value.type.element}", USE_TEXT)
             _declare(block, _tensor(name, value.type))
@@ -135,11 +141,15 @@ class _GraphWriter:
         block["outputs"] = output_names
 
     def _graph(self, graph: str, region: Region, reserved: dict[str, str]) -> Record:
-        """`reserved` has the tensor names that are already settled, by value name."""
+        """Write a region as a graph, and return its block.
+
+        `reserved` maps the names of values to the tensor names that are already chosen for them.
+        """
         if not region.operations or region.operations[-1].name not in ("func.return", "tosa.yield"):
             raise cannot_convert("a graph in a flatbuffer must end by giving its results")
         block: Record = {"name": graph, "operators": [], "tensors": [], "shapes": []}
-        used = _used_variables(region.operations)  # Arm's model refuses a graph that declares any other
+        # Arm's model rejects a graph that declares a variable that it does not use.
+        used = _used_variables(region.operations)
         block["tensors"] += [dict(tensor) for name, tensor in self._variables.items() if name in used]
         self.regions.append({"name": graph, "blocks": [block]})
         names: dict[str, str] = {}
@@ -164,7 +174,7 @@ class _GraphWriter:
                 outputs = [define(value, operation.attributes.get("values")) for value in operation.results]
                 if op in ("VARIABLE_READ", "VARIABLE_WRITE"):
                     (inputs if op == "VARIABLE_READ" else outputs).append(self._variable_tensor(operation))
-                    op = "IDENTITY"  # as Arm's tools write it; their model runs no other
+                    op = "IDENTITY"  # Arm's tools write this, and their model runs no other form.
                 for argument, inner in zip(_regions_of(operation), operation.regions, strict=False):
                     fields[argument.name] = self._graph_names.fresh(argument.name)
                     self._graph(fields[argument.name], inner, {})
@@ -191,9 +201,9 @@ class _GraphWriter:
         return str(self._variables[name]["name"])
 
     def _tensor_with_data(self, name: str, type_: Type, constant: Attribute | None) -> Record:
-        if constant is None or type_ == ShapeType(0):  # older MLIR gives that one unused value
+        if constant is None or type_ == ShapeType(0):  # Older MLIR gives an empty shape one unused element.
             return _tensor(name, type_)
-        if not isinstance(constant, Constant) or not _fits(constant, type_):
+        if not isinstance(constant, Constant) or not _matches_type(constant, type_):
             raise cannot_convert(f"a flatbuffer cannot hold data that is not of its tensor's type, {type_}")
         tensor = _tensor(name, type_ if isinstance(type_, ShapeType) else constant.type)
         codes, count = codes_in(constant), constant.type.size or 0
@@ -209,7 +219,7 @@ class _GraphWriter:
 
 
 def _port_names(function: Function, body: Region) -> tuple[list[str], list[str]]:
-    """The keys that `run` looks for first, and writes."""
+    """Return the names of the input and output tensors. They are the keys that `run` uses for its arrays."""
     inputs = [
         port.tensor_name or value.name for port, value in zip(function.inputs, body.arguments, strict=True)
     ]
@@ -226,7 +236,7 @@ def _used_variables(operations: Iterable[Operation]) -> set[str]:
     return {str(access.attributes.get("name")) for access in accesses}
 
 
-def _fits(constant: Constant, type_: Type) -> bool:
+def _matches_type(constant: Constant, type_: Type) -> bool:
     if isinstance(type_, ShapeType):
         return constant.type.element is INDEX and constant.type.size == type_.length
     return (
@@ -317,7 +327,11 @@ def _operator(op: str, fields: Record, inputs: list[str], outputs: list[str], lo
 
 
 def _location_text(place: str | None) -> str:
-    """In MLIR's syntax, which Arm's tools read, unless that needs escapes, as an exporter's JSON would."""
+    """Return a location as the text to store.
+
+    This is MLIR's syntax, which Arm's tools read. A location that would need escapes in that syntax, such as
+    an exporter's JSON, is stored unchanged.
+    """
     if place is None:
         return ""
     spelled = location_literal(place)
@@ -325,7 +339,7 @@ def _location_text(place: str | None) -> str:
 
 
 def _version(model: Model) -> Record:
-    """1.1 draft, as Arm's tools write, unless the model says that it is 1.0."""
+    """Return the version to record: 1.0 if the model states that, or else 1.1 draft, as Arm's tools do."""
     target = model.annotations.get(TARGET_ENVIRONMENT)
     read_as = model.annotations.get(schema.VERSION_ANNOTATION)
     stated = target.spec_version if isinstance(target, TargetEnvironment) else read_as
@@ -334,7 +348,7 @@ def _version(model: Model) -> Record:
 
 
 def _compatibility(regions: list[Record]) -> Record:
-    """Tell Arm's readers which of their releases understand the file."""
+    """Return the fields that tell Arm's tools which of their releases can read the file."""
     blocks = [region["blocks"][0] for region in regions]
     operators = [stored for block in blocks for stored in block["operators"]]
     features = 0

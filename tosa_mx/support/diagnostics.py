@@ -1,4 +1,4 @@
-"""Located messages, and how they are shown."""
+"""Diagnostics, their positions in the source, and helpers for wording messages."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ Severity = Literal["error", "warning", "unsupported"]
 _NAME_WIDTH = 120
 _EXCERPT_WIDTH = 100
 _MESSAGE_WIDTH = 600
-_MARK_SPACING = 4096
+_ANCHOR_SPACING = 4096
 _COLOURS: dict[Severity, str] = {"error": "1;31", "warning": "1;35", "unsupported": "1;33"}
 
 
@@ -19,7 +19,7 @@ def clip(text: str, width: int = 60) -> str:
 
 
 def quoted(name: str) -> str:
-    """A name from a user's file or command line, as a message shows it."""
+    """Return a name from a user's file or command line, shortened and quoted for a message."""
     return repr(clip(name, _NAME_WIDTH))
 
 
@@ -37,7 +37,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Escape whatever a terminal would act on rather than show."""
+    """Escape the characters that a terminal would interpret rather than display."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
@@ -45,7 +45,7 @@ def printable(text: str) -> str:
 
 @dataclass(frozen=True)
 class Diagnostic:
-    """One finding. Lines and columns count from 1, and are None for a flatbuffer."""
+    """One message about a model. Lines and columns count from 1, and are None for a flatbuffer."""
 
     severity: Severity
     code: str
@@ -80,13 +80,14 @@ class Diagnostic:
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """Where a model came from. The IR holds offsets into `text`, which a flatbuffer lacks."""
+    """The origin of a model. The IR holds offsets into `text`, which is None for a flatbuffer."""
 
     path: str
     text: str | None = field(default=None, repr=False)
-    first_line: int = 1  # later for a chunk of a split file
-    # Positions at even steps, as far as they were needed. A list of every line could fill the memory.
-    _marks: dict[int, tuple[int, int]] = field(default_factory=lambda: {0: (0, 0)}, init=False, repr=False)
+    first_line: int = 1  # This is above 1 for the later chunks of a split file.
+    # A cache of the row and the line's start at evenly spaced offsets, filled on demand. A list of every line
+    # could exhaust the memory.
+    _anchors: dict[int, tuple[int, int]] = field(default_factory=lambda: {0: (0, 0)}, init=False, repr=False)
 
     def diagnostic(
         self,
@@ -109,14 +110,14 @@ class Source:
         return Diagnostic(severity, str(code), message, self.path, line, column, remedy, notes, excerpt)
 
     def _position(self, offset: int) -> tuple[int, int]:
-        """The row that holds an offset, and where that line starts."""
-        mark = offset // _MARK_SPACING
-        for start in range((len(self._marks) - 1) * _MARK_SPACING, mark * _MARK_SPACING, _MARK_SPACING):
-            self._marks[start // _MARK_SPACING + 1] = self._advance(start, start + _MARK_SPACING)
-        return self._advance(mark * _MARK_SPACING, offset)
+        """Return the row that holds an offset, counted from 0, and the offset at which that row starts."""
+        anchor = offset // _ANCHOR_SPACING
+        for index in range(len(self._anchors), anchor + 1):
+            self._anchors[index] = self._advance((index - 1) * _ANCHOR_SPACING, index * _ANCHOR_SPACING)
+        return self._advance(anchor * _ANCHOR_SPACING, offset)
 
     def _advance(self, start: int, end: int) -> tuple[int, int]:
-        row, line_start = self._marks[start // _MARK_SPACING]
+        row, line_start = self._anchors[start // _ANCHOR_SPACING]
         text = self.text or ""
         breaks = text.count("\n", start, end)
         return row + breaks, text.rfind("\n", start, end) + 1 if breaks else line_start

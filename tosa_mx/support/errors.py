@@ -6,20 +6,20 @@ from enum import IntEnum
 
 from tosa_mx.support.diagnostics import Diagnostic, Severity, Source
 
-OVER_LIMIT = "limit"  # the code of a problem that is no fault of the model
+OVER_LIMIT = "limit"  # the code for a model that exceeds one of our limits, but may be valid
 USE_TEXT = "convert to .mlir instead"  # the remedy for what a flatbuffer cannot hold
 
 
 class Status(IntEnum):
     OK = 0
-    INVALID = 1  # the model or the result is wrong
-    USAGE = 2  # the call is wrong
-    UNSUPPORTED = 3  # nothing wrong was found, but there is no verdict
+    INVALID = 1  # The model or the result is wrong.
+    USAGE = 2  # The command or the call is wrong.
+    UNSUPPORTED = 3  # Nothing wrong was found, but no verdict could be reached.
 
 
 @dataclass(eq=False)
 class Problem(Exception):
-    """What is wrong with a model, raised where that is seen. Whoever knows the place makes it a diagnostic.
+    """A problem in a model. It is raised where it is detected, and a caller adds the location.
 
     Readers, rules, rewrites, writers and kernels all raise this. Users never see it: they get an `Error`.
     """
@@ -49,7 +49,7 @@ class Problem(Exception):
 
 
 def cannot_convert(message: str, remedy: str | None = None) -> Problem:
-    """Something that a rewrite cannot change, or that the form being written cannot hold."""
+    """Return the problem for something that a rewrite cannot change, or the output format cannot hold."""
     return Problem("cannot-convert", message, remedy, severity="unsupported")
 
 
@@ -66,9 +66,9 @@ class Error(Exception):
 
 
 class ParseError(Error):
-    """A model could not be read. `status` tells a malformed one from an unreadable or foreign one."""
+    """A model could not be read. `status` shows whether it was malformed, unreadable or unsupported."""
 
-    source: Source | None = None  # what was being parsed, if it got that far
+    source: Source | None = None  # This is None if the error came before parsing began.
 
 
 class InvalidModelError(Error):
@@ -76,15 +76,16 @@ class InvalidModelError(Error):
 
 
 class UsageError(Error):
-    """A wrong flag or argument, an unreadable file, unfit inputs, or a stated limit exceeded."""
+    """A flag, argument or input is wrong, a file cannot be read, or a stated limit is exceeded."""
 
     status = Status.USAGE
 
 
 class UnrepresentableError(UsageError):
-    """An array holds a number that its type cannot come near, such as one that would overflow.
+    """An array holds a number that its type cannot approximate, such as one that would overflow.
 
-    `finding` is the message without the advice, which is for inputs and does not apply to a device's results.
+    `finding` is the message without the advice. The advice is meant for inputs, so it is left out when the
+    array holds a device's results.
     """
 
     def __init__(self, finding: str, advice: str = "") -> None:
@@ -93,7 +94,7 @@ class UnrepresentableError(UsageError):
 
 
 class WrongResultError(Error):
-    """A device's result is wrong whatever was expected, because it is no value of its type."""
+    """A device's result is not a value of its type, so it is wrong whatever was expected."""
 
 
 class UnsupportedError(Error):

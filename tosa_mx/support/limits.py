@@ -1,4 +1,4 @@
-"""Bounds on what input may cost, far above real use. `docs/commands.md` lists them."""
+"""Limits on the size of input, set far above real use. `docs/commands.md` lists them."""
 
 MAX_NESTING = 300  # brackets and regions; level `none` allows 256 nested regions
 MAX_ALIAS_EXPANSION = 1_000_000  # parts that aliases add to a file when they are written out
@@ -10,8 +10,8 @@ MAX_SEARCH_RUNS = 200  # --random may do the work of this many runs to find inpu
 MAX_STORED_RANK = 256  # of a tensor or a shape in a flatbuffer; level `none` allows 32 and 64
 MAX_SHARED_BYTES = 1 << 30  # of data that a flatbuffer gives to several constants, or that inlining repeats
 MAX_SHARED_PARTS = 100_000  # parts that a flatbuffer reaches a second time, or that inlining repeats
-MAX_ARCHIVE_BYTES = 1 << 30  # a compressed npz may always expand to this size,
-MAX_ARCHIVE_RATIO = 100  # and beyond it to this many times its own
+MAX_ARCHIVE_BYTES = 1 << 30  # A compressed npz may always expand to this size.
+MAX_ARCHIVE_RATIO = 100  # Beyond that size, it may expand to this many times its compressed size.
 MAX_FILE_RANK = 32  # dimensions of a tensor in a file; level `none` allows 32
 MAX_NPY_HEADER_BYTES = 10_000  # as in numpy
 MAX_GGUF_HEADER_ITEMS = 2_000_000  # array items, and 10 for each key or tensor
@@ -21,12 +21,12 @@ MAX_CONFIG_BYTES = 16 << 20  # of a checkpoint's config.json, and of each file t
 MAX_CONFIG_NESTING = 32  # objects and lists within each other, in those files
 MAX_SIDE_FILES = 100_000  # files and folders in a checkpoint that is converted to a folder
 MAX_SHARDS = 10_000  # files in one checkpoint
-MAX_SPLAT_SCALES = 16 << 20  # that --upgrade will list for a constant whose scales are one repeated value
+MAX_SPLAT_SCALES = 16 << 20  # scales that --upgrade lists when it expands a constant's splat of scales
 MAX_CHECKED_INDICES = 1 << 16  # constant SCATTER indices that `check` reads; more are checked as they run
 MAX_MANIFEST_BYTES = 16 << 20  # of a conformance suite; the default suite's is 0.5 MiB
 MAX_CASE_ELEMENTS = 1 << 22  # in one case of a conformance suite
-MAX_OWN_CASES = 10_000  # that `generate --inputs` makes, so that the manifest stays within its limit
+MAX_OWN_CASES = 10_000  # cases from `generate --inputs`; more would exceed the manifest's limit
 MAX_HEX_BYTES = 16 << 20  # of one `$readmemh` file
 MAX_DESIGN_BYTES = 1 << 20  # of a design file
 MAX_DESIGN_TABLES = 500  # in a design; there are fewer conversions
-MAX_DESIGN_WAYS = 256  # in which the choices that are "any" combine, since each way is tried
+MAX_DESIGN_WAYS = 256  # combinations of the choices that are "any", each of which is tried

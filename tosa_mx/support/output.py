@@ -1,4 +1,4 @@
-"""Output that appears whole or not at all, and never in place of a file that must be kept."""
+"""Writes output that appears whole or not at all, and never replaces an input or a read-only file."""
 
 import os
 import shutil
@@ -16,18 +16,18 @@ from tosa_mx.support.signals import uninterrupted
 
 class _Change(NamedTuple):
     path: Path  # as the user gave it
-    draft: Path | None  # None removes the file
+    draft: Path | None  # the new contents under a temporary name, or None to remove the file
 
 
-# By the file that each replaces.
+# The pending changes of the current `together` block, keyed by the file that each replaces.
 _changes: ContextVar[dict[Path, _Change] | None] = ContextVar("changes", default=None)
-# The names of the files read, by device and inode.
+# The names of the files that have been read, keyed by device and inode.
 _inputs: ContextVar[dict[tuple[int, int], str] | None] = ContextVar("inputs", default=None)
 
 
 @contextmanager
 def protecting_inputs(protect: bool = True) -> Iterator[None]:
-    """No output of this block may replace a file that it gave to `note_input`, under any name."""
+    """Within the block, refuse to replace any file that was passed to `note_input`, under any name."""
     token = _inputs.set({} if protect else None)
     try:
         yield
@@ -36,25 +36,31 @@ def protecting_inputs(protect: bool = True) -> Iterator[None]:
 
 
 def note_input(name: str | Path, status: os.stat_result) -> None:
-    """Every reader of users' files calls this."""
+    """Record a file as an input, so that no output replaces it. Every reader of users' files calls this."""
     if (inputs := _inputs.get()) is not None and stat.S_ISREG(status.st_mode):
         inputs[status.st_dev, status.st_ino] = str(name)
 
 
 def require_replaceable(path: Path) -> None:
-    """Renaming needs only the folder's permission, so the file's own is checked here."""
+    """Raise UsageError if `path` is an input or is read-only.
+
+    A rename needs permission only on the folder, so it would otherwise replace a read-only file.
+    """
     if not path.is_file():
         return
     status = path.stat()
     if name := (_inputs.get() or {}).get((status.st_dev, status.st_ino)):
         raise UsageError(f"cannot write {path}: it would replace the input {name}; choose another name")
-    if not (os.access(path, os.W_OK) and status.st_mode & 0o222):  # root has access to anything
+    if not (os.access(path, os.W_OK) and status.st_mode & 0o222):  # os.access is always true for root.
         raise UsageError(f"cannot write {path}: the file is read-only (permission denied)")
 
 
 @contextmanager
 def together() -> Iterator[None]:
-    """All that the block writes or removes through this module changes as it ends, or nothing does."""
+    """Apply all of the block's writes and removals when it ends, or none of them if it fails.
+
+    This covers only the changes that are made through this module.
+    """
     with _pending() as changes:
         token = _changes.set(changes)
         try:
@@ -65,7 +71,7 @@ def together() -> Iterator[None]:
 
 @contextmanager
 def _pending() -> Iterator[dict[Path, _Change]]:
-    """The changes of the `together` around this block, or else new ones that are made as it ends."""
+    """Yield the changes of the enclosing `together`, or else new ones that are committed on exit."""
     if (changes := _changes.get()) is not None:
         yield changes
         return
@@ -84,11 +90,11 @@ def _pending() -> Iterator[dict[Path, _Change]]:
 
 @contextmanager
 def atomic_path(path: Path, *, follow_link: bool = True) -> Iterator[Path]:
-    """Yield a name to create a file or folder under; it replaces `path` if the block succeeds."""
+    """Yield a temporary path for a new file or folder, which replaces `path` if the block succeeds."""
     if str(path) == "-":
         raise UsageError("cannot write to '-': output needs a name of its own, not standard output")
     replaces_link = not follow_link and path.is_symlink()
-    target = _itself(path) if replaces_link else Path(os.path.realpath(path))
+    target = _resolve_parent(path) if replaces_link else Path(os.path.realpath(path))
     draft = _hidden_beside(target, "part")
     with _pending() as changes, _writing(path):
         if target in changes:
@@ -100,16 +106,17 @@ def atomic_path(path: Path, *, follow_link: bool = True) -> Iterator[Path]:
             yield draft
             if target.exists() and not replaces_link:
                 shutil.copymode(target, draft)
-        except Exception:  # which an outer block may survive
+        except Exception:  # An enclosing block may catch this and still commit its other changes.
             _discard(draft)
             del changes[target]
             raise
-        changes[target] = changes.pop(target)  # a folder is renamed after the files in it
+        # Move it to the end, so that a folder is renamed after the files in it.
+        changes[target] = changes.pop(target)
 
 
 @contextmanager
 def atomic_file(path: Path) -> Iterator[BinaryIO]:
-    """Open `path` for writing; what was there stays until the block succeeds."""
+    """Open `path` for writing. Any existing file is replaced only if the block succeeds."""
     with _writing(path):
         if _is_stream(path):
             from tempfile import TemporaryFile  # slow to import, and seldom needed
@@ -126,24 +133,25 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
 
 
 def remove(path: Path) -> None:
-    """Remove a file that the new output makes stale. Of a link, only the link goes."""
+    """Remove a file that the new output makes stale. A link is removed, and its target is kept."""
     with _pending() as changes, _writing(path):
         require_replaceable(path)
-        changes.setdefault(_itself(path), _Change(path, None))
+        changes.setdefault(_resolve_parent(path), _Change(path, None))
 
 
 def inside(folder: Path, name: str, *, follow_link: bool = True) -> Path:
     """Join a name taken from a file to `folder`, refusing one that would lead out of it."""
     if name.isprintable() and "\\" not in name:
         path = folder / name
-        target = _itself(path) if not follow_link and os.path.islink(path) else Path(os.path.realpath(path))  # noqa: PTH114
+        keeps_link = not follow_link and os.path.islink(path)  # noqa: PTH114
+        target = _resolve_parent(path) if keeps_link else Path(os.path.realpath(path))
         if Path(os.path.realpath(folder)) in target.parents:
             return path
     raise UsageError(f"{quoted(name)} is not the name of a file inside {folder}")
 
 
 def _commit(changes: dict[Path, _Change]) -> None:
-    """Old files wait under another name until the last rename, so that a failure can bring them back."""
+    """Apply the changes. Old files are kept under hidden names until the end, so a failure can be undone."""
     moves: list[tuple[Path, Path]] = []
     old_files = []
 
@@ -167,8 +175,8 @@ def _commit(changes: dict[Path, _Change]) -> None:
         path.unlink()
 
 
-def _itself(path: Path) -> Path:
-    """The full name of a file, or of a link rather than of what it points to."""
+def _resolve_parent(path: Path) -> Path:
+    """Return the absolute path, resolving links in its folders but not in its last component."""
     return Path(os.path.realpath(path.parent)) / path.name
 
 
@@ -184,7 +192,7 @@ def _discard(draft: Path) -> None:
 
 
 def _is_stream(path: Path) -> bool:
-    """A device or a pipe, such as /dev/null, must be written to and never replaced."""
+    """Return whether `path` is a device or a pipe, such as /dev/null, which must never be replaced."""
     return path.exists() and not stat.S_ISREG(path.stat().st_mode)
 
 

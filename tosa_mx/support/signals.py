@@ -11,19 +11,22 @@ _STOPS = [signal.Signals[name] for name in _NAMES if hasattr(signal, name)]
 
 
 def on_stop(action: Callable[[int], object]) -> None:
-    """Call `action` with the exit status that a shell would report."""
-    for number in _heard():
+    """Handle each stop signal by calling `action` with the exit status that a shell would report."""
+    for number in _signals_to_handle():
         signal.signal(number, lambda number, _: action(128 + number))
 
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """Put off any request to stop until the block ends. A mask would not do: another thread would hear it."""
-    if threading.current_thread() is not threading.main_thread():  # where no handler ever runs
+    """Defer stop signals until the block ends.
+
+    A signal mask would not work, because the signal would be delivered to another thread.
+    """
+    if threading.current_thread() is not threading.main_thread():  # Handlers run only in the main thread.
         yield
         return
     waiting: list[int] = []
-    handlers = {number: signal.getsignal(number) for number in _heard()}
+    handlers = {number: signal.getsignal(number) for number in _signals_to_handle()}
     try:
         for number in handlers:
             signal.signal(number, lambda number, _: waiting.append(number))
@@ -35,6 +38,10 @@ def uninterrupted() -> Iterator[None]:
             signal.raise_signal(request)
 
 
-def _heard() -> list[signal.Signals]:
-    """What the caller ignores, as `nohup` does, stays ignored; what C code handles could not be restored."""
+def _signals_to_handle() -> list[signal.Signals]:
+    """Return the stop signals whose handlers we may replace.
+
+    An ignored signal, as under `nohup`, stays ignored. A handler that C code installed is left alone, because
+    it could not be restored.
+    """
     return [number for number in _STOPS if signal.getsignal(number) not in (signal.SIG_IGN, None)]

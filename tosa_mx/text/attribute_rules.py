@@ -24,7 +24,7 @@ from tosa_mx.text.elements import number_decoder
 from tosa_mx.text.problems import TextCode, problem_at
 from tosa_mx.text.tokens import code_of, start, unquote
 
-Key = tuple[str, int]  # a name, and its offset
+Key = tuple[str, int]  # an attribute's name, and its offset in the text
 NamedAttribute = tuple[Key, Attribute]
 
 _TARGET_FIELDS = ("specification_version", "level", "profiles", "extensions")
@@ -32,7 +32,10 @@ _TARGET_FIELDS = ("specification_version", "level", "profiles", "extensions")
 
 @dataclass(frozen=True, slots=True)
 class EnumCase(OpaqueAttribute):
-    """`IGNORE` or `#tosa.nan_mode<IGNORE>`; only an operator's signature can say what it means."""
+    """An enum case, such as `IGNORE` or `#tosa.nan_mode<IGNORE>`.
+
+    Its meaning depends on the operator, so `signatures.py` resolves it once that is known.
+    """
 
     case: str
 
@@ -110,7 +113,7 @@ class AttributeRules(Context):
             if isinstance(value, Element):  # `none` and `bf16` lex as types
                 return str(value)
             if not isinstance(value, str | EnumCase):
-                message = "the target's fields hold names, bare or in quotes"
+                message = "the target's fields must hold names, bare or in quotes"
                 raise problem_at(start(keyword), TextCode.SYNTAX, message)
             return value if isinstance(value, str) else value.case
 

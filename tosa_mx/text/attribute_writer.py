@@ -1,4 +1,4 @@
-"""Attributes and constants as MLIR text, in spellings that keep every bit."""
+"""Writes attributes and constants as MLIR text, in spellings that preserve every bit."""
 
 import math
 import re
@@ -23,18 +23,19 @@ from tosa_mx.ir import (
 )
 from tosa_mx.support.errors import cannot_convert
 
-_LONGEST_LIST = 64  # elements; more are written in hex
+_LONGEST_LIST = 64  # Longer constants are written in hex.
 _BARE_WORD = re.compile(r"[A-Za-z_][A-Za-z0-9_$.]*")
 
 
 def word(name: str) -> str:
-    """A key or a symbol's name, in quotes if it needs them."""
+    """Return an attribute's key or a symbol's name, in quotes if it needs them."""
     return name if _BARE_WORD.fullmatch(name) else string_literal(name)
 
 
 def dictionary(attributes: Attributes) -> str:
     entries = []
-    for key, value in attributes.items():  # a generator would add a frame to each level of nesting
+    # This is a loop because a generator would use one more stack frame for each level of nesting.
+    for key, value in attributes.items():
         entries.append(word(key) if value == UNIT else f"{word(key)} = {attribute(value)}")
     return "{" + ", ".join(entries) + "}"
 
@@ -82,23 +83,25 @@ def _number(format: NumberFormat, code: int) -> str:
     value = format.value_of(code)
     if not math.isfinite(value):
         return f"0x{code:0{format.code_bytes * 2}X}"
-    # Nine digits tell any two numbers of up to 32 bits apart.
-    return _with_point(f"{value:.9g}" if format.bits <= 32 and format is not F8E8M0FNU else repr(value))
+    # Nine significant digits are enough to distinguish any two floats of up to 32 bits.
+    return _with_decimal_point(
+        f"{value:.9g}" if format.bits <= 32 and format is not F8E8M0FNU else repr(value)
+    )
 
 
-def _with_point(decimal: str) -> str:
+def _with_decimal_point(decimal: str) -> str:
     digits, e, exponent = decimal.partition("e")
     return decimal if "." in digits else f"{digits}.0{e}{exponent}"
 
 
 @cache
 def _scale(code: int) -> str:
-    # In a list of scales MLIR takes hex for the bits of a double: 0xFF would be read as 2^-127.
+    # In a list of scales, MLIR reads hex as the bits of a double, so 0xFF would become 2^-127.
     return "0x7FF8000000000000" if code == F8E8M0FNU.nan_code else _number(F8E8M0FNU, code)
 
 
 def _constant(constant: Constant) -> str:
-    if constant.resource is not None:  # there never was any data to lose
+    if constant.resource is not None:  # The source did not hold this resource's data, so nothing is lost.
         return f"dense_resource<{word(constant.resource)}> : {constant.type}"
     data, format = codes_in(constant), constant.format
     width = format.code_bytes
@@ -107,7 +110,7 @@ def _constant(constant: Constant) -> str:
     if isinstance(element := constant.type.element, BlockFormat) and constant.scales is not None:
         if element.scale is not F8E8M0FNU:
             raise cannot_convert(f"MLIR text has no way to list scales of {element.scale}")
-        # Arm's serializer corrupts any list of block-scaled floats, but not hex.
+        # Arm's serializer corrupts block-scaled floats that are written as a list, so write hex.
         scales = ", ".join(map(_scale, constant.scales))
         return f'dense<"0x{data.hex().upper()}"> : {str(constant.type).removesuffix(">>")}, {{{scales}}}>>'
     if not constant.type.size:

@@ -21,24 +21,24 @@ from tosa_mx.text.type_rules import WithScales
 
 _ALIGNMENT_DIGITS = 8  # a resource starts with its alignment, in four bytes
 
-# An entry under `{-# ... #-}`: its key, and a single token or the entries inside its braces.
+# An entry of the `{-# ... #-}` section: its key, and either a single token or the entries in its braces.
 Resource = tuple[Key, list[Any]]
 
 
 class ConstantRules(Context):
     def dense(self, children: list[Any], typed: bool = False) -> Constant:
         keyword, data, written = children
-        constant, shape = _without_data(written, start(keyword))
+        constant, shape = _empty_constant(written, start(keyword))
         if isinstance(constant.type.element, OpaqueType):
             return constant
         offset = start(keyword if data is None else data)
         if data is not None and data.startswith('"'):
             digits = HexDigits.quoted_at(self.text, offset, self._end_of_string(data))
-            return _filled(constant, hex_decoder(digits, constant.format, math.prod(shape)))
+            return _set_decoder(constant, hex_decoder(digits, constant.format, math.prod(shape)))
         items = listed_items(without_comments(data or ""), shape, offset)
         if typed:
             items = without_types(items, constant.format, offset, self.aliases)
-        return _filled(constant, number_decoder(items, constant.format, offset))
+        return _set_decoder(constant, number_decoder(items, constant.format, offset))
 
     def typed_dense(self, children: list[Any]) -> Constant:
         keyword, written, data = children
@@ -46,22 +46,22 @@ class ConstantRules(Context):
 
     def sparse(self, children: list[Any]) -> Constant:
         keyword, data, written = children
-        constant, shape = _without_data(written, start(keyword))
+        constant, shape = _empty_constant(written, start(keyword))
         if isinstance(constant.type.element, OpaqueType):
             return constant
         if data is None:
-            return _filled(constant, lambda: bytes(constant.format.code_bytes))
+            return _set_decoder(constant, lambda: bytes(constant.format.code_bytes))
         positions, text = split_sparse(without_comments(data), shape, start(data))
         values = self._sparse_values(text, data, constant.format, len(positions))
-        return _filled(constant, sparse_decoder(positions, values, constant.format, math.prod(shape)))
+        return _set_decoder(constant, sparse_decoder(positions, values, constant.format, math.prod(shape)))
 
     def dense_resource(self, children: list[Any]) -> Constant:
         keyword, (name, _), written = children
-        constant, shape = _without_data(written, start(keyword), needs_scales=False)
+        constant, shape = _empty_constant(written, start(keyword), needs_scales=False)
 
         def attach() -> None:
             if name not in self.resources:
-                _refuse(constant, f"the data of the resource {quoted(name)} is not in the file")
+                _mark_unavailable(constant, f"the data of the resource {quoted(name)} is not in the file")
                 amend(constant, resource=name)
             elif not isinstance(constant.type.element, OpaqueType):
                 _require_scales(constant.type, constant.scales, start(keyword))
@@ -74,8 +74,11 @@ class ConstantRules(Context):
         return children[0], children[1:]
 
     def metadata(self, sections: list[Resource]) -> None:
-        """Other dialects and tools keep resources here too, and may use the same names."""
-        for (name, offset), value in _inside(_inside(sections, "dialect_resources"), "builtin"):
+        """Record where the data of each builtin resource lies in the text.
+
+        Resources of other dialects and tools are skipped, because they may use the same names.
+        """
+        for (name, offset), value in _entries_under(_entries_under(sections, "dialect_resources"), "builtin"):
             if name in self.resources:
                 raise bad_literal(offset, f"the resource {quoted(name)} is defined twice")
             if not (value and isinstance(blob := value[0], Token) and blob.startswith('"0x')):
@@ -83,7 +86,11 @@ class ConstantRules(Context):
             self.resources[name] = start(blob), start(blob) + len(blob)
 
     def _attach_resource(self, name: str, constant: Constant, count: int) -> None:
-        """Arm's serializer copies a resource as it is, and so takes narrow codes to be packed."""
+        """Give a constant the data of the resource `name`.
+
+        Arm's serializer copies a resource unchanged, and so treats narrow codes as packed. Narrow
+        block-scaled codes that take a byte each are therefore marked as unavailable.
+        """
         blob = HexDigits.quoted_at(self.text, *self.resources[name])
         digits = blob._replace(start=min(blob.start + _ALIGNMENT_DIGITS, blob.end))
         format, in_blocks = constant.format, isinstance(constant.type.element, BlockFormat)
@@ -97,14 +104,14 @@ class ConstantRules(Context):
             )
             raise bad_literal(blob.start, message)
         if digits.byte_count != whole:
-            _filled(constant, packed_decoder(digits, format.bits, count))
+            _set_decoder(constant, packed_decoder(digits, format.bits, count))
         elif in_blocks and packed != whole:
             reason = (
                 f"the resource {quoted(name)} has a byte for each {format}, but Arm's tools read it as packed"
             )
-            _refuse(constant, f"{reason}; pack it, or use dense<...>")
+            _mark_unavailable(constant, f"{reason}; pack it, or use dense<...>")
         else:
-            _filled(constant, hex_decoder(digits, format, count))
+            _set_decoder(constant, hex_decoder(digits, format, count))
 
     def _sparse_values(self, text: str, data: Token, format: NumberFormat, count: int) -> Decoder:
         if text.startswith('"') and text.endswith('"') and text in data:
@@ -125,12 +132,12 @@ class ConstantRules(Context):
         return start(data) + end
 
 
-def _inside(entries: list[Resource], key: str) -> list[Resource]:
+def _entries_under(entries: list[Resource], key: str) -> list[Resource]:
     return [part for (name, _), value in entries if name == key for part in value if isinstance(part, tuple)]
 
 
-def _without_data(written: Any, offset: int, needs_scales: bool = True) -> tuple[Constant, tuple[int, ...]]:
-    """A constant of the written type, and its shape."""
+def _empty_constant(written: Any, offset: int, needs_scales: bool = True) -> tuple[Constant, tuple[int, ...]]:
+    """Return a constant of the written type that has no data yet, and its shape."""
     type_, scales = (written.type, written.scales) if isinstance(written, WithScales) else (written, None)
     if isinstance(type_, OpaqueType):  # a vector, in some other dialect's attribute
         type_ = TensorType((), type_)
@@ -142,13 +149,13 @@ def _without_data(written: Any, offset: int, needs_scales: bool = True) -> tuple
     if needs_scales:
         _require_scales(type_, scales, offset)
     constant = Constant(type_, bytes, scales)
-    _refuse(constant, f"data of the type {clip(str(type_.element))} cannot be read")
+    _mark_unavailable(constant, f"data of the type {clip(str(type_.element))} cannot be read")
     return constant, shape
 
 
 def _require_scales(type_: TensorType, scales: bytes | None, offset: int) -> None:
     shape = type_.static_shape or ()
-    # A shape that does not divide into blocks is for the checker to report.
+    # The checker reports a shape that does not divide into blocks.
     if isinstance(type_.element, BlockFormat) and type_.element.holds(shape):
         blocks = math.prod(type_.element.scale_shape(shape))
         if len(scales or b"") != blocks:
@@ -157,10 +164,10 @@ def _require_scales(type_: TensorType, scales: bytes | None, offset: int) -> Non
             raise bad_literal(offset, message, remedy)
 
 
-def _filled(constant: Constant, decode: Decoder) -> Constant:
+def _set_decoder(constant: Constant, decode: Decoder) -> Constant:
     amend(constant, decode=decode, unavailable=None)
     return constant
 
 
-def _refuse(constant: Constant, reason: str) -> None:
+def _mark_unavailable(constant: Constant, reason: str) -> None:
     amend(constant, decode=partial(no_data, reason), unavailable=reason)

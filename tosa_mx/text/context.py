@@ -1,4 +1,4 @@
-"""What the rules of the grammar share while one text is read."""
+"""The state that the grammar's rules share while one text is parsed."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -21,7 +21,8 @@ from tosa_mx.support.limits import MAX_ALIAS_EXPANSION, MAX_NESTING
 from tosa_mx.text.problems import TextCode, problem_at
 from tosa_mx.text.tokens import start
 
-# By lark's names. The two families count apart, so that the `({` of a generic region is one level.
+# Each bracket's effect on the nesting depth, by lark's name for it. The two families are counted separately,
+# so that the `({` that opens a generic region counts as one level.
 _BRACKETS = (
     {"LBRACE": 1, "LSQB": 1, "RBRACE": -1, "RSQB": -1},
     {"LPAR": 1, "LESSTHAN": 1, "TENSOR_START": 1, "RPAR": -1, "MORETHAN": -1},
@@ -35,9 +36,9 @@ class Context:
         self.source = source
         self.text = source.text or ""
         self.warnings: list[Diagnostic] = []
-        # Resources and location aliases are defined after their use, so some work waits for the end.
+        # Resources and location aliases are defined after their use, so these steps run at the end.
         self.deferred: list[Callable[[], None]] = []
-        self.resources: dict[str, tuple[int, int]] = {}  # where each one's string starts and ends
+        self.resources: dict[str, tuple[int, int]] = {}  # the start and end of each one's hex string
         self.aliases: dict[str, Any] = {}
         self.marked_rules: set[str] = set()  # the scale rules that locations name
         self._extents: dict[int, tuple[int, int]] = {}
@@ -45,7 +46,7 @@ class Context:
         self._depths = [0] * len(_BRACKETS)
 
     def bracket_counters(self) -> dict[str, Callable[[Token], Token]]:
-        """Callbacks for the lexer, which bound how deep brackets nest."""
+        """Return the lexer callbacks that enforce the limit on nested brackets."""
 
         def count(family: int, step: int, bracket: Token) -> Token:
             self._depths[family] += step
@@ -81,7 +82,7 @@ class Context:
             raise problem_at(start(alias), TextCode.LIMIT, message)
 
     def _extent(self, value: Any) -> tuple[int, int]:
-        """How many parts an aliased value has when written out, and how deep they nest."""
+        """Return how many parts an aliased value has when it is expanded, and how deeply they nest."""
         match value:
             case str(text) | OpaqueType(text) | OpaqueAttribute(text) | Symbol(text):
                 return 1 + text_parts(text), 0
@@ -108,7 +109,10 @@ class Context:
 
 
 def text_parts(text: str) -> int:
-    """Long text counts towards the limit on aliases too. Names and paths of ordinary length are free."""
+    """Return how many parts a string counts as towards the limit on alias expansion.
+
+    Names and paths of ordinary length count as none.
+    """
     return len(text) // 250
 
 
@@ -119,6 +123,9 @@ def _check_depth(depth: int, token: Token) -> None:
 
 
 def amend(record: object, **fields: object) -> None:
-    """Fill in what was unknown when a frozen record was made. Nobody outside the reader has seen it yet."""
+    """Set fields of a frozen record that were unknown when it was created.
+
+    This is safe only inside the reader, before any other code has seen the record.
+    """
     for name, value in fields.items():
         object.__setattr__(record, name, value)

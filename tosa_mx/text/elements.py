@@ -1,4 +1,4 @@
-"""Constants written as numbers. They are checked at once, in bulk, and decoded on demand."""
+"""Reads constants that are written as numbers. They are validated at once, and decoded on demand."""
 
 import math
 import re
@@ -35,9 +35,9 @@ def without_comments(text: str) -> str:
 
 
 def listed_items(text: str, shape: tuple[int, ...], offset: int) -> list[str]:
-    """The elements of a splat, or of nested lists that must have this shape."""
+    """Return the text of each element of a splat, or of nested lists, which must have this shape."""
     count = math.prod(shape)
-    if count and (listed := text.count(",") + 1) > 2 * count:  # refuse a flood before splitting it
+    if count and (listed := text.count(",") + 1) > 2 * count:  # Refuse a huge list before splitting it.
         raise _wrong_count(count, listed, offset)
     items = [item.rstrip(_SPACE) for item in _ITEM.findall(text)]
     brackets = _ITEM.sub("_", text).translate(_NO_SPACE)
@@ -58,7 +58,7 @@ def listed_items(text: str, shape: tuple[int, ...], offset: int) -> list[str]:
 def without_types(
     items: list[str], format: NumberFormat, offset: int, aliases: Mapping[str, object]
 ) -> list[str]:
-    """Drop the `: f32` that each element of a type-first constant carries."""
+    """Return the elements without the type, such as `: f32`, that each has in a type-first constant."""
     expected = I8 if format.is_fixed_point else format
     numbers = []
     for item in items:
@@ -71,7 +71,7 @@ def without_types(
 
 def number_decoder(items: list[str], format: NumberFormat, offset: int) -> Decoder:
     @cache
-    def stored(item: str) -> bytes:
+    def encode(item: str) -> bytes:
         if format.is_fixed_point and (byte := _BYTE_STRING.fullmatch(item)):
             item = byte[1]
         if not _NUMBER.fullmatch(item):
@@ -80,11 +80,11 @@ def number_decoder(items: list[str], format: NumberFormat, offset: int) -> Decod
         return code_of(item, format, offset).to_bytes(format.code_bytes, "little")
 
     if isinstance(format, FloatFormat) and format.signed and _all_decimals(items, joined := ",".join(items)):
-        # Nothing can go wrong any more, so the work can wait.
+        # Decoding these cannot fail, so it can wait until the data is needed.
         if format is F32:
             return lambda: _f32_data(joined.split(","))
-        return lambda: b"".join(map(stored, joined.split(",")))
-    data = b"".join(map(stored, items))
+        return lambda: b"".join(map(encode, joined.split(",")))
+    data = b"".join(map(encode, items))
     return lambda: data
 
 
@@ -97,12 +97,16 @@ def _all_decimals(items: list[str], joined: str) -> bool:
 
 
 def _f32_data(decimals: list[str]) -> bytes:
-    """Let the processor round through doubles, and redo the few where that could be wrong."""
+    """Return the f32 bytes of decimal numbers.
+
+    For speed, each is rounded to a double and then to f32. The few for which rounding twice could be wrong
+    are then rounded again, exactly.
+    """
     doubles = array("d", map(float, decimals))
     singles = array("f", doubles)
     codes = array("I", singles.tobytes())
     for index, bits in enumerate(array("Q", doubles.tobytes())):
-        # A zero may be a subnormal that some library told the processor to flush.
+        # A zero may be a flushed subnormal, if another library has turned on flush-to-zero.
         if (not bits & _F32_TIE_MASK or not singles[index]) and singles[index] != doubles[index]:
             codes[index] = round_decimal(decimals[index], F32)
     if sys.byteorder == "big":

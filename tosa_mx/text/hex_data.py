@@ -1,4 +1,4 @@
-"""Constants written as a hex string: little-endian, an element to a whole number of bytes."""
+"""Reads constants that are written as a hex string. Each element takes whole bytes, little-endian."""
 
 import string
 from binascii import b2a_base64, hexlify, unhexlify
@@ -14,9 +14,10 @@ Decoder = Callable[[], bytes]
 _HEX_DIGITS = b"0123456789abcdefABCDEF"
 _TO_BOOL = bytes([0] + [1] * 255)
 _LOW_NIBBLE = bytes(byte & 0xF for byte in range(256))
-_PIECE = 1 << 16  # even, and small enough to stay in the cache
+_CHUNK_DIGITS = 1 << 16  # This must be even, and small enough to stay in the cache.
 
-# Hex and base 64 already cut bytes into codes of these widths, so no numpy is needed. Each with its digits.
+# Hex splits bytes into 4-bit digits and base64 into 6-bit digits, so they can unpack codes without numpy. For
+# each width, this gives the encoder and its alphabet.
 PACKED_WIDTHS: dict[int, tuple[Callable[[bytes], bytes], str]] = {
     4: (hexlify, "0123456789abcdef"),
     6: (
@@ -27,7 +28,7 @@ PACKED_WIDTHS: dict[int, tuple[Callable[[bytes], bytes], str]] = {
 
 
 class HexDigits(NamedTuple):
-    """A stretch of the source, so that a model's weights are never held twice."""
+    """A range of the source text. It is not copied, so that a model's weights are never held twice."""
 
     text: str
     start: int
@@ -35,9 +36,9 @@ class HexDigits(NamedTuple):
 
     @classmethod
     def quoted_at(cls, text: str, quote: int, end: int) -> "HexDigits":
-        """The digits of the string `"0x..."`, checked but not decoded."""
+        """Validate the string `"0x..."` at `quote`, and return its digits without decoding them."""
         start, end = quote + len('"0x'), end - len('"')
-        pieces = (text[at : min(at + _PIECE, end)] for at in range(start, end, _PIECE))
+        pieces = (text[at : min(at + _CHUNK_DIGITS, end)] for at in range(start, end, _CHUNK_DIGITS))
         if not (text.startswith('"0x', quote) and all(map(_is_hex, pieces))):
             raise bad_literal(quote, 'expected "0x" and an even number of hex digits')
         return cls(text, start, end)
@@ -59,7 +60,7 @@ def _is_hex(digits: str) -> bool:
 
 
 def hex_decoder(digits: HexDigits, format: NumberFormat, count: int) -> Decoder:
-    """Check that the digits are `count` elements, or one to repeat."""
+    """Return a decoder for the digits, which must hold `count` elements or a single one to repeat."""
     if format is BOOL:
         return _bool_decoder(digits, count)
     if digits.byte_count not in (format.code_bytes, count * format.code_bytes):
@@ -82,19 +83,24 @@ def hex_decoder(digits: HexDigits, format: NumberFormat, count: int) -> Decoder:
 
 
 def packed_decoder(digits: HexDigits, bits: int, count: int) -> Decoder:
-    """For codes that lie end to end, least significant bit first."""
+    """Return a decoder for codes that are packed end to end, least significant bit first."""
     spell, alphabet = PACKED_WIDTHS[bits]
 
     def decode() -> bytes:
         data = digits.decode() + bytes(-digits.byte_count % 3)  # base 64 takes three bytes at a time
-        spelled = spell(data[::-1])[::-1]  # both start from the most significant bit
+        # Hex and base64 both start from the most significant bit, hence the reversals.
+        spelled = spell(data[::-1])[::-1]
         return spelled[:count].translate(bytes.maketrans(alphabet.encode(), bytes(range(1 << bits))))
 
     return decode
 
 
 def _bool_decoder(digits: HexDigits, count: int) -> Decoder:
-    """LLVM 21 and 22 pack eight to a byte, and later ones take a byte each. The length mostly tells which."""
+    """Return a decoder for an i1 hex string.
+
+    LLVM 21 and 22 pack eight elements into a byte, and later releases use a byte for each. The length usually
+    shows which was meant. If it does not, and the two readings differ, the string is refused.
+    """
     unpacked = digits.byte_count in (1, count)
     packed = digits.byte_count == -(-count // 8)
 

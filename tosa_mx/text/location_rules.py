@@ -1,4 +1,4 @@
-"""The grammar's rules for `loc(...)`. Of a whole tree of places, one is kept to show to people."""
+"""The grammar's rules for `loc(...)`. A tree of locations is reduced to one name and one position."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -16,8 +16,8 @@ from tosa_mx.text.tokens import start, unquote
 class Location(OpaqueAttribute):
     text: str = "loc(unknown)"
     position: str | None = None  # `model.py:3:4`
-    name: str | None = None  # a layer's, usually
-    later: Token | None = None  # an alias that is not defined yet
+    name: str | None = None  # usually the name of a layer
+    pending_alias: Token | None = None  # an alias that is not defined yet
 
     @property
     def description(self) -> str | None:
@@ -31,7 +31,7 @@ class LocationRules(Context):
         return Location(
             position=next((place.position for place in places if place.position), None),
             name=next((place.name for place in places if place.name), None),
-            later=next((place.later for place in places if place.later), None),
+            pending_alias=next((place.pending_alias for place in places if place.pending_alias), None),
         )
 
     def fused(self, children: list[Any]) -> Location:
@@ -51,15 +51,16 @@ class LocationRules(Context):
 
     def place_alias(self, children: list[Token]) -> Location:
         (name,) = children
-        return self._defined_place(name) if name in self.aliases else Location(later=name)
+        return self._defined_place(name) if name in self.aliases else Location(pending_alias=name)
 
     def locate(self, operation: Operation, place: Location) -> None:
-        if (later := place.later) is None:
+        if (pending_alias := place.pending_alias) is None:
             amend(operation, location=place.description)
         else:
             self.deferred.append(
                 lambda: amend(
-                    operation, location=self.first_known([place, self._defined_place(later)]).description
+                    operation,
+                    location=self.first_known([place, self._defined_place(pending_alias)]).description,
                 )
             )
 

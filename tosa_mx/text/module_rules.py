@@ -27,15 +27,15 @@ NamedPort = tuple[Token | None, Port]
 
 
 class WrittenRegion(NamedTuple):
-    """What stands between a region's braces, before it is known whose they are."""
+    """The contents of a pair of braces, before it is known whether they belong to a module or a region."""
 
-    arguments: tuple[Value, ...] | None  # None without a label
+    arguments: tuple[Value, ...] | None  # None if there is no block label
     items: Sequence[Item]
 
     def as_region(self) -> Region:
         for item in self.items:
             if not isinstance(item, Operation):
-                message = "a function or module can stand only in a module"
+                message = "a function or module can appear only in a module"
                 raise problem_at(item.offset, TextCode.SYNTAX, message)
         return Region(self.arguments or (), tuple(item for item in self.items if isinstance(item, Operation)))
 

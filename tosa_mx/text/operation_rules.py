@@ -1,4 +1,4 @@
-"""The grammar's rules for operations. Each form is reduced to the generic one, and that to the IR."""
+"""The grammar's rules for operations. Each syntax is reduced to the generic form, and that to the IR."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -95,7 +95,7 @@ class OperationRules(ModuleRules, AttributeRules, LocationRules):
 
     def cond_if(self, children: list[Any]) -> Generic:
         keyword, condition, bindings, type_, *branches, dictionary = children
-        blocks = [_bound(block, bindings, type_.inputs[1:], keyword) for block in branches if block]
+        blocks = [_complete_region(block, bindings, type_.inputs[1:], keyword) for block in branches if block]
         uses = [condition, *(use for _, use in bindings or ())]
         return Generic(keyword.value, start(keyword), uses, type_, dictionary or {}, blocks)
 
@@ -106,7 +106,10 @@ class OperationRules(ModuleRules, AttributeRules, LocationRules):
 
     def while_loop(self, children: list[Any]) -> Generic:
         keyword, bindings, type_, condition, body, dictionary = children
-        blocks = [_bound(condition, bindings, type_.inputs, keyword), _bound(body, None, (), keyword)]
+        blocks = [
+            _complete_region(condition, bindings, type_.inputs, keyword),
+            _complete_region(body, None, (), keyword),
+        ]
         uses = [use for _, use in bindings or ()]
         return Generic(keyword.value, start(keyword), uses, type_, dictionary or {}, blocks)
 
@@ -186,7 +189,7 @@ def _operands(uses: Sequence[Token], types: tuple[Type, ...], offset: int) -> tu
 
 
 def _results(groups: list[Any] | None, types: tuple[Type, ...], offset: int) -> tuple[Value, ...]:
-    """`groups` has each name, followed by its count or by None."""
+    """Return an operation's results. `groups` alternates each name with its count, which may be None."""
     if groups is None:  # MLIR lets results go unnamed
         return tuple(Value(f"unnamed@{offset}#{index}", type_) for index, type_ in enumerate(types))
     names: list[str] = []
@@ -202,10 +205,10 @@ def _results(groups: list[Any] | None, types: tuple[Type, ...], offset: int) -> 
     return tuple(map(Value, names, types))
 
 
-def _bound(
+def _complete_region(
     block: WrittenRegion, bindings: list[list[Token]] | None, types: tuple[Type, ...], keyword: Token
 ) -> WrittenRegion:
-    """A region of control flow in its short form, which may leave out its label and an empty yield."""
+    """Return a control-flow region with the arguments and empty yield that its short form may omit."""
     if block.arguments is None and bindings:
         block = block._replace(arguments=_operands([name for name, _ in bindings], types, start(keyword)))
     if not any(isinstance(last, Operation) and last.name == "tosa.yield" for last in block.items[-1:]):

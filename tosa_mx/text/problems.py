@@ -1,4 +1,4 @@
-"""What can be wrong with MLIR text, before the checker has a say."""
+"""The problems that the text reader can report, before the checker sees the model."""
 
 from enum import StrEnum
 

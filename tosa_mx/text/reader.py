@@ -20,13 +20,13 @@ class _Rules(OperationRules, TypeRules, ConstantRules):
     """All the rules of the grammar."""
 
 
-# The parser is costly to build and bound to its rules, so threads take turns with the one pair.
+# The parser is slow to build and is bound to one rules object, so threads share both under a lock.
 _rules = _Rules()
-_turn = threading.Lock()
+_parser_lock = threading.Lock()
 
 
 def read_text(source: Source) -> Model:
-    with _turn:
+    with _parser_lock:
         _rules.begin(source)
         try:
             return cast(Model, _parser().parse(_rules.text))
@@ -35,7 +35,7 @@ def read_text(source: Source) -> Model:
         except (UnexpectedCharacters, UnexpectedToken) as error:
             raise explain(error, _rules.text, _parser()).parse_error(source) from None
         finally:
-            _rules.begin(Source(""))  # let go of the text
+            _rules.begin(Source(""))  # Release the text, which may be large.
 
 
 @cache

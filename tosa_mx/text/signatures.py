@@ -1,4 +1,4 @@
-"""Gives an operator's attributes one form, whichever generation spelt them; see ir/attributes.py."""
+"""Converts an operator's attributes from any generation's syntax to the forms in ir/attributes.py."""
 
 from functools import cache
 
@@ -12,7 +12,7 @@ _MAX_SHAPE_ENTRIES = 1000
 _SPECIFICATION_NAMES = {("tosa.variable", "sym_name"): "name"}
 _CALLEE = Argument("callee", "string")
 
-# Before TOSA 1.0 these had this many operands, and kept the rest in attributes.
+# The number of operands that each operator had before TOSA 1.0, when the others were attributes.
 _OLD_OPERAND_COUNTS = {
     **dict.fromkeys(("conv2d", "conv3d", "depthwise_conv2d", "transpose_conv2d"), 3),
     **dict.fromkeys(("matmul", "mul", "pad", "transpose"), 2),
@@ -32,7 +32,7 @@ _OLD_OPERATORS = {
 
 
 def sort_attributes(name: str, written: Attributes) -> tuple[Attributes, Attributes]:
-    """Split what was written into the attributes of the signature, and annotations."""
+    """Return the attributes that the operator's signature declares, and the others as annotations."""
     arguments, defaults = _signature(name)
     attributes, annotations = dict(defaults), {}
     for key, value in written.items():

@@ -1,4 +1,4 @@
-"""`sparse<indices, values>`: the values at the indices, and zero bits elsewhere."""
+"""Reads `sparse<indices, values>`, which has the values at the indices and zero bits elsewhere."""
 
 import re
 import struct
@@ -14,7 +14,7 @@ _PARTS = re.compile(r"((?>\[\s*+\[.*?\]\s*+\])|\[[^\[\]]*+\]|[^\[\],]++)\s*+,\s*
 
 
 def split_sparse(text: str, shape: tuple[int, ...], offset: int) -> tuple[list[int], str]:
-    """The flat position of each point, and the text of the values."""
+    """Return the flat position of each index, and the text of the values."""
     if not (parts := _PARTS.fullmatch(text)):
         raise bad_literal(offset, "expected sparse<indices, values>")
     if not shape:
@@ -24,13 +24,14 @@ def split_sparse(text: str, shape: tuple[int, ...], offset: int) -> tuple[list[i
 
 
 def sparse_decoder(positions: list[int], values: Decoder, format: NumberFormat, count: int) -> Decoder:
-    """`values` gives a code for each position, or one for them all."""
+    """Return a decoder for the whole tensor. `values` gives a code for each position, or one for all."""
 
     def decode() -> bytes:
         width, codes = format.code_bytes, values()
         step = width if len(codes) > width else 0
         data = bytearray(count * width)
-        for number, position in reversed(list(enumerate(positions))):  # in MLIR, the first mention counts
+        # If an index is repeated, MLIR uses its first value.
+        for number, position in reversed(list(enumerate(positions))):
             data[position * width : (position + 1) * width] = codes[number * step : number * step + width]
         return bytes(data)
 

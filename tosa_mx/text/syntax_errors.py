@@ -1,4 +1,4 @@
-"""Says in a line what lark met and what could have stood there."""
+"""Turns lark's errors into one-line messages that say what was found and what was expected."""
 
 import re
 import unicodedata
@@ -16,14 +16,14 @@ from tosa_mx.text.problems import TextCode, problem_at
 
 _WORD = re.compile(r"[%@#!^]?[A-Za-z0-9_$.]{1,80}|.", re.DOTALL)
 _FOREIGN_OPERATION = re.compile(r"(?!tosa\.)([A-Za-z_]\w*)\..+")
-_MOST_LISTED = 6
+_MAX_EXPECTED_LISTED = 6
 _TYPE_NAMES = {
     name.lower(): spell(format)
     for format in FORMATS.values()
     for name in (format.name, format.ml_dtype)
     if name
 }
-# Other terminals show as their text, or are covered by one of these.
+# How messages describe these terminals. Any other is shown as its text, or is covered by one of these.
 _DESCRIPTIONS = {
     "TOSA_NAME": "an operation",
     "SCALAR_TYPE": "a type",
@@ -55,7 +55,7 @@ def explain(error: UnexpectedCharacters | UnexpectedToken, text: str, parser: La
         return problem_at(offset, TextCode.SYNTAX, f"unexpected character: {name}", remedy)
     terminals = error.interactive_parser.accepts()  # type: ignore[no-untyped-call]
     if "TOSA_NAME" in terminals and (foreign := _FOREIGN_OPERATION.fullmatch(found)):
-        # Every dialect has a syntax of its own, so reading cannot go on.
+        # Each dialect defines its own syntax, so the parser cannot skip the operation and continue.
         message = f"{found} belongs to another dialect, {foreign[1]}; only TOSA is read"
         return problem_at(
             offset, TextCode.OTHER_DIALECT, message, "convert it to TOSA, or take it out of the file"
@@ -66,7 +66,7 @@ def explain(error: UnexpectedCharacters | UnexpectedToken, text: str, parser: La
 
 
 def _remedy(found: str, terminals: set[str]) -> str | None:
-    """For the slips that people make when they write a model themselves."""
+    """Return advice for a mistake that is common in hand-written models, or None."""
     if "DATA" in terminals:
         return HOW_TO_WRITE_NUMBERS
     if "SCALAR_TYPE" in terminals and found.lower() in _TYPE_NAMES:
@@ -88,5 +88,5 @@ def _describe(terminals: set[str], parser: Lark) -> str:
     literal = sorted(
         f"'{p.value}'" for p in patterns if isinstance(p, PatternStr) and not p.value.startswith("!")
     )
-    *others, last = [*named, *literal][:_MOST_LISTED] or [""]
+    *others, last = [*named, *literal][:_MAX_EXPECTED_LISTED] or [""]
     return f"{', '.join(others)} or {last}" if others else last

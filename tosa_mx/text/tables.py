@@ -1,4 +1,4 @@
-"""lark's parser for the grammar, from ready-made tables: working them out takes longer than most checks.
+"""Loads lark's parser from stored tables, because building them takes longer than most checks.
 
 After editing the grammar, store new ones with `python3 dev.py tables`.
 """
@@ -20,7 +20,7 @@ _SETTINGS = {"start": "file", "parser": "lalr"}
 
 
 def load_parser(**options: object) -> lark.Lark:
-    """Stored tables serve only the grammar, settings and lark that made them, so they are never stale.
+    """Return the parser. Its tables are rebuilt if the grammar, the settings or lark's version changed.
 
     lark's own `cache=True` would unpickle a file from the shared temporary folder.
     """
@@ -46,6 +46,6 @@ def _build_parser(**options: object) -> lark.Lark:
 
 
 def _with_integer_keys(record: dict[str, Any]) -> dict[Any, Any]:
-    """lark numbers its states, tokens and rules, and JSON has only strings for keys."""
+    """Restore the integer keys of lark's states, tokens and rules, which JSON stores as strings."""
     is_numbered = next(iter(record), "").isdigit()
     return dict(zip(map(int, record), record.values(), strict=True)) if is_numbered else record

@@ -1,4 +1,4 @@
-"""The values of single tokens: strings and numbers."""
+"""Reads the values of single tokens: strings and numbers."""
 
 import re
 
@@ -19,7 +19,10 @@ def start(token: Token) -> int:
 
 
 def unquote(token: Token, skip: int = 0) -> str:
-    """A name or a string, without its first `skip` characters. Bytes that are not UTF-8 become surrogates."""
+    """Return a name or a string, unquoted and without its first `skip` characters.
+
+    Escaped bytes that are not valid UTF-8 become surrogates.
+    """
     if len(token) > MAX_STRING_LENGTH:
         message = f"a string is longer than the limit of {MAX_STRING_LENGTH:,}"
         raise problem_at(start(token), TextCode.LIMIT, message)
@@ -64,7 +67,7 @@ def size(text: str, offset: int) -> int:
 
 
 def code_of(text: str, format: NumberFormat, offset: int) -> int:
-    """The bits of a number, `true` or `false`, read as `format`."""
+    """Return the code of a number, `true` or `false` in `format`."""
     if text in ("true", "false"):
         if format is not BOOL:
             raise bad_literal(offset, f"{text} is an i1, not {format}")
@@ -72,7 +75,7 @@ def code_of(text: str, format: NumberFormat, offset: int) -> int:
     if isinstance(format, FloatFormat):
         return _float_code(text, format, offset)
     value = integer(text, offset)
-    # A signless integer takes both readings of its bits: 255 as i8 is -1.
+    # A signless integer may be written as signed or as unsigned: in i8, 255 and -1 are the same.
     if not format.minimum <= value < (1 << format.bits):
         raise bad_literal(offset, f"{clip(text)} does not fit in {format}")
     return value % (1 << format.bits)

@@ -89,7 +89,7 @@ class TypeRules(Context):
         return element if scales is None else WithScales(element, scales, start(shape))
 
     def scales(self, children: list[Token | None]) -> bytes:
-        """Read as f8E8M0FNU. `block_scaled` then refuses a type with any other scale."""
+        """Return the scale bytes, as f8E8M0FNU. `block_scaled` later refuses any other scale type."""
         if (token := children[0]) is None:
             return b""
         text, offset = without_comments(token), start(token)
@@ -135,7 +135,7 @@ def _plain_type(text: str) -> Type:
 
 
 def _scale_code(item: str, offset: int) -> int:
-    """MLIR reads a scale as a double, and then rounds that."""
+    """Return the byte for one listed scale. As in MLIR, it is read as a double and then rounded."""
     if item == _PRINTED_NAN_SCALE:
         return int(item, 16)
     if item.startswith("0x") and not _DOUBLE_BITS.fullmatch(item):

@@ -1,4 +1,4 @@
-"""Any model as MLIR text, in the keyword syntax of tosa-tools 2026.11."""
+"""Writes a model as MLIR text, in the keyword syntax of tosa-tools 2026.11."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -26,10 +26,10 @@ from tosa_mx.spec import find_operator
 from tosa_mx.support.errors import Problem, UnsupportedError
 from tosa_mx.text.attribute_writer import attribute, dictionary, word
 
-# A legal name, or a member of a result group.
+# This matches a legal value name, or a member of a result group such as `x#1`.
 _SSA_NAME = re.compile(r"(?:[0-9]+|[A-Za-z_$.-][A-Za-z0-9_$.-]*)(?:#[1-9][0-9]*)?")
 _LONGEST_NEW_NAME = 200
-_STEP = "  "
+_INDENT = "  "
 
 
 def write_text(model: Model) -> str:
@@ -53,11 +53,11 @@ class _Printer:
         self.lines.append(f"{indent}module{name}{_annotations(model.annotations, ' attributes')} {{")
         self._renamed = _legal_names(Region((), model.operations))
         for operation in model.operations:
-            self._operation(operation, indent + _STEP)
+            self._operation(operation, indent + _INDENT)
         for function in model.functions:
-            self._function(function, indent + _STEP)
+            self._function(function, indent + _INDENT)
         for inner in model.modules:
-            self.module(inner, indent + _STEP)
+            self.module(inner, indent + _INDENT)
         self.lines.append(f"{indent}}}")
 
     def _function(self, function: Function, indent: str) -> None:
@@ -76,7 +76,7 @@ class _Printer:
         if function.body is not None:
             self.lines[-1] += " {"
             for operation in function.body.operations:
-                self._operation(operation, indent + _STEP)
+                self._operation(operation, indent + _INDENT)
             self.lines.append(f"{indent}}}")
 
     def _operation(self, operation: Operation, indent: str) -> None:
@@ -92,7 +92,7 @@ class _Printer:
                 )
                 self.lines.append(f"{indent}^bb0({arguments}):")
             for inner in region.operations:
-                self._operation(inner, indent + _STEP)
+                self._operation(inner, indent + _INDENT)
             self.lines.append(indent + after_regions[index])
         if self._scale_rule and carries_scale_rule(operation):
             self.lines[-1] += f" {marked_location(operation.location, self._scale_rule)}"
@@ -100,7 +100,8 @@ class _Printer:
             self.lines[-1] += f" {location_literal(operation.location)}"
         self.current = None
 
-    # Each form gives the text before the first region, then the text after each; or None if it does not fit.
+    # Each of the next three methods prints one syntax. It returns the text before the first region, followed
+    # by the text after each region, or None if the operation cannot be written in that syntax.
 
     def _control_flow(self, operation: Operation) -> list[str] | None:
         regions, operands = operation.regions, operation.operands
@@ -173,7 +174,7 @@ class _Printer:
 
 
 def _legal_names(region: Region) -> dict[str, str]:
-    """New names for the values whose own MLIR would not read. A flatbuffer's may be any string."""
+    """Return a new name for each value whose name MLIR would reject. A flatbuffer allows any string."""
     in_groups = set()
     for operation in region.walk():
         group, index = "", 0
@@ -186,10 +187,12 @@ def _legal_names(region: Region) -> dict[str, str]:
             else:
                 group = ""
     names = dict.fromkeys(defined_names(region))
-    odd = [name for name in names if name not in in_groups and ("#" in name or not _SSA_NAME.fullmatch(name))]
+    illegal = [
+        name for name in names if name not in in_groups and ("#" in name or not _SSA_NAME.fullmatch(name))
+    ]
     taken = FreshNames(names)
-    legal = (re.sub(r"^(?=[0-9]|$)|[^A-Za-z0-9_$.-]", "_", name[:_LONGEST_NEW_NAME]) for name in odd)
-    return dict(zip(odd, map(taken.fresh, legal), strict=True))
+    legal = (re.sub(r"^(?=[0-9]|$)|[^A-Za-z0-9_$.-]", "_", name[:_LONGEST_NEW_NAME]) for name in illegal)
+    return dict(zip(illegal, map(taken.fresh, legal), strict=True))
 
 
 def _clauses(operation: Operation) -> Iterable[str]:
