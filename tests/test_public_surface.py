@@ -207,7 +207,7 @@ def test_diagnostic_codes():
 
 @pytest.mark.parametrize(
     ("choices", "listed"),
-    [(converter.CHOICES, DESIGN_KEYS), (accumulator.ACCUMULATOR_CHOICES, ACCUMULATOR_KEYS)],
+    [(converter.KEYS, DESIGN_KEYS), (accumulator.KEYS, ACCUMULATOR_KEYS)],
     ids=["casts", "accumulator"],
 )
 def test_keys_and_words_of_designs(choices, listed):

@@ -114,11 +114,11 @@ def design_seeds() -> Iterator[bytes]:
     """The presets, and each word of each key."""
     from tosa_mx import Design
     from tosa_mx.designs import PRESETS
-    from tosa_mx.designs.converter import CHOICES
+    from tosa_mx.designs.converter import KEYS
 
     yield from (re.sub(r"#.*|\n(?=\n)", "", str(Design(name))).encode() for name in PRESETS)
     yield from (path.read_bytes() for path in ROOT.glob("tests/stored/*/*.toml"))
-    for key, choice in CHOICES.items():
+    for key, choice in KEYS.items():
         yield from (f"{key} = {json.dumps(word)}\n".encode() for word in (*choice.words, 1, [1, 2]))
 
 

@@ -11,7 +11,7 @@ import pytest
 from support.outside import ROOT
 from tosa_mx import Design
 from tosa_mx.designs import PRESETS
-from tosa_mx.designs.converter import CHOICES
+from tosa_mx.designs.converter import KEYS
 from tosa_mx.support.errors import UsageError
 
 TEXT = 'scale_rule = "floor"\nlowest_scale = 94\n\n[encode]\nrounding = "toward-zero"\n'
@@ -120,6 +120,6 @@ def test_the_stored_file_means_what_it_meant():
 def test_the_manual_lists_every_key_word_and_preset():
     page = (ROOT / "docs/designs.md").read_text(encoding="utf-8")
     rows = {key: line for line in page.splitlines() for key in re.findall(r"`(\w+)`", line.split(" | ")[0])}
-    assert [key for key in CHOICES if key not in rows] == []
-    words = {word for choice in CHOICES.values() for word in choice.words if isinstance(word, str)}
+    assert [key for key in KEYS if key not in rows] == []
+    words = {word for choice in KEYS.values() for word in choice.words if isinstance(word, str)}
     assert [word for word in sorted(words | set(PRESETS)) if f"`{word}`" not in page] == []

@@ -11,9 +11,10 @@ from typing import Any
 
 from tosa_mx.designs.accumulator import Accumulators
 from tosa_mx.designs.conversions import CastKind, Conversion, conversions
-from tosa_mx.designs.converter.choices import ANY, CHOICES, TOSA, Changes
+from tosa_mx.designs.converter.choices import KEYS, TOSA
 from tosa_mx.designs.converter.freedom import way_count
 from tosa_mx.designs.globs import is_table_glob, matches
+from tosa_mx.designs.keys import ANY, Changes
 from tosa_mx.support.diagnostics import clip, quoted
 from tosa_mx.support.errors import UsageError
 from tosa_mx.support.limits import MAX_DESIGN_BYTES, MAX_DESIGN_TABLES, MAX_DESIGN_WAYS
@@ -63,7 +64,7 @@ def read_document(document: Mapping[str, Any]) -> Tables:
     if ACCUMULATOR in document:
         casts = {key: value for key, value in document.items() if key != ACCUMULATOR}
         return read_document(casts) | {ACCUMULATOR: Accumulators().changed(document[ACCUMULATOR]).table()}
-    scopes = [key for key, value in document.items() if isinstance(value, Mapping) and key not in CHOICES]
+    scopes = [key for key, value in document.items() if isinstance(value, Mapping) and key not in KEYS]
     if len(scopes) > MAX_DESIGN_TABLES:
         raise UsageError(f"a design may have at most {MAX_DESIGN_TABLES} tables")
     tables = {EVERYWHERE: _read_choices({key: document[key] for key in document if key not in scopes})}
@@ -76,7 +77,7 @@ def read_document(document: Mapping[str, Any]) -> Tables:
             )
         tables[scope] = _read_choices(document[scope])
         for key in tables[scope]:
-            if not any(each.kind in CHOICES[key].kinds for each in covered):
+            if not any(each.kind in KEYS[key].kinds for each in covered):
                 raise UsageError(f"{key} has no bearing on the conversions of the table {quoted(scope)}")
     open_keys = {key for table in tables.values() for key, value in table.items() if value == ANY}
     if way_count(open_keys) > MAX_DESIGN_WAYS:
@@ -91,11 +92,11 @@ def _read_choices(given: Changes) -> dict[str, Any]:
 
 
 def _read_choice(key: str, given: Any) -> Any:
-    if key not in CHOICES:
-        close = difflib.get_close_matches(clip(key), CHOICES, 1)
-        hint = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(CHOICES)}"
+    if key not in KEYS:
+        close = difflib.get_close_matches(clip(key), KEYS, 1)
+        hint = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(KEYS)}"
         raise UsageError(f"unknown key {quoted(key)}; {hint}")
-    choice = CHOICES[key]
+    choice = KEYS[key]
     if isinstance(given, str | bool) and (given in choice.words or (given == ANY and choice.may_be_any)):
         return given
     if choice.reader is None or (value := choice.reader.read(given)) is None:
@@ -104,7 +105,7 @@ def _read_choice(key: str, given: Any) -> Any:
 
 
 def _allowed_values(key: str) -> str:
-    choice = CHOICES[key]
+    choice = KEYS[key]
     options = [json.dumps(word) for word in choice.words]
     options += [json.dumps(ANY)] if choice.may_be_any else []
     options += [choice.reader.wanted] if choice.reader else []
@@ -121,7 +122,7 @@ def document_of(tables: Tables) -> dict[str, Any]:
 
 
 def _plain(key: str, value: Any) -> Any:
-    reader = CHOICES[key].reader
+    reader = KEYS[key].reader
     return value if reader is None or isinstance(value, str) else reader.write(value)
 
 
@@ -135,10 +136,10 @@ def toml_lines(tables: Tables) -> Iterator[str]:
             table = {key: getattr(TOSA, key) for key in _ALWAYS_WRITTEN} | table
         else:
             yield from ("", f"[{scope if scope in KIND_SCOPES else json.dumps(scope)}]")
-        for key in (key for key in CHOICES if key in table):
+        for key in (key for key in KEYS if key in table):
             if scope == EVERYWHERE:
-                yield from ("", f"# {CHOICES[key].meaning}.", f"# It is {_allowed_values(key)}.")
-            remark = "" if scope == EVERYWHERE else f"  # {CHOICES[key].meaning}"
+                yield from ("", f"# {KEYS[key].meaning}", f"# It is {_allowed_values(key)}.")
+            remark = "" if scope == EVERYWHERE else f"  # {KEYS[key].meaning}"
             yield f"{assignment(key, table[key])}{remark}"
 
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from tosa_mx.designs.accumulator import Accumulators
 from tosa_mx.designs.conversions import CastKind, Conversion, conversions
 from tosa_mx.designs.converter.casting import convert
-from tosa_mx.designs.converter.choices import CHOICES, TOSA, Changes, Choices
+from tosa_mx.designs.converter.choices import KEYS, TOSA, Choices
 from tosa_mx.designs.document import (
     ACCUMULATOR,
     EVERYWHERE,
@@ -21,6 +21,7 @@ from tosa_mx.designs.document import (
     read_file,
     toml_lines,
 )
+from tosa_mx.designs.keys import Changes
 from tosa_mx.designs.presets import PRESETS
 from tosa_mx.formats import FloatFormat
 from tosa_mx.numerics import (
@@ -103,7 +104,7 @@ class Design:
 
     def __getattr__(self, key: str) -> Any:
         """A choice, as it stands above the tables."""
-        if key not in CHOICES:
+        if key not in KEYS:
             raise AttributeError(f"a Design has no choice {key!r}")
         return self._tables[EVERYWHERE].get(key, getattr(TOSA, key))
 
@@ -124,12 +125,7 @@ def choices_of(design: Design, conversion: Conversion) -> Choices:
     """Those that bear on the conversion. The others are left as TOSA's."""
     tables = (table for scope, table in design._tables.items() if covers(scope, conversion))
     return Choices.of(
-        {
-            key: value
-            for table in tables
-            for key, value in table.items()
-            if conversion.kind in CHOICES[key].kinds
-        }
+        {key: value for table in tables for key, value in table.items() if conversion.kind in KEYS[key].kinds}
     )
 
 

@@ -9,9 +9,9 @@ from tosa_mx.designs.accumulator.product import (
     dot_products,
 )
 from tosa_mx.designs.accumulator.record import (
-    ACCUMULATOR_CHOICES,
     EXACT,
     JOINS,
+    KEYS,
     NO_FLOOR,
     WHOLE_ROW,
     Accumulator,
@@ -19,3 +19,5 @@ from tosa_mx.designs.accumulator.record import (
 from tosa_mx.designs.accumulator.summing import TERMS_AT_ONCE, all_results, expected, results
 from tosa_mx.designs.accumulator.tables import Accumulators
 from tosa_mx.designs.accumulator.terms import READING, Terms, leading_bit
+
+ACCUMULATOR_CHOICES = KEYS

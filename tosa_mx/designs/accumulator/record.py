@@ -1,14 +1,16 @@
-"""The choices that a dot-product unit makes. The defaults give the exact sum, rounded once."""
+"""The table of an accumulator's keys. The defaults give the exact sum, rounded once."""
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 from tosa_mx.designs.blocks import LANE_COUNT
+from tosa_mx.designs.keys import Stage, among, other_than, row, table_of
+from tosa_mx.designs.values import LANE_LIST, Reader, whole_between
 from tosa_mx.formats import BF16, F16, F32, F64, FloatFormat
 from tosa_mx.numerics import ROUNDINGS
-from tosa_mx.support.diagnostics import clip, quoted
+from tosa_mx.support.diagnostics import quoted
 from tosa_mx.support.errors import UsageError
 
 NO_FLOOR = -300  # below every product
@@ -22,76 +24,159 @@ JOINS = {
     "blocks": ("fused", "rounded", "stepwise", "pairwise"),
     "aligned": ("fused", "apart", "rounded", "fused-uncut"),
 }
-_ROUNDING_JOINS = ("rounded", "stepwise", "pairwise")
+_TYPE_BY_WIDTHS = Reader("e4m1 to e10m49", lambda x: x if _OTHER_TYPE.fullmatch(str(x)) else None)
 
-
-class AccumulatorChoice(NamedTuple):
-    meaning: str
-    words: tuple[str, ...] = ()
-    numbers: range = range(0)
-    is_main: bool = False  # part of any description of a unit, even where it has its default
-
-
-def _words(meaning: str, *words: str, main: bool = False) -> Any:
-    return field(
-        default=words[0],
-        metadata={"choice": AccumulatorChoice(meaning, tuple(dict.fromkeys(words)), is_main=main)},
-    )
-
-
-def _number(meaning: str, default: object, least: int, most: int, main: bool = False) -> Any:
-    return field(
-        default=default, metadata={"choice": AccumulatorChoice(meaning, (), range(least, most + 1), main)}
-    )
+# These are conditions under which several keys have an effect.
+_INEXACT, _ALIGNED = {"sum": other_than("exact")}, {"sum": among("aligned")}
+_GROUP_IS_ROUNDED = {"sum": among("blocks", "aligned"), "join": among("rounded", "stepwise", "pairwise")}
+_SCALE_SUM_IS_LIMITED = {"scale_sum": among("wraps", "clamps")}
 
 
 @dataclass(frozen=True)
 class Accumulator:
     """Products are taken in order, a group at a time. Each group joins a total, which is then rounded."""
 
-    sum: str = _words("How products are added", "exact", *JOINS, main=True)
-    bits: int = _number("The bits kept below the exponent that terms are aligned to", 25, 1, 250, main=True)
-    cut: str = _words("How an aligned term loses the rest", "toward-zero", *ROUNDINGS, main=True)
-    align_to: str = _words(
-        "What counts as a term's exponent",
-        *("exponents", "leading-bit", "normalised-exponents", "exponents-of-zeros-too", "scales"),
-        main=True,
-    )
-    lowest_alignment: int = _number("Terms are never aligned to a lower exponent", NO_FLOOR, NO_FLOOR, 0)
-    presum: int = _number("The products added exactly to make one aligned term", 1, 1, LANE_COUNT)
-    group: int = _number("The products added in one step; 0 is the whole row", LANE_COUNT, 0, 4096, main=True)
-    join: str = _words("How a group joins the total", *JOINS["aligned"], *JOINS["blocks"], main=True)
-    group_rounding: str = _words("How a group's own sum is rounded", "same", *ROUNDINGS)
-    scaling: str = _words("What the scales multiply", "products", "group-sums")
-    type: str = _words("The total's type, or one such as e8m13", "result", *_NAMED_TYPES, "exact", main=True)
-    rounding: str = _words("How sums are rounded", *ROUNDINGS, main=True)
-    result_rounding: str = _words("How a total of another type becomes the result", "same", *ROUNDINGS)
+    # fmt: off
+    sum: str = row(
+        Stage.SUMMING, "How products are added. `sequence` adds one at a time, and `blocks` a group at a "
+        "time. `aligned` also aligns a group's terms to the largest and cuts them short.",
+        "exact", *JOINS, is_main=True, moves_with=("join", "group"), wording={
+            "exact": "adds exactly, and rounds once", "sequence": "adds the products in sequence",
+            "blocks": "adds the products by groups", "aligned": "aligns terms to the largest"})
+    bits: int = row(
+        Stage.SUMMING, "The bits that are kept below the exponent that terms are aligned to. If your window "
+        "of N bits counts the leading one, write N - 1.",
+        25, whole_between(1, 250), needs=_ALIGNED, is_main=True, moves_with=("align_to",),
+        wording={...: "keeps {} bits below the exponent that it aligns to"})
+    cut: str = row(
+        Stage.SUMMING, "How an aligned term loses its other bits. A two's complement shift is `downward`.",
+        "toward-zero", *ROUNDINGS, needs=_ALIGNED, is_main=True, wording={...: "cuts aligned terms {}"})
+    align_to: str = row(
+        Stage.SUMMING, "What counts as a product's exponent when terms are aligned.",
+        "exponents", "leading-bit", "normalised-exponents", "exponents-of-zeros-too", "scales",
+        needs=_ALIGNED, is_main=True, moves_with=("bits",), wording={
+            "exponents": "takes a product's exponent as the sum of its factors'",
+            "leading-bit": "takes a term's exponent from its leading bit",
+            "normalised-exponents": "takes a product's exponent as the sum of its factors', once normalised",
+            "exponents-of-zeros-too": "lets the exponents of zero products count in the alignment",
+            "scales": "takes a product's exponent from the scales alone"})
+    lowest_alignment: int = row(
+        Stage.SUM_DETAILS, "Terms are never aligned to an exponent below this.",
+        NO_FLOOR, whole_between(NO_FLOOR, 0), needs=_ALIGNED,
+        wording={NO_FLOOR: "aligns to any exponent, however low", ...: "aligns to no exponent below {}"})
+    presum: int = row(
+        Stage.SUM_DETAILS, "How many products are added exactly to make each aligned term.",
+        1, whole_between(1, LANE_COUNT), needs=_ALIGNED,
+        wording={1: "aligns each product by itself",
+                 ...: "adds {} products exactly to make each aligned term"})
+    group: int = row(
+        Stage.SUMMING, "How many products are added in one step. 0 means the whole row.",
+        LANE_COUNT, whole_between(0, 4096), needs={"sum": among("blocks", "aligned")}, is_main=True,
+        wording={WHOLE_ROW: "takes the whole row as one group", ...: "takes groups of {}"})
+    join: str = row(
+        Stage.SUMMING, "How a group joins the total. `fused` adds both in one step, and `rounded` rounds the "
+        "group's sum first. For `blocks`, `stepwise` and `pairwise` round at each step of a chain or a tree. "
+        "For `aligned`, `apart` leaves the total out of the alignment, and `fused-uncut` aligns to it "
+        "without cutting it.",
+        *JOINS["aligned"], *JOINS["blocks"], needs=_INEXACT, is_main=True, wording={
+            "fused": "adds new terms and the total in one step",
+            "apart": "aligns a group apart from the total",
+            "rounded": "rounds what it adds to the total first",
+            "fused-uncut": "aligns to the total too, but does not cut it",
+            "stepwise": "sums a group in sequence, rounding at each step",
+            "pairwise": "sums a group in a tree of pairs, rounding at each step"})
+    group_rounding: str = row(
+        Stage.SUM_DETAILS, "How a group's own sum is rounded.",
+        "same", *ROUNDINGS, needs=_GROUP_IS_ROUNDED, wording={...: "rounds a group's own sum {}"})
+    scaling: str = row(
+        Stage.SUM_DETAILS, "What the scales multiply.", "products", "group-sums", needs=_GROUP_IS_ROUNDED,
+        wording={"products": "scales each product", "group-sums": "rounds a group's sum before it scales it"})
+    type: str = row(
+        Stage.SUMMING, "The type of the total. Only an aligned sum can have an `exact` total.",
+        "result", *_NAMED_TYPES, "exact", _TYPE_BY_WIDTHS, needs=_INEXACT, is_main=True,
+        moves_with=("result_rounding",), wording={
+            "exact": "keeps its total exactly", "result": "keeps its total in the result's type",
+            ...: "keeps its total in {}"})
+    rounding: str = row(
+        Stage.SUMMING, "How sums are rounded.", *ROUNDINGS, is_main=True, wording={...: "rounds sums {}"})
+    result_rounding: str = row(
+        Stage.SUM_DETAILS, "How a total of another type is rounded to the result.", "same", *ROUNDINGS,
+        needs=_INEXACT | {"type": other_than("result", "exact")},
+        wording={...: "rounds the total to the result {}"})
 
-    operands: str = _words("Whether element times scale is rounded to the total's type", "exact", "rounded")
-    overflow: str = _words("What a sum that is too large becomes", "ieee", "infinity", "largest", "saturates")
-    zero: str = _words(
-        "The sign of a zero", "of-underflow", "positive", "positive-total", "ieee", "of-products"
-    )
-    subnormal_elements: str = _words("Subnormal elements", "kept", "flushed", "flushed-in-a", "flushed-in-b")
-    subnormal_products: str = _words("Scaled products below the total's normal range", "kept", "flushed")
-    subnormal_sums: str = _words("Subnormal totals and results", "kept", "result-flushed", "flushed")
-    flush: str = _words("When a sum is found to be subnormal", "after-rounding", "before-rounding")
+    operands: str = row(
+        Stage.SUM_DETAILS, "Whether element * scale is rounded to the total's type, as it is in the "
+        "specification's pseudocode.", "exact", "rounded", wording={
+            "exact": "multiplies exact operands",
+            "rounded": "rounds each element times its scale to the total's type"})
+    overflow: str = row(
+        Stage.SUM_EDGES, "What a sum that is too large becomes. `infinity` holds under any rounding, and "
+        "`saturates` also makes an infinity finite.", "ieee", "infinity", "largest", "saturates", wording={
+            "ieee": "overflows as IEEE 754 says for its rounding",
+            "infinity": "overflows to infinity whatever the rounding",
+            "largest": "stops at the largest finite sum",
+            "saturates": "gives the largest finite result for overflow and for infinity"})
+    zero: str = row(
+        Stage.SUM_EDGES, "When a result is -0.",
+        "of-underflow", "positive", "positive-total", "ieee", "of-products", wording={
+            "of-underflow": "gives -0 only where a negative sum underflows",
+            "positive": "never gives -0", "positive-total": "never has a total of -0",
+            "ieee": "signs zeros as IEEE 754 does, from a total of +0",
+            "of-products": "signs zeros as IEEE 754 does, from the first product"})
+    subnormal_elements: str = row(
+        Stage.TERMS, "Whether subnormal elements are flushed to zero.",
+        "kept", "flushed", "flushed-in-a", "flushed-in-b", wording={
+            "kept": "keeps subnormal elements", "flushed": "flushes subnormal elements to zero",
+            "flushed-in-a": "flushes the subnormal elements of arg0 to zero",
+            "flushed-in-b": "flushes the subnormal elements of arg1 to zero"})
+    subnormal_products: str = row(
+        Stage.SUM_EDGES, "Whether scaled products below the total's normal range are flushed to zero.",
+        "kept", "flushed",
+        wording={"kept": "keeps subnormal products", "flushed": "flushes subnormal products to zero"})
+    subnormal_sums: str = row(
+        Stage.SUM_EDGES, "Whether subnormal totals and results are flushed to zero.",
+        "kept", "result-flushed", "flushed", moves_with=("flush",), wording={
+            "kept": "keeps subnormal results", "result-flushed": "flushes subnormal results to zero",
+            "flushed": "flushes subnormal results and partial sums to zero"})
+    flush: str = row(
+        Stage.SUM_EDGES, "When a sum is found to be subnormal.", "after-rounding", "before-rounding",
+        needs={"subnormal_sums": other_than("kept")}, wording={...: "tests for a subnormal sum {}"})
 
-    scale_sum: str = _words("The sum of two scales' exponents", "exact", "wraps", "clamps", "f32")
-    lowest_scale_sum: int = _number("Where it wraps or clamps, below", -127, -512, 0, main=True)
-    highest_scale_sum: int = _number("Where it wraps or clamps, above", 128, 0, 512, main=True)
-    scale_offset: int = _number("Added to that sum afterwards", 0, -127, 127)
-    lowest_scale: str = _words("What scale byte 0 is read as", "2^-127", "zero", "2^-126")
-    nan_scale: str = _words(
-        "What scale byte 255 is read as", "nan", "number", "zero", "one", "largest", "infinity"
-    )
-    nan_element: str = _words("What a NaN element is read as", "nan", "number", "zero", "largest", "infinity")
-    infinite_element: str = _words(
-        "What an infinite element is read as", "infinity", "number", "zero", "largest", "nan"
-    )
-    nan_product: str = _words("What a product that is NaN counts as", "nan", "zero")
-    nan_result: str = _words("What a sum that is NaN comes out as", "nan", "zero", "infinity")
-    lanes_left_out: tuple[int, ...] = _number("Lanes whose products are dropped", (), 0, LANE_COUNT - 1)
+    scale_sum: str = row(
+        Stage.TERMS, "How the exponents of two scales are added. `f32` multiplies the scales in that type.",
+        "exact", "wraps", "clamps", "f32", moves_with=("lowest_scale_sum", "highest_scale_sum"), wording={
+            "exact": "the scale sum is exact", "wraps": "the scale sum wraps",
+            "clamps": "the scale sum is clamped", "f32": "multiplies the scales in f32"})
+    lowest_scale_sum: int = row(
+        Stage.TERMS, "The scale sum wraps or clamps below this.", -127, whole_between(-512, 0),
+        needs=_SCALE_SUM_IS_LIMITED, is_main=True, wording={...: "the lowest scale sum that it holds is {}"})
+    highest_scale_sum: int = row(
+        Stage.TERMS, "The scale sum wraps or clamps above this.", 128, whole_between(0, 512),
+        needs=_SCALE_SUM_IS_LIMITED, is_main=True, wording={...: "the highest scale sum that it holds is {}"})
+    scale_offset: int = row(
+        Stage.TERMS, "This is added to the scale sum after it wraps or clamps.", 0, whole_between(-127, 127),
+        wording={0: "adds no offset to the scale sum", ...: "scales every product by 2^{}"})
+    lowest_scale: str = row(
+        Stage.TERMS, "What scale byte 0 is read as.",
+        "2^-127", "zero", "2^-126", wording={...: "reads scale byte 0 as {}"})
+    nan_scale: str = row(
+        Stage.TERMS, "What scale byte 255 is read as.",
+        "nan", "number", "zero", "one", "largest", "infinity", wording={...: "reads a NaN scale as {}"})
+    nan_element: str = row(
+        Stage.TERMS, "What a NaN element is read as.",
+        "nan", "number", "zero", "largest", "infinity", wording={...: "reads a NaN element as {}"})
+    infinite_element: str = row(
+        Stage.TERMS, "What an infinite element is read as.",
+        "infinity", "number", "zero", "largest", "nan", wording={...: "reads an infinite element as {}"})
+    nan_product: str = row(
+        Stage.TERMS, "What a product that is NaN counts as.",
+        "nan", "zero", wording={...: "counts a NaN product as {}"})
+    nan_result: str = row(
+        Stage.SUM_EDGES, "What a sum that is NaN comes out as.",
+        "nan", "zero", "infinity", wording={...: "gives {} where the sum is NaN"})
+    lanes_left_out: tuple[int, ...] = row(
+        Stage.TERMS, "The lanes whose products are dropped.", (), LANE_LIST, wording={...: "leaves out {}"})
+    # fmt: on
 
     @property
     def rounds_once(self) -> bool:
@@ -112,20 +197,8 @@ class Accumulator:
         return _NAMED_TYPES[self.type]
 
     def idled_by(self, key: str) -> str | None:
-        """The choice, if any, that leaves this one without effect."""
-        if key in ("bits", "cut", "align_to", "lowest_alignment", "presum"):
-            return None if self.sum == "aligned" else "sum"
-        if key in ("lowest_scale_sum", "highest_scale_sum"):
-            return None if self.scale_sum in ("wraps", "clamps") else "scale_sum"
-        if key == "flush":
-            return "subnormal_sums" if self.subnormal_sums == "kept" else None
-        if key in ("type", "join", "result_rounding") and self.sum == "exact":
-            return "sum"
-        if key in ("group", "group_rounding", "scaling") and self.sum in ("exact", "sequence"):
-            return "sum"
-        if key in ("group_rounding", "scaling") and self.join not in _ROUNDING_JOINS:
-            return "join"
-        return "type" if key == "result_rounding" and self.type in ("result", "exact") else None
+        """Return the name of another key whose value leaves this one without effect, if there is one."""
+        return KEYS[key].idled_by(self)
 
     def conflict(self) -> str | None:
         """Why the choices do not make a unit. Those without effect must have their defaults."""
@@ -163,7 +236,7 @@ class Accumulator:
 
     def choices(self) -> dict[str, Any]:
         """Those that have an effect."""
-        return {key: getattr(self, key) for key in ACCUMULATOR_CHOICES if not self.idled_by(key)}
+        return {key: getattr(self, key) for key in KEYS if not self.idled_by(key)}
 
     def departures(self) -> dict[str, Any]:
         """As TOML and JSON hold them."""
@@ -176,27 +249,10 @@ class Accumulator:
 
 
 EXACT = Accumulator()
-ACCUMULATOR_CHOICES: dict[str, AccumulatorChoice] = {
-    each.name: each.metadata["choice"] for each in fields(Accumulator)
-}
+KEYS = table_of(Accumulator)
 
 
 def _checked(key: str, value: object) -> Any:
-    if key not in ACCUMULATOR_CHOICES:
-        raise UsageError(
-            f"an accumulator has no choice {quoted(key)}; its choices are {', '.join(ACCUMULATOR_CHOICES)}"
-        )
-    _, words, numbers, _ = ACCUMULATOR_CHOICES[key]
-    if words:
-        if isinstance(value, str) and (value in words or (key == "type" and _OTHER_TYPE.fullmatch(value))):
-            return value
-        wanted = f"one of {', '.join(words)}{', or e4m1 to e10m49' if key == 'type' else ''}"
-    elif key == "lanes_left_out":
-        if isinstance(value, list | tuple) and all(type(n) is int and n in numbers for n in value):
-            return tuple(sorted(set(value)))
-        wanted = f"a list of lanes from {numbers[0]} to {numbers[-1]}"
-    elif type(value) is int and value in numbers:
-        return value
-    else:
-        wanted = f"a whole number from {numbers[0]} to {numbers[-1]}"
-    raise UsageError(f"the accumulator's {key} must be {wanted}, not {clip(ascii(value))}")
+    if key not in KEYS:
+        raise UsageError(f"an accumulator has no choice {quoted(key)}; its choices are {', '.join(KEYS)}")
+    return KEYS[key].read(value)

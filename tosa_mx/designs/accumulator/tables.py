@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tosa_mx.designs.accumulator.product import DotProduct, dot_products
-from tosa_mx.designs.accumulator.record import ACCUMULATOR_CHOICES, EXACT, Accumulator
+from tosa_mx.designs.accumulator.record import EXACT, KEYS, Accumulator
 from tosa_mx.designs.globs import is_table_glob, matches
 from tosa_mx.support.diagnostics import quoted
 from tosa_mx.support.errors import UsageError
@@ -48,6 +48,6 @@ class Accumulators:
 def _lines(unit: Accumulator) -> Iterator[str]:
     departures = unit.departures()
     for key, value in unit.choices().items():
-        meaning, words, _, is_main = ACCUMULATOR_CHOICES[key]
+        meaning, words, is_main = KEYS[key].meaning, str(KEYS[key].words), KEYS[key].is_main
         if is_main or key in departures:
-            yield f"# {meaning}{': ' if words else ''}{', '.join(words)}\n{key} = {json.dumps(value)}\n"
+            yield f"# {meaning} {words}\n{key} = {json.dumps(value)}\n"

@@ -1,7 +1,7 @@
 """The choices that a converter can make, and the results that follow from them."""
 
 from tosa_mx.designs.converter.casting import convert, decoded, element_codes, lane_sources
-from tosa_mx.designs.converter.choices import CHOICES, TOSA, Changes, Choices
+from tosa_mx.designs.converter.choices import KEYS, TOSA, Choices
 from tosa_mx.designs.converter.elements import READING_KEYS, read, write
 from tosa_mx.designs.converter.freedom import deviations
 from tosa_mx.designs.converter.narrowings import NARROWINGS
@@ -17,4 +17,7 @@ from tosa_mx.designs.converter.scales import (
     scaled,
     unclamped_bytes,
 )
-from tosa_mx.designs.converter.values import BYTE_MEANINGS, meaning_text
+from tosa_mx.designs.keys import Changes
+from tosa_mx.designs.values import BYTE_MEANINGS, meaning_text
+
+CHOICES = KEYS

@@ -1,219 +1,375 @@
-"""The choices that a converter makes in one conversion. The defaults are TOSA's.
+"""The table of a converter's keys. The first value in each row is the default, which is TOSA's.
 
-A field here is also a key of the design file, a keyword of `Design`, and a parameter that diagnosis fits.
+Each field is a key of the design file, a keyword of `Design`, and a parameter that the diagnosis fits.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
-from tosa_mx.designs.conversions import CastKind
+from tosa_mx.designs.conversions import CastKind, Conversion
 from tosa_mx.designs.converter.narrowings import NARROWINGS
-from tosa_mx.designs.converter.values import (
-    BRACKET,
-    BYTE_MEANINGS,
-    LANE_LIST,
-    Reader,
-    number_between,
-    whole_between,
-)
-from tosa_mx.numerics import NAN_SCALE, ROUNDINGS, SCALE_RULES
+from tosa_mx.designs.keys import ANY, Changes, Name, Stage, among, other_than, row, table_of
+from tosa_mx.designs.values import BRACKET, BYTE_MEANINGS, LANE_LIST, number_between, whole_between
+from tosa_mx.formats import BOOL, F32, MXINT8, FloatFormat, IntFormat
+from tosa_mx.numerics import NAN_SCALE, ROUNDINGS, SCALE_RULES, is_real
 
-ANY = "any"
 ENCODE, DECODE, PLAIN, NVVM = CastKind.ENCODE, CastKind.DECODE, CastKind.PLAIN, CastKind.NVVM
 BLOCKS = ENCODE | DECODE
-CASTS = BLOCKS | PLAIN | NVVM
-
-Changes = Mapping[str, Any]  # some choices, by key
-
-
-class Choice(NamedTuple):
-    """What a key means, and what it may be set to."""
-
-    kinds: CastKind
-    meaning: str
-    words: tuple[str | bool, ...]
-    reader: Reader | None  # of the values that are not words
-    may_be_any: bool
-
-
-def _one_of(kinds: CastKind, meaning: str, *words: str | bool, otherwise: Reader | None = None) -> Any:
-    return field(default=words[0], metadata={"choice": Choice(kinds, meaning, words, otherwise, True)})
-
-
-def _given(kinds: CastKind, meaning: str, default: object, reader: Reader, may_be_any: bool = False) -> Any:
-    words = (default,) if isinstance(default, str) else ()
-    return field(default=default, metadata={"choice": Choice(kinds, meaning, words, reader, may_be_any)})
-
 
 _BYTE, _OFFSET = whole_between(0, NAN_SCALE), whole_between(-NAN_SCALE, NAN_SCALE)
 _WORKING_TYPES = "exact", "f32", "input"
+# These are details that several names cover.
+_INF_IS_255, _BY_MAXIMUM = {"infinity_scale": NAN_SCALE}, {"specials_found": "by-maximum"}
+_UNSIGNED_UNDERFLOW, _OF_RATIO = {"negative_zero": "lost-on-underflow"}, {"log2_of": "ratio"}
+
+
+def _row(stage: Stage, meaning: str, *values: Any, **columns: Any) -> Any:
+    """Declare a converter's key. By default, a key that has several words may be "any"."""
+    has_several_words = isinstance(values[1], str | bool)
+    return row(stage, meaning, *values, **{"may_be_any": has_several_words} | columns)
+
+
+def _reads_floats(conversion: Conversion) -> bool:
+    return isinstance(conversion.source, FloatFormat)
+
+
+def _writes_floats(conversion: Conversion) -> bool:
+    return isinstance(conversion.result, FloatFormat)
+
+
+def _rounds(conversion: Conversion) -> bool:
+    return conversion.result is not BOOL and (is_real(conversion.source) or is_real(conversion.result))
+
+
+def _is_not_from_f32(conversion: Conversion) -> bool:
+    return conversion.source is not F32
 
 
 @dataclass(frozen=True)
 class Choices:
-    # From a block's maximum to its scale.
-    scale_rule: str | float = _one_of(
-        ENCODE,
-        "Where the scale steps up: by a rule, or where the maximum's significand reaches a number",
-        *SCALE_RULES,
-        otherwise=number_between(1, 2),
-    )
-    scale_rule_bracket: tuple[float, ...] = _given(
-        ENCODE, "The range in which the suite looks for a scale_rule that is a number", (), BRACKET
-    )
-    on_threshold: str = _one_of(
-        ENCODE, "What a maximum exactly on the threshold does to the scale", "rule", "stays", "steps"
-    )
-    threshold_type: str = _one_of(ENCODE, "The type that the threshold is rounded to", "exact", "input")
-    ratio_type: str = _one_of(ENCODE, "The type that maximum / threshold is rounded to", *_WORKING_TYPES)
-    ratio_underflow: str = _one_of(
-        ENCODE, "The scale of a block for which that ratio rounds to zero", "lowest", "zero-block"
-    )
-    log2_type: str = _one_of(ENCODE, "The type that the scale's log2 is rounded to", *_WORKING_TYPES)
-    log2_of: str = _one_of(ENCODE, "What a rounded log2 is taken of", "maximum", "ratio", "both")
-    scale_offset: int = _given(ENCODE, "Steps added to the scale before it is clamped and used", 0, _OFFSET)
+    """The choices that a converter makes in one conversion."""
 
-    # The scale's clamps and special cases.
-    lowest_scale: int = _given(ENCODE, "The lowest scale byte", 0, _BYTE, may_be_any=True)
-    highest_scale: int = _given(ENCODE, "The highest scale byte", NAN_SCALE - 1, _BYTE, may_be_any=True)
-    below_lowest: str = _one_of(ENCODE, "A scale below the lowest", "clamped", "wraps", "nan", "zero")
-    above_highest: str | int = _one_of(
-        ENCODE,
-        "A scale above the highest, or the byte of one that overflows to Inf",
-        "clamped",
-        "wraps",
-        "nan",
-        otherwise=_BYTE,
-    )
-    clamped_elements: str = _one_of(
-        ENCODE,
-        "The scale that elements are divided by, past a clamp",
-        "stored",
-        "unclamped",
-        "unclamped-below",
-        "zeroed",
-    )
-    zero_block_scale: str | int = _given(ENCODE, "The byte of a zero block", "lowest", _BYTE, may_be_any=True)
-    nan_scale: int = _given(ENCODE, "The byte of a block with NaN", NAN_SCALE, _BYTE, may_be_any=True)
-    infinity_scale: str | int = _given(ENCODE, "The byte of a block with Inf", "rule", _BYTE, may_be_any=True)
-    special_elements: str = _one_of(
-        ENCODE,
-        "The code of a NaN or Inf under a finite scale",
-        *("converted", "zero", "nan-zero", "nan-signed-zero"),
-    )
-    beside_specials: str = _one_of(ENCODE, "The other elements of such a block", "converted", "zero")
+    # fmt: off
+    scale_rule: str | float = _row(
+        Stage.SCALE_RULE, "The rule that gives the scale. A number is a threshold: once the maximum's "
+        "significand reaches it, the scale is one step above that of `floor`.",
+        *SCALE_RULES, number_between(1, 2), kinds=ENCODE, is_main=True,
+        moves_with=("on_threshold", "scale_offset", "infinity_scale"), wording={
+            "floor": Name("rule-floor", "the OCP floor scale rule", _INF_IS_255),
+            **{rule: Name(f"rule-{rule}", f"the {rule} scale rule", _INF_IS_255)
+               for rule in ("ceil", "rceil", "even")},
+            "tosa-legacy": Name(
+                "rule-tosa-legacy", "the tosa-legacy scale rule, from before March 2026", _INF_IS_255),
+            "tosa": Name("rule-tosa", "TOSA's own scale rule", _INF_IS_255)})
+    scale_rule_bracket: tuple[float, ...] = _row(
+        Stage.STIMULUS, "The range in which the suite looks for a numeric `scale_rule`. It changes no "
+        "result.", (), BRACKET, kinds=ENCODE)
+    on_threshold: str = _row(
+        Stage.SCALE_RULE, "What a maximum that is exactly on the threshold does to the scale.",
+        "rule", "stays", "steps", kinds=ENCODE, wording={
+            ("stays", "steps", "rule"): Name(
+                "threshold-side", "a maximum on the threshold sent to the wrong side")})
+    threshold_type: str = _row(
+        Stage.SCALE_ARITHMETIC, "The type that the threshold is rounded to.", "exact", "input", kinds=ENCODE,
+        wording={"input": Name("threshold-rounded", "a threshold rounded to the input type")})
+    ratio_type: str = _row(
+        Stage.SCALE_ARITHMETIC, "The type that maximum / threshold is rounded to.",
+        *_WORKING_TYPES, kinds=ENCODE, moves_with=("ratio_underflow",), wording={
+            "f32": Name("float32-ratio", "a scale whose division is rounded to float32",
+                        {"ratio_underflow": "zero-block"}),
+            "input": Name("input-type-ratio", "a scale whose division is rounded to {source}",
+                          {"ratio_underflow": "zero-block"}, when=_is_not_from_f32)})
+    ratio_underflow: str = _row(
+        Stage.SPECIAL_SCALES, "The scale of a block for which maximum / threshold rounds to zero.",
+        "lowest", "zero-block", kinds=ENCODE, needs={"zero_block_scale": other_than("lowest")})
+    log2_type: str = _row(
+        Stage.SCALE_ARITHMETIC, "The type that the log2 in the scale rule is rounded to.",
+        *_WORKING_TYPES, kinds=ENCODE, moves_with=("log2_of", "ratio_type"), wording={
+            "f32": Name("float32-log2", "a scale computed with a float32 log2",
+                        _OF_RATIO, {"log2_of": "both"}, _OF_RATIO | {"ratio_type": "f32"}),
+            "input": Name("input-type-log2", "a scale computed with {a_source} log2", _OF_RATIO,
+                          {"log2_of": "both"}, _OF_RATIO | {"ratio_type": "input"}, when=_is_not_from_f32)})
+    log2_of: str = _row(
+        Stage.SCALE_ARITHMETIC, "What a rounded log2 is taken of. `both` subtracts the threshold's log2 from "
+        "the maximum's.", "maximum", "ratio", "both", kinds=ENCODE, needs={"log2_type": other_than("exact")})
+    scale_offset: int = _row(
+        Stage.SCALE_RULE, "The steps that are added to the scale before it is clamped and used.",
+        0, _OFFSET, kinds=ENCODE, is_main=True, moves_with=("lowest_scale", "highest_scale"), wording={
+            1: Name("scale-high", "a scale that is one step too high",
+                    {"lowest_scale": 1}, {"lowest_scale": 1, "zero_block_scale": 0}),
+            -1: Name("scale-low", "a scale that is one step too low", {"highest_scale": NAN_SCALE - 2}),
+            ...: Name("scale{value:+}", "a scale that is {size} steps too {high_or_low}")})
 
-    # Finding the maximum.
-    maximum: str = _one_of(
-        ENCODE,
-        "How the maximum is found",
-        *("magnitude", "signed", "signed-then-magnitude", "first-by-exponent", "last-by-exponent"),
-    )
-    maximum_through: str = _one_of(ENCODE, "A type that the maximum is narrowed to", *NARROWINGS)
-    maximum_without: tuple[int, ...] = _given(ENCODE, "Lanes left out of the maximum", (), LANE_LIST)
-    specials_found: str = _one_of(
-        ENCODE,
-        "How the scale learns of a NaN or Inf",
-        *("apart", "by-maximum", "nan-never", "nan-if-all", "nan-in-lane-0", "infinity-never", "never"),
-    )
+    lowest_scale: int = _row(
+        Stage.CLAMPS, "The lowest scale byte.", 0, _BYTE, kinds=ENCODE, is_main=True,
+        may_be_any=True, any_of=(), moves_with=("below_lowest", "zero_block_scale"), wording={
+            1: Name("low-clamp-1", "a scale clamped at byte 1, not byte 0", {"zero_block_scale": 0})})
+    highest_scale: int = _row(
+        Stage.CLAMPS, "The highest scale byte.", NAN_SCALE - 1, _BYTE, kinds=ENCODE, is_main=True,
+        may_be_any=True, any_of=(), moves_with=("above_highest",), wording={
+            253: Name("high-clamp-253", "a scale clamped at byte 253, not byte 254"),
+            0: Name("scale-always-0", "scale byte 0 for every finite block")})
+    below_lowest: str = _row(
+        Stage.CLAMPS, "Whether a scale below the lowest is clamped, wraps modulo 256, or gets byte 255 or 0.",
+        "clamped", "wraps", "nan", "zero", kinds=ENCODE, any_of=(), wording={
+            "wraps": Name("low-clamp-wraps",
+                          "a tiny scale that wraps below the lowest byte, to 255 and down"),
+            "nan": Name("low-clamp-nan", "a scale that becomes NaN below the lowest byte"),
+            "zero": Name("low-clamp-zero", "a scale that becomes byte 0 below the lowest byte")})
+    above_highest: str | int = _row(
+        Stage.CLAMPS, "What becomes of a scale above the highest. With a byte, that byte is stored and the "
+        "elements are zero, as if the scale had overflowed to Inf.",
+        "clamped", "wraps", "nan", _BYTE, kinds=ENCODE, any_of=())
+    clamped_elements: str = _row(
+        Stage.APPLYING, "Whether elements are divided by the stored scale, or by the unclamped one (past "
+        "either clamp, or only the lowest). `zeroed` clears them below the lowest.",
+        "stored", "unclamped", "unclamped-below", "zeroed", kinds=ENCODE, wording={
+            ("unclamped", "unclamped-below"): Name(
+                "low-clamp-late", "elements scaled before the scale is clamped"),
+            "zeroed": Name("low-clamp-zeroes", "elements zeroed where the scale is clamped from below")})
+    zero_block_scale: str | int = _row(
+        Stage.SPECIAL_SCALES, "The scale byte of a block of zeros.",
+        "lowest", _BYTE, kinds=ENCODE, is_main=True, may_be_any=True, any_of=(), wording=dict.fromkeys(
+            (1, 127, NAN_SCALE, ...), Name("zero-block-{value}", "scale byte {value} for a zero block")))
+    nan_scale: int = _row(
+        Stage.SPECIAL_SCALES, "The scale byte of a block with NaN.",
+        NAN_SCALE, _BYTE, kinds=ENCODE, is_main=True, may_be_any=True, any_of=(), is_about_specials=True,
+        wording={...: Name("nan-scale-{value}", "scale byte {value} for a block with NaN")})
+    infinity_scale: str | int = _row(
+        Stage.SPECIAL_SCALES, "The scale byte of a block with Inf. `rule` is the scale rule's own byte, or "
+        "255 if the rule is a number.",
+        "rule", _BYTE, kinds=ENCODE, is_main=True, may_be_any=True, any_of=(), is_about_specials=True,
+        wording=dict.fromkeys(
+            (254, ...), Name("infinity-scale-{value}", "scale byte {value} for a block with Inf")))
+    special_elements: str = _row(
+        Stage.SPECIAL_ELEMENTS, "The code of a NaN or Inf under a finite scale. The last two values convert "
+        "Inf as usual.", "converted", "zero", "nan-zero", "nan-signed-zero",
+        kinds=ENCODE, any_of=(), is_about_specials=True, wording={
+            "zero": Name("specials-zeroed", "code 0 for a NaN or Inf under a finite scale"),
+            ("nan-zero", "nan-signed-zero"): Name("nan-zeroed", "a zero for a NaN under a finite scale")})
+    beside_specials: str = _row(
+        Stage.SPECIAL_ELEMENTS, "The codes of the other elements in a block with NaN or Inf.",
+        "converted", "zero", kinds=ENCODE, any_of=(), is_about_specials=True,
+        wording={"zero": Name("beside-specials-zeroed", "code 0 for the numbers beside a NaN or Inf")})
 
-    # Storing and reading the scale.
-    bias_error: int = _given(BLOCKS, "Steps added to the byte as it is stored, or as it is read", 0, _OFFSET)
-    bias_error_wraps: bool = _one_of(ENCODE, "Whether that sum wraps, or else is clamped", False, True)
-    scale_meanings: tuple[tuple[int, float], ...] = _given(
-        BLOCKS, "Scale bytes that are taken for another number", (), BYTE_MEANINGS
-    )
-    scale_type: str = _one_of(DECODE, "The type that the scale is converted to first", "exact", "result")
-    scale_applied: str = _one_of(
-        DECODE,
-        "Whether the scale multiplies, or is added to an 8-bit exponent field",
-        *("multiplied", "wraps", "wraps-zeros-too", "carries", "carries-zeros-too"),
-    )
-    scale_from: str = _one_of(
-        BLOCKS,
-        "Which blocks a block's scale comes from",
-        *("own", "previous", "previous-or-own", "previous-or-zero", "row-so-far", "tensor-so-far"),
-        *("row", "first-of-row", "first-row", "transposed"),
-    )
+    maximum: str = _row(
+        Stage.MAXIMUM, "How elements are compared to find the maximum.",
+        "magnitude", "signed", "signed-then-magnitude", "first-by-exponent", "last-by-exponent",
+        kinds=ENCODE, moves_with=("specials_found",), wording={
+            ("signed", "signed-then-magnitude"): Name(
+                "maximum-signed", "a maximum of signed values, not of magnitudes", _BY_MAXIMUM),
+            ("first-by-exponent", "last-by-exponent"): Name(
+                "maximum-by-exponent", "a maximum found by comparing exponents only", _BY_MAXIMUM)})
+    maximum_through: str = _row(
+        Stage.MAXIMUM, "A type that the maximum is narrowed to.", *NARROWINGS, kinds=ENCODE, wording={
+            (narrow, f"{narrow}-truncated", f"{narrow}-significand"): Name(
+                f"maximum-in-{narrow}", f"a maximum narrowed to {narrow}") for narrow in ("bf16", "f16")})
+    maximum_without: tuple[int, ...] = _row(
+        Stage.MAXIMUM, "The lanes that are left out of the maximum.",
+        (), LANE_LIST, kinds=ENCODE, moves_with=("specials_found",))
+    specials_found: str = _row(
+        Stage.MAXIMUM, "Whether NaN and Inf are detected by separate logic or by the search for the maximum. "
+        "The other values say when they are seen.",
+        "apart", "by-maximum", "nan-never", "nan-if-all", "nan-in-lane-0", "infinity-never", "never",
+        kinds=ENCODE, is_about_specials=True, moves_with=("special_elements",))
 
-    # Reading elements.
-    subnormal_inputs: str = _one_of(
-        CASTS, "How a subnormal input is read", "kept", "flushed", "flushed-to-positive", "leading-one"
-    )
-    nan: str = _one_of(CASTS, "What a NaN is taken for", "nan", "zero", "infinity", "largest", "number")
-    infinity: str = _one_of(CASTS, "What Inf is taken for", "infinity", "zero", "largest", "number", "nan")
-    inputs_through: str = _one_of(BLOCKS, "A type that elements are narrowed to before scaling", *NARROWINGS)
-    results_through: str = _one_of(CASTS, "A type that results are narrowed to before rounding", *NARROWINGS)
+    bias_error: int = _row(
+        Stage.STORING, "The steps that are added to the scale byte as it is stored or read. Unlike "
+        "`scale_offset`, it does not change the encoded elements.",
+        0, _OFFSET, kinds=BLOCKS, moves_with=("bias_error_wraps",))
+    bias_error_wraps: bool = _row(
+        Stage.STORING, "Whether the byte wraps when `bias_error` is added, instead of being clamped.",
+        False, True, kinds=ENCODE, needs={"bias_error": other_than(0)})
+    scale_meanings: tuple[tuple[int, float], ...] = _row(
+        Stage.APPLYING, "The scale bytes that are taken for another number.",
+        (), BYTE_MEANINGS, kinds=BLOCKS, needs={"scale_applied": among("multiplied")})
+    scale_type: str = _row(
+        Stage.APPLYING, "The type that the scale is rounded to before it is applied.",
+        "exact", "result", kinds=DECODE, needs={"scale_applied": among("multiplied")}, wording={
+            "result": Name("scale-in-result-type",
+                           "a scale converted to the output type before it is applied")})
+    scale_applied: str = _row(
+        Stage.APPLYING, "Whether the scale multiplies, or is added to an 8-bit exponent field, which wraps "
+        "or carries into the sign.",
+        "multiplied", "wraps", "wraps-zeros-too", "carries", "carries-zeros-too",
+        kinds=DECODE, wording={
+            (word, f"{word}-zeros-too"): Name(
+                f"exponent-{word}",
+                f"a scale that is added to an 8-bit exponent field, as bf16's or f32's, which {outcome}")
+            for word, outcome in (("wraps", "wraps"), ("carries", "carries into the sign"))})
+    scale_from: str = _row(
+        Stage.SCALE_SOURCE, "The block or blocks that a scale comes from. The three `previous` values give "
+        "the first block the last block's scale, its own, or zero.",
+        "own", "previous", "previous-or-own", "previous-or-zero", "row-so-far", "tensor-so-far",
+        "row", "first-of-row", "first-row", "transposed", kinds=BLOCKS, wording={
+            ("previous", "previous-or-own", "previous-or-zero"): Name(
+                "previous-block", "each block under the scale of the block before"),
+            ("row-so-far", "tensor-so-far"): Name(
+                "maximum-not-cleared", "a maximum that is not cleared between blocks"),
+            "row": Name("row-maximum", "one maximum for a whole row"),
+            "first-of-row": Name("first-block", "a whole row under the scale of its first block"),
+            "first-row": Name("first-row", "every row under the scales of the first"),
+            "transposed": Name("scales-transposed", "scales indexed column by column")})
 
-    # Rounding.
-    rounding: str = _one_of(CASTS, "The rounding mode", *ROUNDINGS)
-    sticky_bits: str | int = _given(
-        CASTS, "How many bits below the last place the rounding sees", "all", whole_between(1, 64)
-    )
-    tie_window: float = _given(CASTS, "What is this near a tie counts as one", 0.0, number_between(0, 1))
-    tie_window_bracket: tuple[float, ...] = _given(
-        ENCODE, "The range in which the suite looks for the tie_window", (), BRACKET
-    )
-    half_added_in: str = _one_of(CASTS, "The type in which a half is added to round", *_WORKING_TYPES)
+    subnormal_inputs: str = _row(
+        Stage.READING, "How a subnormal input is read.",
+        "kept", "flushed", "flushed-to-positive", "leading-one", when=_reads_floats, is_main=True, wording={
+            ("flushed", "flushed-to-positive"): Name(
+                "flushes-{inputs}", "subnormal {inputs} flushed to zero"),
+            "leading-one": Name("leading-one", "subnormal inputs read with a leading one")})
+    nan: str = _row(
+        Stage.READING, "What a NaN is taken for. `number` reads its bits as those of an ordinary float.",
+        "nan", "zero", "infinity", "largest", "number", any_of=(), is_about_specials=True,
+        when=lambda cast: isinstance(cast.source, FloatFormat) and cast.source.nan_code is not None, wording={
+            "infinity": Name("nan-as-infinity", "NaN taken for infinity"),
+            "largest": Name("nan-as-largest", "NaN taken for the largest finite input"),
+            "number": Name("nan-as-number", "the codes of NaN read as ordinary numbers")})
+    infinity: str = _row(
+        Stage.READING, "What Inf is taken for. `number` reads its bits as those of an ordinary float.",
+        "infinity", "zero", "largest", "number", "nan", any_of=(), is_about_specials=True,
+        when=lambda cast: isinstance(cast.source, FloatFormat) and cast.source.has_infinity, wording={
+            "largest": Name("infinity-as-largest", "Inf taken for the largest finite input"),
+            "nan": Name("infinity-as-nan", "Inf taken for NaN"),
+            "number": Name("infinity-as-number", "the code of Inf read as an ordinary number")})
+    inputs_through: str = _row(
+        Stage.PRECISION, "A type that elements are narrowed to before they are scaled.",
+        *NARROWINGS, kinds=BLOCKS, moves_with=("maximum_through",))
+    results_through: str = _row(
+        Stage.PRECISION, "A type that values are narrowed to between scaling and rounding.", *NARROWINGS)
 
-    # The ends of the result's range.
-    subnormal_results: str = _one_of(
-        CASTS, "Whether subnormal results are flushed", "kept", "flushed", "flushed-before-rounding"
-    )
-    negative_zero: str = _one_of(
-        CASTS,
-        "Whether a zero result keeps its sign",
-        *("kept", "lost", "lost-on-underflow", "lost-on-zero", "set-on-zero"),
-    )
-    overflow: str = _one_of(
-        CASTS,
-        "A result beyond the largest",
-        *("tosa", "saturates", "saturates-infinity-too", "unsaturated", "early"),
-    )
-    largest_element: str | float = _given(
-        ENCODE, "The magnitude at which elements saturate", "format", number_between(0, 2**16)
-    )
-    finite_products: bool = _one_of(
-        ENCODE, "Whether elements saturate where element * scale would overflow f32", False, True
-    )
+    rounding: str = _row(
+        Stage.ROUNDING, "The rounding mode of the results of casts.",
+        *ROUNDINGS, when=_rounds, is_main=True, any_of=("toward-zero", "away-from-zero"),
+        moves_with=("sticky_bits",), wording={
+            "toward-zero": Name("toward-zero", "rounding toward zero", {"overflow": "saturates"}),
+            "away-from-zero": Name("away-from-zero", "rounding away from zero"),
+            "upward": Name("upward", "rounding toward +Inf"),
+            "downward": Name("downward", "rounding toward -Inf"),
+            "to-odd": Name("to-odd", "rounding to odd"),
+            "ties-away": Name("ties-away", "ties rounded away from zero"),
+            "ties-toward-zero": Name("ties-toward-zero", "ties rounded toward zero"),
+            "ties-upward": Name("ties-upward", "ties rounded toward +Inf"),
+            "ties-downward": Name("ties-downward", "ties rounded toward -Inf"),
+            "ties-to-odd": Name("ties-to-odd", "ties rounded to odd"),
+            "ties-even": Name("ties-even", "rounding to nearest, with ties to even")})
+    sticky_bits: str | int = _row(
+        Stage.PRECISION, "How many bits below the last place the rounding sees.",
+        "all", whole_between(1, 64), when=_rounds, moves_with=("rounding",), wording={
+            1: Name("sticky-lost", "rounding without a sticky bit"),
+            **dict.fromkeys((2, 3, 4, 8, ...), Name(
+                "sticky-{value}-bits", "rounding that sees only {value} bits below the last place"))})
+    tie_window: float = _row(
+        Stage.PRECISION, "A scaled value that is this near a tie counts as a tie.", 0.0, number_between(0, 1),
+        wording={...: Name("tie-window-{value!r}", "anything within {value!r} of a tie taken for a tie")})
+    tie_window_bracket: tuple[float, ...] = _row(
+        Stage.STIMULUS, "The range in which the suite looks for the `tie_window`. It changes no result.",
+        (), BRACKET, kinds=ENCODE)
+    half_added_in: str = _row(
+        Stage.PRECISION, "The type in which `floor(x + 0.5)` is computed, which carries the value just under "
+        "a tie upward.", *_WORKING_TYPES, when=_rounds, wording={
+            "input": Name("half-added-in-{source}",
+                          "a value just under a tie rounded up, as by adding a half in {source}",
+                          when=lambda cast: not str(cast.source).startswith(("f8", "f32"))),
+            "f32": Name("half-added-in-f32",
+                        "a value just under a tie rounded up, as by adding a half in f32")})
 
-    # Integers, and the order of lanes.
-    integer_range: str = _one_of(
-        BLOCKS | PLAIN, "Whether the most negative code is used, as -2 in mxint8", "full", "symmetric"
-    )
-    mxint8: str = _one_of(BLOCKS, "How mxint8 is encoded", "twos-complement", "sign-magnitude")
-    signedness: str = _one_of(PLAIN, "How an integer input is extended", "declared", "inverted")
-    true_is: str = _one_of(PLAIN, "The integer that true becomes", "one", "all-ones")
-    truth: str = _one_of(PLAIN, "What becomes true", "nonzero", "low-bit", "positive")
-    relu: str = _one_of(NVVM, "Whether relu is applied when asked for", "applied", "ignored")
-    lane_order: str = _one_of(
-        BLOCKS | NVVM,
-        "The order of a block's results",
-        *("in-order", "pairs-swapped", "reversed", "interleaved", "deinterleaved"),
-    )
+    subnormal_results: str = _row(
+        Stage.WRITING, "Whether subnormal results are flushed to zero.",
+        "kept", "flushed", "flushed-before-rounding", when=_writes_floats, is_main=True,
+        moves_with=("negative_zero",), wording={
+            "flushed": Name("flushes-{results}", "subnormal {results} flushed to zero", _UNSIGNED_UNDERFLOW),
+            "flushed-before-rounding": Name(
+                "flushes-{results}-early", "subnormal {results} flushed to zero before rounding",
+                _UNSIGNED_UNDERFLOW)})
+    negative_zero: str = _row(
+        Stage.WRITING, "The sign of a zero result. `on-zero` means that the value was zero before rounding.",
+        "kept", "lost", "lost-on-underflow", "lost-on-zero", "set-on-zero", when=_writes_floats, is_main=True,
+        any_of=("kept", "lost", "set-on-zero"), wording={
+            "lost": Name("zero-sign", "a lost sign of zero"),
+            "lost-on-underflow": Name("zero-sign-underflow", "a lost sign of zero on underflow"),
+            "set-on-zero": Name("zero-sign-set", "-0 for every input that is zero"),
+            "lost-on-zero": Name("zero-sign-input", "a lost sign of zero when the input is -0")})
+    overflow: str = _row(
+        Stage.WRITING, "What a result beyond the largest becomes. `tosa` is what CAST does. `unsaturated` "
+        "gives Inf or NaN, or wraps an integer. `early` overflows before rounding.",
+        "tosa", "saturates", "saturates-infinity-too", "unsaturated", "early", is_main=True, wording={
+            ("saturates", "saturates-infinity-too"): Name(
+                "saturates", "saturation on overflow", when=lambda cast: cast.kind in DECODE | PLAIN),
+            "early": Name("overflows-early", "overflow of values that should round down to the largest",
+                          when=lambda cast: cast.kind in DECODE | PLAIN),
+            "unsaturated": Name(
+                "unsaturated", "no saturation on overflow", when=lambda cast: cast.kind is not DECODE)})
+    largest_element: str | float = _row(
+        Stage.WRITING, "The magnitude at which elements saturate.", "format", number_between(0, 2**16),
+        kinds=ENCODE, wording={...: Name("largest-{value:.9g}", "elements that saturate at {value:.9g}")})
+    finite_products: bool = _row(
+        Stage.WRITING, "Whether elements also saturate where element * scale would overflow f32.",
+        False, True, kinds=ENCODE,
+        wording={True: Name("finite-products",
+                            "elements that saturate where their value would overflow f32")})
+
+    integer_range: str = _row(
+        Stage.READING, "Whether the most negative code, which is -2 in mxint8, is used.",
+        "full", "symmetric", kinds=BLOCKS | PLAIN, is_main=True,
+        when=lambda cast: cast.source is MXINT8 or isinstance(cast.result, IntFormat),
+        wording={"symmetric": Name("symmetric", "a symmetric integer range, without the most negative code")})
+    mxint8: str = _row(
+        Stage.READING, "How mxint8 is encoded.", "twos-complement", "sign-magnitude", kinds=BLOCKS,
+        when=lambda cast: MXINT8 in (cast.source, cast.result),
+        wording={"sign-magnitude": Name("sign-magnitude", "mxint8 as sign and magnitude")})
+    signedness: str = _row(
+        Stage.READING, "How an integer input is extended.", "declared", "inverted", kinds=PLAIN,
+        when=lambda cast: not is_real(cast.source),
+        wording={"inverted": Name("signedness", "an integer input extended with the wrong signedness")})
+    true_is: str = _row(
+        Stage.READING, "The integer that true becomes.", "one", "all-ones", kinds=PLAIN,
+        when=lambda cast: cast.source is BOOL,
+        wording={"all-ones": Name("true-all-ones", "true taken for -1")})
+    truth: str = _row(
+        Stage.WRITING, "Which values become true.", "nonzero", "low-bit", "positive", kinds=PLAIN,
+        when=lambda cast: cast.result is BOOL, wording={
+            "low-bit": Name("truth-low-bit", "a boolean taken from the lowest bit"),
+            "positive": Name("truth-positive", "a boolean that is true only above zero")})
+    relu: str = _row(
+        Stage.WRITING, "Whether relu is applied when it is asked for.", "applied", "ignored", kinds=NVVM,
+        when=lambda cast: cast.relu, wording={"ignored": Name("relu-ignored", "relu ignored")})
+    lane_order: str = _row(
+        Stage.LANES, "The order of a block's results.",
+        "in-order", "pairs-swapped", "reversed", "interleaved", "deinterleaved",
+        kinds=BLOCKS | NVVM, wording={
+            ("pairs-swapped", "reversed"): Name(
+                "swapped-halves", "a and b swapped, as in memory order", when=lambda cast: cast.kind is NVVM),
+            "pairs-swapped": Name("swapped-nibbles", "swapped nibbles: each two neighbouring elements change "
+                                  "places", when=lambda cast: cast.kind in BLOCKS),
+            "reversed": Name("lanes-reversed", "the lanes of a block in reverse order",
+                             when=lambda cast: cast.kind in BLOCKS),
+            ("interleaved", "deinterleaved"): Name("gguf-order", "GGUF's lane order, with element j beside "
+                                                   "j + 16", when=lambda cast: cast.kind in BLOCKS)})
+    # fmt: on
 
     # The keys that are "any". Their fields hold TOSA's choice, which is the one that `convert` makes.
     open: frozenset[str] = frozenset()
 
     @staticmethod
     def of(values: Changes) -> "Choices":
+        """Return TOSA's choices with these changes, of which some may be "any"."""
         stated = {key: value for key, value in values.items() if value != ANY}
         return Choices(**stated, open=frozenset(values.keys() - stated.keys()))
 
     def changed(self, changes: Changes) -> "Choices":
-        """As `dataclasses.replace`, which is too slow for a search that does this thousands of times."""
+        """Return a copy with the changes. `dataclasses.replace` is too slow for the search's inner loop."""
         result = object.__new__(Choices)
         vars(result).update(vars(self), **changes)
         return result
 
     def stated(self, key: str) -> Any:
-        """As a design file has it."""
+        """Return a key's value as a design states it, which may be "any"."""
         return ANY if key in self.open else getattr(self, key)
 
     def departures(self, base: "Choices") -> dict[str, Any]:
-        return {key: self.stated(key) for key in CHOICES if self.stated(key) != base.stated(key)}
+        """Return the choices that a design must state to turn `base` into these."""
+        return {key: self.stated(key) for key in KEYS if self.stated(key) != base.stated(key)}
 
 
-CHOICES: dict[str, Choice] = {each.name: each.metadata["choice"] for each in fields(Choices) if each.metadata}
+KEYS = table_of(Choices)
 TOSA = Choices()

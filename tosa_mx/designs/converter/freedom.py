@@ -14,20 +14,14 @@ from tosa_mx.designs.codes import codes_of
 from tosa_mx.designs.comparison import differences, lane_values
 from tosa_mx.designs.conversions import CastKind, Conversion
 from tosa_mx.designs.converter.casting import convert, lane_sources
-from tosa_mx.designs.converter.choices import CHOICES, Choices
+from tosa_mx.designs.converter.choices import KEYS, Choices
 from tosa_mx.designs.converter.scales import NO_SCALE, block_maxima, unclamped_bytes
 from tosa_mx.numerics import NAN_SCALE, Array, Tensor
 
-_FREEING = frozenset(
-    {"nan", "infinity", "nan_scale", "infinity_scale", "special_elements", "beside_specials"}
-    | {"zero_block_scale", "lowest_scale", "below_lowest", "highest_scale", "above_highest"}
-)
-# These give all that the other words can.
-_EXTREMES = {"rounding": ("toward-zero", "away-from-zero"), "negative_zero": ("kept", "lost", "set-on-zero")}
 
-
-def _ways(keys: Iterable[str]) -> dict[str, tuple[str | bool, ...]]:
-    return {key: _EXTREMES.get(key, CHOICES[key].words) for key in sorted(keys) if key not in _FREEING}
+def _ways(open_keys: Iterable[str]) -> dict[str, tuple[str | bool, ...]]:
+    """Return the values to try for each open key, leaving out the keys that free their results instead."""
+    return {key: KEYS[key].any_of or KEYS[key].words for key in sorted(open_keys) if KEYS[key].any_of != ()}
 
 
 def way_count(open_keys: Iterable[str]) -> int:

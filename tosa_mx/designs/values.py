@@ -10,9 +10,12 @@ from tosa_mx.numerics import NAN_SCALE
 
 
 class Reader(NamedTuple):
-    wanted: str  # for messages
-    read: Callable[[Any], Any]  # gives None for what does not fit
+    """Reads and writes one kind of value."""
+
+    wanted: str  # describes the valid values, for messages
+    read: Callable[[Any], Any]  # returns None for an invalid value
     write: Callable[[Any], Any] = lambda value: value
+    numbers: range = range(0)  # the valid values, if they are whole numbers
 
 
 def _is_number(value: Any, low: float, high: float) -> bool:
@@ -25,9 +28,8 @@ def _is_whole(value: Any, low: int, high: int) -> bool:
 
 
 def whole_between(low: int, high: int) -> Reader:
-    return Reader(
-        f"a whole number from {low} to {high}", lambda x: int(x) if _is_whole(x, low, high) else None
-    )
+    wanted, numbers = f"a whole number from {low} to {high}", range(low, high + 1)
+    return Reader(wanted, lambda x: int(x) if _is_whole(x, low, high) else None, numbers=numbers)
 
 
 def number_between(low: int, high: int) -> Reader:
