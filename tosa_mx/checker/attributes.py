@@ -1,4 +1,4 @@
-"""The attributes and regions that an operator's signature asks for."""
+"""Checks the attributes and regions that an operator's signature requires."""
 
 from collections.abc import Iterator
 from difflib import get_close_matches
@@ -21,7 +21,8 @@ _KINDS: dict[str, tuple[str, type | tuple[type, ...]]] = {
 }
 
 _I4_MINUS_8 = 0x8
-_MISSPELLING_SIMILARITY = 0.7  # `unsigned` is this near to `input_unsigned`, but `name` is not to `nan_mode`
+# This is low enough to match `unsigned` to `input_unsigned`, but not `name` to `nan_mode`.
+_MISSPELLING_SIMILARITY = 0.7
 
 
 def attribute_faults(operation: Operation, operator: Operator) -> Iterator[Problem]:
@@ -43,7 +44,9 @@ def attribute_faults(operation: Operation, operator: Operator) -> Iterator[Probl
 
 
 def unknown_attribute(name: str, operator: Operator) -> Problem:
-    """MLIR lets any attribute through, but one without a dialect's prefix is often a misspelling.
+    """Return the problem for an attribute that is not in the operator's signature.
+
+    MLIR accepts any attribute, but one without a dialect's prefix is often a misspelling.
 
     A misspelling of a required attribute leaves that one missing, which is an error. A misspelling of one
     that may be left out would change the result unnoticed, so it gets no verdict.
@@ -78,7 +81,7 @@ def _description(argument: Argument) -> str:
 
 
 def range_warning(const: Operation) -> Problem | None:
-    """i4 is the one type with a code that the specification leaves out."""
+    """Return a warning if an i4 constant holds -8. No other type has a code that TOSA excludes."""
     values = const.attributes["values"]
     assert isinstance(values, Constant)
     if values.type.element is not I4 or values.unavailable or _I4_MINUS_8 not in values.decode():

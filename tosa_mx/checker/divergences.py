@@ -1,4 +1,4 @@
-"""Where our verdict is not tosa-opt's. The data is `specs/divergences.json`."""
+"""The cases in which our verdict differs from tosa-opt's. The data is in `specs/divergences.json`."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -16,12 +16,13 @@ class Divergence(NamedTuple):
     subject: str
     ours: str
     theirs: str  # completes "tosa-opt ..."
-    codes: list[str]  # of the diagnostics that it may touch
-    pattern: str | None  # at which places: it is searched for in `outline(place)`
-    # tosa-opt checks many rules in part. It surely differs where one of these is found in `_finding`,
+    codes: list[str]  # the codes of the diagnostics that it can apply to
+    pattern: str | None  # It applies to the places whose `outline` contains this pattern.
+    # tosa-opt checks many rules only in part. It is certain to differ if one of the `sure` patterns is found
+    # in `_match_text`, the target allows the feature `given`, and the target does not name `unless`.
     sure: Sequence[str] = ()
-    given: str | None = None  # and the target allows this feature,
-    unless: str | None = None  # and does not name this one.
+    given: str | None = None
+    unless: str | None = None
 
     @property
     def note(self) -> str:
@@ -39,20 +40,20 @@ def divergences_at(place: Place) -> Iterator[Divergence]:
 
 
 def sure_divergence(place: Place, problem: Problem, target: Target) -> Divergence | None:
-    """Why tosa-opt accepts what is an error here, or refuses what is a warning."""
+    """Return the divergence by which tosa-opt accepts our error or rejects our warning, if one is certain."""
     for each in divergences_at(place):
         if (
             problem.code in each.codes
             and each.given in (None, *allowed_features(target))
             and each.unless not in stated_features(target)
-            and any(re.search(pattern, _finding(place, problem)) for pattern in each.sure)
+            and any(re.search(pattern, _match_text(place, problem)) for pattern in each.sure)
         ):
             return each
     return None
 
 
 def outline(place: Place) -> str:
-    """An operation by its element types, as in `tosa.conv2d f16 f16 f16 f16 f16 -> f16 acc f32`.
+    """Return an operation's name and element types, as in `tosa.conv2d f16 f16 f16 f16 f16 -> f16 acc f32`.
 
     It ends in `?` if a shape is not fully known.
     """
@@ -65,8 +66,12 @@ def outline(place: Place) -> str:
     return " ".join([place.name, *operands, "->", *results, *accumulator, *["?"] * unknown])
 
 
-def _finding(place: Place, problem: Problem) -> str:
-    """As in `tosa.tile f32 !tosa.shape<1> -> f32 rank 1 -> 1: output has shape [5], but should have [4]`."""
+def _match_text(place: Place, problem: Problem) -> str:
+    """Return the text in which the `sure` patterns are searched for.
+
+    An example is `tosa.tile f32 !tosa.shape<1> -> f32 rank 1 -> 1: output has shape [5], but should have
+    [4]`.
+    """
     sides = (place.operands, place.results) if isinstance(place, Operation) else ()
     return f"{outline(place)} rank {' -> '.join(map(_first_rank, sides))}: {problem.message}"
 

@@ -1,4 +1,4 @@
-"""Holds diagnostics to comments such as `// expected-error@+1 {{text}}`, as `mlir-opt` does in a lit test."""
+"""Checks diagnostics against comments such as `// expected-error@+1 {{text}}`, as `mlir-opt` does."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from tosa_mx.support.diagnostics import Diagnostic, Source, quoted
 from tosa_mx.support.errors import Problem
 
-EXPECTATION = "expectation"  # the code of a comment that is malformed, or that nothing fulfils
+EXPECTATION = "expectation"  # the code for an expectation that is malformed or is not met
 
 _KIND = r"expected-(?P<kind>error|warning|note|remark|unsupported)(?P<is_pattern>-re)?"
 _PLACE = r"@(?P<place>[+-][0-9]{1,18}|above|below|unknown)"
@@ -42,7 +42,10 @@ class _Expectation:
 def verify_diagnostics(
     source: Source, diagnostics: Sequence[Diagnostic], *, only_expected: bool = False
 ) -> tuple[Diagnostic, ...]:
-    """Where the comments and the diagnostics differ. A note may be expected, but need not be."""
+    """Return a diagnostic for each difference between the expectations and the actual diagnostics.
+
+    A comment may expect a note, but a note that is not expected is not an error.
+    """
     faults: list[Diagnostic] = []
     by_line: dict[int | None, list[_Expectation]] = {}
     for item in _read_expectations(source):
@@ -72,7 +75,10 @@ def _matched_text(diagnostic: Diagnostic) -> str:
 
 
 def _meet(expectations: Sequence[_Expectation], kind: str, text: str) -> bool:
-    """One comment may stand for several diagnostics, but one diagnostic meets only one comment."""
+    """Mark one matching expectation as met, preferring one that is not yet, and return whether any matched.
+
+    Several diagnostics may meet the same expectation, but each diagnostic meets only one.
+    """
     matching = [each for each in expectations if each.kind == kind and each.pattern.search(text)]
     if matching:
         min(matching, key=lambda each: each.is_met).is_met = True
@@ -80,7 +86,7 @@ def _meet(expectations: Sequence[_Expectation], kind: str, text: str) -> bool:
 
 
 def _unexpected(diagnostic: Diagnostic) -> Diagnostic:
-    """What is not supported still means that there is no verdict."""
+    """Return the error for an unexpected diagnostic. An unsupported one is kept, so there is no verdict."""
     if diagnostic.severity == "unsupported":
         return diagnostic
     message = f"unexpected {diagnostic.severity}: {diagnostic.message}"
@@ -88,7 +94,7 @@ def _unexpected(diagnostic: Diagnostic) -> Diagnostic:
 
 
 def _what_came_instead(unmet: _Expectation, diagnostics: Sequence[Diagnostic]) -> tuple[str, ...]:
-    """The likely slip: the right text with another severity, or on another line."""
+    """Return a note if the expected text was produced with another severity, or on a nearby line."""
     for each in diagnostics:
         if unmet.kind != "note" and unmet.text and unmet.pattern.search(_matched_text(each)):
             if each.line == unmet.line and each.severity != unmet.kind:
@@ -99,14 +105,17 @@ def _what_came_instead(unmet: _Expectation, diagnostics: Sequence[Diagnostic]) -
 
 
 def _read_expectations(source: Source) -> Iterator[_Expectation | Problem]:
-    """`@above` and `@below` mean the nearest line that has no expectation of its own."""
+    """Yield each expectation in the source, or a problem for one that is malformed.
+
+    `@above` and `@below` refer to the nearest line that has no expectation of its own.
+    """
     above, start = source.first_line, 0
     awaiting_line: list[_Expectation] = []
     for number, line in enumerate((source.text or "").split("\n"), source.first_line):
         content, line_start, start = line.rstrip(), start, start + len(line) + 1
         if not (found := content.endswith("}}") and _DIRECTIVE.search(content)):
             if attempt := _ATTEMPT.search(content):
-                yield _ignored(line_start + attempt.start())
+                yield _malformed_expectation(line_start + attempt.start())
             yield from (replace(each, line=number) for each in awaiting_line)
             above, awaiting_line = number, []
             continue
@@ -126,15 +135,18 @@ def _read_expectations(source: Source) -> Iterator[_Expectation | Problem]:
     yield from (replace(each, line=number) for each in awaiting_line)
 
 
-def _ignored(offset: int) -> Problem:
-    """MLIR ignores such a comment, so that a test can pass without the diagnostic that its author expects."""
+def _malformed_expectation(offset: int) -> Problem:
+    """Return the problem for a malformed expectation.
+
+    MLIR ignores such a comment, so a test can pass without the diagnostic that its author expects.
+    """
     remedy = "write it as expected-error@+1 {{text}}, with nothing after it on the line"
     message = "this expectation is malformed, so it cannot be tested; MLIR would ignore it"
     return Problem(EXPECTATION, message, remedy, severity="unsupported", offset=offset)
 
 
 def _pattern(text: str) -> re.Pattern[str]:
-    """Within the text, each `{{...}}` is a regular expression, and the rest is literal."""
+    """Compile the text of an expectation, in which each `{{...}}` is a regular expression."""
     pieces = []
     while text:
         literal, opening, text = text.partition("{{")
@@ -143,6 +155,7 @@ def _pattern(text: str) -> re.Pattern[str]:
             raise re.error("a {{ has no }}")
         for name, members in _POSIX_CLASSES.items():
             expression = expression.replace(f"[:{name}:]", members)
-        re.compile(expression)  # on its own, so that a stray bracket cannot reach into the next piece
+        # Compile it alone first, so that a stray bracket cannot pair with one in the next piece.
+        re.compile(expression)
         pieces.append(f"{re.escape(literal)}(?:{expression})")
     return re.compile("".join(pieces))

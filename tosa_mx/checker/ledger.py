@@ -1,4 +1,4 @@
-"""What the walk over a module writes down: diagnostics, and what each place needs of the target."""
+"""Collects the results of the walk over a module: diagnostics, and what each place needs of the target."""
 
 from collections.abc import Container, Hashable
 from dataclasses import replace
@@ -17,12 +17,12 @@ class Ledger:
         self.source = source
         self.diagnostics: list[Diagnostic] = []
         self.needs: list[tuple[Place, tuple[Need, ...]]] = []
-        self.error_count = 0  # without those that are tolerated
-        self.target = Target()  # of the module in hand
+        self.error_count = 0  # Tolerated errors are not counted.
+        self.target = Target()  # the target of the module that is being checked
         self._divergences: dict[Diagnostic, Divergence] = {}
-        self._both_refuse = False
+        self._tosa_opt_also_rejects = False
         self._tolerated = tolerated
-        self._said: set[Hashable] = set()
+        self._reported_topics: set[Hashable] = set()
 
     def report(self, place: Place, problem: Problem) -> None:
         self.error_count += problem.severity == "error" and problem.code not in self._tolerated
@@ -31,13 +31,18 @@ class Ledger:
             self._divergences[diagnostic] = divergence
 
     def omit(self, place: Place, error: Problem) -> None:
-        """For an error that others like it stand for."""
-        self._both_refuse = self._both_refuse or not sure_divergence(place, error, self.target)
+        """Record an error that is not shown, because enough others like it are."""
+        self._tosa_opt_also_rejects = self._tosa_opt_also_rejects or not sure_divergence(
+            place, error, self.target
+        )
 
     def with_notes(self) -> list[Diagnostic]:
-        """The diagnostics, which say that tosa-opt differs only if its verdict on the whole model does."""
+        """Return the diagnostics, with a note on each that tosa-opt treats differently.
+
+        The notes are added only if tosa-opt's verdict on the whole model would differ from ours.
+        """
         errors = {each for each in self.diagnostics if each.severity == "error"}
-        if self._both_refuse or (errors and errors != self._divergences.keys()):
+        if self._tosa_opt_also_rejects or (errors and errors != self._divergences.keys()):
             return self.diagnostics
         return [
             replace(each, notes=(*each.notes, found.note)) if (found := self._divergences.get(each)) else each
@@ -45,8 +50,8 @@ class Ledger:
         ]
 
     def is_new(self, *topic: Hashable) -> bool:
-        """True the first time only, for what is worth saying once."""
-        if topic in self._said:
+        """Return True the first time that it is called with `topic`, so that a message is reported once."""
+        if topic in self._reported_topics:
             return False
-        self._said.add(topic)
+        self._reported_topics.add(topic)
         return True

@@ -1,4 +1,4 @@
-"""The limits of the levels. What exceeds 8k needs level none; what exceeds that is an error."""
+"""Checks the levels' limits. Exceeding level 8k needs level none, and exceeding that is an error."""
 
 import re
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from tosa_mx.ir import ShapeType, TensorType, Type
 from tosa_mx.spec import Argument, level_limit
 from tosa_mx.support.errors import Problem
 
-# How the tables name the entries of a list. A shorter list has the last ones.
+# The names that the tables give to the entries of each list. A shorter list uses the last names.
 _AXES = ("d", "y", "x")
 _SIDES = ("d0", "d1", "top", "bottom", "left", "right")
 _ENTRIES = {
@@ -63,7 +63,7 @@ def _length(node: Node, argument: Argument) -> int:
 
 
 def _evaluate(node: Node, expression: str) -> Size:
-    """A name, a product such as `dilation_y * KH`, or a quotient."""
+    """Evaluate an expression from the tables: a name, a product such as `dilation_y * KH`, or a quotient."""
     terms = [_term(node, name) for name in re.findall(r"\w+", expression)]
     if "/" in expression:
         return terms[0] // terms[1]

@@ -13,7 +13,7 @@ NO_LEVEL = "none"
 
 
 class Need(NamedTuple):
-    """What a target must have: every feature in any one of the `options`."""
+    """A requirement on the target, which must have every feature of at least one of the `options`."""
 
     reason: str  # what needs it, such as `rounding_mode DOUBLE_ROUND`
     options: tuple[frozenset[str], ...]

@@ -1,4 +1,4 @@
-"""One operation as its rule sees it: operands and attributes under the specification's names."""
+"""The view of an operation that a rule sees, with operands and attributes under the specification's names."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -11,7 +11,7 @@ from tosa_mx.spec import Argument, Operator
 from tosa_mx.support.diagnostics import counted
 from tosa_mx.support.errors import Problem
 
-# An operand's elements by its position, or None if they are not known yet.
+# A function from an operand's position to its elements, or to None if they are not known yet.
 ValuesOf = Callable[[int], Sequence[Any] | None]
 
 LIST_KINDS = ("tensors", "shapes")
@@ -39,7 +39,7 @@ class Node:
         self.folded: Shape | None = None  # the result of a shape operator
 
     def values(self) -> Iterator[tuple[Argument, int, Type]]:
-        """Every operand and result, with its argument and its index in that."""
+        """Yield the argument, the index within that argument, and the type of every operand and result."""
         for argument in (*self.operator.inputs, *self.operator.outputs):
             for index, type_ in enumerate(self.types[argument.name]):
                 yield argument, index, type_
@@ -53,30 +53,30 @@ class Node:
         return self.tensor(name).element
 
     def shape(self, name: str, index: int = 0) -> Shape | None:
-        """None if the tensor is unranked."""
+        """Return a tensor's shape, or None if it is unranked."""
         dimensions = self.tensor(name, index).shape
         return None if dimensions is None else shape_of(dimensions)
 
     def ranked(self, name: str, rank: int, index: int = 0) -> Shape:
-        """The shape, taken to have `rank` if the tensor is unranked."""
+        """Return a tensor's shape. For an unranked tensor, return `rank` unknown dimensions."""
         shape = self.shape(name, index)
         return (UNKNOWN,) * rank if shape is None else shape
 
     def named(self, names: str) -> Shape:
-        """Dimensions by their names in the signature, as in `N IH IW C`."""
+        """Return the dimensions that have the given names in the signature, such as `N IH IW C`."""
         return tuple(self.sizes.get(name, UNKNOWN) for name in names.split())
 
     def elements(self, name: str, index: int = 0) -> Sequence[Any] | None:
-        """An operand's values, if they are known."""
+        """Return an operand's values, or None if they are not known."""
         return self._values_of(self.positions[name][index])
 
     def scalar(self, name: str) -> Size:
-        """The one value of a zero point, a shift or the like."""
+        """Return the value of a one-element operand, such as a zero point or a shift, or UNKNOWN."""
         elements = self.elements(name)
         return UNKNOWN if elements is None else elements[0]
 
     def entries(self, name: str, index: int = 0) -> Shape:
-        """A list of integers, whether an attribute or a shape operand holds it."""
+        """Return a list of integers, which may be held by an attribute or by a shape operand."""
         if name not in self.positions:
             return tuple(self.attributes[name])
         type_, elements = self.types[name][index], self.elements(name, index)
@@ -85,7 +85,7 @@ class Node:
 
 
 def positions(arguments: Sequence[Argument], count: int, noun: str) -> dict[str, range]:
-    """Share out operands or results among their arguments. A list takes what the others leave."""
+    """Return each argument's positions among `count` operands or results. A list takes all that remain."""
     singles = sum(argument.kind not in LIST_KINDS for argument in arguments)
     has_list = singles < len(arguments)
     if count < singles or (count > singles and not has_list):

@@ -1,4 +1,4 @@
-"""All that can be said of one TOSA operation on its own, before a model runs or while it does."""
+"""Checks one TOSA operation on its own, before a model runs or while it does."""
 
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
@@ -22,14 +22,14 @@ from tosa_mx.support.errors import Problem
 class Unread(Enum):
     """An operand whose values no rule reads."""
 
-    CONSTANT = auto()  # they are fixed before the run, or an earlier fault hides them
-    COMPUTED = auto()  # as the model runs
+    CONSTANT = auto()  # The values are constant, or are assumed to be because of an earlier error.
+    COMPUTED = auto()  # The values are computed as the model runs.
 
 
 # What is known of an operand: its values, the constant that holds them, or only where they come from.
 Known = tuple[Any, ...] | Constant | Unread
 
-# Not worth reporting once the element types are known to be wrong.
+# These errors are not reported once the element types are known to be wrong, since they follow from that.
 _FOLLOW_FROM_TYPES = (
     Code.ELEMENT_MISMATCH,
     Code.ZERO_POINT,
@@ -47,7 +47,10 @@ class Verdict(NamedTuple):
 
 
 def judge(operation: Operation, operator: Operator, known: Sequence[Known]) -> Verdict:
-    """For an operation whose attributes fit its signature, and whose types are legal."""
+    """Check an operation, and return its problems, its needs and any folded value.
+
+    Its attributes must already fit its signature, and its types must be legal.
+    """
     problems: list[Problem] = []
     try:
         types = [operand.type for operand in operation.operands]
@@ -55,7 +58,7 @@ def judge(operation: Operation, operator: Operator, known: Sequence[Known]) -> V
         check_kinds(node)
     except Problem as problem:
         return Verdict((problem.with_traceback(None),))
-    # Element types and shapes are separate mistakes, so each gets its say.
+    # Element types and shapes can be wrong independently, so check and report both.
     for stage in (_row_needs, _rule_needs):
         try:
             node.needs += list(stage(node))
@@ -71,7 +74,10 @@ def judge(operation: Operation, operator: Operator, known: Sequence[Known]) -> V
 
 
 def faults_alone(operation: Operation, values: Sequence[tuple[Any, ...] | None] = ()) -> set[str]:
-    """The codes of an unchecked TOSA operation's errors, given the values of its first operands or None."""
+    """Check one TOSA operation outside any model, and return the codes of its errors.
+
+    `values` holds the values of its first operands, with None for each that is unknown.
+    """
     signature = operator(operation.name)
     types = (value.type for value in (*operation.operands, *operation.results))
     problems = [*attribute_faults(operation, signature), *filter(None, map(type_fault, types))]
@@ -86,7 +92,8 @@ def check_at_run_time(
 ) -> tuple[Dimensions | None, ...]:
     """Apply the rules to the real operands of an operation in a checked model.
 
-    Returns the shape of each result; None for a shape value, or where only running a region can tell.
+    Return the shape of each result. It is None for a shape value, and for a result whose shape is known
+    only after a region has run.
     """
     return _result_shapes(Node(operation, operator(operation.name), operand_types, operand_values))
 
@@ -126,7 +133,7 @@ def _constant_needs(node: Node, known: Sequence[Known]) -> Iterator[Need]:
 
 
 def _result_shapes(node: Node) -> tuple[Dimensions | None, ...]:
-    """Apply the operator's rule, and hold the declared results to the shapes that it gives."""
+    """Apply the operator's rule, check the declared results against its shapes, and return those shapes."""
     check_dimensions(node)
     shapes = RULES[node.operator.name](node) or [None] * len(node.result_types)
     results = [value for value in node.values() if value[0].name not in node.positions]

@@ -17,7 +17,7 @@ from tosa_mx.spec import Target
 from tosa_mx.support.diagnostics import Diagnostic, Source, counted
 from tosa_mx.support.errors import InvalidModelError, Problem, Status, UnsupportedError, UsageError
 
-_SAME_LACK_SHOWN = 5  # one forgotten flag must not bury the other errors
+_MAX_SHOWN_PER_GAP = 5  # This keeps the errors from one forgotten flag from burying the others.
 
 
 class Reason(NamedTuple):
@@ -35,7 +35,7 @@ class Report:
 
     diagnostics: tuple[Diagnostic, ...]
     minimal_target: Target | None  # None if no target would make the model valid
-    # By profile or extension, and under `1.1.draft` and `none` for the version and the level.
+    # The keys are profiles and extensions, `1.1.draft` for the version, and `none` for the level.
     needed_by: Mapping[str, Reason] = field(default_factory=dict)
 
     @property
@@ -72,7 +72,10 @@ def check(model: Model, target: Target | None = None) -> Report:
 
 
 def check_tolerating(model: Model, target: Target | None, tolerated: Container[Code]) -> Report:
-    """An error hides others that may follow from it, unless it is one that the caller will let pass."""
+    """Validate a model for a caller that will accept the errors in `tolerated`.
+
+    An error normally suppresses others that may follow from it. A tolerated error suppresses none.
+    """
     if not isinstance(model, Model):
         raise UsageError(f"expected a model from tosa_mx.load or tosa_mx.parse, not {type(model).__name__}")
     if not isinstance(target, Target | None):
@@ -110,7 +113,10 @@ def check_tolerating(model: Model, target: Target | None, tolerated: Container[C
 
 
 def require_valid(model: Model, target: Target | None = None) -> Report:
-    """Check a model that is about to run. A size of -1 is only a warning then, since it can be resolved."""
+    """Check a model that is about to run, and return the report. Raise an error if it cannot run.
+
+    A size of -1 is only a warning here, because it can be resolved.
+    """
     report = check(model, target)
     diagnostics = (
         replace(each, severity="warning") if each.code == Code.INFERRED_DIMENSION else each
@@ -124,7 +130,7 @@ def require_valid(model: Model, target: Target | None = None) -> Report:
 
 
 def _modules(model: Model, ledger: Ledger) -> Iterator[tuple[Model, Target]]:
-    """Each module with its declared target, which a nested one inherits."""
+    """Yield each module with its declared target. A nested module that declares none inherits one."""
     pending = [(model, Target())]
     while pending:
         module, declared = pending.pop()
@@ -147,7 +153,10 @@ def _report_target(module: Model, problem: Problem, ledger: Ledger) -> None:
 
 
 def _consistent_features(module: Model, target: Target, fit: Target, ledger: Ledger) -> Features:
-    """What the target allows. What its own extensions lack is reported once, and then granted."""
+    """Return the features that the target allows.
+
+    A missing prerequisite of its own extensions is reported once, and is then treated as present.
+    """
     lacking = targets.inconsistencies(target)
     for feature, extensions in lacking.items():
         wanted, present = targets.describe(frozenset([feature])), targets.describe(frozenset(extensions))
@@ -176,10 +185,10 @@ def _report_unmet(
         shown[gap] += 1
         message = f"{need.reason} needs {targets.describe(gap)}"
         problem = Problem(need.code or targets.code_for(gap), message, remedy)
-        if shown[gap] > _SAME_LACK_SHOWN:
+        if shown[gap] > _MAX_SHOWN_PER_GAP:
             ledger.omit(place, problem)
             continue
-        if shown[gap] == _SAME_LACK_SHOWN < totals[gap]:
+        if shown[gap] == _MAX_SHOWN_PER_GAP < totals[gap]:
             problem = replace(problem, notes=(f"the same goes for {totals[gap] - shown[gap]} more",))
         ledger.report(place, problem)
 
@@ -187,7 +196,7 @@ def _report_unmet(
 def _reasons(minimal: Features, places: dict[Need, Place], source: Source) -> Iterator[tuple[str, Reason]]:
     for feature in sorted(minimal):
         without = minimal - {feature}
-        # An extension's own needs, such as its profile, count as those of the operation that uses it.
+        # An extension's prerequisites, such as its profile, are attributed to the operation that uses it.
         usable = without - {name for name in without if list(targets.prerequisites(name, without))}
         for need, place in places.items():
             if targets.missing(need, usable):

@@ -9,14 +9,14 @@ from tosa_mx.support.errors import Problem
 
 
 class Scope:
-    """One region's values. Those of outer regions are visible in MLIR, but TOSA may not use them."""
+    """The values that one region defines. MLIR can see those of outer regions, but TOSA may not use them."""
 
     def __init__(self, ledger: Ledger, outer: "Scope | None" = None) -> None:
         self._ledger = ledger
         self._values: dict[str, tuple[Type, Known]] = {}
         self._outer: tuple[Scope, ...] = () if outer is None else (outer, *outer._outer)
         self._reported: set[str] = set()
-        self._suspect: set[str] = set()  # results of faulty operations, whose types may be the fault
+        self._suspect: set[str] = set()  # results of invalid operations, whose types may be wrong
         self.depth = len(self._outer)
 
     def define(self, place: Place, value: Value, known: Known, *, suspect: bool = False) -> None:
@@ -27,7 +27,10 @@ class Scope:
         self._values[value.name] = value.type, known
 
     def use(self, operation: Operation) -> list[Known] | None:
-        """What is known of each operand; None if one has the wrong type, which would mislead any rule."""
+        """Check an operation's operands, and return what is known of each.
+
+        Return None if one has the wrong type, because that would mislead the operator's rule.
+        """
         known: list[Known] = []
         for value in operation.operands:
             entry = self._values.get(value.name)

@@ -1,4 +1,4 @@
-"""The kinds, ranks and named dimensions of operands and results, as the tables give them."""
+"""Checks the kinds, ranks and named dimensions of operands and results against the tables."""
 
 from tosa_mx.checker.codes import Code
 from tosa_mx.checker.node import Node, title
@@ -38,7 +38,7 @@ def _check_rank(argument: Argument, index: int, rank: int) -> None:
     if argument.rank is None:
         return
     least, greatest = argument.rank
-    fixed = least == greatest  # any other upper bound is the level's
+    fixed = least == greatest  # Any other upper bound comes from the level, and is checked there.
     if rank < int(least) or (fixed and rank > int(least)):
         layout = f", {argument.shape}" if argument.layout else ""
         wanted = f"{least}{layout}" if fixed else f"{least} or more"
@@ -54,7 +54,10 @@ def _check_length(argument: Argument, length: int) -> None:
 
 
 def _bind_dimensions(node: Node) -> None:
-    """Operands must agree on each name. A result only fills gaps: its rule says what it should be."""
+    """Record each named dimension in `node.sizes`, and check that the operands agree on it.
+
+    A result only supplies dimensions that are still unknown, because the operator's rule checks its shape.
+    """
     origins: dict[str, str] = {}
     for argument, _, _ in node.values():
         layout = argument.layout

@@ -6,9 +6,9 @@ from tosa_mx.ir import Dimensions
 
 
 class Unknown:
-    """A `?`. Arithmetic on it gives it back, and every comparison is false, `!=` too.
+    """An unknown size, `?`. Arithmetic on it gives it back, and every comparison is false, even `!=`.
 
-    So a condition that states an error never fires on it, and waits until the model runs.
+    A condition that describes an error is therefore never true of it, and is checked when the model runs.
     """
 
     def _absorb(self, other: "Size") -> "Unknown":
@@ -51,7 +51,7 @@ def product(sizes: Iterable[Size]) -> Size:
 
 
 def differ(first: Sequence[Size] | None, second: Sequence[Size] | None) -> bool:
-    """Whether two shapes are known to be different. None is an unranked one."""
+    """Return whether two shapes are known to be different. None stands for an unranked shape."""
     if first is None or second is None:
         return False
     return len(first) != len(second) or any(a != b for a, b in zip(first, second, strict=True))

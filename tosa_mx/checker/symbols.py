@@ -11,7 +11,10 @@ from tosa_mx.support.errors import Problem
 
 
 def is_printer(function: Function) -> bool:
-    """`printMemrefF32` and the like, which MLIR's runner supplies and its bug reports call."""
+    """Return whether this declares a function such as `printMemrefF32`.
+
+    MLIR's runner supplies these, and the models in MLIR's bug reports call them.
+    """
     return function.name.startswith(("printMemref", "print_memref")) and not (
         function.body or function.outputs
     )
@@ -52,7 +55,7 @@ class Symbols:
             raise Problem(Code.EXTERNAL_FUNCTION, message, severity="unsupported")
 
     def check_recursion(self) -> None:
-        """Once every call has been seen."""
+        """Report a cycle of calls. Call this after every call has been checked."""
         try:
             TopologicalSorter(self._calls).prepare()
         except CycleError as error:
@@ -62,11 +65,11 @@ class Symbols:
             self._ledger.report(self._calls[cycle[0]][cycle[1]], problem)
 
     def declare_variable(self, variable: Operation) -> None:
-        """For a declaration that fits its signature."""
+        """Record a variable's type. The declaration must already fit its signature."""
         self._variable_types.setdefault(str(variable.attributes["name"]), variable_type(variable.attributes))
 
     def check_variable_use(self, use: Operation) -> None:
-        """For a read or a write that fits its signature."""
+        """Check a read or a write against the variable's declaration. It must already fit its signature."""
         name = str(use.attributes["name"])
         variable = self._declared.get(name)
         if not isinstance(variable, Operation) or (variable.offset or 0) > (use.offset or 0):
@@ -74,6 +77,6 @@ class Symbols:
                 raise Problem(Code.VARIABLE_DECLARATION, f"no variable @{clip(name)} is declared before this")
             return
         ((_, found),) = use.operands or use.results
-        declared = self._variable_types.get(name, found)  # a faulty declaration has its own error
+        declared = self._variable_types.get(name, found)  # An invalid declaration was already reported.
         if found != declared:
             raise Problem(Code.VARIABLE_TYPE, f"@{clip(name)} is declared as {declared}, not as {found}")

@@ -1,4 +1,4 @@
-"""Targets as sets of features: the one in force, what it lacks, and the smallest that meets some needs."""
+"""Treats targets as sets of features, to find what one lacks and the smallest that meets some needs."""
 
 from collections.abc import Collection, Iterator
 from itertools import product
@@ -12,7 +12,8 @@ from tosa_mx.support.errors import Problem, UsageError
 
 Features = frozenset[str]
 
-# Smallest first: a bounded level matters most, then the released version, then few profiles.
+# The combinations of level, version and profiles, smallest first. A bounded level matters most, then the
+# released version, and then having few profiles.
 _BASES = [
     frozenset([*level, *version, *profiles])
     for level, version, profiles in product(
@@ -22,7 +23,7 @@ _BASES = [
 
 
 def declared_target(attribute: Attribute) -> Target:
-    """The target that a module's `tosa.target_env` states."""
+    """Return the target that a module's `tosa.target_env` states."""
     if not isinstance(attribute, TargetEnvironment):
         raise Problem(Code.INVALID_TARGET, "tosa.target_env must be a #tosa.target_env<...>")
     try:
@@ -37,7 +38,10 @@ def declared_target(attribute: Attribute) -> Target:
 
 
 def overridden(declared: Target, given: Target) -> Target:
-    """Each part that is given wins. Giving profiles also drops the declared extensions."""
+    """Return `declared`, with each part that `given` sets replaced.
+
+    Giving profiles also drops the declared extensions.
+    """
     names_features = given.profiles is not None or given.extensions is not None
     return Target(
         spec_version=given.spec_version or declared.spec_version,
@@ -53,7 +57,7 @@ def stated_features(target: Target) -> Features:
 
 
 def allowed_features(target: Target) -> Features:
-    """With each free part at its widest."""
+    """Return the features that a target allows. A part that it leaves unset allows everything."""
     free: list[str] = []
     if target.spec_version is None:
         free.append(DRAFT)
@@ -74,7 +78,7 @@ def as_target(features: Features) -> Target:
 
 
 def prerequisites(extension: str, features: Features) -> Iterator[str]:
-    """What `features` lack to carry an extension."""
+    """Yield each feature that `extension` requires and `features` lacks."""
     if extension in DRAFT_EXTENSIONS and DRAFT not in features:
         yield DRAFT
     profiles = EXTENSION_PROFILES.get(extension)
@@ -83,7 +87,7 @@ def prerequisites(extension: str, features: Features) -> Iterator[str]:
 
 
 def inconsistencies(target: Target) -> dict[str, list[str]]:
-    """Each feature that the target lacks, with its own extensions that need it."""
+    """Return each feature that the target lacks, with those of its extensions that require it."""
     allowed, lacking = allowed_features(target), dict[str, list[str]]()
     for extension in target.extensions or ():
         for feature in prerequisites(extension, allowed):
@@ -92,13 +96,16 @@ def inconsistencies(target: Target) -> dict[str, list[str]]:
 
 
 def missing(need: Need, features: Features) -> Features:
-    """The least that must be added to meet a need. The legacy extension is accepted, never advised."""
+    """Return the fewest features that must be added to meet a need.
+
+    The legacy `mxfp` extension can meet a need, but it is never suggested.
+    """
     gaps = [option - features for option in need.options if LEGACY_MX not in option - features]
     return min((gap.union(*(prerequisites(name, features | gap) for name in gap)) for gap in gaps), key=len)
 
 
 def smallest(needs: Collection[Need], stated: Features = frozenset()) -> Features:
-    """The least consistent set of features that has the stated ones and meets every need."""
+    """Return the smallest consistent set of features that includes `stated` and meets every need."""
     for base in _BASES:
         features = stated | base
         if features.isdisjoint(PROFILES):

@@ -13,7 +13,7 @@ from tosa_mx.support.errors import Problem
 
 @cache
 def _legal_elements() -> frozenset[Element | str]:
-    """CONST makes every type that TOSA has."""
+    """Return TOSA's element types, which are those that CONST can produce."""
     return frozenset(row.types[0] for row in operator("tosa.const").rows)
 
 
@@ -39,7 +39,7 @@ def type_fault(type_: Type) -> Problem | None:
 
 
 def block_fault(last: tuple[int | None, ...], size: int) -> Problem | None:
-    """Whether blocks fit the last dimension of a shape, which a scalar lacks."""
+    """Return a problem unless the last dimension holds whole blocks. `last` is empty for a scalar."""
     if not last:
         return Problem(Code.BLOCK_SHAPE, "a block-scaled tensor needs rank 1 or more, not rank 0")
     if last[0] is not None and last[0] % size:
@@ -52,7 +52,10 @@ def block_fault(last: tuple[int | None, ...], size: int) -> Problem | None:
 
 
 def byte_size(type_: TensorType) -> int:
-    """As levels count it, with a whole byte for a narrow element; 0 while a dimension is unknown."""
+    """Return a tensor's size as levels count it, or 0 if a dimension is unknown.
+
+    An element that is narrower than a byte counts as a whole byte.
+    """
     element = type_.element.value if isinstance(type_.element, BlockFormat) else type_.element
     return math.prod(type_.static_shape or [0]) * getattr(element, "code_bytes", 1)
 

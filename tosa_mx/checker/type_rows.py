@@ -21,7 +21,7 @@ _NEAREST_ROWS = 3
 
 
 def type_need(node: Node) -> Need | None:
-    """Raises if no row has the operation's types."""
+    """Return what the operation's element types need of the target. Raise if no type row has them."""
     bound = bind_types(node)
     if not node.operator.rows:
         return None
@@ -50,7 +50,7 @@ def enum_needs(node: Node) -> Iterator[Need]:
 
 
 def bind_types(node: Node) -> dict[str, tuple[str, Element | str]]:
-    """Each type variable's element type, with the first argument that has it."""
+    """Return, for each type variable, the first argument that has it and its element type."""
     bound: dict[str, tuple[str, Element | str]] = {}
     for argument, index, type_ in node.values():
         variable = argument.scale_element if index and argument.scale_element else argument.element
@@ -81,7 +81,7 @@ def brief(element: Element | str) -> str:
 def _rows_by_key(
     operator: Operator, variables: tuple[str, ...], of_tools: bool = False
 ) -> dict[Key, Options]:
-    """The rows, seen through those type variables that a model spells out."""
+    """Return the options that each combination of types needs, keyed by the types of `variables` only."""
     columns = [operator.type_variables.index(variable) for variable in variables]
     rows: dict[Key, Options] = {}
     for row in tool_rows(operator) if of_tools else operator.rows:
@@ -92,14 +92,17 @@ def _rows_by_key(
 
 def _options(operator: Operator, row: TypeRow) -> Iterator[frozenset[str]]:
     for features in row.needs:
-        # Mixed f16 and f32 convolutions deduce no extension, and the specification forgets their profile.
+        # The specification lists no extension or profile for mixed f16 and f32 convolutions. Assume pro_fp.
         features = (features or frozenset(["pro_fp"])) | ({DRAFT} if row.version == DRAFT else set())
         is_planar = not any(isinstance(element, BlockFormat) for element in row.types)
         yield from _with_legacy(features) if is_planar else [features]
 
 
 def _with_legacy(features: frozenset[str]) -> Options:
-    """`mxfp` stands in for the `mx_*` extensions where data and scales are separate tensors."""
+    """Return the options for `features`, with one that has `mxfp` in place of the `mx_*` extensions.
+
+    That substitution is allowed only where data and scales are separate tensors.
+    """
     replaced = {feature for feature in features if feature.startswith("mx_")}
     if not replaced:
         return (features,)
@@ -111,7 +114,7 @@ def _describe(titles: tuple[str, ...], key: Key) -> str:
 
 
 def _distance(key: Key, row: Key) -> tuple[int, list[bool]]:
-    """Among rows equally near, prefer one that keeps the first operands."""
+    """Return a sort key for how far `row` is from `key`. Ties favour rows that keep the first operands."""
     changes = [ours != theirs for ours, theirs in zip(key, row, strict=True)]
     return sum(changes), changes
 

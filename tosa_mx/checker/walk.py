@@ -1,4 +1,4 @@
-"""The walk over a module: values in scope, terminators and signatures, and each operation in turn."""
+"""Walks over a module, and checks its scopes, terminators, signatures and each operation in turn."""
 
 from collections.abc import Hashable, Sequence
 from difflib import get_close_matches
@@ -24,7 +24,11 @@ from tosa_mx.support.limits import MAX_CHECKED_INDICES
 
 _RETURN, _YIELD, _CALL = "func.return", "tosa.yield", "func.call"
 _UNRELEASED = ("tosa.compose_block_scaled", "tosa.decompose_block_scaled")  # seen in MLIR's development
-_STAND_INS = ("arith.constant", "tensor.cast", "tensor.empty")  # exporters leave these in a TOSA graph
+_EXPORTER_LEFTOVERS = (
+    "arith.constant",
+    "tensor.cast",
+    "tensor.empty",
+)  # exporters leave these in a TOSA graph
 
 _find_operator = lru_cache(find_operator)
 
@@ -35,7 +39,7 @@ class Walk:
         self._symbols = Symbols(model, ledger)
         self._function: Function | None = None
         self._blamed: set[Value] = set()  # values whose illegal type has been reported
-        self._verdicts: dict[Hashable, Verdict] = {}  # big models repeat the same few operations
+        self._verdicts: dict[Hashable, Verdict] = {}  # a cache, since big models repeat a few operations
 
     def run(self) -> None:
         scope = Scope(self._ledger)
@@ -58,18 +62,18 @@ class Walk:
         for operation in region.operations:
             self._visit(operation, scope, terminator if operation is last else None)
         if last is None or not (
-            last.name in (_RETURN, _YIELD) or (_is_foreign(last) and last.name not in _STAND_INS)
+            last.name in (_RETURN, _YIELD) or (_is_foreign(last) and last.name not in _EXPORTER_LEFTOVERS)
         ):
             what = "the body" if terminator == _RETURN else "each region"
             self._ledger.report(owner, Problem(Code.TERMINATOR, f"{what} must end with {terminator}"))
 
     def _visit(self, operation: Operation, scope: Scope, terminator: str | None) -> None:
-        """`terminator` is what the region ends with, if this operation is its last."""
+        """Check one operation. `terminator` is None unless the operation is the last in its region."""
         errors, known = self._ledger.error_count, scope.use(operation)
-        result: Known = Unread.CONSTANT  # after a fault, assume the best of the results
+        result: Known = Unread.CONSTANT  # After an error, assume constant results, to avoid further errors.
         try:
             if known is None:
-                pass  # an operand has the wrong type, and that is the one mistake
+                pass  # An operand has the wrong type, so any other error would follow from that.
             elif operation.name in (_RETURN, _YIELD):
                 self._check_terminator(operation, terminator)
             elif operation.name == _CALL:
@@ -80,7 +84,7 @@ class Walk:
             elif (operator := _find_operator(operation.name)) is None:
                 if operation.name == "arith.constant":
                     result = _constant_in(operation)
-                self._refuse(operation)
+                self._report_unknown_operator(operation)
             else:
                 result = self._check_operation(operation, operator, known)
                 if operation.regions:
@@ -94,7 +98,7 @@ class Walk:
             scope.define(operation, value, result, suspect=self._ledger.error_count > errors)
 
     def _check_operation(self, operation: Operation, operator: Operator, known: list[Known]) -> Known:
-        """Returns what is known of the result."""
+        """Check a TOSA operation, and return what is known of its result."""
         self._warn(operation, operator)
         if faults := list(attribute_faults(operation, operator)):
             for fault in faults:
@@ -104,7 +108,7 @@ class Walk:
             self._ledger.report(operation, warning)
         verdict = self._verdict(operation, operator, known)
         if verdict is None:
-            self._blame(operation, (*operation.operands, *operation.results))
+            self._report_illegal_types(operation, (*operation.operands, *operation.results))
             return Unread.CONSTANT
         self._ledger.needs.append((operation, verdict.needs))
         for problem in verdict.problems:
@@ -113,15 +117,15 @@ class Walk:
         if verdict.problems and verdict.folded is None:
             return Unread.CONSTANT
         if operator.group in ("variable", "custom"):
-            self._check_named(operation)
+            self._check_variable_or_custom(operation)
         if operator.name == "tosa.const":
             return cast(Constant, operation.attributes["values"])
         return Unread.COMPUTED if verdict.folded is None else verdict.folded
 
     def _verdict(self, operation: Operation, operator: Operator, known: list[Known]) -> Verdict | None:
-        """None if one of the types is illegal."""
+        """Return the operation's verdict, which is cached, or None if one of its types is illegal."""
         types = [value.type for value in (*operation.operands, *operation.results)]
-        known = _parameters(operator, known)
+        known = _without_weights(operator, known)
         by_type = operator.name != "tosa.const_shape"  # the one rule that reads its own constant
         attributes = [
             (name, value.type if by_type and isinstance(value, Constant) else value)
@@ -133,8 +137,8 @@ class Walk:
             verdict = self._verdicts[key] = judge(operation, operator, known)
         return verdict
 
-    def _blame(self, place: Place, values: Sequence[Value]) -> None:
-        """Report an illegal type where it first appears, and not in all that is computed from it."""
+    def _report_illegal_types(self, place: Place, values: Sequence[Value]) -> None:
+        """Report an illegal type where it first appears, but not again in each value computed from it."""
         faults = {value: fault for value in values if (fault := type_fault(value.type))}
         excused = {fault.code for value, fault in faults.items() if value in self._blamed}
         for fault in faults.values():
@@ -143,7 +147,7 @@ class Walk:
                 self._ledger.report(place, fault)
         self._blamed.update(faults)
 
-    def _check_named(self, operation: Operation) -> None:
+    def _check_variable_or_custom(self, operation: Operation) -> None:
         if operation.name == "tosa.custom":
             domain, name = (clip(str(operation.attributes[key])) for key in ("domain_name", "operator_name"))
             message = f"{name!r} of domain {domain!r} is defined outside TOSA, so it cannot be checked or run"
@@ -158,7 +162,8 @@ class Walk:
         elif self._function is None:
             self._symbols.declare_variable(operation)
         else:
-            self._ledger.is_new("variable", operation.attributes["name"])  # so its uses go unreported
+            # This suppresses errors at its uses.
+            self._ledger.is_new("variable", operation.attributes["name"])
             raise Problem(Code.VARIABLE_DECLARATION, "a variable must be declared outside any function")
 
     def _warn(self, operation: Operation, operator: Operator) -> None:
@@ -169,7 +174,8 @@ class Walk:
         if (
             newer_draft.has_bare_mx_type(operation)
             and self._ledger.is_new(Code.DEPRECATED, "bare MX types")
-            and not deprecated_uses(self._model)  # they take such tensors, and their warning covers both
+            # Deprecated operators take such tensors, and their warning covers both.
+            and not deprecated_uses(self._model)
         ):
             self._ledger.report(operation, newer_draft.bare_mx_type_warning())
         for name in operation.annotations:
@@ -178,7 +184,7 @@ class Walk:
                 if self._ledger.is_new(problem.message):
                     self._ledger.report(operation, problem)
 
-    def _refuse(self, operation: Operation) -> None:
+    def _report_unknown_operator(self, operation: Operation) -> None:
         name = operation.name
         if _is_foreign(operation) or name in _UNRELEASED:
             code, message = Code.UNSUPPORTED_OPERATOR, "this operator is newer than the specification in use"
@@ -216,8 +222,8 @@ class Walk:
                 raise Problem(Code.FUNCTION_SIGNATURE, "a function without a body must be private")
             if is_printer(function):
                 return
-        elif any(_is_foreign(each) and each.name not in _STAND_INS for each in function.body.walk()):
-            return  # not a TOSA graph, so TOSA's types do not bind it
+        elif any(_is_foreign(each) and each.name not in _EXPORTER_LEFTOVERS for each in function.body.walk()):
+            return  # This is not a TOSA graph, so TOSA's rules for types do not apply.
         blamed = {value.type for value in self._blamed}
         types = dict.fromkeys(port.type for port in (*function.inputs, *function.outputs))
         needs = [need for type_ in types if type_ not in blamed for need in _port_needs(type_)]
@@ -247,18 +253,21 @@ def _is_foreign(operation: Operation) -> bool:
 
 
 def _constant_in(operation: Operation) -> Known:
-    """What an `arith.constant` holds, so that the rules see it as they would a `tosa.const`."""
+    """Return the value of an `arith.constant`, so that the rules treat it like a `tosa.const`."""
     value = operation.annotations.get("value")
     fits = isinstance(value, Constant) and [value.type] == [each.type for each in operation.results]
     return cast(Constant, value) if fits else Unread.CONSTANT
 
 
-def _parameters(operator: Operator, known: list[Known]) -> list[Known]:
-    """Keep what a rule may read, and drop the weights: they are never decoded, nor told apart."""
+def _without_weights(operator: Operator, known: list[Known]) -> list[Known]:
+    """Return `known` with only the constants that a rule may read.
+
+    Weights become `Unread.CONSTANT`, so they are never decoded, and do not affect the cache of verdicts.
+    """
     if not any(isinstance(each, Constant) for each in known):
         return known
     kept = list(known)
-    # Counted from the end, since a list comes before the parameters.
+    # Positions are matched from the end, because a variable-length list comes before the parameters.
     arguments = dict(zip(range(len(known) - 1, -1, -1), reversed(operator.inputs), strict=False))
     for position, constant in enumerate(known):
         if not isinstance(constant, Constant):

@@ -53,17 +53,17 @@ class Symbol:
 
 @dataclass(frozen=True, slots=True)
 class OpaqueAttribute:
-    """An attribute that TOSA has no use for, as text that MLIR reads back."""
+    """An attribute that TOSA does not use. It is kept as text that MLIR can read back."""
 
     text: str
 
 
-UNIT = OpaqueAttribute("unit")  # what a bare key holds
+UNIT = OpaqueAttribute("unit")  # the value of an attribute that is written as a key alone
 
 
 @dataclass(frozen=True, slots=True)
 class TargetEnvironment:
-    """`#tosa.target_env<...>`, with its words unchecked."""
+    """`#tosa.target_env<...>`. Its names are kept as written, and the checker validates them."""
 
     spec_version: str
     level: str
@@ -83,7 +83,8 @@ class Constant:
     type: TensorType
     decode: Callable[[], bytes | memoryview] = field(repr=False)
     scales: bytes | None = field(default=None, repr=False)  # a byte for each block, if block-scaled
-    # Why there is no data: an elided resource, a foreign type. `decode` then raises this as an error.
+    # The reason that there is no data, such as an elided resource or a type from another dialect. If this is
+    # set, `decode` raises it as an error.
     unavailable: str | None = None
     resource: str | None = None  # the name of a `dense_resource` whose data the file lacks
 
@@ -96,7 +97,7 @@ class Constant:
 
     @cached_property
     def values(self) -> tuple[float, ...]:
-        """Every element as a Python number, without its scale. For small constants only."""
+        """Every element as a Python number, without its scale applied. Use this only for small constants."""
         data, width = self.decode(), self.format.code_bytes
         codes = (int.from_bytes(data[at : at + width], "little") for at in range(0, len(data), width))
         values = tuple(map(self.format.value_of, codes))
@@ -112,7 +113,7 @@ class Constant:
 
 
 def no_data(reason: str) -> NoReturn:
-    """What `decode` does for a constant that is unavailable."""
+    """Raise UnsupportedError. This serves as the `decode` of a constant whose data is unavailable."""
     raise UnsupportedError(reason)
 
 
@@ -124,7 +125,7 @@ Attributes: TypeAlias = Mapping[str, Attribute]
 
 
 def codes_in(constant: Constant) -> bytes:
-    """As `Constant.decode` gives them, so one code may stand for all."""
+    """Return the constant's codes, laid out as `Constant.decode` gives them, so a splat has only one."""
     if constant.unavailable is not None:
         raise cannot_convert(f"its data cannot be kept: {constant.unavailable}")
     return bytes(constant.decode())

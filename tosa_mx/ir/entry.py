@@ -1,4 +1,4 @@
-"""What the inputs, outputs and variables of a function are called in a file."""
+"""The names that a function's inputs, outputs and variables have in a file."""
 
 from collections import Counter
 
@@ -12,7 +12,10 @@ SCALE_SUFFIX = "_scale"  # in a file, the scales of `x` are named `x_scale`
 
 
 def input_names(function: Function) -> list[tuple[str, ...]]:
-    """The names tried for each input, best first. No name serves two inputs: the better claim wins."""
+    """Return the names under which each input is looked up, in order of preference.
+
+    No name is given to two inputs. If two want the same name, the one that ranks it higher gets it.
+    """
     assert function.body is not None
     claims = [
         (port.tensor_name, argument.name, f"arg{index}", f"arr_{index}")
@@ -20,15 +23,15 @@ def input_names(function: Function) -> list[tuple[str, ...]]:
     ]
     names: list[list[str]] = [[] for _ in claims]
     taken = FileKeys()
-    for rivals in zip(*claims, strict=True):
-        for own, name, port in zip(names, rivals, function.inputs, strict=True):
+    for candidates in zip(*claims, strict=True):
+        for own, name, port in zip(names, candidates, function.inputs, strict=True):
             if name and taken.is_free(name, port.type):
                 own.append(taken.claim(name, port.type))
     return [tuple(own or [taken.claim(f"arg{at}", function.inputs[at].type)]) for at, own in enumerate(names)]
 
 
 def output_names(function: Function, taken: "FileKeys | None" = None) -> list[str]:
-    """A different name for each output. Those that the model gives are served first."""
+    """Return a distinct name for each output. Outputs that the model names get their names first."""
     taken = taken or FileKeys()
     ports = sorted(enumerate(function.outputs), key=lambda item: not item[1].tensor_name)
     names = {index: taken.claim(port.tensor_name or f"out{index}", port.type) for index, port in ports}
@@ -36,7 +39,7 @@ def output_names(function: Function, taken: "FileKeys | None" = None) -> list[st
 
 
 def stored_type(type_: Type) -> TensorType:
-    """The type of the tensor that holds a value. A shape is a list of `index`."""
+    """Return the type of the tensor that stores a value. A shape is stored as a 1-D tensor of `index`."""
     if isinstance(type_, ShapeType):
         return TensorType((type_.length,), INDEX)
     if not isinstance(type_, TensorType):
@@ -45,7 +48,7 @@ def stored_type(type_: Type) -> TensorType:
 
 
 class FileKeys:
-    """Hands out names that do not collide in a file, where a block-scaled `x` also takes `x_scale`."""
+    """Allocates names that do not collide in a file, where a block-scaled `x` also takes `x_scale`."""
 
     def __init__(self) -> None:
         self._taken: set[str] = set()
@@ -55,7 +58,7 @@ class FileKeys:
         return self._taken.isdisjoint(_keys(name, type_))
 
     def claim(self, name: str, type_: Type) -> str:
-        """`name` if it is free, else `name~2`, `name~3` and so on."""
+        """Reserve and return `name` if it is free, or else the next free one of `name~2`, `name~3`, ..."""
         free = name
         while not self.is_free(free, type_):
             self._repeats[name] += 1

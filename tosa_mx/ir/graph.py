@@ -11,7 +11,7 @@ TENSOR_NAME = "tosa.tensor_name"
 
 
 class Value(NamedTuple):
-    """A definition or a use, with the type written there. The checker matches them up by name.
+    """A definition or a use of a value, with the type written there. The checker matches them by name.
 
     The name has no `%`. The results of the group `%r:2` are `r` and `r#1`.
     In a flatbuffer it is the tensor's name.
@@ -23,13 +23,13 @@ class Value(NamedTuple):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Region:
-    """One block, ending in `tosa.yield`, or `func.return` for a function's body."""
+    """A single block. It ends in `tosa.yield`, or in `func.return` if it is a function's body."""
 
     arguments: tuple[Value, ...]
     operations: tuple["Operation", ...]
 
     def walk(self) -> Iterator["Operation"]:
-        """Every operation, nested ones included, in the order of the text."""
+        """Yield every operation, including nested ones, in the order of the text."""
         pending = list(reversed(self.operations))
         while pending:
             operation = pending.pop()
@@ -43,13 +43,13 @@ class Operation:
     name: str  # with its dialect: `tosa.add`, `func.call`, `func.return`
     operands: tuple[Value, ...]
     results: tuple[Value, ...]
-    # Those of the operator's signature, by the specification's names, with defaults filled in.
-    # `func.call` has `callee`, a str.
+    # The attributes in the operator's signature, under the specification's names and with defaults filled in.
+    # `func.call` has `callee`, which is a str.
     attributes: Attributes = field(default_factory=dict)
     regions: tuple[Region, ...] = ()
     annotations: Attributes = field(default_factory=dict)  # every other attribute
     offset: int | None = None
-    location: str | None = None  # from `loc(...)`, for people: `model.py:3:4`
+    location: str | None = None  # a readable form of `loc(...)`, such as `model.py:3:4`
 
 
 @dataclass(frozen=True, slots=True, eq=False)

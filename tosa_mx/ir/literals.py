@@ -1,4 +1,4 @@
-"""Single numbers, strings and locations, as MLIR has them. None of it needs numpy, so `check` can use it."""
+"""MLIR's literals for numbers, strings and locations. This avoids numpy, so that `check` can use it."""
 
 import math
 import re
@@ -11,12 +11,19 @@ _POSITION = re.compile(r":[0-9]{1,9}:[0-9]{1,9}\Z")
 
 
 def round_exact(value: float, format: FloatFormat) -> int:
-    """The nearest code, ties to even. As in MLIR, overflow is infinity, else NaN, else the maximum."""
+    """Return the code that is nearest to `value`, with ties to even.
+
+    As in MLIR, overflow gives infinity. In a format without one it gives NaN, and in a format with neither it
+    gives the largest value.
+    """
     return _round(value, value, format)
 
 
 def round_decimal(text: str, format: FloatFormat) -> int:
-    """Round decimal text once; going through a double would move a near-tie."""
+    """Return the code that is nearest to a decimal number.
+
+    The number is rounded only once. Rounding it to a double first could turn a near-tie into a tie.
+    """
     return _round(float(text), text, format)
 
 
@@ -31,7 +38,7 @@ def _round(nearest: float, exact: float | str, format: FloatFormat) -> int:
         return sign | overflow
     exponent = max(math.frexp(magnitude)[1] - 1, format.min_exponent) if magnitude else format.min_exponent
     steps: Fraction | float = math.ldexp(magnitude, format.fraction_bits - exponent)
-    if steps % 1 == 0.5:  # only on a tie can the digits that the double lost matter
+    if steps % 1 == 0.5:  # The digits that the double lost can matter only on a tie.
         steps = abs(Fraction(exact)) * Fraction(2) ** (format.fraction_bits - exponent)
     code = ((exponent + format.bias - 1) << format.fraction_bits) + round(steps)
     return sign | min(max(code, 0), overflow)
@@ -43,7 +50,7 @@ def string_literal(text: str) -> str:
 
 
 def location_literal(location: str) -> str:
-    """An operation's location as `loc(...)`, which a flatbuffer also holds."""
+    """Return an operation's location in MLIR's `loc(...)` syntax, which flatbuffers use too."""
     if not (match := _POSITION.search(location)):
         return f"loc({string_literal(location)})"
     name, _, file = location[: match.start()].rpartition(" at ")

@@ -1,4 +1,4 @@
-"""A whole model, and the function of it that runs."""
+"""A whole model, and the choice of its entry function."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ TARGET_ENVIRONMENT = "tosa.target_env"
 class Endpoint(NamedTuple):
     """An input or an output of a model, as users see it."""
 
-    name: str  # as `run` has it
+    name: str  # the name that `run` uses
     shape: Dimensions | None  # None stands for a `?`, or for the whole shape of an unranked tensor
     type: str  # of the elements, such as "f32"
 
@@ -52,7 +52,7 @@ class Model:
 
 
 def modules(model: Model) -> Iterator[Model]:
-    """The model and every module inside it."""
+    """Yield the model and every module inside it."""
     pending = [model]
     while pending:
         module = pending.pop()
@@ -61,14 +61,14 @@ def modules(model: Model) -> Iterator[Model]:
 
 
 def all_operations(model: Model) -> Iterator[Operation]:
-    """Those of every module, function and region."""
+    """Yield the operations of every module, function and region in the model."""
     for module in modules(model):
         for region in (Region((), module.operations), *(function.body for function in module.functions)):
             yield from region.walk() if region else ()
 
 
 def variable_type(attributes: Attributes) -> TensorType:
-    """The type that the attributes of a `tosa.variable` declare."""
+    """Return the type that the attributes of a `tosa.variable` declare."""
     shape, element = map(attributes.get, ("var_shape", "type"))
     if not isinstance(shape, tuple) or not isinstance(element, Element):
         raise cannot_convert("it lacks a shape or a type")
@@ -76,7 +76,10 @@ def variable_type(attributes: Attributes) -> TensorType:
 
 
 def entry_function(model: Model, name: str | None = None) -> Function:
-    """The function of that name; else `main`; else the only one, or the only public one."""
+    """Return the function called `name`.
+
+    By default, return `main`, or else the only function, or else the only public one.
+    """
     defined = [function for module in modules(model) for function in module.functions if function.body]
     if not defined:
         raise UsageError(f"{model.source.path} has no function to run")
@@ -95,7 +98,7 @@ def entry_function(model: Model, name: str | None = None) -> Function:
 
 
 def chooses_scales(model: Model) -> bool:
-    """Whether the scale rule has any say in the results."""
+    """Return whether the model casts to a block-scaled type, so that the scale rule affects its results."""
     return any(
         operation.name == "tosa.cast_to_block_scaled"
         or (operation.name == "tosa.cast" and is_block_scaled(operation.results[0].type))

@@ -6,7 +6,7 @@ from tosa_mx.ir.graph import Region
 
 
 class FreshNames:
-    """Hands out each name once."""
+    """Generates unique names, adding a numeric suffix to one that is taken."""
 
     def __init__(self, taken: Iterable[str] = ()) -> None:
         self._suffixes = dict.fromkeys(taken, 0)
@@ -21,7 +21,7 @@ class FreshNames:
 
 
 def defined_names(region: Region) -> Iterator[str]:
-    """Of every value in a region, nested ones included."""
+    """Yield the name of every value that a region defines, including those in nested regions."""
     yield from (value.name for value in region.arguments)
     for operation in region.walk():
         yield from (value.name for value in operation.results)
@@ -29,5 +29,5 @@ def defined_names(region: Region) -> Iterator[str]:
 
 
 def used_names(region: Region) -> set[str]:
-    """Of every operand in a region, nested ones included."""
+    """Return the name of every operand in a region, including those in nested regions."""
     return {value.name for operation in region.walk() for value in operation.operands}

@@ -9,7 +9,10 @@ Place = Operation | Function | Model
 
 
 def label(place: Place) -> str:
-    """A flatbuffer has no lines, so there an operation is known by one of its tensors."""
+    """Return how a message refers to a place.
+
+    A flatbuffer has no line numbers, so there an operation's label also names one of its tensors.
+    """
     if not isinstance(place, Operation):
         return f"@{clip(str(place.name))}"
     if place.offset is not None or not (place.results or place.operands):

@@ -19,7 +19,8 @@ from tosa_mx.support.diagnostics import clip
 from tosa_mx.support.errors import UsageError
 
 SCALE_RULE = "tosa_mx.scale_rule"
-# This stands in for a rule when an upgrade has removed the casts by which an ExecuTorch export is known.
+# This is recorded in place of a rule when an upgrade has removed the deprecated casts that identify an
+# ExecuTorch export.
 UNSTATED_RULE = "unstated"
 
 _NAME = r"[A-Za-z0-9_.-]+"

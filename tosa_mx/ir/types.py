@@ -1,4 +1,4 @@
-"""Types. `str()` of one is today's MLIR spelling."""
+"""The IR's types. `str()` of a type gives its spelling in current MLIR."""
 
 import math
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from tosa_mx.formats import BlockFormat, NumberFormat
 
 @dataclass(frozen=True, slots=True)
 class OpaqueType:
-    """A type that TOSA has no use for, such as `!quant.uniform<...>` or `memref<...>`."""
+    """A type that TOSA does not use, such as `!quant.uniform<...>` or `memref<...>`."""
 
     text: str
 
@@ -64,10 +64,13 @@ class FunctionType:
 
 
 def spell(type_: Type) -> str:
-    """As MLIR text has it. This differs from `str` only for fixed point, whose plain name is ours."""
+    """Return a type as it is written in MLIR text.
+
+    This differs from `str` only for a fixed-point type: `str` gives `mxint8`, and this `!tosa.mxint8`.
+    """
     return type_.spelling if isinstance(type_, NumberFormat) else str(type_)
 
 
 def block_shape(block: BlockFormat) -> str:
-    """The name that text and flatbuffers give to a block's size."""
+    """Return the name that MLIR text and flatbuffers use for a block's size."""
     return f"BLOCK_SHAPE_{block.size}"

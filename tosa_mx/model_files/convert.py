@@ -1,4 +1,4 @@
-"""Converts a model file: read, check, perhaps rewrite, write."""
+"""Converts a model file: reads it, checks it, rewrites it if asked, and writes it."""
 
 import os
 import sys
@@ -18,7 +18,8 @@ from tosa_mx.verdicts import advising_on_conversion, with_advice
 
 MODEL_SUFFIXES = (".mlir", ".tosa")
 
-# A model with these errors is well formed, and MLIR reads it; only no target, or not its own, can run it.
+# A model with these errors is well formed, and MLIR can read it, so it can be converted. It is merely invalid
+# for its own target, or for every target.
 _TOLERATED = {
     Code.ELEMENT_TYPE,
     Code.TYPE_COMBINATION,
@@ -42,7 +43,7 @@ def convert_model(
     first_rewrite: Callable[[Model], Model] | None = None,
     last_rewrite: Callable[[Model], Model] | None = None,
 ) -> Sequence[Diagnostic]:
-    """Write the form that the suffix of `output` names. Returns warnings."""
+    """Convert a model to the form that the suffix of `output` names, and return the warnings."""
     from tosa_mx.rewrites import upgrade_model
 
     is_flatbuffer = _names_flatbuffer(output)
@@ -53,8 +54,8 @@ def convert_model(
         model, dropped = _inlined(model)
         warnings += dropped
     if upgrade:
-        model, left = upgrade_model(model)
-        warnings += left
+        model, upgrade_warnings = upgrade_model(model)
+        warnings += upgrade_warnings
     if last_rewrite:
         model = last_rewrite(model)
     if upgrade or last_rewrite:
@@ -64,13 +65,13 @@ def convert_model(
 
 
 def _as_warning(errors: Sequence[Diagnostic]) -> list[Diagnostic]:
-    """Return one warning that stands for the errors with which a model was written, if there are any."""
+    """Return one warning that summarises the errors that the written model has, if there are any."""
     note = f"the model was converted, but tosa-mx check finds {counted(len(errors), 'error')} in it"
     return [replace(first, severity="warning", notes=(*first.notes, note)) for first in errors[:1]]
 
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:
-    """Write a model, as `tosa-mx convert` does. It gives the same warnings, such as of what is left out.
+    """Write a model, as `tosa-mx convert` does and with the same warnings, such as about omissions.
 
     Args:
         model: From `load` or `parse`, or from a function that rewrites one.
@@ -108,7 +109,7 @@ def _flatbuffer_of(model: Model) -> bytes:
 
 
 def _write(model: Model, output: Path) -> Sequence[Diagnostic]:
-    """Returns a warning for each thing that was left out. `-` is text on standard output."""
+    """Write the model, and return a warning for each omission. `-` writes text to standard output."""
     if _names_flatbuffer(output):
         from tosa_mx.flatbuffer import omissions, write_flatbuffer
 
@@ -120,13 +121,13 @@ def _write(model: Model, output: Path) -> Sequence[Diagnostic]:
         data, omitted = write_text(model).encode(errors="surrogateescape"), []
     with nullcontext(sys.stdout.buffer) if str(output) == "-" else atomic_file(output) as file:
         rest = memoryview(data)
-        while rest:  # under PYTHONUNBUFFERED, standard output may take only a part
+        while rest:  # Under PYTHONUNBUFFERED, a write to standard output may be partial.
             rest = rest[file.write(rest) :]
     return omitted
 
 
 def tolerated_errors(model: Model) -> list[Diagnostic]:
-    """The errors with which a model can still be rewritten and written. Raises if it has any other."""
+    """Return the model's errors that do not prevent rewriting and writing it. Raise if it has others."""
     report = check_tolerating(model, None, _TOLERATED)
     errors = [each for each in with_advice(report.diagnostics, model) if each.severity == "error"]
     if fatal := [each for each in errors if each.code not in _TOLERATED]:

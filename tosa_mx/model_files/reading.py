@@ -15,7 +15,8 @@ from tosa_mx.support.diagnostics import Diagnostic, Source, quoted
 from tosa_mx.support.errors import ParseError, Problem, Status, UsageError
 from tosa_mx.support.output import note_input
 
-_DUMP_HEADER = "// -----// IR Dump "  # what --mlir-print-ir-after-all and its kin put before each copy
+# --mlir-print-ir-after-all and similar flags print this before each dump.
+_DUMP_HEADER = "// -----// IR Dump "
 _CHUNK_SEPARATOR = re.compile(rf"^[ \t]*// -----[ \t\r]*$|^{_DUMP_HEADER}.*", re.MULTILINE)
 _OTHER_FILES = {
     b"ML\xefR": ("MLIR bytecode", "print it as text first: tosa-opt FILE -o model.mlir"),
@@ -49,7 +50,7 @@ def load(path: str | os.PathLike[str]) -> Model:
 
 
 def load_chunks(path: str | os.PathLike[str]) -> Iterator[Model | ParseError]:
-    """Read each part of a file that `// -----` lines divide. An error ends only its own part."""
+    """Yield a model or an error for each chunk of a file that is split by `// -----` lines."""
     try:
         source, flatbuffer = _open(path)
     except ParseError as error:
@@ -74,7 +75,7 @@ def _chunks(source: Source) -> Iterator[Source]:
 
 
 def _open(path: str | os.PathLike[str]) -> tuple[Source, bytes]:
-    """The source, with the file's bytes if it is a flatbuffer."""
+    """Read a file, and return its source and, if it is a flatbuffer, its bytes."""
     if not isinstance(path, str | os.PathLike):
         raise UsageError(f"load takes a path, not {type(path).__name__}")
     standard_input = os.fspath(path) == "-"
@@ -119,7 +120,8 @@ def _standard_input() -> bytes:
 def _is_flatbuffer(head: bytes, path: str) -> bool:
     if head[4:8] == b"TOSA":
         return b"//" not in head[:4]
-    # A damaged one, for which its own reader has the better message. UTF-16 text has single zeros too.
+    # Treat a damaged .tosa file as a flatbuffer, because that reader gives the better message. Look for two
+    # zero bytes, because UTF-16 text has single ones.
     return path.endswith(".tosa") and b"\0\0" in head
 
 
@@ -141,7 +143,10 @@ def _read(source: Source, flatbuffer: bytes = b"") -> Model:
 
 
 def _dump_warnings(source: Source, text: str) -> list[Diagnostic]:
-    """Copies of one model clash in many ways, or in none, so the cause is told apart from its effects."""
+    """Return a warning if the text is a log of several IR dumps.
+
+    Copies of one model can cause many different errors, or none, so the cause is reported separately.
+    """
     if (count := text.count(_DUMP_HEADER)) < 2:
         return []
     message = f"this is a log of {count} dumps of the IR, as --mlir-print-ir-after-all prints, not one model"

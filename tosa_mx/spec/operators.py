@@ -8,7 +8,7 @@ from tosa_mx.formats import FORMATS, MX
 from tosa_mx.ir import Element
 from tosa_mx.spec.tables import table
 
-# The specification gives these in prose.
+# The specification gives these defaults only in its prose.
 _DEFAULTS: dict[tuple[str, str], bool | str] = {("enum", "nan_mode"): "PROPAGATE"}
 
 ValueKind = Literal["tensor", "tensors", "shape", "shapes"]
@@ -26,12 +26,12 @@ class Argument:
     rank: tuple[str, str] | None = None  # least and greatest, such as `1` and `MAX_RANK`
     optional: bool = False
     constant_under: tuple[str, ...] = ()  # profiles under which it must be a compile-time constant
-    variable_under: tuple[str, ...] = ()  # extensions that lift that
+    variable_under: tuple[str, ...] = ()  # extensions that remove that requirement
     level_limits: tuple[tuple[str, str], ...] = ()  # an expression, and the limit on it
 
     @cached_property
     def layout(self) -> tuple[str, ...]:
-        """`[N,H,W]` as its entries; nothing for a shape that only has a name."""
+        """The entries of a shape such as `[N,H,W]`. This is empty for a shape that is only a name."""
         return tuple(self.shape[1:-1].split(",")) if self.shape and self.shape.startswith("[") else ()
 
     @property
@@ -45,8 +45,9 @@ class Argument:
 
 
 class TypeRow(NamedTuple):
-    types: tuple[Element | str, ...]  # one for each type variable; a str where that is no type, as `256`
-    needs: tuple[frozenset[str], ...]  # any one of these sets of profiles and extensions
+    # One entry for each type variable. An entry that is not a type, such as `256`, is a str.
+    types: tuple[Element | str, ...]
+    needs: tuple[frozenset[str], ...]  # A target must have one of these sets of profiles and extensions.
     version: str
 
 
@@ -55,16 +56,16 @@ class Operator:
     name: str  # `tosa.add`
     group: str
     inputs: tuple[Argument, ...]
-    attributes: tuple[Argument, ...]  # regions too
+    attributes: tuple[Argument, ...]  # including the regions
     outputs: tuple[Argument, ...]
     type_variables: tuple[str, ...]
-    rows: tuple[TypeRow, ...]  # the same types can come twice, with other needs in a later version
+    rows: tuple[TypeRow, ...]  # The same types can appear twice, with different needs in a later version.
     successor: str | None = None  # what replaces a deprecated operator
 
 
 @cache
 def _facts() -> dict[str, Any]:
-    """The specification's operators, with what `mlir_operators.json` adds or amends."""
+    """Return the specification's operators, with the additions and changes of `mlir_operators.json`."""
     specified = table("operators")["operators"]
     extra = {
         name: specified.get(facts.get("like", name), {}) | facts
@@ -74,7 +75,7 @@ def _facts() -> dict[str, Any]:
 
 
 def operator_names(*groups: str) -> tuple[str, ...]:
-    """Every operator, or those of the given groups."""
+    """Return the names of all operators, or only of those in the given groups."""
     return tuple(name for name, facts in _facts().items() if not groups or facts["group"] in groups)
 
 

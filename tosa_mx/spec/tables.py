@@ -19,7 +19,7 @@ def specification_commit() -> str:
 
 @cache
 def level_limit(level: str, name: str) -> int:
-    """One of a level's maxima, such as `max_rank`; `max_bytes` follows from `max_log2_size`."""
+    """Return one of a level's limits, such as `max_rank`. `max_bytes` is derived from `max_log2_size`."""
     if name == "max_bytes":
         return (1 << level_limit(level, "max_log2_size")) - 1
     return int(table("operators")["levels"][level][name])

@@ -10,7 +10,7 @@ from tosa_mx.support.errors import UsageError
 VERSIONS = ("1.0", "1.1.draft")
 LEVELS = ("8k", "none")
 PROFILES: tuple[str, ...] = tuple(table("operators")["profiles"])
-LEGACY_MX = "mxfp"  # MLIR's one extension for all that the deprecated operators need
+LEGACY_MX = "mxfp"  # MLIR's single extension that enables all the deprecated MX operators
 # Each extension, with the profiles that can carry it.
 EXTENSION_PROFILES: dict[str, list[str]] = table("operators")["extensions"] | {LEGACY_MX: ["pro_fp"]}
 EXTENSIONS: tuple[str, ...] = tuple(EXTENSION_PROFILES)
@@ -28,7 +28,8 @@ _OPERATOR_EXTENSIONS = ("argmin", "avgpool2d_v2", "matmul_t", "maxpool2d_v2")
 class Target:
     """What a model is checked against.
 
-    A part left as None is free, except that naming profiles turns off the extensions not listed.
+    A part that is None is unrestricted, except that giving `profiles` turns off every extension that is
+    not listed.
 
     Args:
         spec_version: "1.0" or "1.1.draft".
@@ -61,7 +62,7 @@ class Target:
         )
 
     def __str__(self) -> str:
-        """As command-line flags."""
+        """Return the target as command-line flags."""
         parts = {"spec-version": self.spec_version, "level": self.level}
         for flag, names in (("profiles", self.profiles), ("extensions", self.extensions)):
             parts[flag] = ",".join(names or ())

@@ -13,7 +13,10 @@ from tosa_mx.spec.target import EXTENSIONS, VERSIONS
 
 @cache
 def tool_rows(owner: Operator) -> tuple[TypeRow, ...]:
-    """Each needs the extensions that constants of its types need."""
+    """Return the rows that Arm's tools add to an operator.
+
+    Each row needs the extensions that constants of its types need.
+    """
     needs = {row.types[0]: row.needs[0] & set(EXTENSIONS) for row in operator("tosa.const").rows}
     specified = {row.types for row in owner.rows}
     return tuple(

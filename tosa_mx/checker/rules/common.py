@@ -11,17 +11,20 @@ from tosa_mx.formats import I8
 from tosa_mx.support.diagnostics import counted
 from tosa_mx.support.errors import Problem
 
-# A rule raises a Problem, or gives the shape that each result must have: None where it cannot tell.
+# A rule raises a Problem, or returns the shape that each result must have, with None where it is unknown.
 Shapes = Sequence[Shape | None]
 Rule = Callable[[Node], Shapes | None]
 
 RULES: dict[str, Rule] = {}
 
-_PLANAR_BLOCK_SIZE = 32  # the deprecated operators name a size in an attribute, and allow no other
+_PLANAR_BLOCK_SIZE = 32  # The deprecated operators have a block_size attribute, but allow only this size.
 
 
 def rule(*names: str) -> Callable[[Rule], Rule]:
-    """Register a rule. It replaces an earlier one, so an operator can refine its group's."""
+    """Register a rule for the named operators.
+
+    A later rule replaces an earlier one, so an operator can override the rule of its group.
+    """
 
     def register(function: Rule) -> Rule:
         RULES.update({f"tosa.{name.removeprefix('tosa.')}": function for name in names})
@@ -31,7 +34,7 @@ def rule(*names: str) -> Callable[[Rule], Rule]:
 
 
 def checked_axis(node: Node, *shapes: Shape | None) -> int:
-    """The `axis` attribute, which must lie within each of the shapes."""
+    """Return the `axis` attribute, after checking that it is in range for each of the shapes."""
     axis: int = node.attributes["axis"]
     if axis < 0:
         raise Problem(Code.AXIS, f"axis {axis} is negative", "count axes from 0, the outermost")
@@ -63,7 +66,7 @@ def check_zero_points(node: Node, *names: str) -> None:
 
 
 def broadcast(shapes: dict[str, Shape], what: str = "shapes") -> Shape:
-    """Of shapes that have one rank."""
+    """Return the shape that the given shapes broadcast to. They must all have the same rank."""
     result: list[Size] = []
     for sizes in zip(*shapes.values(), strict=True):
         size = next((size for size in sizes if size != 1), UNKNOWN if UNKNOWN in sizes else 1)
@@ -75,7 +78,7 @@ def broadcast(shapes: dict[str, Shape], what: str = "shapes") -> Shape:
 
 
 def planar_scales(data: Shape | None) -> Shape | None:
-    """The shape of the scales that go with separate data, in the deprecated operators."""
+    """Return the shape of the separate tensor of scales that the deprecated operators pair with `data`."""
     if data is None:
         return None
     if fault := block_fault(dimensions_of(data[-1:]), _PLANAR_BLOCK_SIZE):
@@ -84,7 +87,7 @@ def planar_scales(data: Shape | None) -> Shape | None:
 
 
 def check_planar(node: Node, data: Shape | None, scale: Shape | None, name: str) -> None:
-    """Data and the scales called `name` must make whole blocks."""
+    """Check that `data` consists of whole blocks, and that the scales called `name` have the right shape."""
     check_block_size(node, scaled=True)
     if differ(scale, wanted := planar_scales(data)):
         message = f"{name} has shape {show(scale)}, but data of shape {show(data)} needs {show(wanted)}"
@@ -99,7 +102,7 @@ def check_block_size(node: Node, *, scaled: bool) -> None:
 
 
 def planar_list(node: Node, name: str) -> bool:
-    """Check a list that holds data, and perhaps its scales. Returns whether it has them."""
+    """Check a list that holds data and perhaps its scales, and return whether it has scales."""
     count, results = len(node.types[name]), len(node.result_types)
     if count not in (1, 2):
         raise Problem(Code.OPERAND_COUNT, f"{name} must be data, or data and scales, not {count} tensors")

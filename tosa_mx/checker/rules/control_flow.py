@@ -1,4 +1,4 @@
-"""COND_IF and WHILE_LOOP: the lists that pass in and out of their regions."""
+"""Rules for COND_IF and WHILE_LOOP, which check the types that pass in and out of their regions."""
 
 from collections.abc import Sequence
 
@@ -38,7 +38,7 @@ def _taken(region: Region) -> list[Type]:
 
 
 def _yielded(region: Region) -> list[Type] | None:
-    """None if the region lacks its terminator, which is reported on its own."""
+    """Return the types that a region yields, or None if it has no terminator, which is reported elsewhere."""
     if not region.operations or region.operations[-1].name != "tosa.yield":
         return None
     return [operand.type for operand in region.operations[-1].operands]

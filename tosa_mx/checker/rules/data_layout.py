@@ -21,7 +21,7 @@ def _is_block_scaled(node: Node) -> bool:
 
 
 def _per_axis(node: Node, name: str, each: int = 1) -> Shape:
-    """The input's shape, once the list `name` is seen to have `each` values for every axis."""
+    """Return the input's shape, after checking that the list `name` has `each` values for every axis."""
     entries = node.entries(name)
     shape = node.ranked("input1", max(len(entries) // each, 1))
     check_length(name, entries, each * len(shape), f"for an input of rank {len(shape)}")
@@ -59,7 +59,7 @@ def pad(node: Node) -> Shapes:
 def _reshaped(node: Node, old: Shape | None, name: str) -> Shape:
     new, declared = node.entries(name), node.shape("output")
     if new.count(-1) == 1 and not any(size < 1 and size != -1 for size in new):
-        new = _inferred(node, name, _with_the_rest(old, new))
+        new = _inferred(node, name, _resolve_minus_one(old, new))
     else:
         at_least(node, name, 1, Code.RESHAPE_SIZE)
     if declared is not None and not differ(new, declared):
@@ -70,14 +70,17 @@ def _reshaped(node: Node, old: Shape | None, name: str) -> Shape:
     return new
 
 
-def _with_the_rest(old: Shape | None, new: Shape) -> Shape:
+def _resolve_minus_one(old: Shape | None, new: Shape) -> Shape:
     count = UNKNOWN if old is None else product(old)
     others = product(size for size in new if size is UNKNOWN or size > 0)
     return replaced(new, new.index(-1), UNKNOWN if count % others != 0 else count // others)
 
 
 def _inferred(node: Node, name: str, meant: Shape) -> Shape:
-    """Converters write -1 for "the rest". TOSA has no such thing, but its meaning is plain enough to run."""
+    """Report a size of -1, and return the sizes that were `meant`.
+
+    Exporters write -1 for "the rest". TOSA does not allow that, but it is clear enough to run.
+    """
     remedy = "compute the size with tosa.dim" if UNKNOWN in meant else f"write {show(meant)}"
     message = f"{name} is {show(node.entries(name))}, but TOSA does not infer a dimension from -1"
     node.remarks.append(Problem(Code.INFERRED_DIMENSION, message, remedy))
@@ -93,7 +96,7 @@ def _count(shape: Shape) -> str:
 
 
 def _cannot_hold(shape: Shape, count: Size) -> bool:
-    """Whether no choice of the unknown dimensions gives `count` elements."""
+    """Return whether no choice of the unknown dimensions gives `count` elements."""
     return product(shape) != count or count % _known_factor(shape) != 0
 
 

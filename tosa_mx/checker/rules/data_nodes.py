@@ -31,4 +31,4 @@ def variable(node: Node) -> None:
 
 @rule("variable_read", "variable_write", "custom", "yield")
 def unconstrained(node: Node) -> None:
-    """What these take and give is fixed elsewhere in the model, or outside it."""
+    """Check nothing: the types of these operators are fixed elsewhere in the model, or outside it."""

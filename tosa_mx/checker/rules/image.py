@@ -53,7 +53,7 @@ def _resized(node: Node, at: int, axis: str, size: Size, declared: Size) -> Size
 def _check_mode(node: Node) -> None:
     source, result, mode = node.element("input"), node.element("output"), node.attributes["mode"]
     if isinstance(source, BlockFormat | IntFormat):
-        # Interpolated integers come out wider, unscaled; blocks can only be copied.
+        # Interpolating integers gives a wider, unscaled result. Block-scaled values can only be copied.
         wanted = "NEAREST_NEIGHBOR" if source == result else "BILINEAR"
         if mode != wanted:
             raise Problem(

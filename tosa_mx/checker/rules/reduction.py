@@ -1,4 +1,4 @@
-"""Reductions along an axis, ARGMAX and ARGMIN among them."""
+"""Reductions along an axis, including ARGMAX and ARGMIN."""
 
 from tosa_mx.checker.node import Node
 from tosa_mx.checker.rules.common import Shapes, checked_axis, rule

@@ -1,4 +1,4 @@
-"""Operators that index. Whether an index is in range is the interpreter's to find."""
+"""Operators that index. The interpreter checks that the indices are in range."""
 
 from tosa_mx.checker.codes import Code
 from tosa_mx.checker.node import Node

@@ -39,7 +39,7 @@ def _check_result_length(node: Node, wanted: int) -> None:
         raise Problem(Code.RESULT_SHAPE, f"output has {counted(length, 'value')}, but should have {wanted}")
 
 
-def _give(node: Node, values: Shape) -> None:
+def _set_result(node: Node, values: Shape) -> None:
     _check_result_length(node, len(values))
     if any(value < INDEX.minimum or value > INDEX.maximum for value in values):
         raise Problem(Code.SHAPE_VALUE, f"the result {show(values)} overflows 64 bits")
@@ -58,12 +58,12 @@ def _columns(node: Node) -> list[tuple[Size, ...]]:
 @rule(*FOLDS)
 def elementwise(node: Node) -> None:
     fold = FOLDS[node.operator.name]
-    _give(node, tuple(UNKNOWN if UNKNOWN in column else fold(*column) for column in _columns(node)))
+    _set_result(node, tuple(UNKNOWN if UNKNOWN in column else fold(*column) for column in _columns(node)))
 
 
 @rule("div_floor_shape", "div_ceil_shape", "mod_shape")
 def divide(node: Node) -> None:
-    # Arm's conformance tests divide one negative number by another, whose quotient nobody disputes.
+    # Arm's conformance tests divide a negative number by another. That quotient is unambiguous.
     if node.operator.name != "tosa.mod_shape" and any(a < 0 and b < 0 for a, b in _columns(node)):
         message = "Arm's conformance tests divide negative values, but the specification does not define that"
         node.remarks.append(Problem(Code.BEYOND_SPECIFICATION, message, severity="warning"))
@@ -100,14 +100,14 @@ def const_shape(node: Node) -> None:
         raise Problem(Code.CONSTANT_TYPE, message)
     if constant.unavailable:
         raise Problem(Code.DATA_UNAVAILABLE, constant.unavailable, severity="unsupported")
-    _give(node, constant.values[:length])
+    _set_result(node, constant.values[:length])
 
 
 @rule("dim")
 def dim(node: Node) -> None:
     shape = node.shape("input1")
     axis = checked_axis(node, shape)
-    _give(node, (UNKNOWN if shape is None else shape[axis],))
+    _set_result(node, (UNKNOWN if shape is None else shape[axis],))
 
 
 @rule("concat_shape")
@@ -117,7 +117,7 @@ def concat_shape(node: Node) -> None:
         raise Problem(Code.OPERAND_COUNT, "expected at least 1 operand (input), found 0")
     if () in parts:
         raise Problem(Code.LENGTH, f"input[{parts.index(())}] is empty, but must have at least 1 value")
-    _give(node, tuple(value for part in parts for value in part))
+    _set_result(node, tuple(value for part in parts for value in part))
 
 
 @rule("slice_shape")
@@ -127,7 +127,7 @@ def slice_shape(node: Node) -> None:
         message = f"start {start} and size {size} must pick at least 1 of the input's {len(values)} values"
         raise Problem(Code.SLICE_BOUNDS, f"{message}, and no others")
     if isinstance(start, int) and isinstance(size, int):
-        _give(node, values[start : start + size])
+        _set_result(node, values[start : start + size])
 
 
 @rule("assert_equal_shape")

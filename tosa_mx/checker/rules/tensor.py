@@ -13,7 +13,7 @@ _AXES = ("depth", "height", "width")
 
 
 def _windows(node: Node, image: Shape, kernel: Shape, dilation: Shape) -> Iterator[Size]:
-    """How many times the kernel fits along each axis. It must end flush with the padded input."""
+    """Yield the number of window positions along each axis. The last must end where the padded input does."""
     pad, stride = at_least(node, "pad", 0, Code.PADDING), at_least(node, "stride", 1, Code.STRIDE)
     for at, axis in enumerate(_AXES[-len(image) :]):
         padded = image[at] + pad[2 * at] + pad[2 * at + 1]
@@ -95,7 +95,7 @@ def avg_pool2d(node: Node) -> Shapes | None:
 
 @rule("matmul", "matmul_t")
 def matmul(node: Node) -> Shapes:
-    """With the batch dimensions of Arm's tools, which are ahead of the specification here."""
+    """Check a matrix product. Batch dimensions follow Arm's tools, which are ahead of the specification."""
     check_zero_points(node, "A_zp", "B_zp")
     a, b, output = node.shape("A"), node.shape("B"), node.shape("output")
     *_, rows, inner = node.ranked("A", 2)

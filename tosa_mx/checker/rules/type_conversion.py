@@ -27,7 +27,7 @@ def cast(node: Node) -> Shapes:
 
 
 def _data_shape(node: Node) -> Shape | None:
-    """The input's shape, with any gaps filled from the result's."""
+    """Return the input's shape, with any unknown dimensions taken from the result's."""
     shape, declared = node.shape("input_data"), node.shape("output_data")
     if shape is None or declared is None or differ(shape, declared):
         return shape or declared
