@@ -50,6 +50,14 @@ def test_one_lost_term_of_a_long_sum_is_seen(kind):
     assert (report.status, report.values[0].conforms) == (3, True)
 
 
+def test_a_sum_that_no_order_rounds_must_be_exact():
+    case = summing_operator("matmul_t", "mxf4E2M1FN", "f32", "f32", 16384)
+    totals = case.terms.sum(axis=-1)
+    assert (in_sorted_order(case.terms, np.float32) == totals).all()
+    totals[0, 1, 2] += 1 / 64
+    assert case.judged(totals).status == 3
+
+
 def test_a_short_f16_sum_passes():
     case = summing_operator("matmul", "f16", "f16", "f16", 128)
     assert case.judged(in_sequence(case.terms, np.float16))

@@ -57,6 +57,8 @@ def sum_inaccuracy(actual: Array, reference: Array, format: FloatFormat, sums: S
     unlikely = np.asarray(excess > likely)
     if inaccurate.any() or not _replays_explain(excess, unlikely, likely, sums):
         inaccurate |= unlikely
+    if not inaccurate.any():
+        inaccurate = _wrong_although_exact(excess - underflow, likely, sums)
     return _inaccuracy(inaccurate, errors, sizes)
 
 
@@ -113,12 +115,37 @@ def _replays_explain(excess: Array, unlikely: Array, likely: Array, sums: Sums) 
         return True
     if sums.terms_at is None or sums.accumulator is not F32:
         return False
-    places = np.flatnonzero(unlikely)
-    for place in places[np.argsort(likely.flat[places] / excess.flat[places])[:_REPLAYED_SUMS]]:
-        terms = sums.terms_at(tuple(map(int, np.unravel_index(place, excess.shape))))
-        if not excess.flat[place] <= _REPLAY_MARGIN * _replayed_error(terms):
-            return False
-    return True
+    return all(
+        excess[index] <= _REPLAY_MARGIN * _replayed_error(sums.terms_at(index))
+        for index in _least_likely(unlikely, excess, likely)
+    )
+
+
+def _wrong_although_exact(excess: Array, likely: Array, sums: Sums) -> Array:
+    """Mark the sums that err although no order of their terms would round, among the least likely.
+
+    The terms of narrow types, such as MXFP4, often have so few bits that even a long sum is exact.
+    """
+    wrong = np.zeros(excess.shape, bool)
+    if sums.terms_at is not None:
+        for index in _least_likely(np.asarray(excess > 0), excess, likely):
+            wrong[index] = _is_exact_in_any_order(sums.terms_at(index), sums.accumulator)
+    return wrong
+
+
+def _least_likely(among: Array, excess: Array, likely: Array) -> list[Index]:
+    """Return the indices, under a mask, of the few errors that are largest beside what is likely."""
+    places = np.flatnonzero(among)
+    if len(places) > _REPLAYED_SUMS:
+        ratios = likely.flat[places] / excess.flat[places]
+        places = places[np.argpartition(ratios, _REPLAYED_SUMS)[:_REPLAYED_SUMS]]
+    return [tuple(map(int, np.unravel_index(place, excess.shape))) for place in places]
+
+
+def _is_exact_in_any_order(terms: Array, accumulator: FloatFormat) -> bool:
+    """Return whether the terms are all multiples of the last place of the largest total that they reach."""
+    largest_total = max(terms.clip(min=0).sum(), -terms.clip(max=0).sum())
+    return not np.fmod(terms, spacing(np.asarray(largest_total), accumulator)).any()
 
 
 def _replayed_error(terms: Array) -> float:
