@@ -61,12 +61,12 @@ def run(
     """Check a model and run it.
 
     Args:
-        model: From `load` or `parse`, or from a function that rewrites one.
+        model: A model from `load` or `parse`, or from a function that rewrites one.
         inputs: A dict by name, or a list in the order of `model.inputs`. Each is an array, a torch tensor,
             or a `BlockScaled`. Numbers that the input's type cannot hold are rounded, with a warning.
         target: What to check the model against. Each part overrides the model's `tosa.target_env`.
         entry: The function to run. The default is `main`, else the only public one.
-        legalize: Whether to run what `tosa_mx.legalize` makes of the model.
+        legalize: Whether to apply `tosa_mx.legalize` to the model first.
         scale_rule: How each cast to a block-scaled type chooses its scales, as in `to_block_scaled`.
             The default is the rule that the model records, or else "tosa". A model from ExecuTorch
             matches PyTorch only under "rceil".
@@ -77,7 +77,7 @@ def run(
         save_inputs: With `random`, an npz file in which to save all the inputs.
         output: An npz file in which to save the results, which are also returned.
         keep_intermediates: Whether to return every value, by its name in the model, after the outputs.
-        max_iterations: The most that one `while_loop` may take.
+        max_iterations: The greatest number of iterations that one `while_loop` may take.
         max_tensor_bytes: The size of the largest tensor that may be allocated.
 
     Returns:
@@ -109,14 +109,15 @@ def run(
             write_inputs(inputs_file, tensors, function)
         if results_file is not None:
             write_npz(results_file, results)
-    given_away: set[int] = set()
+    returned_memory: set[int] = set()
 
     def own(array: Array) -> Array:
+        """Return the array, or a copy unless it is writable and the only result that uses its memory."""
         memory = array.base if isinstance(array.base, np.ndarray) else array
         is_whole = array.flags.writeable and array.flags.c_contiguous and array.nbytes == memory.nbytes
-        if not is_whole or id(memory) in given_away:
+        if not is_whole or id(memory) in returned_memory:
             return array.copy()
-        given_away.add(id(memory))
+        returned_memory.add(id(memory))
         return array
 
     return {
@@ -150,7 +151,7 @@ def remind_of_scale_rule(model: Model, stacklevel: int = 3) -> None:
 
 
 def check_random_flags(random: bool, seed: object, save_inputs: object) -> None:
-    """Refuse a seed that is no whole number, and the flags that would have no effect without `random`."""
+    """Refuse a seed that is not a whole number, and flags that have no effect without `random`."""
     if not random and (seed is not None or save_inputs is not None):
         raise UsageError("--seed and --save-inputs go with --random")
     if seed is not None and not (isinstance(seed, int | np.integer) and seed >= 0):
@@ -160,7 +161,10 @@ def check_random_flags(random: bool, seed: object, save_inputs: object) -> None:
 def fit_given_inputs(
     inputs: Inputs, function: Function, max_bytes: int, may_lack_some: bool, allow_overflow: bool
 ) -> dict[int, Tensor]:
-    """Return the inputs that a caller gave, by position. Only a dict, or nothing at all, may lack some."""
+    """Return the inputs that a caller gave, converted to their types and keyed by position.
+
+    With `may_lack_some`, inputs may be missing from a dict, but not from a list.
+    """
     inputs = {} if inputs is None else inputs
     wanted = dict(enumerate(wanted_inputs(function)))
     if may_lack_some and isinstance(inputs, Mapping):
@@ -168,7 +172,8 @@ def fit_given_inputs(
         if present and (absent := [item.names[0] for index, item in wanted.items() if index not in present]):
             names = clip(", ".join(map(quoted, absent)), 400)
             warnings.warn(f"the inputs lack {names}, so random values are used", stacklevel=3)
-        if present or not inputs:  # if it holds none, all are asked of it, so that the error says what it has
+        # If a dict matches no input, ask it for all of them, so that the error lists the keys that it has.
+        if present or not inputs:
             wanted = present
     tensors = fit_inputs(inputs, list(wanted.values()), max_bytes, allow_overflow=allow_overflow)
     return dict(zip(wanted, tensors, strict=True))
@@ -239,7 +244,7 @@ def quantize(
     allow_overflow: bool = False,
     verbose: bool = False,
 ) -> Model:
-    """A new model whose matrix products and convolutions take block-scaled operands.
+    """Return a new model whose matrix products and convolutions take block-scaled operands.
 
     Args:
         model: A float model, which is left as it is.
@@ -267,6 +272,6 @@ def quantize(
 
 
 def _read_only(tensor: Tensor) -> Tensor:
-    """Views inherit this, which is how a result that is still the caller's memory gets copied."""
+    """Return a read-only view of an input, so that `run` copies any result that is still a view of it."""
     scales = None if tensor.scales is None else np.broadcast_to(tensor.scales, tensor.scales.shape)
     return Tensor(tensor.element, np.broadcast_to(tensor.data, tensor.shape), scales)

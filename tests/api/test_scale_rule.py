@@ -192,3 +192,28 @@ def test_the_rule_survives_arms_tools():
         done = arm(tool, *arguments, "-o", output)
         assert done.returncode == 0, done.stderr
         assert next(iter(tosa_mx.run(tosa_mx.load(output), [X]).values())).flat[0] == FLOOR
+
+
+@pytest.mark.parametrize("weights_only", [[], ["--weights-only"]])
+@pytest.mark.parametrize(("record", "status"), [('"future"', 3), ('["ceil", "floor"]', 2)])
+def test_quantising_says_how_to_replace_a_record_that_it_cannot_follow(command, record, status, weights_only):
+    command("convert", "float.mlir", "--to", "f4E2M1FN", "--keep", "b", "-o", "half.mlir")
+    text = Path("half.mlir").read_text().replace("tosa_mx.scale_rule=tosa", "")
+    Path("half.mlir").write_text(text.replace('scale_rule = "tosa"', f"scale_rule = {record}"))
+    quantize = ("--to", "f4E2M1FN", "--scale-rule", "floor", *weights_only, "-o", "q.mlir")
+
+    refused = command("convert", "half.mlir", *quantize)
+    assert refused.status == status and not Path("q.mlir").exists()
+    assert "choose one with" not in refused.err
+    assert "`tosa-mx convert --scale-rule RULE`, without --to" in refused.err
+
+    assert command("convert", "half.mlir", "--scale-rule", "floor", "-o", "recorded.mlir").status == 0
+    assert command("convert", "recorded.mlir", *quantize).status == 0
+    assert result("q.mlir") == FLOOR
+
+
+def test_quantising_only_weights_leaves_casts_with_no_record_under_tosa(command):
+    command("convert", "float.mlir", "--to", "f4E2M1FN", "--keep", "b", "-o", "half.mlir")
+    text = Path("half.mlir").read_text().replace("tosa_mx.scale_rule", "other.note")
+    model = tosa_mx.quantize(tosa_mx.parse(text), "f4E2M1FN", weights_only=True, scale_rule="floor")
+    assert result(model) == TOSA

@@ -89,7 +89,7 @@ def test_a_failure_on_any_thread_reaches_the_caller(small_tasks):
             raise MemoryError
 
     with pytest.raises(MemoryError):
-        kernel._share_out(task, 1000)
+        kernel._run_in_threads(task, 1000)
 
 
 def test_callers_on_many_threads_do_not_disturb_each_other(small_tasks):

@@ -21,7 +21,7 @@ def test_each_block_is_done_once():
         time.sleep(0)  # let another thread in
         done.extend(range(1000)[part])
 
-    kernel._share_out(task, 1000)
+    kernel._run_in_threads(task, 1000)
     assert sorted(done) == list(range(1000))
 
 
@@ -36,5 +36,5 @@ def test_a_failure_reaches_the_caller_and_stops_the_other_threads(caller_fails):
         done.append(part)
 
     with pytest.raises(MemoryError):
-        kernel._share_out(task, 3000)
+        kernel._run_in_threads(task, 3000)
     assert len(done) < 500

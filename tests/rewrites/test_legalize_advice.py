@@ -1,4 +1,4 @@
-"""What users are told: which errors `--legalize` mends, and what it changed."""
+"""What users are told: which errors `--legalize` fixes, and what it changed."""
 
 import pytest
 
@@ -56,9 +56,9 @@ def test_the_target_is_still_judged():
 def test_every_command_advises_the_flag_and_then_succeeds(text, cli, tmp_path):
     (path := tmp_path / "m.mlir").write_text(text)
     for command in (["check"], ["run", "--random"], ["convert", "-o", tmp_path / "m.tosa"]):
-        refused, mended = cli(*command, path), cli(*command, path, "--legalize")
+        refused, fixed = cli(*command, path), cli(*command, path, "--legalize")
         assert refused.status and ADVICE in refused.err, command
-        assert mended.status == 0 and "legalized" in mended.err and ADVICE not in mended.err
+        assert fixed.status == 0 and "legalized" in fixed.err and ADVICE not in fixed.err
     assert cli("check", tmp_path / "m.tosa").status == 0
 
 

@@ -67,7 +67,7 @@ def damaged(generator):
 
 
 def exercise(text):
-    """Returns whether the model was mended."""
+    """Returns whether the model was fixed."""
     try:
         model = tosa_mx.parse(text)
     except tosa_mx.Error:
@@ -87,7 +87,7 @@ def exercise(text):
     return bool(before)
 
 
-def test_every_seed_is_mended():
+def test_every_seed_is_fixed():
     assert all(map(exercise, SEEDS))
 
 

@@ -87,12 +87,12 @@ def test_a_power_that_ran_before_gives_the_same_bits(exponent):
 
 
 @pytest.mark.parametrize("suffix", [".mlir", ".tosa"])
-@pytest.mark.parametrize(("exponent", "is_mended"), [(2, True), (3, True), (2.5, False)])
-def test_a_negative_base_says_whether_legalizing_helps(exponent, is_mended, suffix, tmp_path):
+@pytest.mark.parametrize(("exponent", "is_fixed"), [(2, True), (3, True), (2.5, False)])
+def test_a_negative_base_says_whether_legalizing_helps(exponent, is_fixed, suffix, tmp_path):
     tosa_mx.save(tosa_mx.parse(power(exponent)), tmp_path / f"m{suffix}")
     with pytest.raises(tosa_mx.Error, match="negative base") as failure:
         tosa_mx.run(tosa_mx.load(tmp_path / f"m{suffix}"), [np.float32([-1])])
-    assert ("pass --legalize to fix this" in str(failure.value)) == is_mended
+    assert ("pass --legalize to fix this" in str(failure.value)) == is_fixed
 
 
 LOOP_WITH_CAPTURES = module(

@@ -24,18 +24,23 @@ _WORST_FIRST = (Status.USAGE, Status.INVALID, Status.UNSUPPORTED, Status.OK)
 
 class Checked(NamedTuple):
     path: str
-    first_line: int | None  # of a chunk, with --split-input-file
+    first_line: int | None  # where the chunk starts, with --split-input-file
     status: Status
     report: Report
     requirements: spirv.Requirements | None = None
-    verdict: str | None = None  # in place of the report's own
+    verdict: str | None = None  # if set, this is printed in place of the report's verdict
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("models", nargs="+", metavar="MODEL", help="MLIR text or .tosa; - is standard input")
     add_target(parser)
     add_legalize(parser)
-    parser.add_argument("--format", choices=("text", "json"), default="text", help="default: %(default)s")
+    parser.add_argument(
+        "--format",
+        choices=("text", "json"),
+        default="text",
+        help="the form of the report (default: %(default)s)",
+    )
     parser.add_argument(
         "--split-input-file", action="store_true", help="check each part between // ----- lines"
     )
@@ -50,7 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     verify(
         "--verify-diagnostics=only-expected",
         const="only-expected",
-        help="the same, but allow unexpected diagnostics",
+        help="like --verify-diagnostics, but allow unexpected diagnostics",
     )
     parser.add_argument(
         "--explain",
@@ -94,7 +99,7 @@ def _judge(path: str, model: Model | Error, target: Target, options: argparse.Na
     try:
         model = legalized(model, options)
         report = check(model, target)
-    except Error as error:  # a constant that turned out malformed as a rule read it
+    except Error as error:  # for example, a rule read a constant and found it malformed
         return Checked(path, first_line, error.status, Report(_diagnostics(path, error), None))
     requirements = None
     if options.spirv:
@@ -104,7 +109,7 @@ def _judge(path: str, model: Model | Error, target: Target, options: argparse.Na
 
 
 def _against_comments(outcome: Checked, source: Source, options: argparse.Namespace) -> Checked:
-    """What is wrong now is whatever the comments did not foresee."""
+    """Return the outcome under `--verify-diagnostics`, where the errors are mismatches with the comments."""
     faults = verify_diagnostics(
         source, outcome.report.diagnostics, only_expected=options.verify == "only-expected"
     )

@@ -1,4 +1,4 @@
-"""The half of `tosa-mx convert` that takes a model to another form, and perhaps rewrites it."""
+"""`tosa-mx convert` for a model: write it in another form, after any rewrites that were asked for."""
 
 import argparse
 import sys
@@ -17,7 +17,7 @@ from tosa_mx.tensor_files import SUFFIXES, container_named
 
 
 def main(options: argparse.Namespace) -> Status:
-    _refuse_idle_flags(options)
+    _refuse_inapplicable_flags(options)
     quantizer = None if options.to is None else _Quantizer(options)
     show(
         convert_model(
@@ -34,20 +34,21 @@ def main(options: argparse.Namespace) -> Status:
 
 
 def _prepared(model: Model, options: argparse.Namespace) -> Model:
-    """Return the model legalized if that was asked for, and with any rule that is only to be recorded."""
+    """Return the model after `--legalize`, and after recording a `--scale-rule` that came without `--to`."""
     model = legalized(model, options)
     if options.scale_rule is None:
         if options.upgrade or options.to is not None:
             remind_of_scale_rule(model)
         return model
-    if options.to is not None:  # quantising records the rule, once it has seen that it may
+    # Quantising records the rule itself, after checking it against the model's existing casts.
+    if options.to is not None:
         return model
     if not (options.upgrade or chooses_scales(model)):
         raise UsageError(f"--scale-rule needs --to, since {options.input} has no cast to a block-scaled type")
     return with_scale_rule(model, scale_rule_for(model, options.scale_rule))
 
 
-def _refuse_idle_flags(options: argparse.Namespace) -> None:
+def _refuse_inapplicable_flags(options: argparse.Namespace) -> None:
     for_tensors = {
         **convert_tensors.flags_given(options),
         f"an output named *{options.output.suffix}": container_named(options.output) is not None,
@@ -65,7 +66,7 @@ def _refuse_idle_flags(options: argparse.Namespace) -> None:
 
 
 class _Quantizer:
-    """A rewrite whose summary waits until the file is written."""
+    """The rewrite for `--to`. It keeps its summary, to be reported once the file has been written."""
 
     def __init__(self, options: argparse.Namespace) -> None:
         self._options = options

@@ -1,4 +1,4 @@
-"""A model's inputs, as a command line gives them: in one file, as `NAME=FILE`, or made up."""
+"""Reads a model's inputs from the command line: one file for all, `NAME=FILE` for each, or `--random`."""
 
 import argparse
 import os
@@ -18,7 +18,7 @@ from tosa_mx.tensor_files import Wanted, read_given_inputs, wanted_inputs
 def add_random(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("random inputs")
     group.add_argument("--random", action="store_true", help="make up each input that no file gives")
-    group.add_argument("--seed", type=natural, metavar="N", help="for --random (default 0)")
+    group.add_argument("--seed", type=natural, metavar="N", help="the seed for --random (default 0)")
     group.add_argument("--save-inputs", type=npz_file, metavar="FILE.npz", help="save the inputs of this run")
 
 
@@ -55,7 +55,7 @@ def note_random_inputs(
 
 
 def _sort_sources(sources: Sequence[str], wanted: Sequence[Wanted]) -> tuple[dict[int, Path], Path | None]:
-    """The files of single inputs, by position, and the file that holds the others."""
+    """Return the files given as `NAME=FILE`, by input position, and the file that holds the other inputs."""
     named: dict[int, Path] = {}
     common = []
     for source in sources:
@@ -75,7 +75,7 @@ def _sort_sources(sources: Sequence[str], wanted: Sequence[Wanted]) -> tuple[dic
 
 
 def _assignment(source: str, wanted: Sequence[Wanted]) -> tuple[int, Path]:
-    """Both the name and the file may have an `=` of their own."""
+    """Return the input position and the path in `NAME=FILE`. Either part may contain an `=` of its own."""
     positions = {name: index for index, item in enumerate(wanted) for name in item.names}
     for name in sorted(positions, key=len, reverse=True):
         if source.startswith((f"{name}=", f"%{name}=")):
@@ -83,7 +83,7 @@ def _assignment(source: str, wanted: Sequence[Wanted]) -> tuple[int, Path]:
                 raise UsageError(f"name a file after {quoted(source)}")
             return positions[name], Path(os.path.expanduser(file))  # noqa: PTH111 (Path's raises on ~nobody)
     raise UsageError(
-        f"{quoted(source)} is no file, and the model has no input {quoted(source.partition('=')[0])}; "
+        f"{quoted(source)} is not a file, and the model has no input {quoted(source.partition('=')[0])}; "
         f"it takes {_listed(wanted) or 'none'}"
     )
 

@@ -16,10 +16,14 @@ def add_target(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
         "target", "Naming profiles or extensions turns off every other extension."
     )
-    group.add_argument("--spec-version", metavar="1.0|1.1.draft")
-    group.add_argument("--profiles", metavar="A,B", help="pro_int, pro_fp")
-    group.add_argument("--extensions", metavar="A,B", help="as in MLIR (mx_common) or TOSA (EXT-MX-COMMON)")
-    group.add_argument("--level", metavar="8k|none")
+    group.add_argument("--spec-version", metavar="1.0|1.1.draft", help="the version of the specification")
+    group.add_argument("--profiles", metavar="A,B", help="the profiles to allow: pro_int, pro_fp")
+    group.add_argument(
+        "--extensions",
+        metavar="A,B",
+        help="the extensions to allow, named as in MLIR (mx_common) or TOSA (EXT-MX-COMMON)",
+    )
+    group.add_argument("--level", metavar="8k|none", help="the level whose limits apply")
 
 
 def target_from(options: argparse.Namespace) -> Target:
@@ -41,7 +45,7 @@ def add_legalize(parser: argparse.ArgumentParser) -> None:
 
 
 def legalized(model: Model, options: argparse.Namespace) -> Model:
-    """The model as `--legalize` asks for it. Each kind of change gets a line on standard error."""
+    """Return the model, legalized if `--legalize` was given. Each kind of change goes to standard error."""
     if not options.legalize:
         return model
     legal, changes = legalize_and_describe(model, options.allow_overflow)
@@ -51,7 +55,7 @@ def legalized(model: Model, options: argparse.Namespace) -> Model:
 
 
 def add_scale_rule(parser: argparse.ArgumentParser, default: str = "tosa") -> None:
-    """`default` is for the help. The option is None unless it is given, so that a command can tell."""
+    """Add `--scale-rule`. `default` appears only in the help, and the option is None unless it is given."""
     from tosa_mx.numerics import SCALE_RULES
 
     parser.add_argument(
@@ -104,7 +108,10 @@ def natural(text: str) -> int:
 
 
 def output_file(text: str) -> Path:
-    """`Path` drops the slash of `newdir/`, which would then be written as a file."""
+    """Parse the name of an output file, and refuse a folder.
+
+    The text is tested first, because `Path` drops the slash of `newdir/`, which would then name a file.
+    """
     if os.path.basename(text) in ("", ".", "..") or os.path.isdir(text):  # noqa: PTH112, PTH119
         raise argparse.ArgumentTypeError(f"{quoted(text)} names a folder; give the name of a file to write")
     return Path(text)

@@ -1,4 +1,4 @@
-"""`tosa-mx run`: check a model, run it, and print or save what comes out."""
+"""`tosa-mx run`: check a model, run it, and print or save its results."""
 
 import argparse
 from collections.abc import Iterable, Mapping
@@ -26,10 +26,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         default=[],
         metavar="INPUTS",
-        help=f"one file ({SUFFIXES}), or NAME=FILE for each",
+        help=f"one file ({SUFFIXES}), or NAME=FILE for each input",
     )
     parser.add_argument(
-        "-o", "--output", type=flags.npz_file, metavar="OUTPUTS.npz", help="default: print the values"
+        "-o",
+        "--output",
+        type=flags.npz_file,
+        metavar="OUTPUTS.npz",
+        help="save the results in this file (default: print them)",
     )
     parser.add_argument(
         "--entry", metavar="NAME", help="the function to run (default: main, or the only public one)"
@@ -44,11 +48,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_tensor_limit(parser)
     add_random(parser)
     arm = parser.add_argument_group(
-        "Arm's test folders", "In place of MODEL, INPUTS and -o. Implies level 8k."
+        "Arm's test folders", "Give --test-desc in place of MODEL, INPUTS and -o. The level defaults to 8k."
     )
-    arm.add_argument("--test-desc", type=Path, metavar="desc.json")
-    arm.add_argument("--output-dir", type=Path, metavar="DIR", help="default: the folder of desc.json")
-    arm.add_argument("--load-variables", action="store_true", help="start variables from their files")
+    arm.add_argument(
+        "--test-desc", type=Path, metavar="desc.json", help="run the test that this file describes"
+    )
+    arm.add_argument(
+        "--output-dir",
+        type=Path,
+        metavar="DIR",
+        help="write the results here (default: the folder of desc.json)",
+    )
+    arm.add_argument(
+        "--load-variables", action="store_true", help="read each variable's initial value from its file"
+    )
     flags.add_target(parser)
 
 
@@ -138,7 +151,7 @@ def _execute(
             max_tensor_bytes=options.max_tensor_bytes,
             variables=variables,
             hook=counter,
-            # With --test-desc, each cast gives what it gives in Arm's model, for which this stands in.
+            # With --test-desc we stand in for Arm's model, so each cast must give the result that it gives.
             refuse_doubtful_casts=not options.allow_overflow and options.test_desc is None,
         )
 

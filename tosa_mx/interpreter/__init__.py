@@ -1,4 +1,4 @@
-"""Runs checked models. `walk` goes through the graph and `kernels` computes each operator."""
+"""Runs checked models. `walk` traverses the graph, and `kernels` computes each operator."""
 
 from tosa_mx.interpreter.hook import Hook, OperationCounter, Site
 from tosa_mx.interpreter.instruction import unrounded

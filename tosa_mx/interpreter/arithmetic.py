@@ -18,7 +18,10 @@ def number_type(format_: NumberFormat) -> type[np.int64 | np.float64]:
 
 
 def accumulated(total: Array, accumulator: NumberFormat) -> Array:
-    """A float sum starts from +0, so it is never -0. An integer sum must fit its accumulator."""
+    """Return a sum as an accumulator gives it.
+
+    A float sum starts from +0, so -0 becomes +0, in place. An integer sum must fit the accumulator.
+    """
     if total.dtype.kind == "f":
         return np.add(total, 0.0, out=total)
     return require_fits(total, accumulator, "the sum")
@@ -50,7 +53,10 @@ def apply_min(a: Array, b: Array, nan_mode: str) -> Array:
 
 
 def index_of_max(values: Array, axis: int, nan_mode: str) -> Array:
-    """The first of the greatest values along an axis, which is kept. NaN is the greatest or the least."""
+    """Return the index of the first maximum along an axis, keeping that axis with size 1.
+
+    A NaN counts as the greatest value, or as the least if `nan_mode` is IGNORE.
+    """
     if nan_mode == "IGNORE" and values.dtype.kind == "f":
         greatest = np.where(np.isnan(values), -np.inf, values).max(axis, keepdims=True)
         values = values == greatest
@@ -79,12 +85,12 @@ def zero_extend(values: Array, format_: NumberFormat) -> Array:
 
 
 def truncate(values: Array, format_: NumberFormat) -> Array:
-    """As in the specification, a float is left alone."""
+    """Return the low bits of integers, sign-extended. As in the specification, floats are unchanged."""
     return values if isinstance(format_, FloatFormat) else low_bits(values, format_)
 
 
 def scalar(tensor: Tensor) -> Tensor:
-    """An operand of shape [1], such as a zero point, in a form that broadcasts to any rank."""
+    """Return an operand of shape [1], such as a zero point, with rank 0 so that it broadcasts."""
     return Tensor(tensor.format, tensor.data.reshape(()))
 
 

@@ -15,7 +15,7 @@ _CODE = "doubtful-cast"
 
 
 class DoubtfulCasts(Hook):
-    """Refuses a NaN that is cast to an integer, and a saturation where the exported PyTorch has none."""
+    """Refuses a cast of NaN to an integer, and an exported cast that saturates where PyTorch would not."""
 
     def __init__(self, model: Model) -> None:
         regions = [function.body for module in modules(model) for function in module.functions]

@@ -1,7 +1,8 @@
-"""Makes the float64 product of two block-scaled operands round as the exact one does.
+"""Corrects the float64 product of two block-scaled operands, so that it rounds as the exact one does.
 
 Each single product is exact in float64, and none overflows, so only a finite sum can be wrong. Three tests,
-each dearer than the last, clear nearly all sums. The rest are done again in pieces that BLAS cannot round.
+each costlier than the last, prove nearly all sums right. The rest are recomputed from parts of the operands
+that have so few bits that BLAS sums them exactly.
 """
 
 import math
@@ -13,13 +14,14 @@ import numpy as np
 from tosa_mx.formats import F64, NumberFormat, span_bits
 from tosa_mx.numerics import Array, Tensor, code_dtype, digits, encode, exact_sum, slices
 
-_TILE_ELEMENTS = 1 << 19  # of an operand; its digits take up to 16 times as many
+# The size of an operand's tile. Split into digits, it takes up to 16 times as many elements.
+_TILE_ELEMENTS = 1 << 19
 _TILE_ROWS = 256
 _TERMS_AT_ONCE = 1 << 21
 
 
 def may_be_inexact(a: Tensor, b: Tensor, length: int) -> bool:
-    """Whether both are block-scaled, with scales that let a sum of `length` products outgrow float64."""
+    """Return whether both operands are block-scaled, and a sum of `length` products may round in float64."""
     if a.scales is None or b.scales is None:
         return False
     spread = int(np.ptp(a.scales)) + int(np.ptp(b.scales))
@@ -27,10 +29,10 @@ def may_be_inexact(a: Tensor, b: Tensor, length: int) -> bool:
 
 
 class Factors(NamedTuple):
-    """One side of a product, as rows that are made on demand."""
+    """One operand of a matrix product, whose rows are computed on demand."""
 
     rows: Callable[[slice], Array]
-    precision: int  # the most significant bits that an element has
+    precision: int  # the greatest number of significant bits in an element
 
 
 class _Tile(NamedTuple):
@@ -40,7 +42,11 @@ class _Tile(NamedTuple):
 
 
 def make_exact(total: Array, a: Factors, b: Factors, bias: Array, format: NumberFormat) -> None:
-    """In place. `total[i, j]` is row i of `a` times row j of `b`, with `bias[j]` added to odd."""
+    """Recompute, in place, each sum in `total` that might round to `format` differently from the exact sum.
+
+    On entry `total[i, j]` is the float64 dot product of row i of `a` and row j of `b`, plus `bias[j]`. The
+    addition of the bias must have been rounded to odd.
+    """
     length = b.rows(slice(1)).shape[1]
     step = min(max(_TILE_ELEMENTS // length, 1), _TILE_ROWS)
     for columns in slices(total.shape[1], 4 * step):
@@ -58,10 +64,12 @@ def make_exact(total: Array, a: Factors, b: Factors, bias: Array, format: Number
 def _tile(factors: Factors, rows: slice) -> _Tile:
     values = factors.rows(rows)
     squares = np.vecdot(values, values)
-    if not np.isfinite(squares).all():  # no finite sum has such a factor, unless it lies over padding
+    # An Inf or a NaN can be ignored, since it makes its sums non-finite unless it lies over padding.
+    if not np.isfinite(squares).all():
         values = _finite(values)
         squares = np.vecdot(values, values)
-    # Without the sign and less one, bit patterns order as magnitudes do, and zero comes last.
+    # Find each row's smallest nonzero magnitude. With the sign shifted out, bit patterns sort as magnitudes
+    # do, and subtracting 1 wraps zero around to the end.
     patterns = values.view(np.uint64) << 1
     patterns -= 1
     smallest = ((patterns.min(axis=1) + 1) >> 1).view(np.float64)
@@ -69,12 +77,15 @@ def _tile(factors: Factors, rows: slice) -> _Tile:
 
 
 def _doubtful(sums: Array, a: _Tile, b: _Tile, format: NumberFormat) -> Array:
-    """Where the exact sum might round otherwise. No partial sum exceeds the product of the norms."""
+    """Return a mask of the sums that might round to `format` differently from the exact sums.
+
+    The product of two rows' norms bounds every partial sum of their dot product.
+    """
     doubtful: Array = np.outer(a.norms / a.units, b.norms / b.units) > 2.0**F64.fraction_bits
     doubtful &= np.isfinite(sums)
     i, j = np.nonzero(doubtful)
     near = sums[i, j]
-    # Twice the worst case of any order of summation.
+    # This bound is twice the worst rounding error of any order of summation.
     error = (a.values.shape[1] * a.norms[i] * b.norms[j] + 2 * np.abs(near)) * math.ulp(1.0)
     low, high = (encode(end, format).view(code_dtype(format)) for end in (near - error, near + error))
     doubtful[i, j] = low != high
@@ -82,6 +93,7 @@ def _doubtful(sums: Array, a: _Tile, b: _Tile, format: NumberFormat) -> Array:
 
 
 def _exact_product(a: Array, b: Array, bias: Array) -> Array:
+    """Return `a @ b.T + bias`, computed exactly and rounded to odd."""
     bits = (F64.precision - a.shape[1].bit_length()) // 2
     left, right = ([digit for digit, _ in digits(rows, bits)] for rows in (a, b))
     total = np.empty((len(a), len(b)))

@@ -1,4 +1,4 @@
-"""What can stop a run. Kernels say what went wrong; the walk adds the operator and its place."""
+"""The failures that can stop a run. A kernel says what went wrong, and the walk adds the location."""
 
 import numpy as np
 
@@ -18,7 +18,10 @@ class FailedRequire(Problem):
 
 
 def require(holds: Array | np.bool_, reason: str, *numbers: Array | float) -> None:
-    """Fail at the first index where `holds` is false; the `numbers` there fill the `{}` in `reason`."""
+    """Raise `FailedRequire` at the first index where `holds` is false.
+
+    Each `{}` in `reason` is filled with the element of one of `numbers` at that index.
+    """
     if not holds.all():
         index = index_at(int(np.argmin(holds)), holds.shape)
         found = (np.broadcast_to(number, holds.shape)[index] for number in numbers)

@@ -1,4 +1,4 @@
-"""The one way to look into a run."""
+"""Hooks, through which a caller observes or changes the values in a run."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from tosa_mx.numerics import Tensor
 
 
 class Site(NamedTuple):
-    """Where in the run an operation stands."""
+    """The function and nesting in which an operation runs."""
 
     callee: Function | None = None  # None within the entry function
     is_nested: bool = False  # whether in a region or a call
@@ -18,19 +18,19 @@ class Site(NamedTuple):
 
 
 class Hook:
-    """Sees each operation as it runs. This one changes nothing."""
+    """The base class of hooks, which is called around each operation and changes nothing."""
 
     def before(self, site: Site, operation: Operation, operands: Sequence[Tensor]) -> Sequence[Tensor]:
-        """Returns what the operation, or the terminator, is to take in place of `operands`."""
+        """Return the operands that an operation or a terminator should take in place of `operands`."""
         return operands
 
     def after(self, site: Site, values: Sequence[Value], tensors: Sequence[Tensor]) -> Sequence[Tensor]:
-        """Returns what an operation's results, or a region's arguments, are to hold in place of `tensors`."""
+        """Return what an operation's results, or a region's arguments, should hold in place of `tensors`."""
         return tensors
 
 
 class OperationCounter(Hook):
-    """How far a run has got. It counts the entry function's own operations."""
+    """Counts the entry function's own operations as they begin, to show the progress of a run."""
 
     def __init__(self) -> None:
         self.begun = 0

@@ -1,4 +1,4 @@
-"""One operation, ready to run: its kernel, behind the checker's rules and the limit on tensor size."""
+"""An operation that is ready to run. The checker's rules and the size limit are applied before its kernel."""
 
 import inspect
 from collections.abc import Generator, Sequence
@@ -41,14 +41,19 @@ class Instruction:
             self._check(operands)
         outcome = self._kernel(step, *operands, **self._attributes)
         if self._has_run and self.operation.name == "tosa.const":
-            self._constant = outcome  # it is in a loop; weights that are used once are not kept
+            # Cache a constant only when it runs a second time, so that weights that are used once can be
+            # freed.
+            self._constant = outcome
         self._has_run = True
         if isinstance(outcome, Tensor):
             return (outcome,)
         return outcome if isinstance(outcome, Generator) else _as_tensors(step, outcome)
 
     def _check(self, operands: Sequence[Tensor]) -> None:
-        """The rules see what `check` could not, and give the results' shapes before anything is allocated."""
+        """Apply the checker's rules to the actual operands, and set the shapes of the results.
+
+        This finds what `check` could not know, and refuses a result that is too large before it is allocated.
+        """
         shapes = [operand.data.shape for operand in operands]
         if shapes == self._checked_shapes:
             return
@@ -57,8 +62,9 @@ class Instruction:
         def values_of(index: int) -> Any:
             operand = operands[index]
             if operand.data.size > 1 and operand.format is not INDEX:
-                return None  # bulk data is the kernel's to test
-            self._checked_shapes = None  # the verdict rests on more than shapes, so it does not last
+                return None  # the kernel tests the values of large operands
+            # The verdict depends on values as well as shapes, so it cannot be reused.
+            self._checked_shapes = None
             return real_values(operand).ravel().tolist()
 
         step = self._step
@@ -72,7 +78,8 @@ class Instruction:
 
 
 def unrounded(operation: Operation, operands: Sequence[Tensor], like: Sequence[Tensor]) -> list[Tensor]:
-    """An operation's results with floats left in float64: what the specification measures errors from.
+    """Return an operation's results with floats left in float64, from which the specification measures
+    errors.
 
     `like` holds its ordinary results, on operands of the same shapes. The operands may be float64 too.
     """

@@ -1,4 +1,4 @@
-"""Cutting a kernel's work into pieces. Numbers take 8 bytes each, so a whole tensor is never decoded."""
+"""Cuts a kernel's work into pieces, since a whole tensor is too large to decode at 8 bytes an element."""
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,7 +13,7 @@ Box: TypeAlias = tuple[slice, ...]  # a start and a stop for each axis
 
 
 def per_piece(cost: int) -> int:
-    """How many things make a piece, if each takes `cost` numbers to compute."""
+    """Return how many items fit in one piece, if computing each takes `cost` numbers."""
     return max(PIECE_ELEMENTS // cost, 1)
 
 
@@ -27,7 +27,10 @@ def boxes(shape: Sequence[int], most: int) -> Iterator[Box]:
 
 
 def spans(length: int, most: int) -> list[slice]:
-    """They are of nearly one size, as numpy and BLAS would sum a last sliver in another order."""
+    """Return slices of at most `most` elements that cover `length`.
+
+    They have nearly equal sizes, because numpy and BLAS would sum a thin last piece in a different order.
+    """
     count = -(-length // most)
     ends = (length * index // count for index in range(count + 1))
     return list(itertools.starmap(slice, itertools.pairwise(ends)))
@@ -42,12 +45,15 @@ def with_span(box: Box, axis: int, span: slice) -> Box:
 
 
 def part(tensor: Tensor, *index: slice | int) -> Tensor:
-    """A view. The last axis of a block-scaled tensor must stay whole."""
+    """Return a view of part of a tensor. The last axis of a block-scaled tensor must stay whole."""
     return Tensor(tensor.element, tensor.data[index], None if tensor.scales is None else tensor.scales[index])
 
 
 def for_each(pieces: Iterable[Box], work: Callable[[Box], None]) -> None:
-    """Of the REQUIREs that fail, report the first in the whole tensor, wherever the cuts lie."""
+    """Call `work` on each piece.
+
+    If REQUIREs fail, raise the failure that comes first in the whole tensor, however it was cut.
+    """
     failures = []
     for box in pieces:
         try:

@@ -15,7 +15,7 @@ _EXACT_TERMS = 1 << 23
 
 
 def factors(tensor: Tensor, zero_point: Tensor | None = None) -> Array:
-    """The numbers that are multiplied: scales applied, and the zero point taken away."""
+    """Return the numbers to multiply, with the scales applied and the zero point subtracted."""
     values = real_values(tensor)
     if zero_point is None or not isinstance(zero_point.format, IntFormat):
         return values
@@ -23,7 +23,7 @@ def factors(tensor: Tensor, zero_point: Tensor | None = None) -> Array:
 
 
 def matrix_product(a: Array, b: Array) -> Array:
-    """In float64, through BLAS. Integers come back as exact integers."""
+    """Return `a @ b`, computed in float64 by BLAS. Integer operands give exact int64 results."""
     if a.dtype.kind == "f":
         return np.asarray(a @ b)
     runs = [slice(start, start + _EXACT_TERMS) for start in range(0, a.shape[-1], _EXACT_TERMS)]
@@ -32,9 +32,10 @@ def matrix_product(a: Array, b: Array) -> Array:
 
 
 class Tap(NamedTuple):
-    """One position in a kernel, and the elements that it connects. Padding is never among them.
+    """One position in a convolution's kernel, with the inputs and outputs that it connects.
 
-    So an infinite weight over padding adds nothing, where multiplying it by zero would add a NaN.
+    Padding is never among those inputs. So an infinite weight over padding adds nothing, where multiplying it
+    by zero would add a NaN.
     """
 
     position: tuple[int, ...]
@@ -50,7 +51,10 @@ def taps(
     stride: Sequence[int],
     dilation: Sequence[int],
 ) -> Iterator[Tap]:
-    """Each argument has an entry for each spatial axis. The slices start with one for the whole batch."""
+    """Yield a tap for each position in the kernel that meets the input.
+
+    Each argument has an entry for each spatial axis. A tap's slices begin with one more, for the whole batch.
+    """
     axes = zip(kernel, outputs, inputs, pad, stride, dilation, strict=True)
     for along_axes in itertools.product(*itertools.starmap(_taps_along_axis, axes)):
         position, output_slices, input_slices = zip(*along_axes, strict=True)
@@ -74,7 +78,7 @@ def _taps_along_axis(
 def windows(
     values: Array, kernel: Sequence[int], outputs: Sequence[int], reach: Sequence[Tap]
 ) -> Callable[[slice], Array]:
-    """A convolution's input as a matrix, to be made a few rows at a time: a row for each output position."""
+    """Return a function that gives rows of a convolution's im2col matrix, one for each output position."""
     # Along each axis, the input that an output meets at a position in the kernel, or -1 over padding.
     sources = [np.full(sizes, -1) for sizes in zip(outputs[1:], kernel, strict=True)]
     for tap in reach:

@@ -1,4 +1,4 @@
-"""Which scale rule a model runs under when none is given."""
+"""Chooses the scale rule that a model runs under when none is given."""
 
 from tosa_mx.ir import UNSTATED_RULE, Model, recorded_scale_rule
 from tosa_mx.numerics import SCALE_RULES

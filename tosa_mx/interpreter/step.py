@@ -1,4 +1,4 @@
-"""What a kernel is given, and what it may ask for."""
+"""The interface between the interpreter and its kernels: how they register, and what they are given."""
 
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -42,7 +42,7 @@ def _map(function: Callable[..., Array], step: "Step", *operands: Tensor) -> Ten
 
 
 class Enter(NamedTuple):
-    """Control flow yields this to have a region run, and is sent the region's results."""
+    """A request to run a region. A control-flow kernel yields it, and is sent the region's results."""
 
     region: Region
     arguments: Sequence[Tensor]
@@ -54,20 +54,20 @@ Flow: TypeAlias = Generator[Enter, tuple[Tensor, ...], tuple[Tensor, ...]]
 
 @dataclass(frozen=True)
 class Machine:
-    """What all the operations of one run share."""
+    """The state that all the operations of one run share."""
 
     source: Source
     scale_rule: str
     max_iterations: int
     max_tensor_bytes: int
     functions: Mapping[str, Function]
-    variables: dict[str, Tensor]  # those that hold a value
+    variables: dict[str, Tensor]  # the variables that hold a value, by name
     warned: set[Operation] = field(default_factory=set)  # so that a loop does not repeat a warning
 
 
 @dataclass(slots=True)
 class Step:
-    """One operation. `format` and `shape` are those of its first result."""
+    """The operation that a kernel is computing. `format` and `shape` are those of its first result."""
 
     machine: Machine
     operation: Operation
@@ -83,7 +83,7 @@ class Step:
         return tuple(self.shapes[0])
 
     def round(self, numbers: Array) -> Tensor:
-        """The one rounding of a result. Processors differ on the sign of a NaN, so it is made positive."""
+        """Round numbers to the result's format. NaNs become positive, as processors differ on their sign."""
         if numbers.dtype.kind == "f" and (is_nan := np.isnan(numbers)).any():
             numbers = np.where(is_nan, np.nan, numbers)
         return Tensor(self.format, encode(numbers, self.format))
@@ -99,9 +99,10 @@ class Step:
         return Tensor(self.format, output)
 
     def map_basic(self, operation: np.ufunc, function: Callable[..., Array], *operands: Tensor) -> Tensor:
-        """`map`, for a function that on floats is one addition, subtraction or multiplication.
+        """Do what `map` does with `function`, but use the faster `operation` if every type is f32.
 
-        Those give the same bits in f32 as in float64 rounded to f32, which has over twice the precision.
+        `operation` must be one addition, subtraction or multiplication. Those give the same bits in f32 as in
+        float64 rounded to f32, because float64 has over twice the precision.
         """
         if {self.format, *(operand.format for operand in operands)} != {F32} or not keeps_subnormals():
             return self.map(function, *operands)

@@ -1,4 +1,4 @@
-"""The walk through a graph: operands to instructions, results to their users, failures to diagnostics."""
+"""Walks a graph, running each operation in turn and turning failures into diagnostics."""
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
@@ -31,8 +31,8 @@ from tosa_mx.support.errors import Error, InvalidModelError, Problem, Status, Un
 from tosa_mx.verdicts import advising_on_run
 
 Tensors: TypeAlias = tuple[Tensor, ...]
-# A region in mid-run. It yields each region that it needs run, so nesting costs no Python stack,
-# and None after each operation.
+# A region that is running. It yields a frame for each inner region, so nesting uses no Python stack,
+# and it yields None after each operation.
 Frame: TypeAlias = Generator["Frame | None", Tensors, Tensors]
 
 
@@ -87,7 +87,10 @@ def steps(
     hooks: Sequence[Hook],
     variables: dict[str, Tensor] | None = None,
 ) -> Generator[None, None, Tensors]:
-    """A run that pauses after each operation, so that two can go side by side. numpy's warnings stay on."""
+    """Return a generator that runs one operation at each step, so that two runs can proceed side by side.
+
+    Unlike `execute`, this does not silence numpy's warnings.
+    """
     assert function.body is not None
     arguments = list(inputs)
     for names, tensor in zip(input_names(function), arguments, strict=True):
@@ -107,13 +110,13 @@ def steps(
 
 
 def handed_over(inputs: list[Tensor]) -> Iterator[Tensor]:
-    """Empties the list as it is read, so that a run can free each input after its last use."""
+    """Yield the inputs, removing each from the list so that a run can free it after its last use."""
     while inputs:
         yield inputs.pop(0)
 
 
 class _Keeper(Hook):
-    """Keeps every value. The entry function's own are apart, as they have first claim to a name."""
+    """Keeps every value. Those of the entry function are listed separately, as they are named first."""
 
     def __init__(self) -> None:
         self.own: list[tuple[str, Tensor]] = []
@@ -177,7 +180,7 @@ class _Walk:
                 outcome = instruction.apply(operands_of(operation))
                 if not isinstance(outcome, tuple):
                     outcome = yield from self._follow(outcome, site)
-                _conform(operation.results, outcome)
+                _require_declared_shapes(operation.results, outcome)
                 define(operation.results, outcome)
                 del outcome
                 for name in last_uses:
@@ -187,7 +190,7 @@ class _Walk:
             results = tuple(operands_of(operation))
             if callee is not None:
                 ports = zip(operation.operands, callee.outputs, strict=True)
-                _conform([Value(operand.name, port.type) for operand, port in ports], results)
+                _require_declared_shapes([Value(operand.name, port.type) for operand, port in ports], results)
         except Problem as problem:
             raise self._error(problem, operation) from None
         return results
@@ -197,7 +200,7 @@ class _Walk:
         try:
             entered = next(flow)
             while True:
-                _conform(entered.region.arguments, entered.arguments)
+                _require_declared_shapes(entered.region.arguments, entered.arguments)
                 inner = Site(entered.callee or site.callee, is_nested=True)
                 entered = flow.send(
                     (yield self._frame(entered.region, entered.arguments, entered.callee, inner))
@@ -206,7 +209,10 @@ class _Walk:
             return tuple(finished.value)
 
     def _plan(self, region: Region) -> list[tuple[Instruction, set[str]]]:
-        """Each instruction, with the values that nothing after it uses. A region sees no outer value."""
+        """Return each instruction of a region, with the names of the values that can be freed after it.
+
+        Inner regions need not be searched for uses, since a region sees no outer value.
+        """
         *operations, terminator = region.operations
         needed = {operand.name for operand in terminator.operands}
         last_uses = []
@@ -233,7 +239,7 @@ class _Walk:
         return InvalidModelError(diagnostics)
 
 
-def _conform(definitions: Sequence[Value], tensors: Sequence[Tensor]) -> None:
+def _require_declared_shapes(definitions: Sequence[Value], tensors: Sequence[Tensor]) -> None:
     for (name, declared), tensor in zip(definitions, tensors, strict=True):
         wanted, found = stored_type(declared).shape, tensor.data.shape
         if wanted is None or wanted == found:

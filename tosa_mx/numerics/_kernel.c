@@ -6,7 +6,7 @@
 
 static void run_baseline(Job job) { run(job); }
 
-static struct { const char *name; void (*run)(Job); } variants[3]; /* usable here, the fastest first */
+static struct { const char *name; void (*run)(Job); } variants[3]; /* those this CPU has, fastest first */
 static int variant_count;
 
 static void add_variant(const char *name, void (*function)(Job)) {
@@ -25,12 +25,12 @@ static void add_vector_variants(void) {
     if (HAS("avx2")) add_variant("avx2", run_avx2);
 }
 #else
-static void add_vector_variants(void) {} /* the baseline of other 64-bit processors has vectors */
+static void add_vector_variants(void) {} /* on other 64-bit processors, the baseline is vectorised */
 #endif
 
 /* ---- Python ---- */
 
-/* `buffers` are the plain data, the codes, the scales, and perhaps the table. */
+/* `buffers` are the plain data, the codes, the scales, and, to dequantise, the table. */
 static PyObject *run_job(int variant, int plain, Job job, Py_buffer *buffers, int count) {
     Py_ssize_t width = (Py_ssize_t)bytes_of((Plain)plain), elements = buffers[2].len * BLOCK;
     int valid = variant >= 0 && variant < variant_count && plain >= F32 && buffers[1].len == elements &&

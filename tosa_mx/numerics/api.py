@@ -1,4 +1,4 @@
-"""The block casts as Python users call them, and the arrays that users give and get."""
+"""The public block casts, and the conversions between users' arrays and tensors."""
 
 import sys
 from collections import deque
@@ -69,7 +69,7 @@ class BlockScaled:
         return np.shape(self.values)
 
     def __eq__(self, other: object) -> bool:
-        """The same type, shape and bits."""
+        """Return whether both have the same type, shape and bits."""
         if not isinstance(other, BlockScaled):
             return NotImplemented
         return (
@@ -82,7 +82,7 @@ class BlockScaled:
         return f"<BlockScaled {self.value_type} of shape {self.shape}>"
 
     def __hash__(self) -> int:
-        return hash((self.value_type, self.shape))  # not of the codes, which can be written to
+        return hash((self.value_type, self.shape))  # the codes are left out because they are mutable
 
 
 def to_block_scaled(x: ArrayLike, value_type: str | DTypeLike, scale_rule: str = "tosa") -> BlockScaled:
@@ -116,7 +116,7 @@ def output_format(to: str | DTypeLike) -> NumberFormat:
 
 
 def format_of(type_: str | DTypeLike | NumberFormat) -> NumberFormat:
-    """The format that a user means by an MLIR name, or by a dtype of numpy or ml_dtypes or its name."""
+    """Return the format for an MLIR type name, a dtype of numpy or ml_dtypes, or the name of such a dtype."""
     if isinstance(type_, NumberFormat):
         return type_
     if isinstance(type_, str):
@@ -131,14 +131,17 @@ def to_user(tensor: Tensor) -> Array | BlockScaled:
 
 
 def _block_scaled(tensor: Tensor) -> BlockScaled:
-    """Our own codes need no check, which would take another pass over them."""
+    """Wrap a tensor as a `BlockScaled`, skipping the validation that our own codes do not need."""
     mx = object.__new__(BlockScaled)
     mx._hold(tensor)
     return mx
 
 
 def block_tensor(mx: BlockScaled) -> Tensor:
-    """Check a user's `BlockScaled`. This is done again at each use, as its arrays can be written to."""
+    """Validate a user's `BlockScaled`, and return it as a tensor.
+
+    This is done again at each use, because the user may have written to its arrays.
+    """
     if not isinstance(mx, BlockScaled):
         raise UsageError(f"expected a BlockScaled(values, scales, value_type), not {type(mx).__name__}")
     block = block_format(mx.value_type)
@@ -153,7 +156,10 @@ def block_tensor(mx: BlockScaled) -> Tensor:
 
 
 def as_array(given: ArrayLike, what: str) -> Array:
-    """`np.asarray` in native byte order, with our errors. It also takes any dense torch tensor."""
+    """Return an array-like or a dense torch tensor as an array in native byte order.
+
+    `what` names the argument in the `UsageError` that is raised if that fails.
+    """
     if _has_mask(given):
         raise UsageError(f"{what} holds a masked array; choose values for the masked entries with .filled()")
     try:
@@ -164,7 +170,7 @@ def as_array(given: ArrayLike, what: str) -> Array:
 
 
 def _has_mask(given: object) -> bool:
-    """At any depth of nested lists, where `np.asarray` would drop the mask."""
+    """Return whether there is a masked array at any depth, whose mask `np.asarray` would drop."""
     if "numpy.ma" not in sys.modules:  # then no masked array exists, and long lists need no search
         return False
     pending, seen = [given], set()
@@ -220,8 +226,8 @@ def _codes(given: ArrayLike, format: NumberFormat, what: str) -> Array:
     if array.size and array.dtype.kind not in "iu":
         raise UsageError(f"{what} must be {format} codes, as uint8, not {clip(str(array.dtype))}")
     largest = (1 << format.bits) - 1
-    can_stray = array.size and (array.dtype != np.uint8 or format.bits < 8)
-    if can_stray and (array.max() > largest or (array.dtype.kind == "i" and array.min() < 0)):
+    may_be_out_of_range = array.size and (array.dtype != np.uint8 or format.bits < 8)
+    if may_be_out_of_range and (array.max() > largest or (array.dtype.kind == "i" and array.min() < 0)):
         index = np.unravel_index(np.argmax((array < 0) | (array > largest)), array.shape)
         hint = "; if they are packed, use tosa_mx.packing.unpack" if format.bits < 8 else ""
         raise UsageError(

@@ -18,13 +18,13 @@ enum { BLOCK = 32, BATCH = 16, NAN_SCALE = 255, BIAS = 127, F16_BIAS = 15 };
 /* Parts of an f32. Adding DOUBLING to a normal number's bits doubles it. */
 enum { FRACTION_BITS = 23, DOUBLING = 1 << FRACTION_BITS, INFINITE = 0x7F800000, MAGNITUDE = 0x7FFFFFFF };
 
-/* Between these scale bytes, f32's subnormals and overflow are out of every format's reach. */
+/* Strictly between these scale bytes, no format's scaled values are subnormal or overflow in f32. */
 enum { LAST_TINY_SCALE = 18, FIRST_HUGE_SCALE = 220 };
 
-/* The side of the cast that is not block-scaled. The last two are only ever results. */
+/* The type on the side of the cast that is not block-scaled. The last two are only ever results. */
 typedef enum { F32, BF16, F16, F8, F64 } Plain;
 
-/* A code inside a batch. In bytes, a block would fill only half of the widest vectors. */
+/* Codes are widened inside a batch, because as bytes a block would fill only half of the widest vectors. */
 typedef int16_t Code;
 
 typedef struct {
@@ -58,7 +58,7 @@ INLINE float float_of(int32_t bits) { float x; memcpy(&x, &bits, 4); return x; }
 INLINE size_t bytes_of(Plain plain) { return plain == F32 ? 4 : plain == F64 ? 8 : plain == F8 ? 1 : 2; }
 INLINE int32_t infinity_of(Plain plain) { return plain == F16 ? 0x7C000000 : INFINITE; }
 
-/* An element travels with its bits at the top of a word. Arrays need not be aligned. */
+/* Return element i, with its bits at the top of a word. Arrays need not be aligned. */
 INLINE int32_t load(const char *data, int i, Plain plain) {
     int32_t word;
     uint16_t half;
@@ -73,15 +73,15 @@ INLINE void store(char *data, int i, Plain plain, uint32_t word) {
 
 /* ---- To block-scaled ---- */
 
-/* The magnitude of a finite element as f32 bits. With `normalise`, the exponent field of an f32 subnormal
- * goes on below 1, so that DOUBLING works on it too. Zero is then just a number that rounds to zero. */
+/* Return the magnitude of a finite element as f32 bits. With `normalise`, an f32 subnormal gets an exponent
+ * field below 1, so that DOUBLING works on it too. Zero becomes a tiny number that rounds to zero. */
 INLINE int32_t magnitude_of(int32_t word, Plain plain, int normalise) {
     int32_t bits = word & MAGNITUDE, as_integer = bits_of((float)bits);
     if (plain == F16) { /* its last place is 2^-24, and is bit 16 of the word */
         int32_t normal = (bits >> 3) + (BIAS - F16_BIAS) * DOUBLING;
         return choose(bits < (1 << 26), as_integer - (24 + 16) * DOUBLING, normal);
     }
-    int32_t subnormal = most(as_integer - 149 * DOUBLING, -40 * DOUBLING); /* the floor is for zero */
+    int32_t subnormal = most(as_integer - 149 * DOUBLING, -40 * DOUBLING); /* the bound handles zero */
     return normalise ? choose(bits < DOUBLING, subnormal, bits) : bits;
 }
 
@@ -92,7 +92,8 @@ INLINE int32_t scale_of(int32_t largest, Plain plain, Rule rule) {
     return choose(largest > infinity_of(plain), NAN_SCALE, scale);
 }
 
-/* Adding a power of two whose last place is the format's spacing makes the processor do the rounding. */
+/* Return the code nearest to a magnitude, which is given as f32 bits.
+ * Adding a power of two whose last place is the format's spacing makes the processor do the rounding. */
 INLINE int32_t nearest_code(int32_t magnitude, Format f) {
     int spare_bits = FRACTION_BITS - f.fraction_bits;
     int32_t power = most(magnitude & INFINITE, f.smallest_normal);
@@ -101,7 +102,8 @@ INLINE int32_t nearest_code(int32_t magnitude, Format f) {
     return steps + ((power - f.smallest_normal) >> spare_bits);
 }
 
-/* A `rare` block may hold f32 subnormals that matter, or infinities. */
+/* Divide a block by its scale, and round each element to a code.
+ * A `rare` block may hold f32 subnormals that matter, or infinities. */
 INLINE void round_block(const char *restrict data, Code *restrict codes, int32_t scale, Plain plain,
                         Format f, int rare) {
     for (int i = 0; i < BLOCK; i++) {
@@ -123,7 +125,7 @@ INLINE void fill_nan_block(const char *restrict data, Code *restrict codes, Plai
     }
 }
 
-/* Blocks go in batches, so that no step waits for the one before it. */
+/* Cast to block-scaled. Each stage runs over a batch of blocks, so that the processor can overlap them. */
 INLINE void quantise(Job job, Plain plain) {
     size_t block_bytes = BLOCK * bytes_of(plain);
     for (size_t first = 0; first < job.blocks; first += BATCH) {
@@ -152,7 +154,7 @@ INLINE void quantise(Job job, Plain plain) {
 
 /* ---- From block-scaled ---- */
 
-/* Returns whether all the codes are finite. */
+/* Copy the codes to `wide`, and return whether all of them are finite. */
 INLINE int widen_codes(const uint8_t *restrict codes, Code *restrict wide, size_t count, Format f) {
     Code top = 0, mask = (Code)(f.sign_bit - 1);
     for (size_t i = 0; i < count; i++) {
@@ -163,7 +165,8 @@ INLINE int widen_codes(const uint8_t *restrict codes, Code *restrict wide, size_
     return top <= f.largest_code;
 }
 
-/* Finite codes under a moderate scale: each product is a normal f32, or zero, and bf16 holds it too. */
+/* Multiply a block of finite codes by a scale that is neither tiny nor huge.
+ * Each product is then zero or a normal f32, and is exact in bf16 too. */
 INLINE void multiply_block(const Code *restrict codes, char *restrict data, int32_t scale, Plain plain,
                            Format f) {
     const Format half = {.smallest_normal = (1 - F16_BIAS + BIAS) * DOUBLING, .fraction_bits = 10};
@@ -185,7 +188,7 @@ INLINE void multiply_block(const Code *restrict codes, char *restrict data, int3
     }
 }
 
-/* Whatever is not simple is looked up in a table that the definition has filled. */
+/* Cast from block-scaled. A block that multiply_block cannot handle is looked up in job.table. */
 INLINE void dequantise(Job job, Plain plain) {
     size_t width = bytes_of(plain);
     for (size_t first = 0; first < job.blocks; first += BATCH) {
@@ -207,7 +210,7 @@ INLINE void dequantise(Job job, Plain plain) {
 
 /* ---- The same loops, compiled for each case ---- */
 
-/* Each call is inlined with what its condition makes known, which leaves its loops free of branches. */
+/* Each call is inlined with a constant type and kind of sign, which leaves its loops free of branches. */
 #define CASE(cast, plain_)                                                                                \
     if (job.plain == plain_) {                                                                            \
         if (job.format.sign_bit) cast(job, plain_);                                                       \

@@ -13,7 +13,7 @@ from tosa_mx.numerics.tensor import Array
 
 
 def quantise(data: Array, source: NumberFormat, block: BlockFormat, rule: str) -> tuple[Array, Array]:
-    """The codes and the scale bytes of blocks of floats."""
+    """Return the codes and the scale bytes for blocks of floats."""
     codes, scales = np.empty(data.shape, np.uint8), np.empty(len(data), np.uint8)
     # Choosing scales takes many small calls, so each part is several chunks.
     for part in slices(len(data), 4 * CHUNK_ELEMENTS // block.size):
@@ -24,23 +24,24 @@ def quantise(data: Array, source: NumberFormat, block: BlockFormat, rule: str) -
 
 
 def element_codes(values: Array, scales: Array, block: BlockFormat) -> Array:
-    """Each value over its row's scale, rounded once."""
+    """Return the code of each value divided by its row's scale, rounded once."""
     with np.errstate(all="ignore"):
         quotients = values * (1 / decode(scales, block.scale))[:, None]  # exact, as scales are powers of two
-    return encode(_settle_nans(quotients, values, scales), block.value, saturate=True)
+    return encode(_fix_nan_signs(quotients, values, scales), block.value, saturate=True)
 
 
 def scaled_values(codes: Array, scales: Array, block: BlockFormat) -> Array:
-    """Each element times its row's scale, exactly, as float64."""
+    """Return each element times its row's scale, exactly, as float64."""
     values = decode(codes, block.value)
-    return _settle_nans(values * decode(scales, block.scale)[:, None], values, scales)
+    return _fix_nan_signs(values * decode(scales, block.scale)[:, None], values, scales)
 
 
 def dequantise(codes: Array, scales: Array, block: BlockFormat, to: NumberFormat) -> Array:
-    """Each element times its row's scale, rounded once."""
+    """Return each element times its row's scale, rounded once to `to`."""
     table, data = product_table(block, to), np.empty(codes.shape, to.storage)
     if block.value.is_fixed_point and block.value.bits == 8 and to is F32 and keeps_subnormals():
-        # Such a code counts steps, and f32 holds one step under any scale. Multiplying beats looking up.
+        # An mxint8 code is a multiple of the value of code 1, which f32 holds exactly under any scale.
+        # Multiplying by that is faster than a table lookup.
         with np.errstate(all="ignore"):
             np.multiply(codes.view(np.int8), table[:, 1].take(scales)[:, None], out=data)
         return data
@@ -52,21 +53,24 @@ def dequantise(codes: Array, scales: Array, block: BlockFormat, to: NumberFormat
 
 @cache
 def product_table(block: BlockFormat, to: NumberFormat) -> Array:
-    """All that a cast from block-scaled can give: a row for each scale byte, a column for each code."""
+    """Return all results of a cast from block-scaled: a row for each scale, and a column for each code."""
     every_byte = np.arange(256, dtype=np.uint8)
     return encode(scaled_values(np.tile(every_byte, (256, 1)), every_byte, block), to)
 
 
 def _largest_magnitudes(values: Array) -> Array:
-    # Bit patterns order as magnitudes do, with NaN on top, and numpy compares them faster.
+    # Bit patterns sort as magnitudes do, with NaN greatest, and numpy compares them faster than floats.
     largest: Array = np.maximum.reduceat(
         np.abs(values).view(np.int64).reshape(-1), np.arange(0, values.size, values.shape[1])
     )
     return largest.view(np.float64)
 
 
-def _settle_nans(results: Array, operands: Array, scales: Array) -> Array:
-    """Under a NaN scale all is NaN, with a sign that processors disagree on. Only a NaN keeps its own."""
+def _fix_nan_signs(results: Array, operands: Array, scales: Array) -> Array:
+    """Fix the sign of each NaN that a NaN scale produces, since processors disagree on it.
+
+    The result is a positive NaN, unless the operand was a NaN, which is kept.
+    """
     rows = scales == NAN_SCALE
     if rows.any():
         results[rows] = np.where(np.isnan(operands[rows]), operands[rows], np.nan)

@@ -1,4 +1,4 @@
-"""CAST, between any two element types that it has a row for."""
+"""The CAST operator, for every pair of element types that the specification allows."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from tosa_mx.support.errors import UsageError
 
 
 def cast(tensor: Tensor, to: Element, *, input_unsigned: bool = False, scale_rule: str = "tosa") -> Tensor:
-    """Only floats cast to block-scaled, and block-scaled only to floats. The result is a new array."""
+    """Return a new tensor cast to `to`. If either type is block-scaled, the other must be a float."""
     assert not isinstance(to, OpaqueType)
     require_round_to_nearest()
     if isinstance(to, BlockFormat):
@@ -29,7 +29,7 @@ def cast(tensor: Tensor, to: Element, *, input_unsigned: bool = False, scale_rul
 
 
 def real_values(tensor: Tensor) -> Array:
-    """The exact values, as `decode` gives them, with the scales applied."""
+    """Return the exact values of a tensor, as `decode` gives them, with any scales applied."""
     return decode(tensor.data, tensor.format) if tensor.scales is None else cast(tensor, F64).data
 
 
@@ -72,8 +72,8 @@ def _cast_elements(data: Array, source: NumberFormat, to: NumberFormat, input_un
 
 
 def _nearest_integers(values: Array, to: IntFormat) -> Array:
-    assert to.bits <= F64.fraction_bits  # or the bounds would be rounded
-    # The specification leaves NaN unpredictable. These are the results of Arm's model, for quiet diffs.
+    assert to.bits <= F64.fraction_bits  # otherwise float64 would round the bounds
+    # The specification leaves the result for NaN unpredictable, so we give what Arm's model gives.
     nan_result = to.minimum if to is I32 else 0
     return np.where(np.isnan(values), nan_result, np.rint(values).clip(to.minimum, to.maximum))
 

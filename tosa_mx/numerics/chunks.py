@@ -19,7 +19,7 @@ def slices(count: int, step: int) -> Iterator[slice]:
 
 
 def map_elements(function: Callable[[Array], Array], array: Array, dtype: DTypeLike) -> Array:
-    """Apply an elementwise function of flat arrays. Overflow and NaN are its business, not warnings."""
+    """Apply an elementwise function to one flat chunk at a time, with numpy's warnings silenced."""
     flat = array.reshape(-1)
     result = np.empty(flat.size, dtype)
     with np.errstate(all="ignore"):

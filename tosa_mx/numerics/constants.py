@@ -1,4 +1,4 @@
-"""A model's constants as tensors, and back."""
+"""Conversions between a model's constants and tensors."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from tosa_mx.numerics.tensor import Array, Tensor
 
 
 def tensor_of(constant: Constant) -> Tensor:
-    """The data is not copied where it can be viewed, and a splat is a broadcast view."""
+    """Return a constant as a tensor, which is a view of its data if possible. A splat is broadcast."""
     shape, format = constant.type.static_shape, constant.format
     assert shape is not None
     raw = np.frombuffer(constant.decode(), np.uint8)

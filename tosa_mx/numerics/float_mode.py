@@ -11,7 +11,7 @@ _LAST_PLACE = sys.float_info.epsilon
 
 
 def keeps_subnormals() -> bool:
-    """False under flush-to-zero or denormals-are-zero. Our results are the same either way."""
+    """Return False if flush-to-zero or denormals-are-zero is on. Our results are the same either way."""
     with np.errstate(under="ignore"):
         return bool(_SUBNORMAL.astype(np.float32).astype(np.float64)[0])
 

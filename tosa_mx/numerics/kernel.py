@@ -1,4 +1,4 @@
-"""The block casts on the compiled kernel where there is one, else on `blocks`, which defines them."""
+"""Runs the block casts on the compiled kernel if there is one, or else on the numpy code in `blocks`."""
 
 import os
 from collections.abc import Callable
@@ -38,16 +38,16 @@ else:
     INSTRUCTION_SETS = _kernel.instruction_sets()
 
 _PLAIN: dict[NumberFormat, int] = {F32: 0, BF16: 1, F16: 2, F8E4M3FN: 3, F8E5M2: 3, F64: 4}  # the C enum
-# The C loops know 32 lanes under an E8M0 scale, and are proven for these values alone.
+# The C loops handle blocks of 32 under an E8M0 scale, and are proven only for these value formats.
 _COMPILED = {
     BlockFormat(value, F8E8M0FNU, 32) for value in (F8E4M3FN, F8E5M2, F6E3M2FN, F6E2M3FN, F4E2M1FN, MXINT8)
 }
 _TASK_BLOCKS = 1 << 15  # enough work to be worth a thread
-_MAX_THREADS = 8  # by then, memory is the limit
+_MAX_THREADS = 8  # with more threads, memory bandwidth is the limit
 
 
 def chosen_kernel() -> str:
-    """`numpy`, or an instruction set: what TOSA_MX_KERNEL asks for, else the fastest."""
+    """Return "numpy" or an instruction set: the one that TOSA_MX_KERNEL names, or else the fastest."""
     choices = [*INSTRUCTION_SETS, "numpy"]
     wanted = os.environ.get("TOSA_MX_KERNEL") or choices[0]
     if wanted not in choices:
@@ -78,7 +78,7 @@ def quantise(data: Array, source: NumberFormat, block: BlockFormat, rule: str) -
         given = np.ascontiguousarray(given, plain.storage)
         _kernel.quantise(variant, _PLAIN[plain], *fields, given, codes[part], scales[part])
 
-    _share_out(task, len(data))
+    _run_in_threads(task, len(data))
     return codes, scales
 
 
@@ -92,25 +92,25 @@ def dequantise(codes: Array, scales: Array, block: BlockFormat, to: NumberFormat
         given = np.ascontiguousarray(codes[part]), np.ascontiguousarray(scales[part])
         _kernel.dequantise(variant, _PLAIN[to], format_fields(block.value), table, data[part], *given)
 
-    _share_out(task, len(codes))
+    _run_in_threads(task, len(codes))
     return data
 
 
 def _variant_for(block: BlockFormat) -> int | None:
-    """None for numpy."""
+    """Return the index of the compiled variant to use for a block format, or None to use numpy."""
     kernel = chosen_kernel()
     return INSTRUCTION_SETS.index(kernel) if kernel != "numpy" and block in _COMPILED else None
 
 
 @cache
 def format_fields(format: NumberFormat) -> tuple[int, ...]:
-    """The C core's `Format`. Fixed point is spaced like a float with a single exponent."""
+    """Return the fields of `Format` in block_casts.h. Fixed point is treated as a float with one exponent."""
     exponent, sign_bit = (format.min_exponent, format.sign_bit) if isinstance(format, FloatFormat) else (0, 0)
     return _f32_bits(2.0**exponent), format.fraction_bits, format.largest_code, sign_bit, *nan_codes(format)
 
 
 def rule_fields(format: NumberFormat, rule: str) -> tuple[int, int]:
-    """The C core's `Rule`."""
+    """Return the fields of `Rule` in block_casts.h."""
     limit = limit_of(format, rule)
     return _f32_bits(limit.value) + limit.inclusive, limit.infinity_scale
 
@@ -119,7 +119,7 @@ def _f32_bits(value: float) -> int:
     return int(np.float32(value).view(np.int32))
 
 
-def _share_out(task: Callable[[slice], None], block_count: int) -> None:
+def _run_in_threads(task: Callable[[slice], None], block_count: int) -> None:
     """Run a task on every part of the blocks. The threads end with the call, so a fork inherits none."""
     parts = list(slices(block_count, _TASK_BLOCKS))
     if len(parts) <= 1:
@@ -127,7 +127,8 @@ def _share_out(task: Callable[[slice], None], block_count: int) -> None:
         return
     from concurrent.futures import ThreadPoolExecutor  # it takes longer to import than a small cast does
 
-    # The caller works too, and each thread takes part after part: a future for each costs a tenth more.
+    # The calling thread works too. Threads take parts from one iterator, as a future for each part is a tenth
+    # slower.
     threads, waiting = min(thread_count(), len(parts)), iter(parts)
 
     def work() -> None:

@@ -1,7 +1,7 @@
-"""The one rounding core: stored elements to exact values, and any real numbers to stored elements.
+"""The one rounding core, which decodes stored elements exactly, and rounds real numbers to them.
 
-Values travel as float64, in which every narrower float is a normal number and every step but the one rounding
-is exact. So a flush-to-zero mode that another library left on changes nothing.
+Values are held as float64, in which every narrower float is a normal number and every step but the one
+rounding is exact. So a flush-to-zero mode that another library left on changes nothing.
 """
 
 from functools import cache
@@ -17,23 +17,23 @@ from tosa_mx.numerics.tensor import Array
 
 _EXPONENT_FIELD = F64.largest_code + 1
 
-# The narrowest formats are rounded through a table, indexed by a float64 cut down to so many fraction bits.
+# The narrowest formats are rounded by a table, whose index is a float64 cut to this many fraction bits.
 _TABLE_FRACTION_BITS = 5
 _TABLE_DROPS = F64.fraction_bits - _TABLE_FRACTION_BITS
 
 
 def code_dtype(format: NumberFormat) -> np.dtype[Any]:
-    """The unsigned integer that shows the bits of a stored element."""
+    """Return the unsigned integer dtype that is as wide as a stored element."""
     return np.dtype(f"u{np.dtype(format.storage).itemsize}")
 
 
 def is_real(format: NumberFormat) -> bool:
-    """Whether the format stands for real numbers, as floats and fixed point do, rather than for integers."""
+    """Return whether the format holds real numbers, as floats and fixed point do, rather than integers."""
     return isinstance(format, FloatFormat) or format.is_fixed_point
 
 
 def decode(data: Array, format: NumberFormat) -> Array:
-    """The exact values: float64 for floats and fixed point, bool for i1, int64 for the other integers."""
+    """Return the exact values: float64 for real formats, bool for i1, uint64 for ui64, or else int64."""
     data = np.asarray(data)
     if format.storage == "uint8":
         return np.asarray(_value_table(format).take(data))
@@ -43,7 +43,7 @@ def decode(data: Array, format: NumberFormat) -> Array:
 
 
 def decode_f32(data: Array, format: NumberFormat) -> Array:
-    """The values as float32, which holds all of TOSA's floats exactly. f32 itself is not copied."""
+    """Return the values as float32, which holds all of TOSA's floats exactly. f32 data is not copied."""
     data = np.asarray(data)
     if format is F32:
         return data.astype(np.float32, copy=False)
@@ -71,9 +71,9 @@ def encode(values: ArrayLike, format: NumberFormat, *, saturate: bool = False) -
 
 
 def to_float64(values: Array) -> Array:
-    """Any real numbers as float64, such that rounding the result is the same as rounding them.
+    """Return real numbers as float64, rounding to odd any that float64 cannot hold.
 
-    What float64 cannot hold is rounded to odd.
+    Rounding the result to a narrower format then gives the same as rounding the original numbers.
     """
     if values.dtype.kind in "iu" and values.itemsize == 8:
         odd = _round_to_odd(values, 11) << 11  # leaves 53 bits at most
@@ -87,7 +87,7 @@ def to_float64(values: Array) -> Array:
 
 
 def nan_codes(format: NumberFormat) -> tuple[int, int]:
-    """What a positive and a negative NaN become. In a format that has none, these are Arm's choices."""
+    """Return the codes for a positive and a negative NaN. A format with no NaN gets Arm's choices."""
     if not isinstance(format, FloatFormat):
         return format.maximum, format.maximum + 1
     top_power_of_two = (format.largest_code >> format.fraction_bits) << format.fraction_bits
@@ -102,9 +102,10 @@ def _integer_codes(integers: Array, format: NumberFormat) -> Array:
 
 
 def _round_to_odd(integers: Array, places: int) -> Array:
-    """Drop the low places, and set the last one kept if any was set.
+    """Drop the low `places` bits, and set the lowest remaining bit if any dropped bit was set.
 
-    With two more bits kept than a format has, that lands on one of its values or ties only if it was there.
+    If two more bits remain than a format has, this cannot turn an inexact number into one of the format's
+    values or into a tie, so a second rounding is still correct.
     """
     dropped = (1 << places) - 1
     kept: Array = integers & dropped
@@ -139,7 +140,7 @@ def _round_with_nans(values: Array, format: NumberFormat, saturate: bool) -> Arr
 
 
 def _round(values: Array, format: NumberFormat, saturate: bool) -> Array:
-    """The codes nearest to float64 values, other than NaNs."""
+    """Return the codes nearest to float64 values. The caller replaces the codes of NaNs."""
     if not isinstance(format, FloatFormat):
         steps = np.rint(values * 2.0**format.fraction_bits)  # the one rounding
         return _integer_codes(steps.clip(format.minimum, format.maximum), format)
@@ -151,14 +152,15 @@ def _round(values: Array, format: NumberFormat, saturate: bool) -> Array:
     codes: Array = nearest.astype(code_dtype(format))
     negative = np.signbit(values)
     if can_overflow and not format.has_infinity:
-        # The sign of this NaN is open. Arm's model drops it, unless the value overflows f32 as well.
+        # The specification leaves the sign of this NaN open. Arm's model drops it, unless the value overflows
+        # f32 as well.
         negative &= (codes != format.nan_code) | (values <= -(2.0**128))
     codes |= negative * codes.dtype.type(format.sign_bit)
     return codes
 
 
 def _nearest_codes(magnitudes: Array, format: FloatFormat) -> Array:
-    """Codes count the format's values up from zero, here as if its exponent had no upper end."""
+    """Return the nearest code to each magnitude, without saturating: overflow passes the largest code."""
     smallest_normal = np.float64(2.0**format.min_exponent)
     # The power of two at or below each magnitude. Subnormals are spaced like the smallest normal numbers.
     powers = (magnitudes.view(np.int64) & _EXPONENT_FIELD).view(np.float64)
@@ -170,7 +172,10 @@ def _nearest_codes(magnitudes: Array, format: FloatFormat) -> Array:
 
 
 def _round_to_power_of_two(values: Array, format: FloatFormat, saturate: bool) -> Array:
-    """Ties go up, as MLIR reads a literal. There is no zero and no sign."""
+    """Return the codes of the nearest powers of two, with ties rounded up as MLIR does for a literal.
+
+    The format has no zero and no sign, so zero gives the smallest code and a negative number gives NaN.
+    """
     magnitudes = np.abs(values).view(np.int64)
     one_half = 1 << (F64.fraction_bits - 1)  # added to the fraction, it carries from 1.5 up
     exponents = ((magnitudes + one_half) >> F64.fraction_bits) - F64.bias
@@ -180,7 +185,7 @@ def _round_to_power_of_two(values: Array, format: FloatFormat, saturate: bool) -
 
 
 def _widen(numbers: Array) -> Array:
-    """A float64 copy. It keeps f32 subnormals even if the processor reads them as zero."""
+    """Return a float64 copy, which keeps f32 subnormals even if the processor reads them as zero."""
     with np.errstate(all="ignore"):
         values = numbers.astype(np.float64)
         if numbers.dtype.type is np.float32 and not keeps_subnormals():

@@ -20,7 +20,7 @@ NAN_SCALE = _SCALE.largest_code + 1
 
 
 class Limit(NamedTuple):
-    """What a rule asks of a block's largest magnitude, once that is divided by the scale."""
+    """The bound that a rule puts on a block's largest magnitude, once that is divided by the scale."""
 
     value: float
     inclusive: bool  # whether the magnitude may equal `value`
@@ -28,12 +28,15 @@ class Limit(NamedTuple):
 
 
 def threshold(format: NumberFormat) -> float:
-    """The specification's limit: the largest value plus half a unit in the last place."""
+    """Return the specification's limit, which is the largest value plus half a unit in the last place."""
     return format.largest + _top_spacing(format) / 2
 
 
 def require_castable(block: BlockFormat) -> None:
-    """The rules, and exact division by a scale, need a power of two. The casts keep each code in a byte."""
+    """Raise an error unless the casts support a block format.
+
+    The scale must be E8M0, since the rules and exact division need a power of two. A code must fit a byte.
+    """
     if block.scale is not _SCALE:
         raise UnsupportedError(f"cannot cast {block}: the casts are defined for {_SCALE} scales only")
     if block.value.storage != "uint8":
@@ -45,7 +48,7 @@ def _top_spacing(format: NumberFormat) -> float:
 
 
 def _keeps_ties(format: NumberFormat) -> bool:
-    """Whether the threshold itself rounds down to the largest value. Of TOSA's formats, f8E4M3FN alone."""
+    """Return whether the threshold rounds down to the largest value. Of the MX formats, f8E4M3FN's does."""
     return format.largest_code % 2 == 0
 
 
@@ -71,7 +74,7 @@ def limit_of(format: NumberFormat, rule: str) -> Limit:
 
 
 def scale_bytes(block_maxima: ArrayLike, format: NumberFormat, rule: str = "tosa") -> Array:
-    """The stored scale for each largest magnitude. That of a block with a NaN is NaN."""
+    """Return the scale byte for each block's largest magnitude. A NaN gives the NaN scale."""
     limit = limit_of(format, rule)
     maxima = to_float64(np.asarray(block_maxima))
     # Doubling a float adds one to its exponent field, so a difference of bit patterns is an exact log2.

@@ -13,7 +13,7 @@ from tosa_mx.numerics.tensor import Array
 
 
 def add_to_odd(a: Array, b: Array) -> Array:
-    """Infinities and NaNs add as usual."""
+    """Return `a + b`, rounded to odd. Infinities and NaNs add as usual."""
     with np.errstate(invalid="ignore"):
         total = np.asarray(a + b)
         b_part = total - a
@@ -24,9 +24,9 @@ def add_to_odd(a: Array, b: Array) -> Array:
 
 
 def digits(rows: Array, bits: int) -> Iterator[tuple[Array, Array]]:
-    """Arrays that add up to `rows`, largest first, each with a column of units.
+    """Yield arrays that add up to `rows`, largest first, each with a column that holds the unit of each row.
 
-    An element of each is a whole number of its row's unit, and at most `2**bits` of them.
+    Each element is an integer multiple of its row's unit, and at most `2**bits` units in magnitude.
     """
     while (largest := np.abs(rows).max(axis=-1, keepdims=True)).any():
         unit = np.ldexp(1.0, np.frexp(largest)[1] - bits)
@@ -36,7 +36,7 @@ def digits(rows: Array, bits: int) -> Iterator[tuple[Array, Array]]:
 
 
 def exact_sum(terms: Array) -> Array:
-    """Along the last axis, rounded to odd. A sum of zero is +0."""
+    """Return the exact sum along the last axis, rounded to odd. A sum of zero is +0."""
     bits = F64.fraction_bits - terms.shape[-1].bit_length()  # so that the digits of a row add up exactly
     sums = [(digit.sum(axis=-1), unit[..., 0]) for digit, unit in digits(terms, bits)]
     total = np.zeros(terms.shape[:-1])

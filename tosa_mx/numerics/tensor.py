@@ -22,7 +22,7 @@ class Tensor:
 
     @property
     def format(self) -> NumberFormat:
-        """Of the values, when block-scaled."""
+        """The format of the elements, or of the values if the tensor is block-scaled."""
         return value_format(self.element)
 
     @property

@@ -1,4 +1,4 @@
-"""PyTorch's tensors as arrays. Whoever has one has imported torch, so we never do."""
+"""Converts PyTorch's tensors to arrays. We never import torch, since a caller with a tensor has done so."""
 
 import sys
 from typing import Any
@@ -13,7 +13,7 @@ def is_torch_tensor(given: object) -> bool:
 
 
 def from_torch(tensor: Any) -> Array:
-    """The same bits, with a dtype of ml_dtypes where numpy has none. The memory may be shared."""
+    """Return the tensor's bits as an array, with an ml_dtypes dtype if needed. It may share memory."""
     torch, name = sys.modules["torch"], str(tensor.dtype).removeprefix("torch.")
     if not name.startswith(("bfloat", "float8", "float4")):
         return np.asarray(tensor.numpy(force=True))

@@ -1,7 +1,8 @@
-"""Makes a float model block-scaled. It stands apart from `rewrites`, as it runs the interpreter on weights.
+"""Quantises a float model to block-scaled types.
 
-`rewrite` picks the layers and their new types, `operands` makes each operand block-scaled, `weights` computes
-the constant ones, and `summary` says what was done.
+This is separate from `rewrites` because it runs the interpreter on the weights. `rewrite` picks the layers
+and their new types, `operands` makes each operand block-scaled, `weights` computes the constant operands, and
+`summary` reports what was done.
 """
 
 from tosa_mx.quantization.rewrite import Recipe, quantize_model

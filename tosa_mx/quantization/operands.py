@@ -1,4 +1,4 @@
-"""Makes the operands of one region's layers: a constant for a weight, and a cast for an activation."""
+"""Emits block-scaled operands: a constant for a weight, and a cast for an activation."""
 
 from collections.abc import Callable, Hashable
 
@@ -17,7 +17,7 @@ _ZERO = Constant(TensorType((1,), F32), lambda: bytes(F32.code_bytes))
 
 
 class Operands:
-    """Each is made once, however many layers share it."""
+    """Emits the operands of one region's layers. Each is emitted once, however many layers share it."""
 
     def __init__(
         self, builder: RegionBuilder, scale_rule: str, allow_overflow: bool, summary: Summary
@@ -46,7 +46,7 @@ class Operands:
         return self._apply("tosa.cast", value, {"input_unsigned": False}, prefix, type_)
 
     def transpose(self, value: Value) -> Value:
-        """With its last two axes exchanged."""
+        """Return the value with its last two axes exchanged."""
         type_ = stored_type(value.type)
         assert type_.shape is not None
         *batch, rows, columns = range(len(type_.shape))
@@ -55,7 +55,7 @@ class Operands:
         return self._apply("tosa.transpose", value, {"perms": perms}, "transposed", transposed)
 
     def zero_point(self) -> Value:
-        """That of any block-scaled operand."""
+        """Return the zero point that all block-scaled operands share, which is an f32 zero."""
         return self._once(_ZERO, lambda: self._constant(_ZERO, "zero_point"))
 
     def _apply(
@@ -80,12 +80,16 @@ def _require_no_overflow(name: str, weight: Tensor, mx: Tensor) -> None:
     assert isinstance(mx.element, BlockFormat) and mx.scales is not None
     block = mx.element
     # Only a NaN scale, or one so large that the largest element passes the range of f32, can do that.
-    suspects = ~(real_values(Tensor(block.scale, mx.scales)) <= np.float64(F32.largest / block.value.largest))
-    if not suspects.any():
+    may_overflow = ~(
+        real_values(Tensor(block.scale, mx.scales)) <= np.float64(F32.largest / block.value.largest)
+    )
+    if not may_overflow.any():
         return
-    in_blocks = (*suspects.shape, block.size)
-    before = real_values(Tensor(weight.element, weight.data.reshape(in_blocks)[suspects]))
-    after = cast(Tensor(block, mx.data.reshape(in_blocks)[suspects], mx.scales[suspects][:, None]), F32).data
+    in_blocks = (*may_overflow.shape, block.size)
+    before = real_values(Tensor(weight.element, weight.data.reshape(in_blocks)[may_overflow]))
+    after = cast(
+        Tensor(block, mx.data.reshape(in_blocks)[may_overflow], mx.scales[may_overflow][:, None]), F32
+    ).data
     if lost := int(np.count_nonzero(np.isfinite(before) & ~np.isfinite(after))):
         raise UsageError(
             f"{counted(lost, 'finite number')} of the weight {quoted(name)} would become Inf or NaN as "
@@ -95,7 +99,10 @@ def _require_no_overflow(name: str, weight: Tensor, mx: Tensor) -> None:
 
 
 def without_repeats(weight: Tensor, other: TensorType) -> Tensor:
-    """One copy of a matrix that was tiled to the batch of `other`, since MATMUL_T broadcasts it."""
+    """Return one copy of a matrix that was tiled to the batch of `other`, or else the weight unchanged.
+
+    One copy is enough because MATMUL_T broadcasts it.
+    """
     if len(weight.shape) != 3 or other.shape is None or other.shape[:-2] != weight.shape[:1]:
         return weight
     bits = weight.data.view(f"u{weight.data.itemsize}")

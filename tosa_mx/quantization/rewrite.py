@@ -1,7 +1,7 @@
 """Gives each matrix product and convolution block-scaled operands, where TOSA has a row of types for it.
 
-Every one of these operators takes its two factors first and their zero points last, and sums along the last
-axis of both. MATMUL alone does not, and has no such rows: it becomes MATMUL_T.
+Each of these operators takes its two factors first and their zero points last. Those that have block-scaled
+rows sum along the last axis of both factors. MATMUL has no such rows, so it becomes MATMUL_T.
 """
 
 from dataclasses import dataclass, replace
@@ -14,6 +14,7 @@ from tosa_mx.formats import BF16, F16, F32, BlockFormat
 from tosa_mx.interpreter import scale_rule_of
 from tosa_mx.ir import (
     TARGET_ENVIRONMENT,
+    UNSTATED_RULE,
     Element,
     Function,
     Model,
@@ -29,19 +30,19 @@ from tosa_mx.ir import (
 )
 from tosa_mx.numerics import Tensor
 from tosa_mx.quantization.operands import Operands, without_repeats
-from tosa_mx.quantization.summary import Left, Summary
+from tosa_mx.quantization.summary import Skipped, Summary
 from tosa_mx.quantization.weights import Weights
 from tosa_mx.rewrites import RegionBuilder, Rewrite
 from tosa_mx.spec import PROFILES, VERSIONS, TypeRow, operator
 from tosa_mx.support.diagnostics import Source, clip, quoted
-from tosa_mx.support.errors import Problem, UsageError, cannot_convert
+from tosa_mx.support.errors import Problem, UnsupportedError, UsageError, cannot_convert
 
 _MATRIX_PRODUCTS = ("tosa.matmul", "tosa.matmul_t")
 _CONVOLUTIONS = ("tosa.conv2d", "tosa.conv3d", "tosa.transpose_conv2d", "tosa.depthwise_conv2d")
 _DEPRECATED = ("tosa.matmul_t_block_scaled", "tosa.conv2d_block_scaled")
 _LOOKUPS = ("tosa.gather", "tosa.row_gather")
 _FLOATS = (F32, F16, BF16)
-_ALREADY = "it is block-scaled already"
+_ALREADY_BLOCK_SCALED = "it is block-scaled already"
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def quantize_model(model: Model, recipe: Recipe) -> tuple[Model, Summary]:
     # With no record, a rule that is given only for weights says nothing about those casts either.
     is_for_weights = recipe.weights_only and not awaits_scale_rule(model)
     must_keep_rule = chooses_scales(model) and (is_for_weights or bool(other_scale_rules(model, rule)))
-    rule_of_casts = scale_rule_of(model) if must_keep_rule else rule
+    rule_of_casts = _rule_of_existing_casts(model) if must_keep_rule else rule
     quantizer = _Quantizer(model.source, recipe, rule, rule_of_casts)
     quantized, summary = quantizer.module(model), quantizer.summary
     for glob in recipe.keep:
@@ -81,6 +82,20 @@ def quantize_model(model: Model, recipe: Recipe) -> tuple[Model, Summary]:
     if recipe.scale_rule is None and awaits_scale_rule(model):
         return quantized, summary  # recording the default would silence the reminder that `run` gives
     return with_scale_rule(quantized, rule_of_casts), summary
+
+
+def _rule_of_existing_casts(model: Model) -> str:
+    """Return the rule that the model's casts follow, where a rule given for quantising cannot replace it."""
+    try:
+        return scale_rule_of(model)
+    except (UsageError, UnsupportedError) as error:
+        # The usual advice, to pass --scale-rule, has been followed already and is not enough here.
+        recorded = clip(" and ".join(other_scale_rules(model, UNSTATED_RULE)), 200) or "a malformed rule"
+        raise type(error)(
+            f"the casts in {model.source.path} must keep their scale rule, but the model records {recorded}, "
+            "rather than one rule that this release knows; first record their rule with "
+            "`tosa-mx convert --scale-rule RULE`, without --to"
+        ) from None
 
 
 class _Quantizer(Rewrite):
@@ -112,25 +127,28 @@ class _Quantizer(Rewrite):
 
     def operation(self, operation: Operation, builder: RegionBuilder) -> None:
         weights = self._weights_in(builder)
-        weights.note(operation)
+        weights.visit(operation)
         try:
             if operation.name in (*_MATRIX_PRODUCTS, *_CONVOLUTIONS, *_DEPRECATED) and operation.results:
                 self.summary.layers += 1
-                self._require_wanted(operation, weights)
+                self._require_not_kept(operation, weights)
                 self._quantize(operation, builder)
                 self.summary.quantized += 1
                 return
             if _is_embedding(operation, weights):
-                self._require_wanted(operation, weights)
+                self._require_not_kept(operation, weights)
                 raise cannot_convert("it looks up rows of a table, and multiplies nothing")
         except Problem as problem:
-            self.summary.left.append(Left(operation.results[0].name, operation.name, problem.message))
+            self.summary.skipped.append(Skipped(operation.results[0].name, operation.name, problem.message))
         builder.keep(operation)
 
-    def _require_wanted(self, layer: Operation, weights: Weights) -> None:
-        """A layer goes by its name and location, and those of each step towards its weight."""
+    def _require_not_kept(self, layer: Operation, weights: Weights) -> None:
+        """Raise a Problem if a glob in `keep` matches the layer.
+
+        A glob is tried on the name and location of the layer, and of each operation that computes its weight.
+        """
         self.layer_names.append(layer.results[0].name)
-        steps = [layer, *(step for factor in layer.operands[:2] for step in weights.behind(factor))]
+        steps = [layer, *(step for factor in layer.operands[:2] for step in weights.producers_of(factor))]
         steps = [step for step in steps if step.name != "tosa.const_shape"]  # all layers may share these
         names = [value.name for step in steps for value in step.results]
         names += [prefix + name for name in names for prefix in ("%", f"{self._function_name}.")]
@@ -145,14 +163,14 @@ class _Quantizer(Rewrite):
             raise cannot_convert(f"it is kept, as it matches {quoted(globs[0])}")
 
     def _quantize(self, layer: Operation, builder: RegionBuilder) -> None:
-        """Raises a Problem that says why not, before it changes anything."""
+        """Emit the quantised layer, or raise a Problem that says why not before anything has changed."""
         weights, operands = self._weights_in(builder), self._operands_in(builder)
         block, is_transposed = self._recipe.block, layer.name == "tosa.matmul"
         name = "tosa.matmul_t" if is_transposed else layer.name
         _require_suitable(layer)
         left, right, *biases, left_zero, right_zero = layer.operands
         factors, zero_points, (result,) = [left, right], [left_zero, right_zero], layer.results
-        chosen = self._chosen(factors, weights)
+        chosen = self._sides_to_quantize(factors, weights)
         _require_whole_blocks(layer, block)
         elements = [block if side in chosen else _element(factors[side]) for side in (0, 1)]
         row = _row(name, elements, _element(result))
@@ -164,7 +182,9 @@ class _Quantizer(Rewrite):
         elif is_transposed:
             factors[1] = operands.transpose(right)
         for side in chosen:
-            builder.expendable.update(weights.behind(factors[side]), weights.behind(zero_points[side]))
+            builder.expendable.update(
+                weights.producers_of(factors[side]), weights.producers_of(zero_points[side])
+            )
             zero_points[side] = operands.zero_point()
             if side in tensors:
                 factors[side] = operands.weight(factors[side], tensors[side], block)
@@ -183,15 +203,15 @@ class _Quantizer(Rewrite):
         wide = builder.add(new, f"f32_{result.name}", replace(stored_type(result.type), element=F32))
         builder.keep(replace(new, name="tosa.cast", operands=(wide,), attributes={"input_unsigned": False}))
 
-    def _chosen(self, factors: list[Value], weights: Weights) -> list[int]:
-        """Which of the two factors are to be quantised."""
+    def _sides_to_quantize(self, factors: list[Value], weights: Weights) -> list[int]:
+        """Return the positions of the factors to quantise, or raise a Problem if there are none."""
         sides = [side for side, factor in enumerate(factors) if _element(factor) in _FLOATS]
         if self._recipe.weights_only:
             sides = [side for side in sides if factors[side] in weights]
         if sides:
             return sides
         if any(isinstance(_element(factor), BlockFormat) for factor in factors):
-            raise cannot_convert(_ALREADY)
+            raise cannot_convert(_ALREADY_BLOCK_SCALED)
         if _element(factors[1]) not in _FLOATS:
             raise cannot_convert(f"it multiplies {_element(factors[1])}, not f32, f16 or bf16")
         raise cannot_convert("neither operand is a weight")
@@ -199,7 +219,7 @@ class _Quantizer(Rewrite):
 
 def _require_suitable(layer: Operation) -> None:
     if layer.name in _DEPRECATED:
-        raise cannot_convert(_ALREADY)
+        raise cannot_convert(_ALREADY_BLOCK_SCALED)
     if layer.name == "tosa.depthwise_conv2d":
         raise cannot_convert("TOSA has no block-scaled depthwise convolution")
     for value in (*layer.operands, *layer.results):
@@ -220,7 +240,7 @@ def _require_whole_blocks(layer: Operation, block: BlockFormat) -> None:
 
 
 def _row(name: str, factors: list[Element], result: Element) -> TypeRow:
-    """One that sums in f32. Its result is of the type that the layer had, or else f32."""
+    """Return the row of types for the factors that sums in f32, and gives `result` if it can, or else f32."""
     rows = {
         types["out_t"]: row
         for row in operator(name).rows
@@ -248,7 +268,7 @@ def _element(value: Value) -> Element:
 
 
 def _with_target(model: Model, needs: set[str]) -> Model:
-    """Whatever the module says of its version and its target, made to allow the new operations."""
+    """Return the model with its version and target updated to allow the new operations."""
     if not needs:
         return model
     annotations = {key: value for key, value in model.annotations.items() if key != VERSION_ANNOTATION}

@@ -1,4 +1,4 @@
-"""What quantising did, and what it left."""
+"""The report of which layers were quantised, and why the others were not."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -6,11 +6,11 @@ from typing import NamedTuple
 from tosa_mx.formats import BlockFormat
 from tosa_mx.support.diagnostics import clip, counted, printable
 
-_SHOWN = 5  # how many reasons an error gives
+_MAX_REASONS_SHOWN = 5  # how many reasons an error gives
 
 
-class Left(NamedTuple):
-    name: str  # of the operation's result
+class Skipped(NamedTuple):
+    name: str  # the name of the layer's result
     operator: str
     reason: str
 
@@ -20,23 +20,30 @@ class Summary:
     block: BlockFormat
     layers: int = 0  # matrix products and convolutions
     quantized: int = 0
-    left: list[Left] = field(default_factory=list)
-    float_bytes: int = 0  # of the weights that were quantised
+    skipped: list[Skipped] = field(default_factory=list)
+    float_bytes: int = 0  # the original size of the weights that were quantised
     block_scaled_bytes: int = 0
-    casts: int = 0  # of activations
+    casts: int = 0  # the number of activations that were quantised by a cast
 
     def reasons(self) -> list[str]:
         return [
             printable(f"left {clip(name, 200)} ({operator}) alone: {reason}")
-            for name, operator, reason in self.left
+            for name, operator, reason in self.skipped
         ]
 
     def why_none(self) -> str:
         """Return, in one line, why no layer was quantised."""
-        if not self.left:
+        if not self.skipped:
             return "it has no matrix product or convolution"
-        shown = [f"{clip(name, 200)} ({operator}): {reason}" for name, operator, reason in self.left[:_SHOWN]]
-        more = [f"and {len(self.left) - _SHOWN} more"] if len(self.left) > _SHOWN else []
+        shown = [
+            f"{clip(name, 200)} ({operator}): {reason}"
+            for name, operator, reason in self.skipped[:_MAX_REASONS_SHOWN]
+        ]
+        more = (
+            [f"and {len(self.skipped) - _MAX_REASONS_SHOWN} more"]
+            if len(self.skipped) > _MAX_REASONS_SHOWN
+            else []
+        )
         return "; ".join(shown + more)
 
     def total(self) -> str:

@@ -1,4 +1,4 @@
-"""Finds the values that rest on constants alone, and computes them."""
+"""Finds and computes the weights of a model: the values that depend only on constants."""
 
 from tosa_mx.checker import require_valid
 from tosa_mx.interpreter import execute
@@ -13,14 +13,14 @@ _NEVER_FOLDED = ("control-flow", "variable", "custom", "tensor")
 
 
 class Weights:
-    """For one region, whose operations it must be shown in order."""
+    """Tracks the weights of one region. Call `visit` on each of the region's operations, in order."""
 
     def __init__(self, source: Source, scale_rule: str) -> None:
         self._source, self._scale_rule = source, scale_rule
         self._operations: list[Operation] = []
         self._writer_index: dict[str, int] = {}
 
-    def note(self, operation: Operation) -> None:
+    def visit(self, operation: Operation) -> None:
         known = find_operator(operation.name)
         if known and known.group not in _NEVER_FOLDED and all(each in self for each in operation.operands):
             self._writer_index |= {value.name: len(self._operations) for value in operation.results}
@@ -29,8 +29,8 @@ class Weights:
     def __contains__(self, value: Value) -> bool:
         return value.name in self._writer_index
 
-    def behind(self, value: Value) -> list[Operation]:
-        """The operations that compute a weight, in order. There are none for any other value."""
+    def producers_of(self, value: Value) -> list[Operation]:
+        """Return the operations that compute a weight, in order, or an empty list for any other value."""
         found: set[int] = set()
         pending = [value] if value in self else []
         while pending:
@@ -41,8 +41,8 @@ class Weights:
         return [self._operations[index] for index in sorted(found)]
 
     def compute(self, value: Value) -> Tensor:
-        """Raises a Problem if `run` could not compute it either."""
-        body = Region((), (*self.behind(value), Operation("func.return", (value,), ())))
+        """Return a weight's tensor, or raise a Problem if `run` could not compute it either."""
+        body = Region((), (*self.producers_of(value), Operation("func.return", (value,), ())))
         function = Function("main", (), (Port(value.type),), body)
         model = Model(self._source, (function,))
         try:

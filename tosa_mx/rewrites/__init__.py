@@ -1,4 +1,7 @@
-"""Passes from model to model, each a `walk.Rewrite`. All but legalizing need a checked one."""
+"""Passes that turn one model into another.
+
+Each is a `walk.Rewrite`. All of them except legalizing need a model that has been checked.
+"""
 
 from tosa_mx.rewrites.inline import inline_calls
 from tosa_mx.rewrites.legalize import legalize_model

@@ -1,4 +1,4 @@
-"""Makes one function of several, since a flatbuffer has no calls."""
+"""Inlines every call into the entry function, since a flatbuffer has no calls."""
 
 from dataclasses import replace
 
@@ -14,10 +14,13 @@ _CONTROL_FLOW = ("tosa.cond_if", "tosa.while_loop")
 
 
 def inline_calls(model: Model) -> tuple[Model, list[Diagnostic]]:
-    """The model with its entry function alone, and a warning for the others. It must have been checked."""
+    """Return a model with only the entry function, and a warning that names the functions left out.
+
+    The model must have been checked.
+    """
     entry = _sole_entry(model)
     if entry is None or entry.body is None:
-        return model, []  # the writer says why it cannot take this
+        return model, []  # the flatbuffer writer will say why it refuses this model
     inlined = replace(model, functions=(_Inliner(model, entry).function(entry),))
     if not (others := [f"@{each.name}" for each in model.functions if each is not entry]):
         return inlined, []
@@ -26,7 +29,7 @@ def inline_calls(model: Model) -> tuple[Model, list[Diagnostic]]:
 
 
 def _sole_entry(model: Model) -> Function | None:
-    """The function that the others serve. None if a second could be run, and would be lost."""
+    """Return the entry function, or None if there is not exactly one, since inlining would lose the rest."""
     defined = [function for function in model.functions if function.body]
     operations = (operation for function in defined if function.body for operation in function.body.walk())
     called = {str(each.attributes.get("callee")) for each in operations if each.name == _CALL}
@@ -48,9 +51,8 @@ class _Inliner(Rewrite):
         return value if is_in_entry else Value(names.fresh(f"{self._callers[-1]}.{value.name}"), value.type)
 
     def enters(self, operation: Operation) -> bool:
-        return (
-            operation.name in _CONTROL_FLOW
-        )  # another dialect's is unchecked inside, and the writer refuses it
+        # The regions of another dialect's operation have not been checked, and the writer refuses it anyway.
+        return operation.name in _CONTROL_FLOW
 
     def operation(self, operation: Operation, builder: RegionBuilder) -> None:
         if operation.name != _CALL:
@@ -82,7 +84,10 @@ class _Inliner(Rewrite):
         return body
 
     def _count_repeated(self, body: Region) -> None:
-        """Each function may call the next twice, so a small model could grow without end."""
+        """Count a further copy of a body, and raise an error if the copies pass the limits.
+
+        If each function calls the next twice, a small model grows exponentially when it is inlined.
+        """
         for operation in body.walk():
             constants = (each for each in operation.attributes.values() if isinstance(each, Constant))
             self._repeated_bytes += sum(byte_size(constant.type) for constant in constants)

@@ -1,4 +1,4 @@
-"""Finds where a data tensor and its scales come from, and makes one block-scaled tensor of them."""
+"""Joins a data tensor and its scales into one block-scaled tensor, by rewriting what produces them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,19 +12,22 @@ from tosa_mx.support.diagnostics import clip, quoted
 from tosa_mx.support.errors import Problem, cannot_convert
 from tosa_mx.support.limits import MAX_NESTING, MAX_SPLAT_SCALES
 
-# These move data and scales alike, if they leave the blocks on the last axis.
+# These operators can move a whole block-scaled tensor, provided that its blocks stay on the last axis.
 _MOVES = ("tosa.identity", "tosa.reshape", "tosa.transpose")
 
 
 class Pairs:
-    """For one region. It only adds operations: the old ones stay, for whatever else uses their results."""
+    """Joins the pairs of data and scales in one region.
+
+    It only adds operations. The old ones stay as long as anything else uses their results.
+    """
 
     def __init__(self, builder: RegionBuilder) -> None:
         self._builder = builder
         self._joined: dict[tuple[str, str], Value | Problem] = {}
 
     def join(self, data: Value, scale: Value, depth: int = 0) -> Value:
-        """The block-scaled tensor that a pair stands for. Raises a Problem that says why there is none."""
+        """Return the block-scaled tensor for a pair, or raise a Problem that says why there is none."""
         key = data.name, scale.name
         if key not in self._joined:
             try:
@@ -40,6 +43,7 @@ class Pairs:
         return joined
 
     def _producer(self, data: Value, scale: Value, block: BlockFormat, depth: int) -> Operation:
+        """Return an operation that produces the data and the scales as one block-scaled tensor."""
         for value in (data, scale):
             if value.name not in self._builder.writers:
                 raise cannot_convert(
@@ -69,7 +73,10 @@ def is_deprecated(operation: Operation) -> bool:
 
 
 def checked_operands(deprecated: Operation) -> tuple[Value, ...]:
-    """The checker applies no rule to an operator with an illegal type, so even their number is in doubt."""
+    """Return the operands of a deprecated operator, or raise a Problem if any of its types is illegal.
+
+    The checker applies no rule to such an operator, so it may even have the wrong number of operands.
+    """
     for value in (*deprecated.operands, *deprecated.results):
         if fault := type_fault(value.type):
             raise cannot_convert(fault.message, fault.remedy)
@@ -77,7 +84,7 @@ def checked_operands(deprecated: Operation) -> tuple[Value, ...]:
 
 
 def successor_of(deprecated: Operation, operands: Sequence[Value], **given: Attribute) -> Operation:
-    """The operator that replaces a deprecated one, with the defaults of its attributes filled in."""
+    """Return the operation that replaces a deprecated one, with its default attributes filled in."""
     name = operator(deprecated.name).successor
     assert name is not None
     defaults = {each.name: each.default for each in operator(name).attributes if each.default is not None}
@@ -93,8 +100,11 @@ def _joined_type(data: Value, scale: Value) -> tuple[Dimensions | None, BlockFor
     raise cannot_convert(f"no block-scaled type has the elements of {data.type} and {scale.type}")
 
 
-def _one_scale_a_block(data: Type, scale: Type, block: BlockFormat) -> bool:
-    """Whether the types prove it. With `?`, two reshapes could part a block from its scale."""
+def _has_one_scale_per_block(data: Type, scale: Type, block: BlockFormat) -> bool:
+    """Return whether the types prove that there is one scale for each block.
+
+    A dynamic shape proves nothing, because two reshapes could then separate a block from its scale.
+    """
     if not (isinstance(data, TensorType) and isinstance(scale, TensorType) and (shape := data.static_shape)):
         return False
     return block.holds(shape) and scale.shape == block.scale_shape(shape)
@@ -104,7 +114,7 @@ def _joined_constant(codes: Constant, scales: Constant, block: BlockFormat) -> C
     if codes.unavailable is not None:
         raise cannot_convert(codes.unavailable)
     data, blocks = codes_in(scales), scales.type.size or 0
-    if not _one_scale_a_block(codes.type, scales.type, block):
+    if not _has_one_scale_per_block(codes.type, scales.type, block):
         raise cannot_convert("its constants do not have one scale for each block")
     if len(data) == 1 and blocks > MAX_SPLAT_SCALES:
         raise cannot_convert(f"a block-scaled constant lists every scale, and this one would have {blocks:,}")
@@ -113,10 +123,11 @@ def _joined_constant(codes: Constant, scales: Constant, block: BlockFormat) -> C
 
 
 def _move_alike(first: Operation, second: Operation, block: BlockFormat) -> bool:
+    """Return whether two operations move data and scales in the same way, keeping each block whole."""
     if first.name not in _MOVES or first.name != second.name or first.attributes != second.attributes:
         return False
     perms = first.attributes.get("perms")
     if isinstance(perms, tuple) and perms[-1:] != (len(perms) - 1,):
         return False
     before, after = (first.operands[0], second.operands[0]), (first.results[0], second.results[0])
-    return all(_one_scale_a_block(data.type, scale.type, block) for data, scale in (before, after))
+    return all(_has_one_scale_per_block(data.type, scale.type, block) for data, scale in (before, after))

@@ -1,6 +1,7 @@
-"""Rewrites the deprecated `*_block_scaled` operators, which take data and scales apart.
+"""Rewrites the deprecated `*_block_scaled` operators, which take data and scales as separate tensors.
 
-No operator joins or splits a block-scaled tensor, so a pair can be replaced only from its source on.
+No operator joins or splits a block-scaled tensor, so a pair can be replaced only if the operations that
+produce it can be replaced too.
 """
 
 from collections.abc import Iterator
@@ -38,7 +39,10 @@ _STILL_USED = cannot_convert(
 
 
 def upgrade_model(model: Model) -> tuple[Model, list[Diagnostic]]:
-    """The new model, and a warning for each operator that stays. It must have been checked."""
+    """Return the upgraded model, and a warning for each deprecated operator that stays.
+
+    The model must have been checked.
+    """
     upgrader = _Upgrader(model.source)
     upgraded = upgrader.module(model)
     if awaits_scale_rule(model) and not awaits_scale_rule(upgraded):
@@ -70,7 +74,7 @@ class _Upgrader(Rewrite):
         if operation.name == "tosa.const_shape" and any(
             value.name in self._used_in(builder.original) for value in results
         ):
-            builder.expendable.add(operation)  # the successors take fewer shapes
+            builder.expendable.add(operation)  # the new operators take fewer shape operands
         if is_deprecated(operation) and len(results) == 1:
             try:
                 operation = _rewritten(operation, pairs, builder)
@@ -85,12 +89,12 @@ class _Upgrader(Rewrite):
 
 
 def _rewritten(operation: Operation, pairs: Pairs, builder: RegionBuilder) -> Operation:
-    """An operator with a plain result. What uses that result need not change."""
+    """Return the successor of a deprecated operator with one result. The result keeps its name and type."""
     operands = checked_operands(operation)
     if operation.name == "tosa.cast_from_block_scaled":
         return successor_of(operation, [pairs.join(operands[0], operands[1])])
     if operation.name in ("tosa.reshape_block_scaled", "tosa.row_gather_block_scaled"):
-        return successor_of(operation, operands)  # with BLOCK_SIZE_1, so no scales
+        return successor_of(operation, operands)  # one result means BLOCK_SIZE_1, which has no scales
     factors = [pairs.join(operands[0], operands[1]), pairs.join(operands[2], operands[3])]
     zero = builder.add(Operation("tosa.const", (), (), {"values": _ZERO}), "zero_point", _ZERO.type)
     if operation.name == "tosa.matmul_t_block_scaled":
@@ -108,7 +112,7 @@ def _rewritten(operation: Operation, pairs: Pairs, builder: RegionBuilder) -> Op
 
 
 def _with_new_target(model: Model, old_operations: set[Operation]) -> Model:
-    """Name the extensions that the new operators need, and drop those that only the old ones did."""
+    """Return the model with the extensions that the new operators need, less those no longer needed."""
     target = model.annotations.get(TARGET_ENVIRONMENT)
     if not isinstance(target, TargetEnvironment):
         return model

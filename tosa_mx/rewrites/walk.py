@@ -1,4 +1,4 @@
-"""The walk over a model that every rewrite shares, and the removal of the dead code that one leaves."""
+"""The traversal that every rewrite shares, and the removal of the dead code that a rewrite leaves."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -22,17 +22,18 @@ from tosa_mx.support.limits import MAX_NESTING
 
 
 class RegionBuilder:
-    """Collects the operations that take the place of a region's."""
+    """Collects the operations of the region that replaces `original`."""
 
     def __init__(
         self, original: Region, names: FreshNames, substitutes: dict[str, Value], depth: int
     ) -> None:
         self.original, self.names, self.depth = original, names, depth
-        self.outer: RegionBuilder | None = None  # of the region around this one
-        self.old_results: tuple[Value, ...] = ()  # of the operation in hand
-        self.writers: dict[str, Operation] = {}  # of the values made in this region so far
-        self.expendable: set[Operation] = set()  # to be dropped, if nothing uses them in the end
-        self._substitutes = substitutes  # by the old name; shared with the regions around this one
+        self.outer: RegionBuilder | None = None  # the builder of the enclosing region
+        self.old_results: tuple[Value, ...] = ()  # the results of the operation that is being rewritten
+        self.writers: dict[str, Operation] = {}  # the defining operation of each value so far, by name
+        self.expendable: set[Operation] = set()  # these are dropped if nothing uses their results
+        # The replacement for each old value, by name. Enclosing regions share this dictionary.
+        self._substitutes = substitutes
         self._operations: list[Operation] = []
 
     def keep(self, operation: Operation) -> None:
@@ -40,14 +41,14 @@ class RegionBuilder:
         self.writers |= dict.fromkeys((value.name for value in operation.results), operation)
 
     def add(self, template: Operation, name: str, type_: Type) -> Value:
-        """An expendable copy of `template`, with one new result."""
+        """Append a copy of `template` with one new result, and return that result. The copy is expendable."""
         result = Value(self.names.fresh(name), type_)
         self.keep(operation := replace(template, results=(result,)))
         self.expendable.add(operation)
         return result
 
     def replace_results(self, values: Iterable[Value]) -> None:
-        """Whatever used the results of the operation in hand uses these values instead."""
+        """Replace all uses of the current operation's results with `values`."""
         self.substitute(self.old_results, values)
 
     def substitute(self, old: Iterable[Value], new: Iterable[Value]) -> None:
@@ -63,7 +64,7 @@ class RegionBuilder:
         return values if isinstance(values, Constant) else None
 
     def live_operations(self) -> tuple[Operation, ...]:
-        """All but the expendable ones that nothing uses. Other dead code is the user's, and stays."""
+        """Return the operations, less the unused expendable ones. The user's own dead code stays."""
         kept: list[Operation] = []
         used: set[str] = set()
         for operation in reversed(self._operations):
@@ -74,24 +75,25 @@ class RegionBuilder:
 
 
 class Rewrite:
-    """A pass overrides `operation`, and `definition` if it renames or retypes values."""
+    """The base class of a pass, which overrides `operation`, and `definition` to rename or retype values."""
 
     def __init__(self, source: Source) -> None:
         self.source = source
 
     def operation(self, operation: Operation, builder: RegionBuilder) -> None:
-        """Give the builder what stands for an operation, whose operands and regions are already the new ones.
+        """Give the builder the replacement for an operation, whose operands and regions are already
+        rewritten.
 
         A `Problem` raised here is reported at the operation.
         """
         builder.keep(operation)
 
     def definition(self, value: Value, names: FreshNames) -> Value:
-        """What stands for an argument or a result. Its uses follow."""
+        """Return the replacement for an argument or a result. All its uses are updated to match."""
         return value
 
     def enters(self, operation: Operation) -> bool:
-        """Whether to rewrite an operation's regions."""
+        """Return whether to rewrite the regions of an operation."""
         return True
 
     def module(self, model: Model) -> Model:
@@ -127,7 +129,8 @@ class Rewrite:
             operands = tuple(substitutes.get(value.name, value) for value in old.operands)
             regions = list(old.regions)
             if self.enters(old):
-                for index, inner in enumerate(regions):  # in this frame, so that a level takes only one
+                # A comprehension here would cost a second Python stack frame for each level of nesting.
+                for index, inner in enumerate(regions):
                     regions[index] = self.region(inner, names, substitutes, depth + 1, builder)
             builder.old_results, results = old.results, define(old.results)
             is_same = not regions and (operands, results) == (old.operands, old.results)

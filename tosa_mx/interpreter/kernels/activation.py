@@ -36,7 +36,7 @@ def tanh(step: Step, input_: Tensor) -> Tensor:
 
 
 def _erf(value: Array) -> Array:
-    """numpy has no erf. Look up the nearest point of a table, and integrate the Gaussian from there."""
+    """Return erf, which numpy lacks, by integrating the Gaussian from the nearest point of a table."""
     end = np.minimum(np.abs(value), _ERF_END)
     nearest = np.rint(np.nan_to_num(end) / _ERF_STEP)
     start = nearest * _ERF_STEP

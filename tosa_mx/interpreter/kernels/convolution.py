@@ -1,4 +1,4 @@
-"""Convolutions, a box of the output at a time."""
+"""Convolutions, which compute their output one box at a time."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -17,8 +17,9 @@ from tosa_mx.interpreter.step import KERNELS, Step, kernel
 from tosa_mx.numerics import CHUNK_ELEMENTS, Array, Tensor, add_to_odd, real_values, slices
 
 Ints = Sequence[int]
-# The taps that reach a box of the spatial axes. Their outputs count from its corner.
-Reach: TypeAlias = Callable[[Box], Iterator[Tap]]
+# A function that yields the taps that contribute to a box of the output's spatial axes. Their output slices
+# are relative to the corner of the box.
+TapsInBox: TypeAlias = Callable[[Box], Iterator[Tap]]
 
 
 @kernel
@@ -34,11 +35,11 @@ def conv2d(
     stride: Ints,
     dilation: Ints,
 ) -> Tensor:
-    reach = partial(_reach, weight.shape[1:-1], input_.shape[1:-1], pad, stride, dilation)
-    return _convolve(step, input_, weight, bias, input_zp, weight_zp, reach)
+    taps_in = partial(_taps_in_box, weight.shape[1:-1], input_.shape[1:-1], pad, stride, dilation)
+    return _convolve(step, input_, weight, bias, input_zp, weight_zp, taps_in)
 
 
-KERNELS["tosa.conv3d"] = conv2d  # which takes any number of spatial axes
+KERNELS["tosa.conv3d"] = conv2d  # conv2d takes any number of spatial axes
 
 
 @kernel
@@ -74,7 +75,7 @@ def depthwise_conv2d(
     def convolved(box: Box) -> Array:
         images = part(input_, box[0])
         total = np.zeros((*box_shape(box[:-1]), *weight.shape[2:]), number_type(step.format))
-        for tap in _reach(weight.shape[:2], input_.shape[1:-1], pad, stride, dilation, box[1:-1]):
+        for tap in _taps_in_box(weight.shape[:2], input_.shape[1:-1], pad, stride, dilation, box[1:-1]):
             values = factors(part(images, *tap.inputs), input_zp)
             total[tap.outputs] += values[..., None] * factors(part(weight, *tap.position), weight_zp)
         return _with_bias(step, total.reshape(box_shape(box)), biases)
@@ -96,15 +97,17 @@ def transpose_conv2d(
     out_pad: Ints,
     stride: Ints,
 ) -> Tensor:
-    def reach(area: Box) -> Iterator[Tap]:
+    def taps_in(area: Box) -> Iterator[Tap]:
         pad = [span.start - before for span, before in zip(area, out_pad[::2], strict=True)]
         for tap in taps(weight.shape[1:-1], input_.shape[1:-1], box_shape(area), pad, stride, (1, 1)):
             yield Tap(tap.position, tap.inputs, tap.outputs)
 
-    return _convolve(step, input_, weight, bias, input_zp, weight_zp, reach)
+    return _convolve(step, input_, weight, bias, input_zp, weight_zp, taps_in)
 
 
-def _reach(kernel: Ints, inputs: Ints, pad: Ints, stride: Ints, dilation: Ints, area: Box) -> Iterator[Tap]:
+def _taps_in_box(
+    kernel: Ints, inputs: Ints, pad: Ints, stride: Ints, dilation: Ints, area: Box
+) -> Iterator[Tap]:
     moved = [before - span.start * step for before, span, step in zip(pad[::2], area, stride, strict=True)]
     return taps(kernel, box_shape(area), inputs, moved, stride, dilation)
 
@@ -116,18 +119,18 @@ def _convolve(
     bias: Tensor,
     input_zp: Tensor | None,
     weight_zp: Tensor | None,
-    reach: Reach,
+    taps_in: TapsInBox,
 ) -> Tensor:
     *positions, channels = step.shape
     biases = np.broadcast_to(real_values(bias), channels)
     is_inexact = may_be_inexact(input_, weight, weight.data[0].size)
-    windows_in = _windows(input_, weight.shape[1:-1], positions, reach) if is_inexact else None
+    windows_in = _windows(input_, weight.shape[1:-1], positions, taps_in) if is_inexact else None
 
     def convolved(box: Box) -> Array:
         batches, *area, panel = box
         images, filters = part(input_, batches), part(weight, panel)
         total = np.zeros(box_shape(box), number_type(step.format))
-        for tap in reach(tuple(area)):
+        for tap in taps_in(tuple(area)):
             values = factors(part(images, *tap.inputs), input_zp)
             weights = factors(part(filters, slice(None), *tap.position), weight_zp)
             total[tap.outputs] += _mix_channels(values, weights.T)
@@ -148,10 +151,13 @@ def _convolve(
     return step.fill(convolved, ((*box, panel) for box in boxes(positions, most) for panel in panels))
 
 
-def _windows(input_: Tensor, kernel: Ints, positions: Ints, reach: Reach) -> Callable[[Box], Factors]:
-    """For a box of positions, the block-scaled inputs that each meets. Padding has the code of zero."""
+def _windows(input_: Tensor, kernel: Ints, positions: Ints, taps_in: TapsInBox) -> Callable[[Box], Factors]:
+    """Return a function that gives, for a box of output positions, the input window of each as a row.
+
+    Padding is filled with the code of zero.
+    """
     assert input_.scales is not None
-    every_tap = list(reach(tuple(slice(0, length) for length in positions[1:])))
+    every_tap = list(taps_in(tuple(slice(0, length) for length in positions[1:])))
     codes, scales = (windows(array, kernel, positions, every_tap) for array in (input_.data, input_.scales))
 
     def windows_in(box: Box) -> Factors:
@@ -168,7 +174,7 @@ def _windows(input_: Tensor, kernel: Ints, positions: Ints, reach: Reach) -> Cal
 
 
 def _mix_channels(values: Array, weights: Array) -> Array:
-    """[..., IC] by [IC, OC], as one product rather than one for each row of the image."""
+    """Multiply [..., IC] by [IC, OC] in one matrix product, rather than one for each row of the image."""
     return matrix_product(values.reshape(-1, len(weights)), weights).reshape(*values.shape[:-1], -1)
 
 

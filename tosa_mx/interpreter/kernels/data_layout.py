@@ -10,7 +10,7 @@ from tosa_mx.numerics import Array, Tensor
 
 
 def move(tensor: Tensor, rearrange: Callable[[Array], Array]) -> Tensor:
-    """Do the same to the codes and to the scales."""
+    """Return the tensor with `rearrange` applied to its codes, and to its scales if it has any."""
     scales = None if tensor.scales is None else rearrange(tensor.scales)
     return Tensor(tensor.element, rearrange(tensor.data), scales)
 

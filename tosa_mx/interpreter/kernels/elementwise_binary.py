@@ -47,7 +47,8 @@ def mul(step: Step, input1: Tensor, input2: Tensor, shift: Tensor) -> Tensor:
     require(np.bool_(0 <= distance <= most), f"the shift {distance} is outside 0..{most}")
     if distance == 0:
         return step.map_basic(np.multiply, lambda a, b: truncate(a * b, step.format), input1, input2)
-    # The rounding term is added halfway, since beside the whole product it could overflow int64.
+    # Shift by all but one bit before adding the rounding term, which could overflow int64 if it were added to
+    # the whole product.
     return step.map(lambda a, b: require_fits((((a * b) >> (distance - 1)) + 1) >> 1, I32), input1, input2)
 
 

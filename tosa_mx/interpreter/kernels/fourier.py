@@ -19,11 +19,15 @@ def rfft2d(step: Step, input_real: Tensor) -> tuple[Array, Array]:
     signal = real_values(input_real)
     real, imaginary = _parts(np.fft.rfft2(signal), signal)
     _, height, width = signal.shape
-    imaginary[:, :: max(height // 2, 1), :: max(width // 2, 1)] = 0  # here no input has a term in the sum
+    # in these outputs, every term of the sum is zero
+    imaginary[:, :: max(height // 2, 1), :: max(width // 2, 1)] = 0
     return real, imaginary
 
 
 def _parts(spectrum: Array, signal: Array) -> tuple[Array, Array]:
-    """Every output depends on every input, though a fast transform skips the factors of zero."""
+    """Return the real and imaginary parts, which are all NaN for an image that holds an Inf or a NaN.
+
+    Every output depends on every input, even though a fast transform skips multiplications by zero.
+    """
     spectrum[~np.isfinite(signal).all(axis=(1, 2))] = complex(np.nan, np.nan)
     return spectrum.real, spectrum.imag

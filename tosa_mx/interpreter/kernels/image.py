@@ -13,7 +13,10 @@ from tosa_mx.numerics import Array, Tensor, decode, encode
 
 
 class _Samples(NamedTuple):
-    """Along one axis, each output lies between two inputs, `past` parts in `unit` beyond the first."""
+    """The two inputs between which each output lies, along one axis.
+
+    An output is `past / unit` of the way from the input at `first` to the input at `second`.
+    """
 
     first: Array
     second: Array
@@ -21,13 +24,13 @@ class _Samples(NamedTuple):
     unit: int
 
     def nearest(self, format_: NumberFormat) -> Array:
-        def held(numbers: ArrayLike) -> Array:
-            """A 16-bit image has its positions in its own format, where one just short of half rounds up."""
+        def rounded(numbers: ArrayLike) -> Array:
+            """Round positions to an f16 or bf16 image's format, where one just below 0.5 can become 0.5."""
             return (
                 decode(encode(numbers, format_), format_) if format_ in (F16, BF16) else np.asarray(numbers)
             )
 
-        return np.where(held(held(self.past) / held(self.unit)) >= 0.5, self.second, self.first)
+        return np.where(rounded(rounded(self.past) / rounded(self.unit)) >= 0.5, self.second, self.first)
 
     def weighted(self, span: slice) -> tuple[tuple[Array, Array], ...]:
         return (self.first[span], self.unit - self.past[span]), (self.second[span], self.past[span])

@@ -1,4 +1,4 @@
-"""Matrix products, a tile of the output at a time."""
+"""Matrix products, which compute their output one tile at a time."""
 
 from functools import partial
 
@@ -49,14 +49,14 @@ def matmul_t_block_scaled(step: Step, a: Tensor, a_scale: Tensor, b: Tensor, b_s
 
 
 def _rows(matrices: Tensor, batch: Box, rows: slice) -> Tensor:
-    """A batch axis of size 1 is broadcast, and so is one that is missing."""
+    """Return some rows of a batch of matrices, broadcasting any batch axis that is missing or has size 1."""
     sizes = matrices.shape[:-2]
     aligned = zip(batch[len(batch) - len(sizes) :], sizes, strict=True)
     return part(matrices, *(span if size > 1 else slice(None) for span, size in aligned), rows)
 
 
 def _sums(step: Step, a: Tensor, b: Tensor, values: Array, weights: Array) -> Array:
-    """`values` and `weights` are the factors of `a` and `b`."""
+    """Return the unrounded sums of a tile. `values` and `weights` are the decoded `a` and `b`."""
     sums = matrix_product(values, weights.mT)
     if may_be_inexact(a, b, a.shape[-1]):
         lefts, rights = (np.broadcast_to(x, (*sums.shape[:-2], *x.shape[-2:])) for x in (values, weights))

@@ -1,4 +1,4 @@
-"""Averages and maxima over windows, a box of the output at a time."""
+"""Averages and maxima over windows, computed for one box of the output at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -28,13 +28,13 @@ class _Pool(NamedTuple):
         return boxes(shape, per_piece(max(self.kernel[0], self.stride[0])))
 
     def ends(self, box: Box, axis: int) -> tuple[Array, Array]:
-        """Where each window starts and stops in the input, along one of the two spatial axes."""
+        """Return where each window starts and stops in the input, along one of the two spatial axes."""
         outputs = box[axis + 1]
         origin = np.arange(outputs.start, outputs.stop) * self.stride[axis] - self.pad[2 * axis]
         return np.maximum(origin, 0), np.minimum(origin + self.kernel[axis], self.input.shape[axis + 1])
 
     def counts(self, box: Box) -> Array:
-        """Padding does not count."""
+        """Return the number of elements in each window, not counting padding."""
         (top, bottom), (left, right) = self.ends(box, 0), self.ends(box, 1)
         return np.outer(bottom - top, right - left)[None, ..., None]
 
@@ -54,7 +54,8 @@ def _fold(combine: Combine, lines: Callable[[Array], Array], axis: int, start: A
     """Combine the lines from each start up to its stop, in order."""
     folded = lines(start)
     for offset in range(1, (stop - start).max()):
-        (unfinished,) = np.nonzero(start + offset < stop)  # neighbours, as only the edges cut a window short
+        # The unfinished windows are contiguous, because only the edges cut a window short.
+        (unfinished,) = np.nonzero(start + offset < stop)
         so_far = folded[*[slice(None)] * axis, unfinished[0] : unfinished[-1] + 1]
         so_far[...] = combine(so_far, lines(start[unfinished] + offset))
     return folded

@@ -14,7 +14,8 @@ from tosa_mx.interpreter.pieces import Box, boxes, for_each, part, per_piece, sp
 from tosa_mx.interpreter.step import Step, kernel
 from tosa_mx.numerics import Array, Tensor, real_values
 
-Find: TypeAlias = Callable[[Array, int], Array]  # the index of the winner along an axis, which is kept
+# A function that returns the index of the extreme value along an axis, keeping that axis.
+Find: TypeAlias = Callable[[Array, int], Array]
 
 
 @kernel
@@ -67,7 +68,7 @@ def reduce_sum(step: Step, input_: Tensor, *, axis: int) -> Tensor | Array:
 
 
 def _integer_sums(step: Step, input_: Tensor, axis: int) -> Array:
-    """Every partial sum must fit."""
+    """Return the sums along an axis, and fail if any partial sum overflows the result's type."""
     total = np.zeros(step.shape, np.int64)
 
     def add(box: Box) -> None:
@@ -80,7 +81,10 @@ def _integer_sums(step: Step, input_: Tensor, axis: int) -> Array:
 
 
 def _reduce(step: Step, input_: Tensor, axis: int, function: Callable[[Tensor], Array]) -> Tensor:
-    """Give the function a few whole lines at a time: never just one of several, which sums otherwise."""
+    """Apply a reduction to a few whole lines at a time.
+
+    A piece has a single line only if the tensor has, because numpy sums a lone line in a different order.
+    """
     shape = (*input_.shape[:axis], 1, *input_.shape[axis + 1 :])
     pieces = boxes(shape, max(per_piece(input_.shape[axis]), 3))
     return replace(step, shapes=[shape]).fill(
@@ -96,15 +100,15 @@ def _indices(step: Step, input_: Tensor, axis: int, find: Find) -> Tensor:
 
 
 def _search(lines: Tensor, axis: int, find: Find) -> tuple[Array, Array]:
-    """The index and the value of the winner in each line. Long lines are searched in heats."""
-    indices, winners = [], []
-    for heat in spans(lines.shape[axis], per_piece(1)):
-        values = real_values(part(lines, *[slice(None)] * axis, heat))
+    """Return the index and the value of the extreme of each line. Long lines are searched in segments."""
+    indices, extremes = [], []
+    for segment in spans(lines.shape[axis], per_piece(1)):
+        values = real_values(part(lines, *[slice(None)] * axis, segment))
         index = find(values, axis)
-        indices.append(index + heat.start)
-        winners.append(np.take_along_axis(values, index, axis))
-    if len(winners) == 1:
-        return indices[0], winners[0]
-    index, values = np.concatenate(indices, axis), np.concatenate(winners, axis)
+        indices.append(index + segment.start)
+        extremes.append(np.take_along_axis(values, index, axis))
+    if len(extremes) == 1:
+        return indices[0], extremes[0]
+    index, values = np.concatenate(indices, axis), np.concatenate(extremes, axis)
     best = find(values, axis)
     return np.take_along_axis(index, best, axis), np.take_along_axis(values, best, axis)

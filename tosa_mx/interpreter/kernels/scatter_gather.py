@@ -49,7 +49,7 @@ def scatter(step: Step, values_in: Tensor, indices: Tensor, input_: Tensor) -> T
 
 
 def _rows(values: Tensor, indices: Tensor, count: int) -> tuple[Array, Array]:
-    """The batch and row numbers of the indices, from each of which `count` rows must exist."""
+    """Return the batch and row numbers of the indices, and fail unless `count` rows exist from each."""
     batches, last = values.shape[0], values.shape[1] - count
     first = indices.data
     require((first >= 0) & (first <= last), f"the row number {{}} is outside 0..{last}", first)

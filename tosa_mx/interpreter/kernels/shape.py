@@ -21,7 +21,7 @@ def dim(step: Step, input1: Tensor, *, axis: int) -> Array:
 
 @kernel
 def assert_equal_shape(step: Step, input1: Tensor, input2: Tensor) -> tuple[()]:
-    return ()  # its rule is all there is to it
+    return ()  # the checker's rule has made the comparison already
 
 
 @kernel
@@ -35,7 +35,7 @@ def slice_shape(step: Step, input_: Tensor, start: Tensor, size: Tensor) -> Arra
 
 
 def _entry_by_entry(step: Step, *inputs: Tensor) -> Array:
-    """The checker folds these operators, and its rules have tested their REQUIREs."""
+    """Apply the checker's folding function to each entry. The checker's rules have tested the REQUIREs."""
     entries = map(FOLDS[step.operation.name], *(each.data.tolist() for each in inputs))
     return np.array(list(entries), np.int64)
 

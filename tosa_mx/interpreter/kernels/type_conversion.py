@@ -89,7 +89,10 @@ def rescale(
 def apply_scale(
     step: Step, value: Tensor, multiplier: Tensor, shift: Tensor, *, rounding_mode: str
 ) -> Tensor:
-    """MLIR's name for the arithmetic inside RESCALE. As there, a wide value takes a 16-bit multiplier."""
+    """Compute MLIR's operator for the arithmetic inside RESCALE.
+
+    As in RESCALE, a value of over 32 bits takes a 16-bit multiplier.
+    """
 
     def scaled(number: Array, factor: Array, distance: Array) -> Array:
         if value.format.bits > 32:
@@ -111,10 +114,13 @@ def _warn_of_nan(step: Step, input_: Tensor) -> None:
 
 
 def _warn_of_uint8(step: Step, input_: Tensor) -> None:
-    """The model is valid and its result is TOSA's, so only the numbers can show what was meant."""
+    """Warn if a cast to i8 saturates on numbers that all fit uint8.
+
+    The model is valid and its result is TOSA's, so only the numbers can show that uint8 was meant.
+    """
 
     def is_byte(numbers: Array) -> Array:
-        with np.errstate(invalid="ignore"):  # of a signalling NaN
+        with np.errstate(invalid="ignore"):  # numpy would warn of a signalling NaN
             return np.asarray(numbers == np.clip(np.floor(numbers), 0, UI8.maximum))
 
     if _where(lambda numbers: numbers > I8.maximum, input_).any() and _where(is_byte, input_).all():

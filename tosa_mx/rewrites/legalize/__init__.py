@@ -1,7 +1,7 @@
 """Turns what frontends emit into valid TOSA. `docs/models.md` lists the changes.
 
-The model has not been checked, so each pass leaves alone whatever it does not understand. A value keeps
-its name, and whatever is wrong with it in other ways stays wrong, for the checker to report.
+The model has not been checked, so each pass leaves alone whatever it does not understand. Values keep their
+names, and errors that no pass handles are left for the checker to report.
 """
 
 from tosa_mx.ir import Model
@@ -16,12 +16,15 @@ from tosa_mx.rewrites.legalize.sizes import Sizes
 
 __all__ = ["legalize_model"]
 
-# Each may leave work for a later one.
+# The order matters, because a pass may emit operations that a later pass has to legalize.
 _PASSES = (Dialects, Harness, Elements, Captures, TypeRows, Sizes, Powers)
 
 
 def legalize_model(model: Model, allow_overflow: bool = False) -> tuple[Model, Log]:
-    """Where the log has a refusal, a change would have lost a value, and that part is as it was."""
+    """Return the legalized model and a log of the changes.
+
+    If a change would lose a value, the operation is left as it was and the log records a refusal.
+    """
     log = Log(allow_overflow)
     for rewrite in _PASSES:
         model = rewrite(model.source, log).module(model)

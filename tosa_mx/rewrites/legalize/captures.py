@@ -1,23 +1,26 @@
-"""MLIR lets a region of `cond_if` or `while_loop` use the values around it. TOSA wants them passed in."""
+"""Passes outer values into the regions of `cond_if` and `while_loop`.
+
+MLIR lets a region capture the values around it, but TOSA requires them to be arguments.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from tosa_mx.ir import FreshNames, Operation, Region, TensorType, Value, defined_names
 from tosa_mx.rewrites.legalize.changes import Change
-from tosa_mx.rewrites.legalize.mending import CONSTANTS, Mender, Pass
+from tosa_mx.rewrites.legalize.emitter import CONSTANTS, Emitter, Pass
 from tosa_mx.rewrites.walk import RegionBuilder, Rewrite
 
 
 class Captures(Pass):
-    """Inner regions come first, so a value from further out is passed in one level at a time."""
+    """Inner regions are rewritten first, so a value from further out is passed in one level at a time."""
 
-    def mend(self, operation: Operation, mender: Mender) -> bool:
+    def legalize(self, operation: Operation, emitter: Emitter) -> bool:
         if operation.name not in ("tosa.cond_if", "tosa.while_loop") or len(operation.regions) != 2:
             return False
         if any(not each.operations or each.operations[-1].name != "tosa.yield" for each in operation.regions):
             return False
-        builder = mender.builder
+        builder = emitter.builder
         captured = dict.fromkeys(value for region in operation.regions for value in _free_values(region))
         # A constant is copied instead, as a zero point or a shape must come straight from one.
         constants = {value: writer for value in captured if (writer := _constant_writer(value, builder))}
@@ -26,21 +29,24 @@ class Captures(Pass):
             return False
         first, second = (self._isolated(each, passed, constants, builder) for each in operation.regions)
         results = operation.results
-        if operation.name == "tosa.while_loop":  # which gives back all that it takes
+        if operation.name == "tosa.while_loop":  # a loop must yield and return every value that it takes
             *steps, end = second.operations
             unchanged = second.arguments[len(second.arguments) - len(passed) :]
             second = Region(second.arguments, (*steps, replace(end, operands=(*end.operands, *unchanged))))
-            results += tuple(_namesake(value, builder.names) for value in passed)
+            results += tuple(_fresh_copy(value, builder.names) for value in passed)
         operands = (*operation.operands, *passed)
-        mender.keep(replace(operation, operands=operands, results=results, regions=(first, second)))
-        mender.note(Change.CAPTURE)
+        emitter.keep(replace(operation, operands=operands, results=results, regions=(first, second)))
+        emitter.record(Change.CAPTURE)
         return True
 
     def _isolated(
         self, region: Region, passed: list[Value], constants: dict[Value, Operation], builder: RegionBuilder
     ) -> Region:
+        """Return the region with `passed` as further arguments, and its own copies of the constants that it
+        uses.
+        """
         used = set(_free_values(region))
-        inner = {value: _namesake(value, builder.names) for value in (*passed, *constants)}
+        inner = {value: _fresh_copy(value, builder.names) for value in (*passed, *constants)}
         copies = [
             replace(each, results=(inner[value],)) for value, each in constants.items() if value in used
         ]
@@ -75,5 +81,5 @@ def _can_be_passed(value: Value, builder: RegionBuilder) -> bool:
     return isinstance(value.type, TensorType) and (is_argument or _writer(value, builder) is not None)
 
 
-def _namesake(value: Value, names: FreshNames) -> Value:
+def _fresh_copy(value: Value, names: FreshNames) -> Value:
     return Value(names.fresh(f"outer_{value.name}".replace("#", "_")), value.type)

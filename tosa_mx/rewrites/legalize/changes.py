@@ -1,4 +1,4 @@
-"""The kinds of change, as users are told of them."""
+"""The kinds of change that legalizing makes, with the words that report them."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from tosa_mx.support.diagnostics import Diagnostic, counted
 
 
 class Change(Enum):
-    """What was done, and the way in which that can move a result, if it can."""
+    """Each member holds a description, and the reason that the change can alter a result, or None."""
 
     ARITH_CONSTANT = "arith.constant became tosa.const", None
     TENSOR_CAST = "tensor.cast became tosa.identity, or was dropped", None
@@ -43,4 +43,4 @@ class Log:
     allow_overflow: bool = False  # whether a finite constant may become infinite
     changes: Counter[Change] = field(default_factory=Counter)
     refusals: list[Diagnostic] = field(default_factory=list)
-    powers: list[Operation] = field(default_factory=list)  # as they were, before they took negative numbers
+    powers: list[Operation] = field(default_factory=list)  # the original of each `pow` that was rewritten

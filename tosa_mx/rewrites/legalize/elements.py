@@ -1,4 +1,4 @@
-"""Element types that TOSA lacks: f64, quantized and unsigned. A type that holds their numbers stands in."""
+"""Replaces the element types that TOSA lacks (f64, quantized and unsigned) with types that it has."""
 
 import math
 import struct
@@ -21,8 +21,8 @@ from tosa_mx.ir import (
 )
 from tosa_mx.rewrites.legalize import unsigned
 from tosa_mx.rewrites.legalize.changes import Change
-from tosa_mx.rewrites.legalize.mending import (
-    Mender,
+from tosa_mx.rewrites.legalize.emitter import (
+    Emitter,
     Pass,
     constant_of,
     element_of,
@@ -30,18 +30,18 @@ from tosa_mx.rewrites.legalize.mending import (
     refusal,
     unquantized,
 )
-from tosa_mx.rewrites.legalize.narrowing import former_f64
+from tosa_mx.rewrites.legalize.narrowing import require_exact_in_f32
 
 _Typed = TypeVar("_Typed", Value, Port)
 
 
-def _legal(element: Element) -> Element:
-    return F32 if element is F64 else unsigned.HOLDERS.get(unquantized(element), unquantized(element))
+def _legal_element(element: Element) -> Element:
+    return F32 if element is F64 else unsigned.SIGNED_TYPE_FOR.get(unquantized(element), unquantized(element))
 
 
 def _retyped(item: _Typed) -> _Typed:
     type_ = item.type
-    if not isinstance(type_, TensorType) or (element := _legal(type_.element)) is type_.element:
+    if not isinstance(type_, TensorType) or (element := _legal_element(type_.element)) is type_.element:
         return item
     type_ = TensorType(type_.shape, element)
     return Value(item.name, type_) if isinstance(item, Value) else Port(type_, item.annotations)
@@ -53,7 +53,7 @@ def _with_retyped_arguments(region: Region) -> Region:
 
 class Elements(Pass):
     def function(self, function: Function) -> Function:
-        self._note([port.type.element for port in function.inputs if isinstance(port.type, TensorType)])
+        self._record([port.type.element for port in function.inputs if isinstance(port.type, TensorType)])
         body = super().function(function).body
         inputs, outputs = (tuple(map(_retyped, ports)) for ports in (function.inputs, function.outputs))
         if body:
@@ -61,41 +61,47 @@ class Elements(Pass):
             body = unsigned.with_checked_arguments(_with_retyped_arguments(body), formats, function, self)
         return replace(function, inputs=inputs, outputs=outputs, body=body)
 
-    def mend(self, operation: Operation, mender: Mender) -> bool:
-        taken, given = (list(map(element_of, each)) for each in (operation.operands, operation.results))
-        named = [each for each in operation.attributes.values() if isinstance(each, Element)]
-        if all(each is None or _legal(each) is each for each in (*taken, *given, *named)):
-            return False
-        taken_as, given_as = (
-            [each and unquantized(each) for each in elements] for elements in (taken, given)
+    def legalize(self, operation: Operation, emitter: Emitter) -> bool:
+        operand_types, result_types = (
+            list(map(element_of, each)) for each in (operation.operands, operation.results)
         )
-        # The type that the operation's own numbers are meant to have.
-        own = next(iter(given_as or named), None)
+        attribute_types = [each for each in operation.attributes.values() if isinstance(each, Element)]
+        if all(
+            each is None or _legal_element(each) is each
+            for each in (*operand_types, *result_types, *attribute_types)
+        ):
+            return False
+        operand_formats, result_formats = (
+            [each and unquantized(each) for each in elements] for elements in (operand_types, result_types)
+        )
+        # The constants and bounds in the operation's attributes are meant to have this type.
+        intended = next(iter(result_formats or attribute_types), None)
         new = replace(
             operation,
             operands=tuple(map(_retyped, operation.operands)),
             results=tuple(map(_retyped, operation.results)),
             attributes={
-                name: _attribute(value, own, self.log.allow_overflow)
+                name: _attribute(value, intended, self.log.allow_overflow)
                 for name, value in operation.attributes.items()
             },
             regions=tuple(map(_with_retyped_arguments, operation.regions)),
         )
-        if new.name == "tosa.cast" and taken_as[:1] and taken_as[0] in unsigned.HOLDERS:
-            new = replace(new, attributes={**new.attributes, "input_unsigned": False})  # it is a number now
-        if _casts_f64(operation) and isinstance(own, IntFormat) and own in (I32, I64, UI32, UI64):
-            new = replace(new, operands=(former_f64(new.operands[0], own, mender),))
-        if not unsigned.mend(new, taken_as, given_as, mender):
-            mender.keep(new)
-        self._note([*given, *named])
+        if new.name == "tosa.cast" and operand_formats[:1] and operand_formats[0] in unsigned.SIGNED_TYPE_FOR:
+            # The operand now holds its number in a wider signed type, and needs no zero extension.
+            new = replace(new, attributes={**new.attributes, "input_unsigned": False})
+        if _casts_f64(operation) and isinstance(intended, IntFormat) and intended in (I32, I64, UI32, UI64):
+            new = replace(new, operands=(require_exact_in_f32(new.operands[0], intended, emitter),))
+        if not unsigned.legalize(new, operand_formats, result_formats, emitter):
+            emitter.keep(new)
+        self._record([*result_types, *attribute_types])
         return True
 
-    def _note(self, elements: list[Element | None] | list[Element]) -> None:
+    def _record(self, elements: list[Element | None] | list[Element]) -> None:
         for element in filter(None, elements):
             found = {
                 Change.F64: element is F64,
                 Change.QUANTIZED: unquantized(element) is not element,
-                Change.UNSIGNED: unquantized(element) in unsigned.HOLDERS,
+                Change.UNSIGNED: unquantized(element) in unsigned.SIGNED_TYPE_FOR,
             }
             self.log.changes.update(change for change, applies in found.items() if applies)
 
@@ -111,31 +117,39 @@ def _casts_f64(operation: Operation) -> bool:
     )
 
 
-def _attribute(value: Attribute, own: Element | None, allow_overflow: bool) -> Attribute:
+def _attribute(value: Attribute, intended: Element | None, allow_overflow: bool) -> Attribute:
     if isinstance(value, Element):
-        return _legal(value)
-    if isinstance(value, Scalar):  # a bound of a clamp, which may be as far out as it likes
-        format = _meant(value.format, own)
-        number, legal = format.value_of(value.code), _legal(format)
+        return _legal_element(value)
+    # This is a bound of a clamp, so it can safely saturate to the range of the new type.
+    if isinstance(value, Scalar):
+        format = _intended_format(value.format, intended)
+        number, legal = format.value_of(value.code), _legal_element(format)
         if format is F64:
             return Scalar(F32, round_exact(_saturated(number), F32))
-        if format in unsigned.HOLDERS and isinstance(legal, IntFormat):
+        if format in unsigned.SIGNED_TYPE_FOR and isinstance(legal, IntFormat):
             return Scalar(legal, min(int(number), legal.maximum))
     if isinstance(value, Constant):
-        return _constant(value, own, allow_overflow)
+        return _constant(value, intended, allow_overflow)
     return value
 
 
-def _meant(written: NumberFormat, own: Element | None) -> NumberFormat:
-    """The data of an unsigned quantized type is often written as signless bits."""
-    is_bits = isinstance(own, IntFormat) and own in unsigned.HOLDERS and written.name == f"i{own.bits}"
-    return own if isinstance(own, IntFormat) and is_bits else written
+def _intended_format(written: NumberFormat, intended: Element | None) -> NumberFormat:
+    """Return the format in which to read an attribute's data.
+
+    The data of an unsigned quantized type is often written as signless integers of the same width.
+    """
+    is_bits = (
+        isinstance(intended, IntFormat)
+        and intended in unsigned.SIGNED_TYPE_FOR
+        and written.name == f"i{intended.bits}"
+    )
+    return intended if isinstance(intended, IntFormat) and is_bits else written
 
 
-def _constant(constant: Constant, own: Element | None, allow_overflow: bool) -> Constant:
+def _constant(constant: Constant, intended: Element | None, allow_overflow: bool) -> Constant:
     written = constant.type.element
-    format = _meant(written, own) if isinstance(written, NumberFormat) else written
-    type_ = TensorType(constant.type.shape, _legal(format))
+    format = _intended_format(written, intended) if isinstance(written, NumberFormat) else written
+    type_ = TensorType(constant.type.shape, _legal_element(format))
     if type_ == constant.type:
         return constant
     if constant.unavailable:
@@ -153,7 +167,11 @@ def _constant(constant: Constant, own: Element | None, allow_overflow: bool) -> 
 
 
 def _in_f32(constant: Constant, type_: TensorType, allow_overflow: bool) -> Constant:
-    """The largest f64 stands for "as far as it goes", as in a mask. Any other number must stay finite."""
+    """Return an f64 constant rounded to f32.
+
+    Masks use the largest f64 to mean "as large as possible", so it becomes the largest f32. Any other finite
+    number that overflows is refused, unless `allow_overflow` is set.
+    """
     numbers = [number for (number,) in struct.iter_unpack("<d", constant.decode())]
     numbers = [_saturated(number) if abs(number) == F64.largest else number for number in numbers]
     try:

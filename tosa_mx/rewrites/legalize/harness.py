@@ -1,22 +1,26 @@
-"""MLIR's bug reports print their results with `printMemrefF32` and the like. Here they become outputs."""
+"""Turns the values that MLIR's test programs print, with `printMemrefF32` and the like, into outputs."""
 
 from dataclasses import replace
 
 from tosa_mx.checker import is_printer
 from tosa_mx.ir import Function, Model, Operation, Port, Value, all_operations
 from tosa_mx.rewrites.legalize.changes import Change
-from tosa_mx.rewrites.legalize.mending import Mender, Pass, is_ranked
+from tosa_mx.rewrites.legalize.emitter import Emitter, Pass, is_ranked
 
 
 class Harness(Pass):
     def module(self, model: Model) -> Model:
         self._printers = {each.name for each in model.functions if is_printer(each)}
         if printers := self._printers:
-            called = _callees(model)  # a caller would have to take the new outputs too
+            # A function that is called is left alone, since its callers would have to take the new outputs
+            # too.
+            called = _callees(model)
             functions = (each if each.name in called else self.function(each) for each in model.functions)
             model = replace(model, functions=tuple(functions))
-            idle = printers - _callees(model)
-            model = replace(model, functions=tuple(each for each in model.functions if each.name not in idle))
+            unused = printers - _callees(model)
+            model = replace(
+                model, functions=tuple(each for each in model.functions if each.name not in unused)
+            )
         return replace(model, modules=tuple(map(self.module, model.modules)))
 
     def function(self, function: Function) -> Function:
@@ -29,20 +33,20 @@ class Harness(Pass):
     def enters(self, operation: Operation) -> bool:
         return False  # a region may print any number of times
 
-    def mend(self, operation: Operation, mender: Mender) -> bool:
+    def legalize(self, operation: Operation, emitter: Emitter) -> bool:
         if operation.name == "func.return":
-            mender.keep(replace(operation, operands=(*operation.operands, *self._printed)))
+            emitter.keep(replace(operation, operands=(*operation.operands, *self._printed)))
             return True
         if operation.name == "tosa.identity" and not is_ranked(*operation.results):
-            mender.builder.expendable.add(operation)
+            emitter.builder.expendable.add(operation)
         if _callee(operation) not in self._printers or len(operation.operands) != 1 or operation.results:
             return False
         (value,) = operation.operands
-        writer = mender.builder.writers.get(value.name)
-        if writer in mender.builder.expendable and writer.name == "tosa.identity" and writer.operands:
+        writer = emitter.builder.writers.get(value.name)
+        if writer in emitter.builder.expendable and writer.name == "tosa.identity" and writer.operands:
             value = writer.operands[0]
         self._printed.append(value)
-        mender.note(Change.PRINTED)
+        emitter.record(Change.PRINTED)
         return True
 
 

@@ -1,4 +1,4 @@
-"""Integer and boolean arithmetic that TOSA has only in a wider type, or not at all."""
+"""Legalizes integer and boolean arithmetic that TOSA has only in a wider type, or not at all."""
 
 from dataclasses import replace
 
@@ -6,8 +6,8 @@ from tosa_mx.formats import BOOL, I8, I16, I32, I64, IntFormat
 from tosa_mx.ir import Operation, Scalar, TensorType, Value
 from tosa_mx.rewrites.legalize.casts import converted
 from tosa_mx.rewrites.legalize.changes import Change
-from tosa_mx.rewrites.legalize.mending import Mender, element_of, holding, is_ranked, tensor_type
-from tosa_mx.rewrites.legalize.narrowing import within
+from tosa_mx.rewrites.legalize.emitter import Emitter, element_of, is_ranked, tensor_type, with_element
+from tosa_mx.rewrites.legalize.narrowing import require_fits
 
 COMPARISONS = ("tosa.equal", "tosa.greater", "tosa.greater_equal")
 _STAY_IN_RANGE = (
@@ -27,8 +27,8 @@ ARITHMETIC = (
 _SIGNED = (I8, I16, I32, I64)
 
 
-def in_i32(operation: Operation, mender: Mender) -> bool:
-    """One of `ARITHMETIC` or `COMPARISONS`, on i1, i8 or i16."""
+def in_i32(operation: Operation, emitter: Emitter) -> bool:
+    """Compute one of `ARITHMETIC` or `COMPARISONS` in i32 if its operands are i1, i8 or i16."""
     (result,), values, shift = operation.results, operation.operands[:2], operation.operands[2:]
     source, target = element_of(values[0]), element_of(result)
     if source not in (BOOL, I8, I16) or not is_ranked(*values, result):
@@ -36,95 +36,97 @@ def in_i32(operation: Operation, mender: Mender) -> bool:
     is_comparison, is_product = operation.name in COMPARISONS, operation.name == "tosa.mul"
     if target is not (BOOL if is_comparison else source) and not (is_product and target in (I16, I64)):
         return False
-    if not all(_is_zero(each, mender) for each in shift):
+    if not all(_is_zero(each, emitter) for each in shift):
         return False
-    wide = replace(operation, operands=(*(mender.cast(each, I32) for each in values), *shift))
+    wide = replace(operation, operands=(*(emitter.cast(each, I32) for each in values), *shift))
     if "acc_type" in wide.attributes:
         wide = replace(wide, attributes={**wide.attributes, "acc_type": I32})
     if is_comparison:
-        mender.keep(wide)
+        emitter.keep(wide)
     else:
-        value = mender.step(wide, "wide", holding(result, I32))
+        value = emitter.add_copy(wide, "wide", with_element(result, I32))
         if isinstance(target, IntFormat) and target in (I8, I16) and operation.name not in _STAY_IN_RANGE:
-            value = within(value, target, mender)
-        mender.finish(mender.add("cast", [value], result.type), result)
+            value = require_fits(value, target, emitter)
+        emitter.finish(emitter.add("cast", [value], result.type), result)
     is_sum = operation.name in ("tosa.add", "tosa.reduce_sum")
-    mender.note(Change.BOOLEAN_SUM if source is BOOL and is_sum else Change.WIDENED)
+    emitter.record(Change.BOOLEAN_SUM if source is BOOL and is_sum else Change.WIDENED)
     return True
 
 
-def inverse(operation: Operation, mender: Mender) -> bool:
+def inverse(operation: Operation, emitter: Emitter) -> bool:
     if element_of(operation.operands[0]) is not BOOL:
         return False
-    mender.keep(replace(operation, name="tosa.logical_not"))
-    mender.note(Change.BOOLEAN_INVERSE)
+    emitter.keep(replace(operation, name="tosa.logical_not"))
+    emitter.record(Change.BOOLEAN_INVERSE)
     return True
 
 
-def position(operation: Operation, mender: Mender) -> bool:
-    """ARGMAX and ARGMIN of i32 and i64 give only i64."""
+def position(operation: Operation, emitter: Emitter) -> bool:
+    """Compute an ARGMAX or ARGMIN of i32 or i64 with the i64 result that TOSA requires, then narrow it."""
     (value,), (result,) = operation.operands, operation.results
     if element_of(value) not in (I32, I64) or element_of(result) is not I32 or not is_ranked(result):
         return False
-    index = mender.step(operation, "wide", holding(result, I64))
+    index = emitter.add_copy(operation, "wide", with_element(result, I64))
     size = tensor_type(value).size
     if size is None or size > I32.maximum:
-        index = within(index, I32, mender)
-    mender.finish(mender.cast(index, I32), result)
-    mender.note(Change.INDICES)
+        index = require_fits(index, I32, emitter)
+    emitter.finish(emitter.cast(index, I32), result)
+    emitter.record(Change.INDICES)
     return True
 
 
-def indexing(operation: Operation, mender: Mender) -> bool:
-    """GATHER and SCATTER take i32 or i64 indices, and only i64 for values of i64."""
+def indexing(operation: Operation, emitter: Emitter) -> bool:
+    """Widen the indices of a GATHER or SCATTER to i32, or to i64 if the values are i64, as TOSA requires."""
     values, indices, *rest = operation.operands
     wanted = I64 if element_of(values) is I64 else I32
     if element_of(indices) not in _SIGNED[: _SIGNED.index(wanted)]:
         return False
-    mender.keep(replace(operation, operands=(values, converted(indices, wanted, mender), *rest)))
-    mender.note(Change.INDICES)
+    emitter.keep(replace(operation, operands=(values, converted(indices, wanted, emitter), *rest)))
+    emitter.record(Change.INDICES)
     return True
 
 
-def clamp(operation: Operation, mender: Mender) -> bool:
+def clamp(operation: Operation, emitter: Emitter) -> bool:
     (value,), (result,) = operation.operands, operation.results
     if element_of(value) not in (I32, I64) or element_of(value) != element_of(result) or not is_ranked(value):
         return False
     for name, bound in (("maximum", "min_val"), ("minimum", "max_val")):
         limit = operation.attributes[bound]
         assert isinstance(limit, Scalar)
-        value = mender.like(name, value, mender.number(limit.value, value))
-    mender.finish(value, result)
-    mender.note(Change.CLAMP)
+        value = emitter.add_like(name, value, emitter.number(limit.value, value))
+    emitter.finish(value, result)
+    emitter.record(Change.CLAMP)
     return True
 
 
-def matmul(operation: Operation, mender: Mender) -> bool:
-    """Every product in i64, and then their sums."""
+def matmul(operation: Operation, emitter: Emitter) -> bool:
+    """Replace an integer MATMUL with an elementwise product in i64, followed by a sum."""
     (left, right, *zero_points), (result,) = operation.operands, operation.results
     target = element_of(result)
     if any(element_of(each) not in _SIGNED for each in (left, right, result)):
         return False
     shapes = [tensor_type(each).static_shape or () for each in (left, right)]
-    if any(len(shape) != 3 for shape in shapes) or not all(_is_zero(each, mender) for each in zero_points):
+    if any(len(shape) != 3 for shape in shapes) or not all(_is_zero(each, emitter) for each in zero_points):
         return False
     (batch, height, depth), (other_batch, _, width) = shapes
-    rows = _reshaped(converted(left, I64, mender), (batch, height, depth, 1), mender)
-    columns = _reshaped(converted(right, I64, mender), (other_batch, 1, depth, width), mender)
+    rows = _reshaped(converted(left, I64, emitter), (batch, height, depth, 1), emitter)
+    columns = _reshaped(converted(right, I64, emitter), (other_batch, 1, depth, width), emitter)
     batch = max(batch, other_batch)
-    products = mender.product(rows, columns, TensorType((batch, height, depth, width), I64))
-    sums = mender.add("reduce_sum", [products], TensorType((batch, height, 1, width), I64), axis=2)
+    products = emitter.product(rows, columns, TensorType((batch, height, depth, width), I64))
+    sums = emitter.add("reduce_sum", [products], TensorType((batch, height, 1, width), I64), axis=2)
     if isinstance(target, IntFormat) and target is not I64:
-        sums = converted(within(sums, target, mender), target, mender)
-    mender.finish(_reshaped(sums, (batch, height, width), mender), result)
-    mender.note(Change.MATMUL)
+        sums = converted(require_fits(sums, target, emitter), target, emitter)
+    emitter.finish(_reshaped(sums, (batch, height, width), emitter), result)
+    emitter.record(Change.MATMUL)
     return True
 
 
-def _reshaped(value: Value, shape: tuple[int, ...], mender: Mender) -> Value:
-    return mender.add("reshape", [value, mender.shape(shape)], TensorType(shape, tensor_type(value).element))
+def _reshaped(value: Value, shape: tuple[int, ...], emitter: Emitter) -> Value:
+    return emitter.add(
+        "reshape", [value, emitter.shape(shape)], TensorType(shape, tensor_type(value).element)
+    )
 
 
-def _is_zero(value: Value, mender: Mender) -> bool:
-    data = mender.data_of(value)
+def _is_zero(value: Value, emitter: Emitter) -> bool:
+    data = emitter.data_of(value)
     return data is not None and not any(data.decode())

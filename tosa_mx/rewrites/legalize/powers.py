@@ -1,6 +1,7 @@
-"""`pow` by a constant integer. TOSA leaves a negative base undefined, but RMSNorm and GELU need one.
+"""Rewrites `pow` by a constant integer to allow a negative base, which RMSNorm and GELU need.
 
-For any other base the result stays the same to the bit, so a cube is no product: that would round twice.
+TOSA leaves a negative base undefined. Any other base must give the same bits as before, so a cube does not
+become two multiplications, which would round twice.
 """
 
 import math
@@ -10,41 +11,41 @@ from tosa_mx.checker import faults_alone
 from tosa_mx.formats import BOOL, F32, FloatFormat, IntFormat
 from tosa_mx.ir import Operation, TensorType, Value
 from tosa_mx.rewrites.legalize.changes import Change
-from tosa_mx.rewrites.legalize.mending import Mender, Pass, element_of, holding, is_ranked, tensor_type
+from tosa_mx.rewrites.legalize.emitter import Emitter, Pass, element_of, is_ranked, tensor_type, with_element
 
 _EXACT_IN_EVERY_FLOAT = 256  # the integers up to this survive a cast to any type that POW takes
 
 
 class Powers(Pass):
-    def mend(self, operation: Operation, mender: Mender) -> bool:
+    def legalize(self, operation: Operation, emitter: Emitter) -> bool:
         if operation.name != "tosa.pow" or faults_alone(operation):
             return False
         (base, exponent), (result,) = operation.operands, operation.results
-        source, power = mender.source_of(base), _integer(exponent, mender)
+        source, power = emitter.source_of(base), _integer(exponent, emitter)
         if power is None or not is_ranked(base, result) or (source and source.name == "tosa.abs"):
             return False
         if power == 2 and tensor_type(exponent).size == 1:
-            mender.finish(mender.product(base, base), result)
+            emitter.finish(emitter.product(base, base), result)
         else:
-            of_magnitude = replace(operation, operands=(mender.like("abs", base), exponent))
+            of_magnitude = replace(operation, operands=(emitter.add_like("abs", base), exponent))
             if power % 2:
-                magnitude = mender.step(of_magnitude, "pow", result.type)
-                mender.finish(_with_sign_of(base, magnitude, mender), result)
+                magnitude = emitter.add_copy(of_magnitude, "pow", result.type)
+                emitter.finish(_with_sign_of(base, magnitude, emitter), result)
             else:
-                mender.keep(of_magnitude)
-        mender.note(Change.POWER)
+                emitter.keep(of_magnitude)
+        emitter.record(Change.POWER)
         self.log.powers.append(operation)
         return True
 
 
-def _integer(value: Value, mender: Mender) -> int | None:
-    """The one whole number that fills a constant, which may have been cast since."""
-    source, limit = mender.source_of(value), math.inf
+def _integer(value: Value, emitter: Emitter) -> int | None:
+    """Return the integer that fills a constant, looking through one cast, or None if there is none."""
+    source, limit = emitter.source_of(value), math.inf
     if source and source.name == "tosa.cast" and not faults_alone(source):
         value, limit = source.operands[0], _EXACT_IN_EVERY_FLOAT
         if source.attributes["input_unsigned"]:
             return None
-    data = mender.data_of(value)
+    data = emitter.data_of(value)
     if data is None or not isinstance(data.type.element, FloatFormat | IntFormat):
         return None
     codes, width = bytes(data.decode()), data.format.code_bytes
@@ -54,12 +55,12 @@ def _integer(value: Value, mender: Mender) -> int | None:
     return int(number) if number % 1 == 0 and abs(number) <= limit else None
 
 
-def _with_sign_of(base: Value, magnitude: Value, mender: Mender) -> Value:
-    """A zero is its own odd power, whichever its sign."""
-    zero, flags = mender.number(0, base), holding(base, BOOL)
-    zero_point = mender.constant(TensorType((1,), element_of(base) or F32), [0])
-    negated = mender.like("negate", magnitude, zero_point, zero_point)
-    is_negative = mender.add("greater", [zero, base], flags)
-    is_zero = mender.add("equal", [base, zero], flags)
-    signed = mender.add("select", [is_negative, negated, magnitude], magnitude.type)
-    return mender.add("select", [is_zero, base, signed], magnitude.type)
+def _with_sign_of(base: Value, magnitude: Value, emitter: Emitter) -> Value:
+    """Return `magnitude` with the sign of `base`. A zero base is returned as it is, to keep its sign."""
+    zero, flags = emitter.number(0, base), with_element(base, BOOL)
+    zero_point = emitter.constant(TensorType((1,), element_of(base) or F32), [0])
+    negated = emitter.add_like("negate", magnitude, zero_point, zero_point)
+    is_negative = emitter.add("greater", [zero, base], flags)
+    is_zero = emitter.add("equal", [base, zero], flags)
+    signed = emitter.add("select", [is_negative, negated, magnitude], magnitude.type)
+    return emitter.add("select", [is_zero, base, signed], magnitude.type)

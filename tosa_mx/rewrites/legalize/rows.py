@@ -1,4 +1,4 @@
-"""Operators with element types that TOSA has, in a combination that no profile or extension has."""
+"""Legalizes operators that use TOSA's element types in a combination that no profile or extension has."""
 
 from collections.abc import Callable
 
@@ -6,26 +6,26 @@ from tosa_mx.checker import Code, faults_alone
 from tosa_mx.formats import BF16, F32
 from tosa_mx.ir import Operation
 from tosa_mx.rewrites.legalize import integers
-from tosa_mx.rewrites.legalize.casts import mend_cast
+from tosa_mx.rewrites.legalize.casts import legalize_cast
 from tosa_mx.rewrites.legalize.changes import Change
-from tosa_mx.rewrites.legalize.mending import Mender, Pass, element_of, holding
+from tosa_mx.rewrites.legalize.emitter import Emitter, Pass, element_of, with_element
 
 
-def _matmul(operation: Operation, mender: Mender) -> bool:
+def _matmul(operation: Operation, emitter: Emitter) -> bool:
     (result,) = operation.results
     if any(element_of(each) is not BF16 for each in (*operation.operands, result)):
-        return integers.matmul(operation, mender)
-    mender.finish(mender.cast(mender.step(operation, "wide", holding(result, F32)), BF16), result)
-    mender.note(Change.BF16_MATMUL)
+        return integers.matmul(operation, emitter)
+    emitter.finish(emitter.cast(emitter.add_copy(operation, "wide", with_element(result, F32)), BF16), result)
+    emitter.record(Change.BF16_MATMUL)
     return True
 
 
-_MENDS: dict[str, Callable[[Operation, Mender], bool]] = {
+_HANDLERS: dict[str, Callable[[Operation, Emitter], bool]] = {
     **dict.fromkeys((*integers.ARITHMETIC, *integers.COMPARISONS), integers.in_i32),
     "tosa.argmax": integers.position,
     "tosa.argmin": integers.position,
     "tosa.bitwise_not": integers.inverse,
-    "tosa.cast": mend_cast,
+    "tosa.cast": legalize_cast,
     "tosa.clamp": integers.clamp,
     "tosa.gather": integers.indexing,
     "tosa.matmul": _matmul,
@@ -34,10 +34,10 @@ _MENDS: dict[str, Callable[[Operation, Mender], bool]] = {
 
 
 class TypeRows(Pass):
-    def mend(self, operation: Operation, mender: Mender) -> bool:
-        mend = _MENDS.get(operation.name)
+    def legalize(self, operation: Operation, emitter: Emitter) -> bool:
+        handler = _HANDLERS.get(operation.name)
         return (
-            mend is not None
+            handler is not None
             and faults_alone(operation) == {Code.TYPE_COMBINATION}
-            and mend(operation, mender)
+            and handler(operation, emitter)
         )

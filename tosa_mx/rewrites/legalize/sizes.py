@@ -1,4 +1,4 @@
-"""A size of -1, which converters write for "the rest", in a reshape or a slice."""
+"""Replaces a size of -1 in a reshape or a slice, which exporters write to mean "the rest"."""
 
 import math
 from dataclasses import replace
@@ -7,19 +7,19 @@ from functools import reduce
 from tosa_mx.checker import Code, faults_alone
 from tosa_mx.ir import Operation, ShapeType, Value
 from tosa_mx.rewrites.legalize.changes import Change
-from tosa_mx.rewrites.legalize.mending import Mender, Pass, is_ranked, tensor_type
+from tosa_mx.rewrites.legalize.emitter import Emitter, Pass, is_ranked, tensor_type
 
-Size = int | Value  # known now, or a shape of length 1 that is computed as the model runs
+Size = int | Value  # a static size, or a shape of length 1 that is computed as the model runs
 
-_ONE = ShapeType(1)
+_SHAPE_OF_LENGTH_1 = ShapeType(1)
 
 
 class Sizes(Pass):
-    def mend(self, operation: Operation, mender: Mender) -> bool:
+    def legalize(self, operation: Operation, emitter: Emitter) -> bool:
         if operation.name not in ("tosa.reshape", "tosa.slice") or len(operation.operands) < 2:
             return False
         tensor, *shapes = operation.operands
-        known = [_entries(shape, mender) for shape in shapes]
+        known = [_entries(shape, emitter) for shape in shapes]
         if -1 not in (known[-1] or ()) or None in known or not is_ranked(tensor):
             return False
         if faults_alone(operation, [None, *known]) != {Code.INFERRED_DIMENSION}:
@@ -28,50 +28,52 @@ class Sizes(Pass):
         sizes: list[Size] = list(written)
         for axis in (axis for axis, size in enumerate(written) if size == -1):
             if operation.name == "tosa.slice":
-                sizes[axis] = _less(_dimension(tensor, axis, mender), first[axis], mender)
+                sizes[axis] = _subtract(_dimension(tensor, axis, emitter), first[axis], emitter)
             else:
-                sizes[axis] = _share(tensor, -math.prod(written), mender)
-        mender.keep(replace(operation, operands=(tensor, *shapes[:-1], _joined(sizes, mender))))
-        mender.note(Change.SIZE)
+                sizes[axis] = _inferred_size(tensor, -math.prod(written), emitter)
+        emitter.keep(replace(operation, operands=(tensor, *shapes[:-1], _joined(sizes, emitter))))
+        emitter.record(Change.SIZE)
         return True
 
 
-def _entries(shape: Value, mender: Mender) -> tuple[int, ...] | None:
-    data = mender.data_of(shape)
+def _entries(shape: Value, emitter: Emitter) -> tuple[int, ...] | None:
+    data = emitter.data_of(shape)
     if data is None or shape.type != ShapeType(data.type.size or 0) or data.format.name != "index":
         return None
     return tuple(map(int, data.values))
 
 
-def _dimension(tensor: Value, axis: int, mender: Mender) -> Size:
+def _dimension(tensor: Value, axis: int, emitter: Emitter) -> Size:
     size = (tensor_type(tensor).shape or ())[axis]
-    return mender.add("dim", [tensor], _ONE, axis=axis) if size is None else size
+    return emitter.add("dim", [tensor], _SHAPE_OF_LENGTH_1, axis=axis) if size is None else size
 
 
-def _less(size: Size, start: int, mender: Mender) -> Size:
+def _subtract(size: Size, start: int, emitter: Emitter) -> Size:
     if isinstance(size, int):
         return size - start
-    return mender.like("sub_shape", size, mender.shape([start])) if start else size
+    return emitter.add_like("sub_shape", size, emitter.shape([start])) if start else size
 
 
-def _share(tensor: Value, others: int, mender: Mender) -> Size:
-    """The number of elements, divided by the product of the other sizes."""
-    sizes = [_dimension(tensor, axis, mender) for axis in range(len(tensor_type(tensor).shape or ()))]
+def _inferred_size(tensor: Value, others: int, emitter: Emitter) -> Size:
+    """Return the tensor's number of elements divided by `others`, the product of the other sizes."""
+    sizes = [_dimension(tensor, axis, emitter) for axis in range(len(tensor_type(tensor).shape or ()))]
     known = math.prod(size for size in sizes if isinstance(size, int))
     factors = [size for size in sizes if isinstance(size, Value)]
     if not factors:
         return known // others
     common = math.gcd(known, others)
     if known != common:
-        factors.append(mender.shape([known // common]))
-    count = reduce(lambda left, right: mender.like("mul_shape", left, right), factors)
+        factors.append(emitter.shape([known // common]))
+    count = reduce(lambda left, right: emitter.add_like("mul_shape", left, right), factors)
     return (
-        count if others == common else mender.like("div_floor_shape", count, mender.shape([others // common]))
+        count
+        if others == common
+        else emitter.add_like("div_floor_shape", count, emitter.shape([others // common]))
     )
 
 
-def _joined(sizes: list[Size], mender: Mender) -> Value:
+def _joined(sizes: list[Size], emitter: Emitter) -> Value:
     if len(known := [size for size in sizes if isinstance(size, int)]) == len(sizes):
-        return mender.shape(known)
-    parts = [mender.shape([size]) if isinstance(size, int) else size for size in sizes]
-    return mender.add("concat_shape", parts, ShapeType(len(parts)))
+        return emitter.shape(known)
+    parts = [emitter.shape([size]) if isinstance(size, int) else size for size in sizes]
+    return emitter.add("concat_shape", parts, ShapeType(len(parts)))

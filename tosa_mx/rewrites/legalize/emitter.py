@@ -1,4 +1,4 @@
-"""What the passes share: a walk that offers each operation for mending, and a way to write its stand-ins."""
+"""The base class of the legalizing passes, and the emitter with which they write replacement operations."""
 
 import re
 from collections.abc import Sequence
@@ -27,13 +27,13 @@ from tosa_mx.support.diagnostics import Source
 from tosa_mx.support.errors import Problem
 
 CONSTANTS = ("tosa.const", "tosa.const_shape")
-_KEEP_VALUES = ("tosa.identity", "tosa.reshape", "tosa.tile", "tosa.transpose")
+_ONLY_MOVE_ELEMENTS = ("tosa.identity", "tosa.reshape", "tosa.tile", "tosa.transpose")
 _QUANTIZED = re.compile(r"!quant\.(?:uniform|any)\s*<\s*(u|ui|i|si)([0-9]+)\b")
 
 
 @cache
 def unquantized(element: Element) -> Element:
-    """The integers behind a quantized type. Any other type stands for itself."""
+    """Return the integer type that a quantized type stores. Any other type is returned unchanged."""
     if isinstance(element, OpaqueType) and (match := _QUANTIZED.match(element.text)):
         return FORMATS.get(("ui" if match[1].startswith("u") else "i") + match[2], element)
     return element
@@ -48,8 +48,8 @@ def element_of(value: Value) -> Element | None:
     return value.type.element if isinstance(value.type, TensorType) else None
 
 
-def holding(value: Value, element: Element) -> TensorType:
-    """A type of the value's shape."""
+def with_element(value: Value, element: Element) -> TensorType:
+    """Return a tensor type with the shape of `value` and the given element type."""
     return TensorType(tensor_type(value).shape, element)
 
 
@@ -58,7 +58,7 @@ def is_ranked(*values: Value) -> bool:
 
 
 def constant_of(type_: TensorType, numbers: Sequence[float]) -> Constant:
-    """One number alone stands for every element."""
+    """Return a constant that holds `numbers`. A single number makes a splat."""
     format = type_.element
     assert isinstance(format, NumberFormat)
     codes = (
@@ -73,40 +73,46 @@ def refusal(message: str, remedy: str | None = None) -> Problem:
     return Problem("cannot-legalize", message, remedy)
 
 
-class Mender:
-    """Writes the operations that stand for one. They have its place, so a later fault points to it."""
+class Emitter:
+    """Emits the operations that replace one operation.
+
+    They take the original's location, so that a later error points to it.
+    """
 
     def __init__(self, operation: Operation, builder: RegionBuilder, log: Log) -> None:
         self.builder, self._original, self._log = builder, operation, log
 
-    def note(self, change: Change) -> None:
+    def record(self, change: Change) -> None:
+        """Count a change in the log."""
         self._log.changes[change] += 1
 
     def keep(self, operation: Operation) -> None:
         self.builder.keep(operation)
 
     def add(self, name: str, operands: Sequence[Value], type_: Type, **attributes: Attribute) -> Value:
-        """A step on the way."""
-        return self.step(self.operation(name, operands, attributes), name, type_)
+        """Emit the TOSA operator `name` with one result of type `type_`, and return that result."""
+        return self.add_copy(self.operation(name, operands, attributes), name, type_)
 
-    def step(self, template: Operation, role: str, type_: Type) -> Value:
-        """A copy of `template`, whose one result is named for its role and for the original's result."""
+    def add_copy(self, template: Operation, role: str, type_: Type) -> Value:
+        """Emit a copy of `template` and return its result, named after `role` and the original's result."""
         base = self._original.results[0].name if self._original.results else ""
         return self.builder.add(template, f"{role}_{base}".replace("#", "_"), type_)
 
     def finish(self, last: Value, result: Value) -> None:
-        """Make the last step give the result of the original, under its name."""
+        """Make the operation that defines `last` define `result`, the result of the original operation."""
         self.builder.keep(replace(self.builder.writers[last.name], results=(result,)))
 
-    def like(self, name: str, *operands: Value, **attributes: Attribute) -> Value:
-        """A step whose result has the type of its first operand."""
+    def add_like(self, name: str, *operands: Value, **attributes: Attribute) -> Value:
+        """Emit an operator whose result has the type of its first operand, and return that result."""
         return self.add(name, operands, operands[0].type, **attributes)
 
     def cast(self, value: Value, element: Element) -> Value:
-        return value if element_of(value) == element else self.add("cast", [value], holding(value, element))
+        return (
+            value if element_of(value) == element else self.add("cast", [value], with_element(value, element))
+        )
 
     def number(self, number: float, beside: Value) -> Value:
-        """A constant that broadcasts against a ranked value."""
+        """Emit a constant with the element type and rank of `beside`, so that it broadcasts against it."""
         type_ = tensor_type(beside)
         return self.constant(TensorType((1,) * len(type_.shape or ()), type_.element), [number])
 
@@ -121,20 +127,21 @@ class Mender:
         return self.add("mul", [left, right, self.constant(TensorType((1,), I8), [0])], type_ or left.type)
 
     def source_of(self, value: Value) -> Operation | None:
-        """The operation that made a value's elements, before any that only moved them."""
+        """Return the operation that computed a value's elements, looking through any that only move them."""
         writer, seen = self.builder.writers.get(value.name), set()
-        while writer and writer.name in _KEEP_VALUES and writer.operands and writer not in seen:
-            seen.add(writer)  # a name that is defined twice can make a ring
+        while writer and writer.name in _ONLY_MOVE_ELEMENTS and writer.operands and writer not in seen:
+            seen.add(writer)  # a name that is defined twice can make a cycle
             writer = self.builder.writers.get(writer.operands[0].name)
         return writer
 
     def data_of(self, value: Value) -> Constant | None:
-        """The constant that a value's elements come from."""
+        """Return the constant that a value's elements come from, or None if there is none with data."""
         source = self.source_of(value)
         data = source.attributes.get("values") if source and source.name in CONSTANTS else None
         return data if isinstance(data, Constant) and not data.unavailable else None
 
     def operation(self, name: str, operands: Sequence[Value], given: dict[str, Attribute]) -> Operation:
+        """Return an operation with default attributes and no results, without emitting it."""
         signature = operator(f"tosa.{name}")
         defaults = {each.name: each.default for each in signature.attributes if each.default is not None}
         place = self._original
@@ -149,18 +156,22 @@ class Pass(Rewrite):
         self.log = log
         self._used_in = cache(used_names)
 
-    def mend(self, operation: Operation, mender: Mender) -> bool:
-        """Write what stands for an operation, or return False to keep it. A `Problem` is a refusal."""
+    def legalize(self, operation: Operation, emitter: Emitter) -> bool:
+        """Emit the replacement for an operation and return True, or return False to keep the operation.
+
+        Raising a `Problem` keeps the operation too, and logs a refusal.
+        """
         raise NotImplementedError
 
     def operation(self, operation: Operation, builder: RegionBuilder) -> None:
         try:
-            is_mended = self.mend(operation, Mender(operation, builder, self.log))
+            is_replaced = self.legalize(operation, Emitter(operation, builder, self.log))
         except Problem as problem:
             self.log.refusals.append(locate(problem, self.source, operation))
-            is_mended = False
-        if not is_mended:
+            is_replaced = False
+        if not is_replaced:
             builder.keep(operation)
-        if operation.name in CONSTANTS:  # one that only a mended operation used goes with it
+        # Drop a constant whose users were all replaced, but keep one that the model never used.
+        if operation.name in CONSTANTS:
             used = self._used_in(builder.original)
             builder.expendable.update(builder.writers[v.name] for v in operation.results if v.name in used)
