@@ -58,7 +58,7 @@ SIGNATURES = {
     "spirv.Requirements": "capabilities, extensions, emulated",
     "spirv.requirements": "model",
     "to_block_scaled": "x, value_type, scale_rule='tosa'",
-    "verify": "function, conversion, design='tosa', *, seed=0, require='exact'",
+    "verify": "function, conversion, design='tosa', *, seed=0, require='exact', reference=None",
 }
 
 TARGET = "--spec-version --profiles --extensions --level"
@@ -70,7 +70,7 @@ FLAGS = {
         "--max-tensor-bytes --test-desc --output-dir --load-variables --legalize"
     ),
     "generate": f"{TARGET} -o --list --layout --seed --select --shard --design --scale-rule --inputs",
-    "verify": "--require --format --select --save-design",
+    "verify": "--against --require --format --select --save-design",
     "compare": (
         f"{TARGET} --inputs --random --seed --save-inputs --min-sqnr --extract --plot --format --entry "
         "--require --allow --allow-overflow --rank "
@@ -242,7 +242,8 @@ def test_json_keys_of_verify():
     for record, keys in [
         (
             report,
-            "passed require version specification_commit seed design suite_digest suite_cases coverage cases",
+            "passed require version specification_commit seed design reference "
+            "suite_digest suite_cases coverage cases",
         ),
         (case, "name exact conforms diagnosis faults findings aspects symptoms reason first_failure"),
         (case["aspects"][0], "name settled results unexplained first_unexplained bracket"),

@@ -18,7 +18,6 @@ import numpy as np
 import tosa_mx
 from tools import arm_suite
 from tools.arm_judge import ArmJudge
-from tosa_mx.designs import Design
 from tosa_mx.designs.blocks import LANE_COUNT
 from tosa_mx.designs.codes import tensor_of, values_of
 from tosa_mx.designs.comparison import differences, violations
@@ -36,7 +35,7 @@ from tosa_mx.ir.types import TensorType
 from tosa_mx.numerics.constants import tensor_of as constant_tensor
 from tosa_mx.numerics.tensor import Tensor
 from tosa_mx.tensor_files import read_arm
-from tosa_mx.vectors.suite import cases_of
+from tosa_mx.vectors.stimulus import stimuli
 
 TABLE = {
     CastKind.ENCODE: (
@@ -70,9 +69,8 @@ Trial = tuple[Tensor, Tensor]  # an operand, and the right result
 @cache
 def suite_trials(conversion: Conversion) -> list[Trial]:
     """The default suite's, smallest first."""
-    cases = cases_of(conversion, Design())
     operands = sorted(
-        (case.stimulus.operand(conversion, 0) for case in cases), key=lambda each: each.data.size
+        (each.operand(conversion, 0) for each in stimuli(conversion)), key=lambda each: each.data.size
     )
     return [(operand, conversion.expected(operand)) for operand in operands]
 

@@ -23,7 +23,7 @@ def digest_lines(suite: Path) -> Iterator[str]:
     manifest = read_manifest(suite)
     groups = {MANIFEST: [suite / MANIFEST]}
     for entries in by_conversion(manifest.entries):
-        name = entries[0].conversion.name if entries[0].conversion else "refuse"
+        name = entries[0].group
         groups[name] = [suite / entry.name / file for entry in entries for file in _files(suite / entry.name)]
     for name, paths in groups.items():
         hasher = hashlib.sha256()

@@ -11,6 +11,7 @@ from tosa_mx.cli.main import main
 from tosa_mx.designs.conversions import CastKind, conversions, short_name
 from tosa_mx.numerics import SCALE_RULES, Tensor, blocks
 from tosa_mx.vectors.stimulus import stimuli
+from tosa_mx.vectors.suite import CastForm
 from tosa_mx.vectors.suite.hex_files import read_hex, write_hex
 
 HERE = Path(__file__).parent
@@ -22,6 +23,10 @@ def model(tmp_path_factory):
     folder = tmp_path_factory.mktemp("c") / "new" / "model"
     assert main(["c-model", "-o", str(folder)]) == 0
     return folder
+
+
+def word_format(conversion, side, tensor):
+    return CastForm(conversion, tensor.shape).word_formats(side)["inputs"]
 
 
 def jobs(stride):
@@ -88,7 +93,7 @@ def test_the_vectors_through_the_array_functions(model, tmp_path, compiler, emul
 def test_the_vectors_through_dpi_under_verilator(model, tmp_path):
     verilator, calls, wanted = program("verilator"), [], []
     for number, (conversion, rule, operand, expected) in enumerate(jobs(23)):
-        write_hex(tmp_path / f"{number}.in", conversion, "operand", operand)
+        write_hex(tmp_path / f"{number}.in", word_format(conversion, "operand", operand), operand)
         source, result, rule_name = constants(conversion, rule)
         types = f"1, {source}, {result}" if conversion.kind is CastKind.ENCODE else f"0, {result}, {source}"
         calls.append(f'convert({types}, {rule_name}, "{number}.in", "{number}.out");')
@@ -99,7 +104,7 @@ def test_the_vectors_through_dpi_under_verilator(model, tmp_path):
     subprocess.run([verilator, "--binary", *unoptimised, "-o", "bench", *sources], cwd=tmp_path, check=True)
     subprocess.run([tmp_path / "obj_dir/bench"], cwd=tmp_path, check=True)
     for number, (conversion, expected) in enumerate(wanted):
-        actual = read_hex(tmp_path / f"{number}.out", conversion, "result", expected.shape)
+        actual = read_hex(tmp_path / f"{number}.out", word_format(conversion, "result", expected))
         assert bytes_of(actual) == bytes_of(expected), calls[number]
 
 

@@ -15,7 +15,8 @@ from tosa_mx.diagnosis.dot_products.search import Witnesses
 from tosa_mx.diagnosis.dot_products.traits import confinement
 from tosa_mx.numerics import Tensor, to_user
 from tosa_mx.vectors.grading import Verifier
-from tosa_mx.vectors.suite import dot_entry_of
+from tosa_mx.vectors.grading.grade import Results
+from tosa_mx.vectors.suite import entry_of
 
 slow = pytest.mark.slow
 SMALL = "dot-mxf4E2M1FN-mxf6E2M3FN-to-f32"
@@ -28,9 +29,9 @@ def graded(unit, name=SMALL, stimuli=("products", "lanes", "gaussian-1", "gaussi
         if case.stimulus.name in stimuli:
             operands, expected = case.tensors(0)
             actual = Tensor(expected.format, unit(*map(to_user, operands)))
-            outcomes[dot_entry_of(case, operands, expected)] = DotEvidence(operands, expected, actual)
-    grades = (verifier or Verifier(tosa_mx.Design())).grades(outcomes)
-    return next(((grade.diagnosis, grade.symptoms) for grade in grades if not grade.exact), None)
+            outcomes[entry_of(case, operands, expected)] = Results(operands, expected, actual)
+    grades = (verifier or Verifier(tosa_mx.Design())).grades(list(outcomes), outcomes.get)
+    return next(((grade.diagnosis, grade.diagnosis.symptoms) for grade in grades if not grade.exact), None)
 
 
 def sample_of(unit, stimuli):

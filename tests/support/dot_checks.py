@@ -11,7 +11,7 @@ from tosa_mx.designs.codes import codes_of
 from tosa_mx.diagnosis.dot_products.sample import unequal
 from tosa_mx.formats import MX
 from tosa_mx.numerics import Tensor, encode, to_user
-from tosa_mx.vectors.suite import dot_cases_of
+from tosa_mx.vectors.suite import cases_of
 
 ALIGNED = {"sum": "aligned", "align_to": "leading-bit"}
 ACCUMULATORS = [
@@ -52,7 +52,7 @@ PAIRS += [({"sum": "sequence"}, {"sum": "blocks"}), ({"sum": "blocks"}, {"sum": 
 
 
 def cases(name, design="tosa"):
-    return dot_cases_of(dot_products()[name], tosa_mx.Design(design))
+    return cases_of(dot_products()[name], tosa_mx.Design(design))
 
 
 def against_integers(name):
@@ -61,8 +61,8 @@ def against_integers(name):
     for case in cases(name):
         operands, expected = case.tensors(0)
         a, b = map(to_user, operands)
-        wanted = dot_oracle.matrix_product(a, b, case.product.result.name)
-        (ran,) = tosa_mx.run(case.form(operands).graph.model(), {"arg0": a, "arg1": b}).values()
+        wanted = dot_oracle.matrix_product(a, b, case.conversion.result.name)
+        (ran,) = tosa_mx.run(case.form(operands, expected).graph.model(), {"arg0": a, "arg1": b}).values()
         agrees = codes_of(expected).tolist() == wanted == oracle.as_codes(ran).tolist()
         found[case.stimulus.name] = expected.data.size, agrees
     return found

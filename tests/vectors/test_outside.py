@@ -146,9 +146,9 @@ def test_conforms_agrees_with_tosa_verify_on_the_fault_models(suite, tmp_path, n
     folder = suite("--layout=arm", f"--select={name}")
     manifest = read_manifest(folder)
     (entry,) = manifest.entries
-    conversion = entry.conversion
+    conversion = entry.form.conversion
     operand, expected = (
-        manifest.layout.read(folder / name, role, conversion, entry.shape) for role in ("inputs", "expected")
+        manifest.layout.read(folder / name, role, entry.form)[0] for role in ("inputs", "expected")
     )
     judge, tried = ArmJudge(folder / name, conversion, tmp_path), 0
     for fault in faults(conversion):

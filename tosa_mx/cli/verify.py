@@ -2,18 +2,21 @@
 
 import argparse
 import json
+from functools import partial
 from pathlib import Path
 
 from tosa_mx.cli.terminal import progress, say
 from tosa_mx.support.errors import Status, UsageError
 from tosa_mx.vectors import (
-    REPORTS,
-    Review,
     Verifier,
     by_conversion,
     json_report,
+    junit_report,
     matching,
+    read_case,
     read_manifest,
+    refusal_grade,
+    text_report,
 )
 
 
@@ -24,6 +27,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         metavar="RESULTS",
         help="your results, as RESULTS/CASE/outputs.npz, outputs.hex or out0.npy",
+    )
+    parser.add_argument(
+        "--against",
+        type=Path,
+        metavar="OTHER_RESULTS",
+        help="the results of your own reference, whose bits are then the expected ones",
     )
     parser.add_argument(
         "--require",
@@ -50,28 +59,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(options: argparse.Namespace) -> Status:
     manifest = read_manifest(options.suite)
-    if not options.results.is_dir():
-        raise UsageError(f"{options.results} is not a folder of results")
+    results, against = options.results, options.against
+    for folder in (results, against or results):
+        if not folder.is_dir():
+            raise UsageError(f"{folder} is not a folder of results")
+    if against and against.samefile(results):
+        raise UsageError(f"--against {against} is the folder being verified; give the reference's results")
     selected = set(matching([entry.name for entry in manifest.entries], options.select))
     groups = by_conversion([entry for entry in manifest.entries if entry.name in selected])
-    review = Review(manifest.design, manifest.seed, manifest.entries) if options.format == "json" else None
-    verifier = Verifier(manifest.design, fits=options.save_design is not None, review=review)
-    grades = [
-        grade
-        for group in progress(groups, "verifying")
-        for grade in verifier.verify(options.suite, options.results, manifest.layout, group)
-    ]
-    if review:
-        print(json.dumps(json_report(grades, options.require, review)))
+    reference = str(against) if against else None
+    verifier = Verifier(manifest.design, options.save_design is not None, options.format == "json", reference)
+    results_of = partial(read_case, options.suite, manifest.layout, results, against)
+    grades = []
+    for group in progress(groups, "verifying"):
+        if group[0].form:
+            grades += verifier.grades(group, results_of)
+        else:
+            grades += [refusal_grade(results, entry) for entry in group]
+    if options.format == "json":
+        record = verifier.record(manifest.seed, manifest.entries)
+        print(json.dumps(json_report(grades, options.require, record)))
     else:
-        print(REPORTS[options.format](grades, options.require))
+        report = junit_report if options.format == "junit" else text_report
+        print(report(grades, options.require, reference))
     if options.save_design:
         _save_design(verifier, options.save_design)
     return Status.OK if all(grade.passes(options.require) for grade in grades) else Status.INVALID
 
 
 def _save_design(verifier: Verifier, path: Path) -> None:
-    """The remarks go to standard error, which leaves a JSON or JUnit report whole."""
+    """Save the fitted design. Its remarks go to standard error, so that they do not spoil a JSON report."""
     if not verifier.has_results:
         raise UsageError(f"no case has a result to fit a design to, so {path} is not written")
     design, remarks = verifier.fitted_design()

@@ -1,6 +1,15 @@
-"""Conformance vectors: making them, and judging and diagnosing what an implementation made of them."""
+"""Makes conformance vectors, and grades the results that a unit gives for them."""
 
-from tosa_mx.vectors.grading import REPORTS, Review, Verifier, by_conversion, json_report, verify
+from tosa_mx.vectors.grading import (
+    Verifier,
+    by_conversion,
+    json_report,
+    junit_report,
+    read_case,
+    refusal_grade,
+    text_report,
+    verify,
+)
 from tosa_mx.vectors.suite import (
     LAYOUTS,
     Case,

@@ -45,10 +45,10 @@ def test_naming_tosa_changes_no_byte(suite):
     assert files(suite(*TWO_CASES, "--scale-rule", "tosa")) == released
 
 
-@pytest.mark.parametrize(("selection", "version"), [("f32-to-mxint8-zeros", 2), ("mxint8-to-f32-scales", 1)])
-def test_the_format_is_new_only_where_the_design_bears_on_a_case(suite, selection, version):
+@pytest.mark.parametrize("selection", ["f32-to-mxint8-zeros", "mxint8-to-f32-scales"])
+def test_the_manifest_has_the_current_version_and_the_design(suite, selection):
     written = manifest(suite("--select", selection, "--scale-rule", "floor"))
-    assert (written["format_version"], written["design"]) == (version, {"scale_rule": "floor"})
+    assert (written["format_version"], written["design"]) == (2, {"scale_rule": "floor"})
 
 
 def test_a_stored_suite_with_a_design_still_verifies(cli, tmp_path):

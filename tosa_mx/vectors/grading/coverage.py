@@ -1,4 +1,4 @@
-"""What a conversion's cases exercise, and what they leave out. It is measured on their data."""
+"""Measures, from their data, what a cast's cases exercise and what they leave out."""
 
 from collections.abc import Mapping
 
@@ -26,18 +26,18 @@ _MOST_LISTED_BITS = 16  # the codes of a wider type are too many to cover
 def coverage_of(
     conversion: Conversion, choices: Choices, operand: Tensor, expected: Tensor
 ) -> dict[str, Coverage]:
-    with np.errstate(all="ignore"):  # signalling NaNs, and infinity less infinity
+    with np.errstate(all="ignore"):  # signalling NaNs, and infinity minus infinity
         values = codes_of(operand) if conversion.unsigned else lane_values(conversion, operand)
         if conversion.kind is CastKind.ENCODE:
-            aspects = _of_encoding(conversion, choices, values, expected)
+            coverage = _encoding_coverage(conversion, choices, values, expected)
         elif conversion.kind is CastKind.DECODE:
-            aspects = _of_decoding(conversion, choices, values, operand)
+            coverage = _decoding_coverage(conversion, choices, values, operand)
         else:
-            aspects = _of_plain_cast(conversion, values, operand)
-        return aspects | {"special_values": _named(_special_values(conversion, values))}
+            coverage = _plain_cast_coverage(conversion, values, operand)
+        return coverage | {"special_values": _coverage_by_name(_special_values(conversion, values))}
 
 
-def _of_encoding(
+def _encoding_coverage(
     conversion: Conversion, choices: Choices, values: Array, expected: Tensor
 ) -> dict[str, Coverage]:
     assert expected.scales is not None
@@ -54,43 +54,43 @@ def _of_encoding(
     _, used, unclamped = choose_scales(choices, conversion, maxima[:, 0])  # a design may store another byte
     exact = (values / divisors(choices, used, unclamped)[:, None])[is_finite]
     return {
-        "scale_bytes": _numbered(scales, possible) | {"impossible": _runs(~possible)},
-        "codes": _numbered(codes, finite_codes),
-        "lanes": _numbered(sole_maxima.any(axis=0)),
+        "scale_bytes": _coverage_by_number(scales, possible) | {"impossible": _runs(~possible)},
+        "codes": _coverage_by_number(codes, finite_codes),
+        "lanes": _coverage_by_number(sole_maxima.any(axis=0)),
         "ties": _ties(exact, format),
-        "tie_lanes": _numbered(_is_tie(exact, format).any(axis=0)),
+        "tie_lanes": _coverage_by_number(_is_tie(exact, format).any(axis=0)),
     }
 
 
-def _of_decoding(
+def _decoding_coverage(
     conversion: Conversion, choices: Choices, values: Array, operand: Tensor
 ) -> dict[str, Coverage]:
     assert operand.scales is not None
     codes = codes_of(operand).reshape(-1, LANE_COUNT)[operand.scales.reshape(-1) != NAN_SCALE]
     seen = np.zeros((1 << conversion.source.bits, LANE_COUNT), bool)
     seen[codes, LANES] = True
-    aspects = {
-        "scale_bytes": _numbered(_seen(operand.scales, NAN_SCALE + 1)),
-        "codes": _numbered(seen.any(axis=1)),
-        "lanes": _numbered(seen.all(axis=0)),
+    coverage = {
+        "scale_bytes": _coverage_by_number(_seen(operand.scales, NAN_SCALE + 1)),
+        "codes": _coverage_by_number(seen.any(axis=1)),
+        "lanes": _coverage_by_number(seen.all(axis=0)),
     }
     if _can_round(conversion, smallest_scale=conversion.block.scale.value_of(0)):
         products = scaled(choices, conversion, values, operand.scales.reshape(-1, 1))
-        aspects["ties"] = _ties(products, conversion.result)
-    return aspects
+        coverage["ties"] = _ties(products, conversion.result)
+    return coverage
 
 
-def _of_plain_cast(conversion: Conversion, values: Array, operand: Tensor) -> dict[str, Coverage]:
-    aspects, bits = {}, conversion.source.bits
+def _plain_cast_coverage(conversion: Conversion, values: Array, operand: Tensor) -> dict[str, Coverage]:
+    coverage, bits = {}, conversion.source.bits
     if bits <= _MOST_LISTED_BITS:
-        aspects["codes"] = _numbered(_seen(codes_of(operand), 1 << bits))
+        coverage["codes"] = _coverage_by_number(_seen(codes_of(operand), 1 << bits))
     if _can_round(conversion):
-        aspects["ties"] = _ties(values.astype(np.float64), conversion.result, conversion.unsigned)
-    return aspects
+        coverage["ties"] = _ties(values.astype(np.float64), conversion.result, conversion.unsigned)
+    return coverage
 
 
 def _possible_scales(conversion: Conversion, choices: Choices) -> Array:
-    """The scale steps at most once in a binade, so the two ends of each binade give every byte."""
+    """Return a mask of the scale bytes that some input gives. Trying both ends of each binade finds all."""
     source = conversion.source
     assert isinstance(source, FloatFormat)
     subnormals = 1 << np.arange(source.fraction_bits)
@@ -102,38 +102,38 @@ def _possible_scales(conversion: Conversion, choices: Choices) -> Array:
 
 
 def _can_round(conversion: Conversion, smallest_scale: float = 1) -> bool:
-    """Whether an operand can lie between two results."""
+    """Return whether an operand can lie between two results."""
     source, result = conversion.source, conversion.result
     if BOOL in (source, result) or not (is_real(source) or is_real(result)):
         return False
     return source.precision > result.precision or source.value_of(1) * smallest_scale < result.value_of(1)
 
 
-def _in_steps(exact: Array, format: NumberFormat) -> Array:
-    """Each magnitude, in units of the format's last place there."""
+def _in_ulps(exact: Array, format: NumberFormat) -> Array:
+    """Return each magnitude as a multiple of the format's spacing at that magnitude."""
     return np.asarray(np.abs(exact) / spacing(exact, format))
 
 
 def _is_tie(exact: Array, format: NumberFormat) -> Array:
-    steps = _in_steps(exact, format)
+    steps = _in_ulps(exact, format)
     return np.asarray((steps - np.floor(steps) == 0.5) & (np.abs(exact) < format.largest))
 
 
 def _ties(exact: Array, format: NumberFormat, unsigned: bool = False) -> Coverage:
-    """The four kinds, between which the rounding modes differ."""
+    """Return the coverage of the four kinds of tie that tell the rounding modes apart."""
     ties = exact[_is_tie(exact, format)]
-    is_odd = _in_steps(ties, format) % 2 > 1
+    is_odd = _in_ulps(ties, format) % 2 > 1
     signs = {"positive": ties > 0} | ({} if unsigned else {"negative": ties < 0})
     kinds = {
-        f"{sign}, beyond an {parity} code": (of_sign & of_parity).any()
-        for sign, of_sign in signs.items()
-        for parity, of_parity in (("even", ~is_odd), ("odd", is_odd))
+        f"{sign}, beyond an {parity} code": (has_sign & has_parity).any()
+        for sign, has_sign in signs.items()
+        for parity, has_parity in (("even", ~is_odd), ("odd", is_odd))
     }
-    return _named(kinds) | {"count": len(ties)}
+    return _coverage_by_name(kinds) | {"count": len(ties)}
 
 
 def _special_values(conversion: Conversion, values: Array) -> dict[str, np.bool_]:
-    """Those that the operand's type has, each with whether it occurs."""
+    """Return, for each special value of the operand's type, whether it occurs."""
     format = conversion.source
     if isinstance(format, IntFormat):
         if format is BOOL:
@@ -166,11 +166,11 @@ def _seen(numbers: Array, count: int) -> Array:
     return seen
 
 
-def _numbered(seen: Array | np.bool_, among: Array | bool = True) -> Coverage:
+def _coverage_by_number(seen: Array | np.bool_, among: Array | bool = True) -> Coverage:
     return {"covered": _runs(np.asarray(seen & among)), "not_covered": _runs(np.asarray(~seen & among))}
 
 
-def _named(seen: Mapping[str, np.bool_]) -> Coverage:
+def _coverage_by_name(seen: Mapping[str, np.bool_]) -> Coverage:
     return {
         "covered": [name for name in seen if seen[name]],
         "not_covered": [name for name in seen if not seen[name]],
@@ -178,6 +178,6 @@ def _named(seen: Mapping[str, np.bool_]) -> Coverage:
 
 
 def _runs(mask: Array) -> list[list[int]]:
-    """The first and last index of each run that is true."""
+    """Return the first and last index of each run of true values."""
     edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
     return [[first, after - 1] for first, after in edges.reshape(-1, 2).tolist()]

@@ -14,20 +14,19 @@ from tosa_mx.designs import Conversion, Design, conversions
 from tosa_mx.designs.accumulator import DotProduct, dot_products
 from tosa_mx.support.diagnostics import clip, quoted
 from tosa_mx.support.errors import UsageError
-from tosa_mx.vectors.grading.function_results import Implementation, run_case
-from tosa_mx.vectors.grading.grade import Grade, Requirement
-from tosa_mx.vectors.grading.reports import REPORTS, json_report
-from tosa_mx.vectors.grading.review import Review
+from tosa_mx.vectors.grading.function_results import Implementation, call
+from tosa_mx.vectors.grading.grade import Grade, Requirement, Results
+from tosa_mx.vectors.grading.reports import json_report, text_report
 from tosa_mx.vectors.grading.verifier import Verifier
-from tosa_mx.vectors.suite import cases_of, dot_cases_of
+from tosa_mx.vectors.suite import ManifestEntry, cases_of, entry_of
 
 
 @dataclass(frozen=True, repr=False)
 class Verification:
-    """True if it passed. It prints as `tosa-mx verify` does."""
+    """The report of `verify`. It is true if the function passed, and prints as `tosa-mx verify` does."""
 
     _verifier: Verifier
-    _review: Review
+    _seed: int
     _grades: Sequence[Grade]
     _require: Requirement
 
@@ -37,19 +36,20 @@ class Verification:
 
     @cached_property
     def design(self) -> Design:
-        """The one that best fits the results, whether they pass or not."""
+        """The design that best fits the function's results, whether they pass or not."""
         return self._verifier.fitted_design()[0]
 
     def as_dict(self) -> dict[str, Any]:
-        """What `tosa-mx verify --format json` prints."""
-        report = json_report(self._grades, self._require, self._review)
-        return dict(json.loads(json.dumps(report)))  # with lists for tuples, and nothing shared
+        """Return what `tosa-mx verify --format json` prints."""
+        record = self._verifier.record(self._seed, [grade.entry for grade in self._grades])
+        report = json_report(self._grades, self._require, record)
+        return dict(json.loads(json.dumps(report)))  # a deep copy, with lists for tuples
 
     def __bool__(self) -> bool:
         return self.passed
 
     def __str__(self) -> str:
-        return REPORTS["text"](self._grades, self._require)
+        return text_report(self._grades, self._require, self._verifier.reference)
 
     def __repr__(self) -> str:
         return f"<Verification of {str(self).splitlines()[-1]}>"
@@ -62,6 +62,7 @@ def verify(
     *,
     seed: int = 0,
     require: Requirement = "exact",
+    reference: Implementation | None = None,
 ) -> Verification:
     """Run a conversion's conformance vectors through a function, and judge and diagnose its results.
 
@@ -73,6 +74,8 @@ def verify(
         design: What the function is meant to do: a `Design`, a preset such as "ocp", or a TOML file.
         seed: For the random cases.
         require: What passes: "exact" bits, or anything within the "spec"'s tolerance.
+        reference: Your own golden model, which is called as `function` is. Its bits are then the expected
+            ones, and the design only chooses the stimulus.
 
     Returns:
         A report that is true if it passed, prints as the command does, and has the fitted `design`.
@@ -80,16 +83,25 @@ def verify(
     """
     if not callable(function):
         raise UsageError(f"expected a function to verify, not {type(function).__name__}")
+    if not (reference is None or callable(reference)):
+        raise UsageError(f"reference must be a function, not {type(reference).__name__}")
     if not (isinstance(seed, int | np.integer) and not isinstance(seed, bool) and seed >= 0):
         raise UsageError(f"seed must be a whole number, 0 or more, not {clip(repr(seed))}")
     if require not in ("exact", "spec"):
         raise UsageError(f"require must be 'exact' or 'spec', not {clip(repr(require))}")
     named, design, seed = _conversion_named(conversion), Design(design), int(seed)
-    cases = dot_cases_of(named, design) if isinstance(named, DotProduct) else cases_of(named, design)
-    results = dict(run_case(function, case, seed) for case in cases)
-    review = Review(design, seed, list(results))
-    verifier = Verifier(design, fits=True, review=review)
-    return Verification(verifier, review, verifier.grades(results), require)
+    cases = ((case, case.tensors(seed)) for case in cases_of(named, design))
+    vectors = {entry_of(case, *tensors): tensors for case, tensors in cases}
+
+    def results_of(entry: ManifestEntry) -> Results:
+        operands, expected = vectors[entry]
+        if reference is not None:
+            expected = call(reference, entry, operands, "reference")
+        return Results(operands, expected, call(function, entry, operands, "function"))
+
+    name = None if reference is None else str(getattr(reference, "__name__", type(reference).__name__))
+    verifier = Verifier(design, fits=True, covers=True, reference=name)
+    return Verification(verifier, seed, verifier.grades(list(vectors), results_of), require)
 
 
 def _conversion_named(name: object) -> Conversion | DotProduct:

@@ -1,59 +1,38 @@
-"""Calls a user's function on an operand, and reads what it returns by the rules for a result in a file."""
+"""Calls a user's function on a case, and reads what it returns by the rules for a result in a file."""
 
 import math
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tosa_mx.designs import CastKind
-from tosa_mx.diagnosis.casts import Evidence
-from tosa_mx.diagnosis.dot_products import DotEvidence
 from tosa_mx.formats import BlockFormat
 from tosa_mx.ir import SCALE_SUFFIX, TensorType
 from tosa_mx.numerics import Array, BlockScaled, Tensor, as_array, to_user
 from tosa_mx.support.errors import Error, UnrepresentableError, UsageError
 from tosa_mx.tensor_files import Wanted, fit_inputs
-from tosa_mx.vectors.grading.grade import CaseResult
-from tosa_mx.vectors.suite import DotVectors, ManifestEntry, Vectors, dot_entry_of, entry_of
+from tosa_mx.vectors.grading.grade import NoResultError
+from tosa_mx.vectors.suite import ManifestEntry
 
 Implementation = Callable[..., Any]
 
 
-def run_case(
-    function: Implementation, case: Vectors | DotVectors, seed: int
-) -> tuple[ManifestEntry, CaseResult]:
-    if isinstance(case, DotVectors):
-        operands, expected = case.tensors(seed)
-        entry = dot_entry_of(case, operands, expected)
-        actual = _run(function, case.name, operands, expected.type)
-        return entry, actual if isinstance(actual, str) else DotEvidence(operands, expected, actual)
-    conversion, (operand, expected) = case.conversion, case.tensors(seed)
-    entry = entry_of(case, operand, expected)
-    if conversion.kind is CastKind.NVVM:
-        [words] = conversion.ports("result", expected.shape).values()
-        actual = _run(function, case.name, conversion.split("operand", operand), words)
-        actual = actual if isinstance(actual, str) else conversion.join("result", [actual])
-    else:
-        actual = _run(function, case.name, [operand], expected.type)
-    return entry, actual if isinstance(actual, str) else Evidence(operand, expected, actual)
-
-
-def _run(
-    function: Implementation, case_name: str, operands: Sequence[Tensor], type_: TensorType
-) -> Tensor | str:
-    """The result, or why it cannot be read."""
+def call(function: Implementation, entry: ManifestEntry, operands: Sequence[Tensor], role: str) -> Tensor:
+    """Return the function's result for a case. `role` is "function" or "reference", for messages."""
+    assert entry.form is not None
+    form = entry.form.for_function()
+    arguments, [type_] = form.to_ports("operand", operands).values(), form.ports("result").values()
     try:
-        returned = function(*(to_user(_copy(operand)) for operand in operands))
+        returned = function(*(to_user(_copy(argument)) for argument in arguments))
     except Exception as error:
-        shapes = " and ".join(str(operand.type) for operand in operands)
-        error.add_note(f"tosa_mx.verify called the function on the case {case_name}: {shapes}")
+        shapes = " and ".join(str(argument.type) for argument in arguments)
+        error.add_note(f"tosa_mx.verify called the {role} on the case {entry.name}: {shapes}")
         raise
     try:
-        return _result_of(returned, type_)
-    except UnrepresentableError as error:
-        return error.finding
+        return form.from_ports("result", [_result_of(returned, type_)])[0]
     except (Error, UserWarning) as error:
-        return str(error)
+        reason = error.finding if isinstance(error, UnrepresentableError) else str(error)
+        prefix = "the reference has no usable result: " if role == "reference" else ""
+        raise NoResultError(prefix + reason) from None
 
 
 def _result_of(returned: object, type_: TensorType) -> Tensor:
@@ -67,7 +46,7 @@ def _result_of(returned: object, type_: TensorType) -> Tensor:
         codes, scales = _codes_and_scales(returned, element)
         given = {"result": _shaped(codes, shape, element.size)}
         given["result" + SCALE_SUFFIX] = _shaped(scales, shape, element.size)
-    with warnings.catch_warnings(action="error", category=UserWarning):  # rounding could make it exact
+    with warnings.catch_warnings(action="error", category=UserWarning):  # rounding could hide a fault
         return _copy(fit_inputs(given, [Wanted(("result",), type_)])[0])
 
 
@@ -87,7 +66,7 @@ def _codes_and_scales(returned: object, block: BlockFormat) -> tuple[Array, Arra
 
 
 def _shaped(returned: Any, shape: tuple[int, ...], lanes: int) -> Array:
-    """Converters often give a flat array, or a block to a row. Either takes the operand's outer shape."""
+    """Give the expected outer shape to a result that is flat or has a block to a row, as many do."""
     array, rows = as_array(returned, "the result"), math.prod(shape[:-1])
     if not shape:
         return array.reshape(()) if array.size == 1 else array
@@ -96,5 +75,5 @@ def _shaped(returned: Any, shape: tuple[int, ...], lanes: int) -> Array:
 
 
 def _copy(tensor: Tensor) -> Tensor:
-    """The function may write to its operand, or use one buffer for all its results."""
+    """Copy a tensor, since the function may write to its operands or reuse one buffer for its results."""
     return Tensor(tensor.element, tensor.data.copy(), None if tensor.scales is None else tensor.scales.copy())

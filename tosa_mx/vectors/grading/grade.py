@@ -1,20 +1,29 @@
-"""The verdict on one case."""
+"""The results of one case, and the verdict on them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from tosa_mx.diagnosis.casts import Diagnosis, Evidence, Failure
-from tosa_mx.diagnosis.dot_products import DotEvidence
+from tosa_mx.diagnosis.casts import Diagnosis, Failure
+from tosa_mx.numerics import Tensor
 from tosa_mx.vectors.suite import ManifestEntry
 
 Requirement = Literal["exact", "spec"]
-CaseResult = Evidence | DotEvidence | str  # a string says why the case has no result
+
+
+class Results(NamedTuple):
+    operands: Sequence[Tensor]
+    expected: Tensor  # from the design, or from the user's reference if there is one
+    actual: Tensor
+
+
+class NoResultError(Exception):
+    """A case has no result that can be judged, and so it fails."""
 
 
 @dataclass(frozen=True)
 class Grade:
-    """How an implementation did on one case."""
+    """How a unit did on one case."""
 
     entry: ManifestEntry
     exact: bool
@@ -22,7 +31,6 @@ class Grade:
     reason: str | None = None  # why it is not exact
     failure: Failure | None = None
     diagnosis: Diagnosis | None = None
-    symptoms: Sequence[str] = ()  # of the whole conversion, where no design reproduces it
 
     def passes(self, require: Requirement) -> bool:
         return self.exact if require == "exact" else self.conforms

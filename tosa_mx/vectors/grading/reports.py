@@ -1,33 +1,37 @@
-"""Grades as text, JSON and JUnit XML."""
+"""Formats grades as text, JSON and JUnit XML."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from xml.etree import ElementTree
 
 from tosa_mx.diagnosis.casts import Cell, Failure
 from tosa_mx.support.diagnostics import clip, plural, printable
 from tosa_mx.vectors.grading.grade import Grade, Requirement
-from tosa_mx.vectors.grading.review import Review
 
 _NAMES_IN_SUMMARY = 3
 
 
-def _text(grades: Sequence[Grade], require: Requirement) -> str:
+def text_report(grades: Sequence[Grade], require: Requirement, reference: str | None) -> str:
     lines, seen = [], set()
     for grade in grades:
         if grade.exact and grade.passes(require):
             continue
-        # The whole block once for each conversion.
+        # Only the first failing case of each conversion shows a whole block.
         brief = grade.entry.group in seen or grade.passes(require)
         if grade.failure is not None and not brief:
             seen.add(grade.entry.group)
-        lines += [f"{'pass' if grade.passes(require) else 'FAIL'} {grade.entry.name}: {_headline(grade)}"]
+        lines += [
+            f"{'pass' if grade.passes(require) else 'FAIL'} {grade.entry.name}: {_headline(grade, reference)}"
+        ]
         lines += [f"  {line}" for line in _details(grade, brief)]
-    return "\n".join(map(printable, [*lines, *([""] if lines else []), *_summary(grades, require)]))
+    return "\n".join(
+        map(printable, [*lines, *([""] if lines else []), *_summary(grades, require, reference)])
+    )
 
 
-def _headline(grade: Grade) -> str:
+def _headline(grade: Grade, reference: str | None) -> str:
     if grade.exact:
-        return "exact, but does not conform: the design itself is beyond TOSA's tolerance"
+        source = "reference" if reference else "design"
+        return f"exact, but does not conform: the {source} itself is beyond TOSA's tolerance"
     if grade.failure is None:
         return str(grade.reason)
     return f"not exact, {'but conforms' if grade.conforms else 'and does not conform'}: {grade.reason}"
@@ -42,7 +46,7 @@ def _details(grade: Grade, brief: bool = False) -> Iterator[str]:
         yield f"diagnosis: {grade.diagnosis.text}"
 
 
-def _summary(grades: Sequence[Grade], require: Requirement) -> Iterator[str]:
+def _summary(grades: Sequence[Grade], require: Requirement, reference: str | None) -> Iterator[str]:
     findings: dict[tuple[str, ...], dict[str, None]] = {}  # each with its conversions, in order
     for grade in grades:
         if diagnosis := grade.diagnosis:
@@ -58,10 +62,13 @@ def _summary(grades: Sequence[Grade], require: Requirement) -> Iterator[str]:
     counts = f"{exact} exact, {conforming} conform"
     if unjudged:
         counts += f", {unjudged} without a usable result"
-    yield f"{len(grades)} {plural('case', len(grades))}: {counts}: {outcome} (--require {require})"
+    against = f" against the reference {reference}" if reference else ""
+    yield f"{len(grades)} {plural('case', len(grades))}{against}: {counts}: {outcome} (--require {require})"
 
 
-def json_report(grades: Sequence[Grade], require: Requirement, review: Review) -> dict[str, object]:
+def json_report(
+    grades: Sequence[Grade], require: Requirement, record: Mapping[str, object]
+) -> dict[str, object]:
     cases = [
         {
             "name": grade.entry.name,
@@ -71,14 +78,14 @@ def json_report(grades: Sequence[Grade], require: Requirement, review: Review) -
             "faults": grade.diagnosis.faults if grade.diagnosis else (),
             "findings": grade.diagnosis.findings if grade.diagnosis else (),
             "aspects": [each._asdict() for each in grade.diagnosis.aspects] if grade.diagnosis else (),
-            "symptoms": grade.symptoms,
+            "symptoms": grade.diagnosis.symptoms if grade.diagnosis else (),
             "reason": grade.reason,
             "first_failure": grade.failure and _failure_record(grade.failure),
         }
         for grade in grades
     ]
     passed = all(grade.passes(require) for grade in grades)
-    return {"passed": passed, "require": require, **review.as_dict(), "cases": cases}
+    return {"passed": passed, "require": require, **record, "cases": cases}
 
 
 def _failure_record(failure: Failure) -> dict[str, object]:
@@ -89,28 +96,25 @@ def _failure_record(failure: Failure) -> dict[str, object]:
     return {"number": failure.number, "index": failure.index, "lines": lines}
 
 
-def _junit(grades: Sequence[Grade], require: Requirement) -> str:
+def junit_report(grades: Sequence[Grade], require: Requirement, reference: str | None) -> str:
     failures = sum(not grade.passes(require) for grade in grades)
     counts = {"name": "tosa-mx", "tests": str(len(grades)), "failures": str(failures), "errors": "0"}
     root = ElementTree.Element("testsuites", counts)
     suite = ElementTree.SubElement(root, "testsuite", counts)
+    if reference:
+        properties = ElementTree.SubElement(suite, "properties")
+        ElementTree.SubElement(properties, "property", name="reference", value=printable(reference))
     for grade in grades:
         entry = grade.entry
         case = ElementTree.SubElement(suite, "testcase", classname=entry.group, name=entry.name)
         if grade.exact and grade.passes(require):
             continue
-        message = _headline(grade) + (f"; {grade.diagnosis.text}" if grade.diagnosis else "")
+        message = _headline(grade, reference) + (f"; {grade.diagnosis.text}" if grade.diagnosis else "")
         if grade.passes(require):
             body = ElementTree.SubElement(case, "system-out")
         else:
             body = ElementTree.SubElement(case, "failure", message=printable(clip(message, 2000)))
         remarks = grade.diagnosis.remarks if grade.diagnosis else ()
-        body.text = "\n".join(map(printable, [_headline(grade), *_details(grade), *remarks]))
+        body.text = "\n".join(map(printable, [_headline(grade, reference), *_details(grade), *remarks]))
     ElementTree.indent(root)
     return str(ElementTree.tostring(root, "us-ascii", xml_declaration=True), "ascii")
-
-
-REPORTS: dict[str, Callable[[Sequence[Grade], Requirement], str]] = {
-    "text": _text,
-    "junit": _junit,
-}

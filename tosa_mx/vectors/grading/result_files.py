@@ -1,41 +1,40 @@
-"""Reads a case from its suite, and what an implementation left for it."""
+"""Reads a case from its suite, with the results that a unit and any reference left in their folders."""
 
 import os
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
-from tosa_mx.designs import Conversion
-from tosa_mx.designs.accumulator import DotOperands
-from tosa_mx.diagnosis.casts import Evidence
-from tosa_mx.diagnosis.dot_products import DotEvidence
 from tosa_mx.numerics import Tensor
 from tosa_mx.support.errors import Error, RoundingWarning, UnrepresentableError, UsageError
-from tosa_mx.vectors.grading.grade import CaseResult, Grade
-from tosa_mx.vectors.suite import LAYOUTS, Layout, ManifestEntry, Role, digest
+from tosa_mx.vectors.grading.grade import Grade, NoResultError, Results
+from tosa_mx.vectors.suite import LAYOUTS, Form, Layout, ManifestEntry, Role, digest, operand_role
 
 _REFUSED = "refused"
 
 
-class _NoResultError(Exception):
-    """Why a case cannot be judged, and so fails."""
-
-
-def read_case(suite: Path, results: Path, layout: Layout, entry: ManifestEntry) -> CaseResult:
-    conversion = entry.dot.product.result_cast if entry.dot else entry.conversion
-    assert conversion is not None
-    operands, expected = _read_vectors(suite / entry.name, layout, conversion, entry)
+def read_case(
+    suite: Path, layout: Layout, results: Path, reference: Path | None, entry: ManifestEntry
+) -> Results:
+    form, folder = entry.form, suite / entry.name
+    assert form is not None
     try:
-        actual = _read_result(results / entry.name, layout, conversion, entry)
-    except _NoResultError as error:
-        return str(error)
-    if entry.dot:
-        return DotEvidence(DotOperands(*operands), expected, actual)
-    return Evidence(operands[0], expected, actual)
+        operands = _read(layout, folder, operand_role(form), form)
+        [expected] = _read(layout, folder, "expected", form)
+        if digest(*operands, expected) != entry.digest:
+            raise NoResultError(f"the data in {folder} does not have the digest in the manifest")
+    except NoResultError as error:
+        raise UsageError(f"the suite is damaged: {error}; generate it again") from None
+    try:
+        expected = _read_result(reference / entry.name, layout, form) if reference else expected
+    except NoResultError as error:
+        raise NoResultError(f"the reference has no usable result: {error}") from None
+    return Results(operands, expected, _read_result(results / entry.name, layout, form))
 
 
-def refusal_grade(folder: Path, entry: ManifestEntry) -> Grade:
+def refusal_grade(results: Path, entry: ManifestEntry) -> Grade:
+    """Grade a case whose model must be refused."""
+    folder = results / entry.name
     if not os.path.lexists(folder / _REFUSED):
         return Grade(entry, False, False, f"the model must be refused, but there is no {folder / _REFUSED}")
     if outputs := _outputs_in(folder):
@@ -43,61 +42,37 @@ def refusal_grade(folder: Path, entry: ManifestEntry) -> Grade:
     return Grade(entry, True, True)
 
 
-def _read_vectors(
-    folder: Path, layout: Layout, conversion: Conversion, entry: ManifestEntry
-) -> tuple[Sequence[Tensor], Tensor]:
-    """The operands, and the expected result."""
-    try:
-        if entry.dot:
-            with _reading(folder):
-                operands = list(layout.read_dot(folder, entry.dot))
-        else:
-            operands = [_read(layout, folder, layout.operand_role(entry.constant), conversion, entry)]
-        expected = _read(layout, folder, "expected", conversion, entry)
-        if digest(*operands, expected) != entry.digest:
-            raise _NoResultError(f"the data in {folder} does not have the digest in the manifest")
-    except _NoResultError as error:
-        raise UsageError(f"the suite is damaged: {error}; generate it again") from None
-    return operands, expected
-
-
-def _read_result(folder: Path, preferred: Layout, conversion: Conversion, entry: ManifestEntry) -> Tensor:
+def _read_result(folder: Path, suite_layout: Layout, form: Form) -> Tensor:
     if os.path.lexists(folder / _REFUSED):
-        raise _NoResultError(f"the model is valid, but {folder / _REFUSED} says that it was refused")
+        raise NoResultError(f"the model is valid, but {folder / _REFUSED} says that it was refused")
     outputs = _outputs_in(folder)
     if len(outputs) > 1:
-        raise _NoResultError(_several_results(folder, list(outputs)))
-    return _read(next(iter(outputs.values()), preferred), folder, "outputs", conversion, entry)
+        raise NoResultError(_several_results(folder, list(outputs)))
+    layout = next(iter(outputs.values()), suite_layout)
+    if not (path := folder / layout.results_file).is_file():
+        raise NoResultError(f"{path} is {'not a file' if path.exists() else 'missing'}")
+    return _read(layout, folder, "outputs", form)[0]
 
 
 def _outputs_in(folder: Path) -> dict[str, Layout]:
-    """The layout of each result, by the name of its file."""
-    paths = {layout.path(folder, "outputs"): layout for layout in LAYOUTS.values()}
-    return {path.name: layout for path, layout in paths.items() if os.path.lexists(path)}
+    """Return the layout of each result in a case's folder, under the name of its file."""
+    layouts = {layout.results_file: layout for layout in LAYOUTS.values()}
+    return {name: layout for name, layout in layouts.items() if os.path.lexists(folder / name)}
 
 
 def _several_results(folder: Path, names: Sequence[str]) -> str:
     return f"{folder} holds more than one result, {' and '.join(names)}; remove what an earlier run left"
 
 
-def _read(layout: Layout, folder: Path, role: Role, conversion: Conversion, entry: ManifestEntry) -> Tensor:
-    path = layout.path(folder, role)
-    with _reading(path):
-        if not path.is_file():
-            raise _NoResultError(f"{path} is {'not a file' if path.exists() else 'missing'}")
-        return layout.read(folder, role, conversion, entry.shape)
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def _read(layout: Layout, folder: Path, role: Role, form: Form) -> Sequence[Tensor]:
     try:
-        # Rounding a result on the way in would make a wrong one exact.
+        # Rounding a result as it is read could make a wrong one exact, so that warning is an error.
         with warnings.catch_warnings(action="error", category=UserWarning):
-            yield
+            return layout.read(folder, role, form)
     except (RoundingWarning, UnrepresentableError) as change:
         finding = change.finding if isinstance(change, UnrepresentableError) else change
-        raise _NoResultError(f"{finding}; a result must be codes, or exactly their values") from None
+        raise NoResultError(f"{finding}; a result must be codes, or exactly their values") from None
     except (Error, UserWarning) as error:
-        raise _NoResultError(str(error)) from None
+        raise NoResultError(str(error)) from None
     except OSError as error:
-        raise _NoResultError(f"cannot read {error.filename or path}: {error.strerror or error}") from None
+        raise NoResultError(f"cannot read {error.filename or folder}: {error.strerror or error}") from None

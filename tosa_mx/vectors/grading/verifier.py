@@ -1,18 +1,21 @@
-"""Judges an implementation's results against a suite."""
+"""Grades a unit, a conversion at a time, and records what the sign-off rests on."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
-from tosa_mx.designs import Design
-from tosa_mx.diagnosis.casts import Evidence
-from tosa_mx.diagnosis.dot_products import DotEvidence
+from tosa_mx import __version__
+from tosa_mx.designs import Conversion, Design, choices_of
+from tosa_mx.designs.accumulator import DotProduct
+from tosa_mx.diagnosis.casts import Evidence, gathered
+from tosa_mx.spec import specification_commit
 from tosa_mx.support.diagnostics import plural
-from tosa_mx.vectors.grading.cast_grading import CastGrader
-from tosa_mx.vectors.grading.dot_grading import DotGrader
-from tosa_mx.vectors.grading.grade import CaseResult, Grade
-from tosa_mx.vectors.grading.result_files import read_case, refusal_grade
-from tosa_mx.vectors.grading.review import Review
-from tosa_mx.vectors.suite import Layout, ManifestEntry
+from tosa_mx.vectors.grading.coverage import coverage_of
+from tosa_mx.vectors.grading.fitting import Fitter
+from tosa_mx.vectors.grading.grade import Grade, NoResultError, Results
+from tosa_mx.vectors.grading.judges import judge
+from tosa_mx.vectors.grading.reference import diagnose_against_reference
+from tosa_mx.vectors.suite import ManifestEntry, result_of
 
 
 def by_conversion(entries: Sequence[ManifestEntry]) -> list[list[ManifestEntry]]:
@@ -23,51 +26,89 @@ def by_conversion(entries: Sequence[ManifestEntry]) -> list[list[ManifestEntry]]
 
 
 class Verifier:
-    """Grades one implementation against a design, a conversion or a dot product at a time.
+    """Grades one unit against a design, or against a reference, which `reference` then names.
 
-    With `fits`, it keeps the results, so that `fitted_design` can be asked for.
+    `fitted_design` needs `fits`, and `record` needs `covers`. Each costs time, so neither is the default.
     """
 
-    def __init__(self, design: Design, fits: bool = False, review: Review | None = None) -> None:
-        self._casts, self._dots, self._review = CastGrader(design, fits), DotGrader(design), review
-        self._with_results = self._without_results = 0
+    def __init__(
+        self, design: Design, fits: bool = False, covers: bool = False, reference: str | None = None
+    ) -> None:
+        self._design, self._fits, self._covers, self.reference = design, fits, covers, reference
+        self._fitter = Fitter(design, fits)
+        self._coverage: dict[str, dict[str, object]] = {}
+        self.has_results = False  # whether there is anything to fit a design to
+        self._without_results = 0
 
-    @property
-    def has_results(self) -> bool:
-        """Whether there is anything to fit a design to."""
-        return self._with_results > 0
-
-    def verify(
-        self, suite: Path, results: Path, layout: Layout, entries: Sequence[ManifestEntry]
+    def grades(
+        self, entries: Sequence[ManifestEntry], results_of: Callable[[ManifestEntry], Results]
     ) -> list[Grade]:
-        """The entries are all of one conversion, or of one dot product, or all refusals."""
-        if entries[0].is_refusal:
-            return [refusal_grade(results / entry.name, entry) for entry in entries]
-        return self.grades({entry: read_case(suite, results, layout, entry) for entry in entries})
-
-    def grades(self, results: Mapping[ManifestEntry, CaseResult]) -> list[Grade]:
-        """Of one conversion or dot product, in the order given."""
-        first = next(iter(results))
-        casts = {entry: case for entry, case in results.items() if isinstance(case, Evidence)}
-        dots = {entry: case for entry, case in results.items() if isinstance(case, DotEvidence)}
-        grades = [Grade(entry, False, False, why) for entry, why in results.items() if isinstance(why, str)]
-        self._with_results += len(casts) + len(dots)
-        self._without_results += len(grades)
-        if casts and first.conversion:
-            grades += self._casts.grades(first.conversion, casts)
-            if self._review:
-                self._review.add(first.conversion, list(casts.values()))
-        if dots and first.dot:
-            grades += self._dots.grades(first.dot.product, dots)
-            if self._review:
-                self._review.add_dot(first.dot.product, list(dots.values()))
-        by_entry = {grade.entry: grade for grade in grades}
-        return [by_entry[entry] for entry in results]
+        """Grade the cases of one conversion. `results_of` raises `NoResultError` if a case has none."""
+        grades: dict[str, Grade] = {}
+        cases: dict[str, Results] = {}
+        for entry in entries:
+            try:
+                cases[entry.name] = results = results_of(entry)
+                grades[entry.name] = judge(entry, results, None if self.reference else self._design)
+            except NoResultError as error:
+                grades[entry.name] = Grade(entry, False, False, str(error))
+                self._without_results += 1
+        if cases and entries[0].form:
+            self.has_results = True
+            self._diagnose(entries[0].form.conversion, cases, grades)
+            if self._covers:
+                self._add_coverage(entries[0].form.conversion, list(cases.values()))
+        return list(grades.values())
 
     def fitted_design(self) -> tuple[Design, list[str]]:
-        """The design that best fits all the results so far, and remarks on what it leaves open."""
-        design, remarks = self._casts.fitted()
+        """Return the design that best fits the unit's results so far, and remarks on what it leaves open."""
+        design, remarks = self._fitter.fitted_design()
         if count := self._without_results:
             remarks.append(f"{count} {plural('case', count)} had no usable result, and played no part.")
-        design, of_dots = self._dots.fitted(design)
-        return design, remarks + of_dots
+        return design, remarks
+
+    def record(self, seed: int, suite: Sequence[ManifestEntry]) -> dict[str, object]:
+        """Return the part of the JSON report that identifies the suite and says what was covered."""
+        lines = sorted(f"{entry.name} {entry.digest}\n" for entry in suite)
+        # A conversion that was never judged is listed too, so that its absence shows.
+        unjudged = {entry.group: {"cases": 0, "elements": 0} for entry in suite if entry.form}
+        return {
+            "version": __version__,
+            "specification_commit": specification_commit(),
+            "seed": seed,
+            "design": self._design.as_dict(),
+            "reference": self.reference,
+            "suite_digest": hashlib.sha256("".join(lines).encode()).hexdigest(),
+            "suite_cases": len(suite),
+            "coverage": unjudged | self._coverage,
+        }
+
+    def _diagnose(
+        self, conversion: Conversion | DotProduct, cases: dict[str, Results], grades: dict[str, Grade]
+    ) -> None:
+        """Add a diagnosis to each grade that is not exact."""
+        all_exact = all(grades[name].exact for name in cases)
+        if self.reference and self._fits:  # the fit describes the unit alone, whatever the reference does
+            against_design = {
+                name: case._replace(expected=result_of(self._design, conversion, case.operands))
+                for name, case in cases.items()
+            }
+            as_designed = (judge(grades[name].entry, against_design[name], self._design) for name in cases)
+            self._fitter.diagnose(conversion, against_design, all(grade.exact for grade in as_designed))
+        if not self.reference:
+            diagnoses = self._fitter.diagnose(conversion, cases, all_exact)
+        else:
+            diagnoses = [] if all_exact else diagnose_against_reference(self._design, conversion, cases)
+        for name, diagnosis in zip(cases, diagnoses, strict=False):
+            if not grades[name].exact:
+                grades[name] = replace(grades[name], diagnosis=diagnosis)
+
+    def _add_coverage(self, conversion: Conversion | DotProduct, cases: Sequence[Results]) -> None:
+        elements = sum(case.actual.data.size for case in cases)
+        coverage = self._coverage[conversion.name] = dict[str, object](cases=len(cases), elements=elements)
+        if isinstance(conversion, Conversion):
+            choices = choices_of(self._design, conversion)
+            evidence = [Evidence(operands[0], *results) for operands, *results in cases]
+            operand, expected, _ = gathered(evidence, conversion.lanes)
+            coverage["left_open"] = [] if self.reference else sorted(choices.open)
+            coverage |= coverage_of(conversion, choices, operand, expected)

@@ -5,14 +5,18 @@ from typing import Any
 from tosa_mx.designs import CastKind, Conversion, Shape
 from tosa_mx.formats import BOOL, F8E4M3FN, F8E8M0FNU, MXINT8, FloatFormat, NumberFormat
 from tosa_mx.tensor_files import ARM_VERSION
-from tosa_mx.vectors.grading.dot_tolerance import limits_of
-from tosa_mx.vectors.suite.dot_cases import DotForm
+from tosa_mx.vectors.suite.forms import DotForm, ValidForm
 
 _OTHER_DATA = -1  # in place of a test set's number
 
 
-def compliance(conversion: Conversion, shape: Shape) -> dict[str, Any]:
-    """The tolerances, in the terms of `tosa_verify`."""
+def compliance(form: ValidForm) -> dict[str, Any]:
+    """Return the tolerances of a case, in the terms of `tosa_verify`."""
+    rules = _dot_rules(form) if isinstance(form, DotForm) else _cast_rules(form.conversion, form.shape)
+    return {"compliance": {"version": ARM_VERSION, "tensors": rules}}
+
+
+def _cast_rules(conversion: Conversion, shape: Shape) -> dict[str, Any]:
     result = conversion.result
     rule: dict[str, Any] = {"mode": "EXACT", "data_type": _data_type(result), "shape": shape}
     rules = {"out0": rule}
@@ -26,20 +30,21 @@ def compliance(conversion: Conversion, shape: Shape) -> dict[str, Any]:
     elif isinstance(result, FloatFormat):
         toward_zero = {"ulp_lower": 1.0} if isinstance(conversion.source, FloatFormat) else {}
         rule |= {"mode": "ULP", "ulp_info": {"ulp": 0.5, **toward_zero}}
-    return {"compliance": {"version": ARM_VERSION, "tensors": rules}}
+    return rules
 
 
-def dot_compliance(form: DotForm) -> dict[str, Any]:
-    """`tosa_verify` tests the variance of any data, so off the test sets that limit is put out of reach."""
-    limits = limits_of(form.product, form.length)
+def _dot_rules(form: DotForm) -> dict[str, Any]:
+    # The variance is limited only on the test sets, but `tosa_verify` always tests it. So other data
+    # gets a limit that it cannot exceed.
+    limits = form.limits
     info = {
         "s": _OTHER_DATA if form.test_set is None else form.test_set,
         "ksb": form.length,
         "abs_bound": limits.absolute,
         "variance_error_bound": limits.absolute**2 if form.test_set is None else limits.variance,
     }
-    rule = {"mode": "DOT_PRODUCT", "data_type": _data_type(form.product.result), "shape": form.result_shape}
-    return {"compliance": {"version": ARM_VERSION, "tensors": {"out0": rule | {"dot_product_info": info}}}}
+    rule = {"mode": "DOT_PRODUCT", "data_type": _data_type(form.conversion.result), "shape": form.shape}
+    return {"out0": rule | {"dot_product_info": info}}
 
 
 def _data_type(format: NumberFormat) -> str:

@@ -1,26 +1,29 @@
-"""The cases of the conversions, and the list of every case."""
+"""The cases of each conversion, and the list of every case."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from tosa_mx.checker import overridden
-from tosa_mx.designs import CastKind, Conversion, Design, choices_of, conversions
-from tosa_mx.designs.converter import TOSA, Choices, convert
+from tosa_mx.designs import CastKind, Conversion, Design, accumulators_of, choices_of, conversions
+from tosa_mx.designs.accumulator import DotOperands, DotProduct, dot_products, expected
+from tosa_mx.designs.converter import convert
 from tosa_mx.numerics import Tensor
 from tosa_mx.spec import Target
+from tosa_mx.vectors.dot_stimulus import DotStimulus, dot_stimuli
 from tosa_mx.vectors.stimulus import Stimulus, stimuli
-from tosa_mx.vectors.suite.dot_cases import DotVectors, dot_cases
+from tosa_mx.vectors.suite.forms import CastForm, DotForm, ValidForm
 from tosa_mx.vectors.suite.refusals import RefusalCase, refusals
 from tosa_mx.vectors.suite.targets import allows, smallest_target
 
 
 @dataclass(frozen=True)
-class Vectors:
-    """A case with an operand and an expected result."""
+class ValidCase:
+    """A case that has operands and an expected result."""
 
-    conversion: Conversion
-    stimulus: Stimulus
-    choices: Choices = TOSA
+    conversion: Conversion | DotProduct
+    stimulus: Stimulus | DotStimulus
+    design: Design
     version: str | None = None  # for the model to declare, in place of the lowest that runs it
 
     @cached_property
@@ -31,33 +34,63 @@ class Vectors:
     def purpose(self) -> str:
         return self.stimulus.purpose
 
-    def tensors(self, seed: int) -> tuple[Tensor, Tensor]:
-        """The operand, and the expected result."""
-        operand = self.stimulus.operand(self.conversion, seed)
-        return operand, convert(self.choices, self.conversion, operand)
+    def tensors(self, seed: int) -> tuple[Sequence[Tensor], Tensor]:
+        """Return the operands and the expected result."""
+        operands: Sequence[Tensor]
+        if isinstance(self.stimulus, DotStimulus):
+            assert isinstance(self.conversion, DotProduct)
+            operands = self.stimulus.operands(self.conversion, seed)
+        else:
+            assert isinstance(self.conversion, Conversion)
+            operands = [self.stimulus.operand(self.conversion, seed)]
+        return operands, result_of(self.design, self.conversion, operands)
+
+    def form(self, operands: Sequence[Tensor], result: Tensor) -> ValidForm:
+        if isinstance(self.conversion, Conversion):
+            return CastForm(self.conversion, result.shape, self._is_constant)
+        assert isinstance(self.stimulus, DotStimulus)
+        return DotForm(self.conversion, result.shape, operands[0].shape[-1], self.stimulus.test_set)
+
+    @property
+    def is_tosa(self) -> bool:
+        """Whether a TOSA model can express the case."""
+        return isinstance(self.conversion, DotProduct) or self.conversion.kind is not CastKind.NVVM
 
     @property
     def target(self) -> Target | None:
-        """The smallest that runs it."""
-        if self.conversion.kind is CastKind.NVVM:
+        """The smallest target that runs the case's model, if that is a TOSA model."""
+        if not self.is_tosa:
             return None
-        smallest = smallest_target(self.conversion, self.stimulus.constant)
+        smallest = smallest_target(self.conversion, self._is_constant)
         return overridden(smallest, Target(spec_version=self.version))
 
     def suits(self, target: Target) -> bool:
-        is_nvvm = self.conversion.kind is CastKind.NVVM
-        return is_nvvm or allows(target, self.conversion, self.stimulus.constant)
+        return not self.is_tosa or allows(target, self.conversion, self._is_constant)
+
+    @property
+    def _is_constant(self) -> bool:
+        return isinstance(self.stimulus, Stimulus) and self.stimulus.constant
 
 
-Case = Vectors | DotVectors | RefusalCase
+Case = ValidCase | RefusalCase
 
 
-def cases_of(conversion: Conversion, design: Design) -> list[Vectors]:
+def result_of(design: Design, conversion: Conversion | DotProduct, operands: Sequence[Tensor]) -> Tensor:
+    """Return the result that the design gives for these operands."""
+    if isinstance(conversion, DotProduct):
+        return expected(accumulators_of(design).of(conversion), conversion, DotOperands(*operands))
+    return convert(choices_of(design, conversion), conversion, *operands)
+
+
+def cases_of(conversion: Conversion | DotProduct, design: Design) -> list[ValidCase]:
+    if isinstance(conversion, DotProduct):
+        return [ValidCase(conversion, each, design) for each in dot_stimuli(conversion)]
     choices = choices_of(design, conversion)
-    return [Vectors(conversion, stimulus, choices) for stimulus in stimuli(conversion, choices)]
+    return [ValidCase(conversion, each, design) for each in stimuli(conversion, choices)]
 
 
 @lru_cache(maxsize=4)
 def all_cases(design: Design) -> tuple[Case, ...]:
-    vectors = [case for conversion in conversions().values() for case in cases_of(conversion, design)]
-    return (*vectors, *refusals(), *dot_cases(design))
+    casts = [case for cast in conversions().values() for case in cases_of(cast, design)]
+    dots = [case for product in dot_products().values() for case in cases_of(product, design)]
+    return (*casts, *refusals(), *dots)

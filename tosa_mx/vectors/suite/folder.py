@@ -12,11 +12,11 @@ from tosa_mx.support.output import atomic_path, protecting_inputs, require_repla
 from tosa_mx.support.signals import uninterrupted
 from tosa_mx.vectors.suite.manifest import MANIFEST, read_manifest
 
-_WORKSHOP = ".tosa-mx-unfinished"  # inside a folder that is being filled
+_STAGING = ".tosa-mx-unfinished"  # the temporary folder inside a folder that is being refilled
 
 
-def drafted(folder: Path) -> AbstractContextManager[Path]:
-    """Yields an empty folder, whose contents become those of `folder` if the block succeeds."""
+def draft_folder(folder: Path) -> AbstractContextManager[Path]:
+    """Yield an empty folder, whose contents become those of `folder` if the block succeeds."""
     return _refilled(folder) if os.path.lexists(folder) else _created(folder)
 
 
@@ -29,19 +29,19 @@ def _created(folder: Path) -> Iterator[Path]:
 
 @contextmanager
 def _refilled(folder: Path) -> Iterator[Path]:
-    """The folder itself stays, since it may be a mount point or someone's working directory."""
-    _replaceable(folder)
-    workshop = folder / _WORKSHOP
-    new, old = workshop / "new", workshop / "old"
+    """Replace only the contents, since the folder may be a mount point or someone's working directory."""
+    _replaceable_contents(folder)
+    staging = folder / _STAGING
+    new, old = staging / "new", staging / "old"
     with ExitStack() as cleanup:
         with uninterrupted():
             try:
-                workshop.mkdir()
+                staging.mkdir()
             except FileExistsError:
                 raise UsageError(
-                    f"{folder} is being written by another run; if there is none, remove {workshop}"
+                    f"{folder} is being written by another run; if there is none, remove {staging}"
                 ) from None
-            cleanup.callback(uninterrupted()(shutil.rmtree), workshop, ignore_errors=True)
+            cleanup.callback(uninterrupted()(shutil.rmtree), staging, ignore_errors=True)
         new.mkdir()
         old.mkdir()
         yield new
@@ -50,8 +50,8 @@ def _refilled(folder: Path) -> Iterator[Path]:
 
 @uninterrupted()
 def _exchange(folder: Path, new: Path, old: Path) -> None:
-    # The manifest goes first and comes last, so that a mixture never passes for a suite.
-    leaving = sorted(_replaceable(folder), key=lambda path: path.name != MANIFEST)
+    # The manifest is removed first and added last, so that a mix of two suites never has one.
+    leaving = sorted(_replaceable_contents(folder), key=lambda path: path.name != MANIFEST)
     coming = sorted(new.iterdir(), key=lambda path: path.name == MANIFEST)
     moves: list[tuple[Path, Path]] = []
     try:
@@ -65,11 +65,11 @@ def _exchange(folder: Path, new: Path, old: Path) -> None:
         raise
 
 
-def _replaceable(folder: Path) -> list[Path]:
-    """What the folder holds, if that is nothing but a suite as we wrote it."""
+def _replaceable_contents(folder: Path) -> list[Path]:
+    """Return what the folder holds, and raise an error if any of it is not part of a suite."""
     if not folder.is_dir():
         raise UsageError(f"{folder} exists, and is not a folder")
-    paths = [path for path in folder.iterdir() if path.name != _WORKSHOP]
+    paths = [path for path in folder.iterdir() if path.name != _STAGING]
     if not paths:
         return []
     try:
@@ -79,12 +79,7 @@ def _replaceable(folder: Path) -> list[Path]:
         raise UsageError(
             f"{folder} is not empty, and holds no suite that we can replace; choose another folder"
         ) from None
-    written = {
-        entry.name: manifest.layout.dot_files
-        if entry.dot
-        else manifest.layout.files(entry.conversion, entry.shape, entry.constant)
-        for entry in manifest.entries
-    }
+    written = {entry.name: manifest.layout.file_names(entry.form) for entry in manifest.entries}
     for path in paths:
         if path.name == MANIFEST:
             continue
@@ -93,9 +88,9 @@ def _replaceable(folder: Path) -> list[Path]:
             ours = written[path.name]
             foreign = [file for file in path.iterdir() if not (file.name in ours and file.is_file())]
         if foreign:
-            stranger = clip(str(foreign[0].relative_to(folder)), 200)
+            culprit = clip(str(foreign[0].relative_to(folder)), 200)
             raise UsageError(
-                f"{folder} holds {stranger}, which is not part of a suite; move it, or choose another folder"
+                f"{folder} holds {culprit}, which is not part of a suite; move it, or choose another folder"
             )
     for file in (folder / MANIFEST, *(folder / case / name for case in written for name in written[case])):
         require_replaceable(file)

@@ -8,43 +8,40 @@ from pathlib import Path
 
 import numpy as np
 
-from tosa_mx.designs import Conversion, Shape, Side, codes_of, tensor_of
-from tosa_mx.numerics import NAN_SCALE, Array, Tensor
+from tosa_mx.designs import codes_of, tensor_of
+from tosa_mx.formats import BlockFormat
+from tosa_mx.numerics import NAN_SCALE, Tensor
 from tosa_mx.packing import pack, unpack
 from tosa_mx.support.diagnostics import clip, quoted
 from tosa_mx.support.errors import UsageError
 from tosa_mx.support.limits import MAX_HEX_BYTES
 from tosa_mx.support.output import note_input
+from tosa_mx.vectors.suite.forms import WordFormat
 
 _COMMENT = re.compile(rb"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _HEX = b"0123456789abcdef"
 _UNKNOWN_AS_ZERO = bytes.maketrans(b"xz", b"00")
 
 
-def _word_bits(conversion: Conversion, side: Side) -> int:
-    scale_bits = conversion.block.scale.bits if conversion.has_scales(side) else 0
-    return conversion.lanes * conversion.lane_bits(side) + scale_bits
-
-
-def write_hex(path: Path, conversion: Conversion, side: Side, tensor: Tensor) -> None:
-    codes, bits = codes_of(tensor).reshape(-1, conversion.lanes), conversion.lane_bits(side)
-    if _is_packed(conversion, side):
+def write_hex(path: Path, format: WordFormat, tensor: Tensor) -> None:
+    codes, bits = codes_of(tensor).reshape(-1, format.lanes), format.lane_bits
+    if format.is_packed:
         words = pack(codes.reshape(-1), bits).reshape(len(codes), -1)
     else:
         words = np.ascontiguousarray(codes, codes.dtype.newbyteorder("<")).view(np.uint8)
     if tensor.scales is not None:
         words = np.column_stack([words, tensor.scales.reshape(-1)])
     digits = np.frombuffer(words[:, ::-1].tobytes().hex().encode(), np.uint8).reshape(len(words), -1)
-    digits = digits[:, -math.ceil(_word_bits(conversion, side) / 4) :]
+    digits = digits[:, -math.ceil(format.bits / 4) :]
     if tensor.scales is not None:
         digits = np.insert(digits, 2, ord("_"), axis=1)
     path.write_bytes(np.insert(digits, digits.shape[1], ord("\n"), axis=1).tobytes())
 
 
-def read_hex(path: Path, conversion: Conversion, side: Side, shape: Shape) -> Tensor:
-    """Takes what simulators leave too: comments, addresses, missing zeros, and x in a NaN block."""
-    count = math.prod(shape) // conversion.lanes
-    bits, scaled = _word_bits(conversion, side), conversion.has_scales(side)
+def read_hex(path: Path, format: WordFormat) -> Tensor:
+    """Read a file, allowing what simulators write: comments, addresses, short words, and x in a NaN block."""
+    shape, element, bits = format.shape, format.element, format.bits
+    count, scaled = math.prod(shape) // format.lanes, isinstance(element, BlockFormat)
     words = _words(path)
     while len(words) > count and not words[-1].strip(b"x"):  # the unused end of a larger memory
         words.pop()
@@ -53,26 +50,22 @@ def read_hex(path: Path, conversion: Conversion, side: Side, shape: Shape) -> Te
     width = 2 * math.ceil(bits / 8)
     for number, word in enumerate(words):
         words[number] = word = word.lstrip(b"0").rjust(width, b"0")
-        if scaled and word.startswith(b"%02x" % NAN_SCALE):  # the elements of a NaN block are open
+        if scaled and word.startswith(b"%02x" % NAN_SCALE):  # a NaN block's elements may be anything
             words[number] = word = word.translate(_UNKNOWN_AS_ZERO)
         if word.translate(None, _HEX) or int(word, 16) >> bits:
             undriven = set(word.translate(None, _HEX)) in ({*b"x"}, {*b"z"}, {*b"xz"})
             problem = "has unknown (x or z) bits" if undriven else f"is not a number of {bits} bits in hex"
             raise UsageError(f"{path}: word {number}, {quoted(clip(word.decode('latin-1'), 80))}, {problem}")
     data = np.frombuffer(bytes.fromhex(b"".join(words).decode()), np.uint8).reshape(count, -1)[:, ::-1]
-    scales = data[:, -1].reshape(conversion.block.scale_shape(shape)) if scaled else None
-    codes = _lanes(np.ascontiguousarray(data[:, :-1] if scaled else data), conversion, side)
-    return tensor_of(codes.reshape(shape), conversion.format(side), scales)
-
-
-def _is_packed(conversion: Conversion, side: Side) -> bool:
-    return conversion.lanes > 1 and conversion.lane_bits(side) < 8
-
-
-def _lanes(data: Array, conversion: Conversion, side: Side) -> Array:
-    if _is_packed(conversion, side):
-        return unpack(data.reshape(-1), conversion.lane_bits(side), len(data) * conversion.lanes)
-    return data.view(f"<u{conversion.format(side).code_bytes}")
+    scales = None
+    if isinstance(element, BlockFormat):
+        data, scales, element = data[:, :-1], data[:, -1].reshape(element.scale_shape(shape)), element.value
+    data = np.ascontiguousarray(data)
+    if format.is_packed:
+        codes = unpack(data.reshape(-1), format.lane_bits, count * format.lanes)
+    else:
+        codes = data.view(f"<u{element.code_bytes}")
+    return tensor_of(codes.reshape(shape), element, scales)
 
 
 def _words(path: Path) -> list[bytes]:
@@ -94,13 +87,13 @@ def _words(path: Path) -> list[bytes]:
             )
     if words and all(word.startswith(b"0x") for word in words):
         raise UsageError(f"{path}: every word starts with 0x, where $readmemh would read x as unknown bits")
-    if not text[-1:].isspace() and _last_is_cut(words):
+    if not text[-1:].isspace() and _last_is_truncated(words):
         raise UsageError(f"{path} is truncated: it ends in the middle of word {len(words) - 1}")
     return words
 
 
-def _last_is_cut(words: list[bytes]) -> bool:
-    """Leading zeros may be left out, so a short word is a cut one only in a file that writes them."""
+def _last_is_truncated(words: list[bytes]) -> bool:
+    """Return whether the last word is truncated. That shows only in a file that writes leading zeros."""
     widths = {len(word) for word in words[:-1]}
     padded = any(word.startswith(b"0") for word in words[:-1])
     return padded and len(widths) == 1 and len(words[-1]) < min(widths)

@@ -1,62 +1,43 @@
-"""A case as `$readmemh` files, with no model."""
+"""Stores a case as `$readmemh` files, with no model."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-from tosa_mx.designs import LANE_COUNT, CastKind, Conversion, Shape
-from tosa_mx.designs.accumulator import DotOperands
-from tosa_mx.formats import F32, NumberFormat
 from tosa_mx.numerics import Tensor
-from tosa_mx.vectors.suite.cases import Case
-from tosa_mx.vectors.suite.dot_cases import DotForm, DotVectors
+from tosa_mx.vectors.suite.cases import Case, ValidCase
+from tosa_mx.vectors.suite.forms import Form, WordFormat
 from tosa_mx.vectors.suite.hex_files import read_hex, write_hex
 from tosa_mx.vectors.suite.layout import Layout, Role, side_of
-from tosa_mx.vectors.suite.refusals import RefusalCase
+
+_SIZES_FILE = "shape.hex"  # a bench reads no manifest, so this tells it how the words make up rows
 
 
 class HexLayout(Layout):
     name = "hex"
-    dot_files = frozenset({"shape.hex", "arg0.hex", "arg1.hex", "expected.hex"})
+    results_file = "outputs.hex"
 
     def holds(self, case: Case) -> bool:
-        """There is no model here to refuse."""
-        return not isinstance(case, RefusalCase)
+        return isinstance(case, ValidCase)  # with no model, there is nothing to refuse
 
-    def files(self, conversion: Conversion | None, shape: Shape, constant: bool) -> set[str]:
-        return {"inputs.hex", "expected.hex"}
+    def file_names(self, form: Form | None) -> set[str]:
+        if form is None:
+            return set()
+        return {*_files("inputs", form), "expected.hex", *([_SIZES_FILE] if form.bench_sizes() else [])}
 
-    def path(self, folder: Path, role: Role) -> Path:
-        return folder / f"{role}.hex"
+    def read(self, folder: Path, role: Role, form: Form) -> Sequence[Tensor]:
+        return [read_hex(folder / name, format) for name, format in _files(role, form).items()]
 
-    def read(self, folder: Path, role: Role, conversion: Conversion, shape: Shape) -> Tensor:
-        return read_hex(self.path(folder, role), conversion, side_of(role), shape)
+    def write(self, folder: Path, role: Role, form: Form, tensors: Sequence[Tensor]) -> None:
+        for (name, format), tensor in zip(_files(role, form).items(), tensors, strict=True):
+            write_hex(folder / name, format, tensor)
 
-    def write(self, folder: Path, role: Role, conversion: Conversion, tensor: Tensor) -> None:
-        write_hex(self.path(folder, role), conversion, side_of(role), tensor)
-
-    def operand_role(self, constant: bool) -> Role:
-        return "inputs"
-
-    def write_dot(self, folder: Path, case: DotVectors, operands: DotOperands) -> None:
-        """A bench reads no manifest, so `shape.hex` tells it how the blocks make rows."""
-        form = case.form(operands)
-        for name, operand in zip(form.graph.inputs, operands, strict=True):
-            write_hex(folder / f"{name}.hex", _decoding(operand.format), "operand", operand)
-        sizes = {
-            "rows of arg0": form.height,
-            "rows of arg1": form.width,
-            "blocks in a row": form.length // LANE_COUNT,
-        }
-        lines = (f"{size:08x} // {meaning}\n" for meaning, size in sizes.items())
-        (folder / "shape.hex").write_bytes("".join(lines).encode())
-
-    def read_dot(self, folder: Path, form: DotForm) -> DotOperands:
-        def operand(name: str, format: NumberFormat, rows: int) -> Tensor:
-            return read_hex(folder / f"{name}.hex", _decoding(format), "operand", (1, rows, form.length))
-
-        return DotOperands(
-            operand("arg0", form.product.a, form.height), operand("arg1", form.product.b, form.width)
-        )
+    def write_description(self, folder: Path, case: Case, form: Form, operands: Sequence[Tensor]) -> None:
+        if lines := [f"{size:08x} // {meaning}\n" for meaning, size in form.bench_sizes().items()]:
+            (folder / _SIZES_FILE).write_bytes("".join(lines).encode())
 
 
-def _decoding(format: NumberFormat) -> Conversion:
-    return Conversion(CastKind.DECODE, format, F32)
+def _files(role: Role, form: Form) -> dict[str, WordFormat]:
+    """Return the files of a role. An operand's file is named by the form, and the result's by the role."""
+    side = side_of(role)
+    formats = form.word_formats(side).items()
+    return {f"{name if side == 'operand' else role}.hex": format for name, format in formats}

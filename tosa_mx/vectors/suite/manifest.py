@@ -1,4 +1,4 @@
-"""`manifest.json`: what a suite holds."""
+"""Reads and writes `manifest.json`, which lists a suite's cases."""
 
 import hashlib
 import json
@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tosa_mx.designs import LANE_COUNT, CastKind, Conversion, Design, Shape, choices_of, codes_of, conversions
-from tosa_mx.designs.accumulator import DotOperands, dot_products
-from tosa_mx.designs.converter import TOSA
+from tosa_mx.designs import LANE_COUNT, CastKind, Design, Shape, codes_of, conversions
+from tosa_mx.designs.accumulator import dot_products
 from tosa_mx.numerics import Tensor
 from tosa_mx.spec import specification_commit
 from tosa_mx.support.diagnostics import clip, quoted
@@ -19,15 +18,18 @@ from tosa_mx.support.errors import UsageError
 from tosa_mx.support.limits import MAX_CASE_ELEMENTS, MAX_FILE_RANK, MAX_MANIFEST_BYTES
 from tosa_mx.support.output import note_input
 from tosa_mx.vectors.dot_stimulus import TEST_SETS
-from tosa_mx.vectors.suite.cases import Vectors
-from tosa_mx.vectors.suite.dot_cases import DotForm, DotVectors
+from tosa_mx.vectors.suite.arm_layout import ArmLayout
+from tosa_mx.vectors.suite.cases import ValidCase
+from tosa_mx.vectors.suite.forms import CastForm, DotForm, ValidForm
+from tosa_mx.vectors.suite.hex_layout import HexLayout
 from tosa_mx.vectors.suite.layout import Layout
-from tosa_mx.vectors.suite.layouts import LAYOUTS
+from tosa_mx.vectors.suite.npz_layout import NpzLayout
 
 MANIFEST = "manifest.json"
-FORMAT_VERSION = 2  # adds dot products, and expected values that are not TOSA's
+FORMAT_VERSION = 2  # version 1 is the same, but has no dot products and only TOSA's expected values
+LAYOUTS: dict[str, Layout] = {layout.name: layout for layout in (NpzLayout(), ArmLayout(), HexLayout())}
 
-# A name becomes a path, and is printed.
+# A case's name is used as a path and is printed, so its characters are restricted.
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
 
 Field = TypeVar("Field")
@@ -37,21 +39,13 @@ Field = TypeVar("Field")
 class ManifestEntry:
     name: str
     purpose: str
-    conversion: Conversion | None = None  # None for a dot product, or if the model must be refused
-    shape: Shape = ()
-    constant: bool = False
+    form: ValidForm | None = None  # None if the model must be refused
     digest: str = ""
-    dot: DotForm | None = None
-
-    @property
-    def is_refusal(self) -> bool:
-        return self.conversion is None and self.dot is None
 
     @property
     def group(self) -> str:
-        """The name of its conversion or dot product, or `refuse`."""
-        subject = self.dot.product if self.dot else self.conversion
-        return subject.name if subject else "refuse"
+        """The name of the case's conversion, or `refuse`."""
+        return self.form.conversion.name if self.form else "refuse"
 
 
 @dataclass(frozen=True)
@@ -62,18 +56,12 @@ class Manifest:
     entries: Sequence[ManifestEntry]
 
 
-def entry_of(case: Vectors, operand: Tensor, expected: Tensor) -> ManifestEntry:
-    data = operand.shape, case.stimulus.constant, digest(operand, expected)
-    return ManifestEntry(case.name, case.purpose, case.conversion, *data)
-
-
-def dot_entry_of(case: DotVectors, operands: DotOperands, expected: Tensor) -> ManifestEntry:
-    data = expected.shape, False, digest(*operands, expected), case.form(operands)
-    return ManifestEntry(case.name, case.purpose, None, *data)
+def entry_of(case: ValidCase, operands: Sequence[Tensor], expected: Tensor) -> ManifestEntry:
+    return ManifestEntry(case.name, case.purpose, case.form(operands, expected), digest(*operands, expected))
 
 
 def digest(*tensors: Tensor) -> str:
-    """Of the codes, so it is the same in every layout."""
+    """Return a hash of the tensors' codes, which is the same in every layout."""
     hasher = hashlib.sha256()
     for tensor in tensors:
         codes = codes_of(tensor)
@@ -83,39 +71,21 @@ def digest(*tensors: Tensor) -> str:
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
-    head: dict[str, object] = {
-        "format_version": _lowest_version(manifest),
+    document: dict[str, object] = {
+        "format_version": FORMAT_VERSION,
         "specification_commit": specification_commit(),
         "seed": manifest.seed,
         "layout": manifest.layout.name,
     }
-    if departures := manifest.design.as_dict():
-        head["design"] = departures
-    cases = ",\n".join(json.dumps(_record(entry)) for entry in manifest.entries)  # a line each, for grep
-    (folder / MANIFEST).write_bytes(f'{json.dumps(head)[:-1]}, "cases": [\n{cases}\n]}}\n'.encode())
-
-
-def _lowest_version(manifest: Manifest) -> int:
-    """So that older releases go on reading every suite that they can judge rightly."""
-    if any(entry.dot for entry in manifest.entries):
-        return 2
-    used = {entry.conversion for entry in manifest.entries if entry.conversion is not None}
-    return 1 if all(choices_of(manifest.design, conversion) == TOSA for conversion in used) else 2
+    if design := manifest.design.as_dict():
+        document["design"] = design
+    document["cases"] = [_record(entry) for entry in manifest.entries]
+    (folder / MANIFEST).write_bytes(json.dumps(document, indent=1).encode() + b"\n")
 
 
 def _record(entry: ManifestEntry) -> dict[str, object]:
-    record: dict[str, object] = {
-        "name": entry.name,
-        "purpose": entry.purpose,
-        "refuse": entry.is_refusal,
-    }
-    if entry.dot is not None:
-        record |= {"dot_product": entry.group, "shape": entry.shape, "length": entry.dot.length}
-        record |= {"test_set": entry.dot.test_set, "digest": entry.digest}
-    if entry.conversion is not None:
-        record |= {"conversion": entry.conversion.name, "shape": entry.shape}
-        record |= {"constant": entry.constant, "digest": entry.digest}
-    return record
+    record: dict[str, object] = {"name": entry.name, "purpose": entry.purpose, "refuse": entry.form is None}
+    return record | entry.form.manifest_fields() | {"digest": entry.digest} if entry.form else record
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -157,44 +127,34 @@ def _entry(record: Any) -> ManifestEntry:
     purpose = clip(_field(record, "purpose", str), 200)
     if _field(record, "refuse", bool):
         return ManifestEntry(name, purpose)
-    if "dot_product" in record:
-        form = _dot_form(name, record)
-        return ManifestEntry(
-            name, purpose, None, form.result_shape, False, _field(record, "digest", str), form
-        )
-    conversion = conversions().get(_field(record, "conversion", str))
     shape = tuple(_field(record, "shape", list))
+    is_shape = len(shape) <= MAX_FILE_RANK and all(type(size) is int and size > 0 for size in shape)
+    _require(is_shape and math.prod(shape) <= MAX_CASE_ELEMENTS, f"{name} has an impossible shape")
+    form = _dot_form(name, shape, record) if "dot_product" in record else _cast_form(name, shape, record)
+    return ManifestEntry(name, purpose, form, _field(record, "digest", str))
+
+
+def _cast_form(name: str, shape: Shape, record: Any) -> CastForm:
+    conversion = conversions().get(_field(record, "conversion", str))
     if conversion is None:
         raise ValueError(f"{name} has an unknown conversion")
-    _require(_fits(shape, conversion), f"{name} has an impossible shape")
-    return ManifestEntry(
-        name, purpose, conversion, shape, _field(record, "constant", bool), _field(record, "digest", str)
-    )
+    has_whole_rows = (shape or (1,))[-1] % conversion.lanes == 0
+    has_right_rank = conversion.kind is not CastKind.NVVM or shape[1:] == (conversion.lanes,)
+    _require(has_whole_rows and has_right_rank, f"{name} has an impossible shape")
+    return CastForm(conversion, shape, _field(record, "constant", bool))
 
 
-def _dot_form(name: str, record: Any) -> DotForm:
+def _dot_form(name: str, shape: Shape, record: Any) -> DotForm:
     product = dot_products().get(_field(record, "dot_product", str))
     if product is None:
         raise ValueError(f"{name} has an unknown dot product")
-    shape, length, test_set = (
-        _field(record, "shape", list),
-        _field(record, "length", int),
-        record.get("test_set"),
+    length, test_set = _field(record, "length", int), record.get("test_set")
+    is_possible = len(shape) == 3 and shape[0] == 1 and length % LANE_COUNT == 0
+    _require(
+        is_possible and 0 < math.prod(shape) * length <= MAX_CASE_ELEMENTS, f"{name} has an impossible shape"
     )
-    sizes = [*shape, length]
-    is_possible = len(shape) == 3 and all(type(size) is int and size > 0 for size in sizes)
-    is_possible = is_possible and shape[0] == 1 and not length % LANE_COUNT
-    _require(is_possible and math.prod(sizes) <= MAX_CASE_ELEMENTS, f"{name} has an impossible shape")
     _require(test_set in (None, *range(len(TEST_SETS))), f"{name} has an unknown test set")
-    return DotForm(product, shape[1], shape[2], length, test_set)
-
-
-def _fits(shape: tuple[Any, ...], conversion: Conversion) -> bool:
-    if len(shape) > MAX_FILE_RANK or not all(type(size) is int and size > 0 for size in shape):
-        return False
-    if conversion.kind is CastKind.NVVM and shape[1:] != (conversion.lanes,):
-        return False
-    return math.prod(shape) <= MAX_CASE_ELEMENTS and not (shape or (1,))[-1] % conversion.lanes
+    return DotForm(product, shape, length, test_set)
 
 
 def _field(record: Any, key: str, kind: type[Field]) -> Field:

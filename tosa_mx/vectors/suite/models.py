@@ -1,4 +1,4 @@
-"""The one-operation models of the cases, as IR."""
+"""Builds the model of a case, which has a single operation."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tosa_mx.designs import CastKind, Conversion, Shape
-from tosa_mx.designs.accumulator import DotProduct
-from tosa_mx.formats import F32, MX, BlockFormat
+from tosa_mx.formats import BlockFormat
 from tosa_mx.ir import (
     TARGET_ENVIRONMENT,
     Attributes,
@@ -27,7 +26,7 @@ from tosa_mx.support.diagnostics import Source
 
 
 class Graph(NamedTuple):
-    """One operation. Its operands and results are under the names that they have in files."""
+    """One operation, with its operands and results under the names that they have in files."""
 
     operator: str
     attributes: Attributes
@@ -36,7 +35,7 @@ class Graph(NamedTuple):
     zero_points: Sequence[Tensor] = ()  # constant operands that follow the inputs
 
     def model(self, target: Target | None = None, constants: Sequence[Tensor] = ()) -> Model:
-        """With `constants`, those are the operands, and the model has no input."""
+        """Return the model. If `constants` are given, they are the operands, and it has no input."""
         operands = tuple(Value(name, type_) for name, type_ in self.inputs.items())
         results = tuple(Value(name, type_) for name, type_ in self.outputs.items())
         if constants:
@@ -57,31 +56,21 @@ class Graph(NamedTuple):
         annotations = {} if target is None else {TARGET_ENVIRONMENT: _environment(target)}
         return Model(Source("<generated>"), (main,), annotations=annotations)
 
+    def zero_inputs(self) -> Sequence[Tensor]:
+        return [_zeros(type_) for type_ in self.inputs.values()]
 
-def graph_of(conversion: Conversion, shape: Shape) -> Graph:
+
+def cast_graph(conversion: Conversion, shape: Shape) -> Graph:
     ports = conversion.ports("operand", shape), conversion.ports("result", shape)
     if conversion.deprecated:
         direction = "to" if conversion.kind is CastKind.ENCODE else "from"
-        return Graph(
-            f"tosa.cast_{direction}_block_scaled",
-            {"block_size": f"BLOCK_SIZE_{conversion.block.size}"},
-            *ports,
-        )
+        attributes = {"block_size": f"BLOCK_SIZE_{conversion.block.size}"}
+        return Graph(f"tosa.cast_{direction}_block_scaled", attributes, *ports)
     return Graph("tosa.cast", {"input_unsigned": conversion.unsigned}, *ports)
 
 
-def dot_graph_of(product: DotProduct, height: int, width: int, length: int) -> Graph:
-    inputs = {
-        "arg0": TensorType((1, height, length), MX[product.a]),
-        "arg1": TensorType((1, width, length), MX[product.b]),
-    }
-    outputs = {"out0": TensorType((1, height, width), product.result)}
-    zero_point = Tensor(F32, np.zeros(1, np.float32))
-    return Graph("tosa.matmul_t", {}, inputs, outputs, (zero_point, zero_point))
-
-
 def nvvm_text(conversion: Conversion) -> str:
-    """NVVM's operation takes scalars, so the model shows what to do with each `a` and `b`."""
+    """Return the model of an NVVM conversion. It takes scalars, so it converts one `a` and one `b`."""
     bits, word = conversion.result.bits, f"i{2 * conversion.lane_bits('result')}"
     modes = ["relu = true"] if conversion.relu else []
     if bits == 8:  # the narrower types have no other mode
@@ -101,7 +90,7 @@ def _environment(target: Target) -> TargetEnvironment:
     )
 
 
-def zeros_of(type_: TensorType) -> Tensor:
+def _zeros(type_: TensorType) -> Tensor:
     shape, element = type_.static_shape, type_.element
     assert shape is not None and not isinstance(element, OpaqueType)
     if not isinstance(element, BlockFormat):

@@ -1,4 +1,4 @@
-"""Cases made from a user's own tensors."""
+"""Makes cases from a user's own tensors."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -26,36 +26,37 @@ from tosa_mx.support.errors import UsageError
 from tosa_mx.support.limits import MAX_OWN_CASES
 from tosa_mx.tensor_files import ListedTensor
 from tosa_mx.vectors.stimulus import Stimulus
-from tosa_mx.vectors.suite.cases import Vectors
+from tosa_mx.vectors.suite.cases import ValidCase
 
-_PART_ELEMENTS = 1 << 20  # of a case, which then fits a hex file; half as many if they have 64 bits
+_PART_ELEMENTS = 1 << 20  # the most in a case, so that it fits a hex file; half if they have 64 bits
 _HIGHEST_RANK = 6  # that level 8k allows
 _LABEL_LENGTH = 64
 
 Loader = Callable[[ListedTensor], Tensor]
+_Candidate = tuple[Conversion, Stimulus]
 
 
 def own_cases(
     tensors: Iterable[ListedTensor], design: Design, patterns: Sequence[str]
-) -> tuple[list[Vectors], list[str]]:
-    """The cases that the globs select, and notes on the tensors that are cast first or left out."""
+) -> tuple[list[ValidCase], list[str]]:
+    """Return the cases that the globs select, and notes on the tensors that are cast first or left out."""
     load = lru_cache(maxsize=1)(lambda listed: listed.load())  # a tensor's cases are made one after another
-    cases: list[Vectors] = []
+    cases: list[ValidCase] = []
     notes: dict[str, list[str]] = {}
     labels: set[str] = set()
     for listed in tensors:
         selected = _selected(listed, _label(listed.name, labels), design, patterns, load)
-        usable = [case for case in selected if case.conversion.lanes == 1 or _has_whole_blocks(listed)]
+        usable = [case for case in selected if _has_whole_blocks(listed) or case[0].kind is CastKind.PLAIN]
         for note in _notes(listed, selected, usable):
             notes.setdefault(note, []).append(listed.name)
-        cases += usable
+        cases += [ValidCase(conversion, part, design) for conversion, part in usable]
         if len(cases) > MAX_OWN_CASES:
             raise UsageError(f"the tensors make over {MAX_OWN_CASES:,} cases; choose fewer with --select")
     return cases, [f"{note}: {clip(', '.join(map(quoted, names)), 200)}" for note, names in notes.items()]
 
 
 def _label(name: str, taken: set[str]) -> str:
-    """A part of a folder's name. Some file systems ignore case, and a dot at the end."""
+    """Return a unique label for a folder's name. Some file systems ignore case, and a final dot."""
     label = stem = re.sub(r"[^A-Za-z0-9_.]", "_", name)[-_LABEL_LENGTH:].rstrip(".") or "_"
     repeats = 1
     while label.lower() in taken:
@@ -67,8 +68,8 @@ def _label(name: str, taken: set[str]) -> str:
 
 def _selected(
     listed: ListedTensor, label: str, design: Design, patterns: Sequence[str], load: Loader
-) -> list[Vectors]:
-    """Each glob takes the conversions from the tensor's own type, or else those that it can be cast for."""
+) -> list[_Candidate]:
+    """Return the cases that the globs select. A glob prefers conversions from the tensor's own type."""
     element = F32 if listed.type.element is F64 else listed.type.element
     offered = {
         f"{conversion.name}-{part.name}": (conversion, part)
@@ -81,11 +82,7 @@ def _selected(
         fitting = [name for name in offered if matches(name, pattern)]
         direct = [name for name in fitting if offered[name][0].element("operand") == element]
         chosen.update(direct or fitting)
-    return [
-        Vectors(conversion, part, choices_of(design, conversion))
-        for name, (conversion, part) in offered.items()
-        if name in chosen
-    ]
+    return [case for name, case in offered.items() if name in chosen]
 
 
 def _can_feed(element: Element, conversion: Conversion) -> bool:
@@ -101,7 +98,7 @@ def _has_whole_blocks(listed: ListedTensor) -> bool:
     return bool(shape) and shape is not None and shape[-1] % LANE_COUNT == 0
 
 
-def _notes(listed: ListedTensor, selected: Sequence[Vectors], usable: Sequence[Vectors]) -> Iterator[str]:
+def _notes(listed: ListedTensor, selected: list[_Candidate], usable: list[_Candidate]) -> Iterator[str]:
     element = listed.type.element
     if not listed.type.size:
         yield "left out, being empty"
@@ -109,7 +106,7 @@ def _notes(listed: ListedTensor, selected: Sequence[Vectors], usable: Sequence[V
         yield f"left out, as no CAST takes {clip(str(element))}"
     elif len(usable) < len(selected):
         yield f"left out of the block casts, as the last dimension is no multiple of {LANE_COUNT}"
-    for wanted in dict.fromkeys(case.conversion.element("operand") for case in usable):
+    for wanted in dict.fromkeys(conversion.element("operand") for conversion, _ in usable):
         if wanted != element:
             yield f"cast to {short_name(wanted)} first"
 
@@ -117,7 +114,7 @@ def _notes(listed: ListedTensor, selected: Sequence[Vectors], usable: Sequence[V
 def _parts(
     listed: ListedTensor, label: str, conversion: Conversion, design: Design, load: Loader
 ) -> Iterator[Stimulus]:
-    """The tensor in its own shape, or in runs of blocks if it is too large for one case."""
+    """Yield the tensor in its own shape, or in runs of blocks if it is too large for one case."""
     size, whole_shape = listed.type.size or 0, listed.type.static_shape or ()
     most = _PART_ELEMENTS // 2 if 64 in (conversion.source.bits, conversion.result.bits) else _PART_ELEMENTS
     is_split, wanted = size > most, conversion.element("operand")
@@ -126,7 +123,7 @@ def _parts(
         shape: Shape = whole_shape
         if is_split or not 0 < len(shape) <= _HIGHEST_RANK:
             count = run.stop - run.start
-            shape = (count,) if conversion.lanes == 1 else (count // LANE_COUNT, LANE_COUNT)
+            shape = (count,) if conversion.kind is CastKind.PLAIN else (count // LANE_COUNT, LANE_COUNT)
         purpose = f"the tensor {quoted(clip(listed.name))}"
         purpose += f", elements {run.start} to {run.stop - 1}" if is_split else ""
         purpose += "" if wanted == listed.type.element else f", cast to {short_name(wanted)}"

@@ -1,4 +1,4 @@
-"""The targets that run a case. The checker is asked, about a small model of the same types."""
+"""Finds the targets that run a case, by asking the checker about a small model of the same types."""
 
 from functools import cache
 
@@ -7,27 +7,28 @@ from tosa_mx.designs import LANE_COUNT, Conversion
 from tosa_mx.designs.accumulator import DotProduct
 from tosa_mx.ir import Model
 from tosa_mx.spec import LEGACY_MX, Target
-from tosa_mx.vectors.suite.models import dot_graph_of, graph_of, zeros_of
+from tosa_mx.vectors.suite.forms import DotForm
+from tosa_mx.vectors.suite.models import cast_graph
 
 
 @cache
-def smallest_target(subject: Conversion | DotProduct, constant: bool = False) -> Target:
-    target = check(_sample(subject, constant)).minimal_target
+def smallest_target(conversion: Conversion | DotProduct, constant: bool = False) -> Target:
+    target = check(_small_model(conversion, constant)).minimal_target
     assert target is not None
-    if isinstance(subject, Conversion) and subject.deprecated:
-        # MLIR asks for its own extension, and the specification for the others.
+    if isinstance(conversion, Conversion) and conversion.deprecated:
+        # For these casts, MLIR requires an extension of its own besides the specification's.
         extensions = [*(target.extensions or ()), LEGACY_MX]
         return overridden(target, Target(profiles=target.profiles, extensions=extensions))
     return target
 
 
 @cache
-def allows(target: Target, subject: Conversion | DotProduct, constant: bool = False) -> bool:
-    return target == Target() or check(_sample(subject, constant), target).ok
+def allows(target: Target, conversion: Conversion | DotProduct, constant: bool = False) -> bool:
+    return target == Target() or check(_small_model(conversion, constant), target).ok
 
 
-def _sample(subject: Conversion | DotProduct, constant: bool) -> Model:
-    if isinstance(subject, DotProduct):
-        return dot_graph_of(subject, 1, 1, LANE_COUNT).model()
-    graph = graph_of(subject, (LANE_COUNT,))
-    return graph.model(constants=[zeros_of(type_) for type_ in graph.inputs.values()] if constant else ())
+def _small_model(conversion: Conversion | DotProduct, constant: bool) -> Model:
+    if isinstance(conversion, DotProduct):
+        return DotForm(conversion, (1, 1, 1), LANE_COUNT).graph.model()
+    graph = cast_graph(conversion, (LANE_COUNT,))
+    return graph.model(constants=graph.zero_inputs() if constant else ())

@@ -1,4 +1,4 @@
-"""Shares the cases out among processes."""
+"""Writes the cases in several processes."""
 
 import multiprocessing
 import os
@@ -20,14 +20,14 @@ _CASES_WORTH_A_CORE = 50
 Progress = Callable[[Sequence[Case]], Iterable[Case]]  # yields each case as its turn comes
 Writer = Callable[[Case], ManifestEntry]
 
-# A worker's cases. They hold closures, so only a fork can pass them.
+# A worker inherits the cases through the fork, since they hold closures that cannot be pickled.
 _inherited: Sequence[Sequence[Case]] = ()
 
 
 def write_all(
     write: Writer, cases: Sequence[Case], progress: Progress, may_fork: bool
 ) -> list[ManifestEntry]:
-    may_fork &= sys.platform == "linux"  # elsewhere, system libraries do not survive it
+    may_fork &= sys.platform == "linux"  # elsewhere, system libraries do not survive a fork
     cores = min(thread_count(), len(cases) // _CASES_WORTH_A_CORE + 1) if may_fork else 1
     return list(map(write, progress(cases))) if cores == 1 else _in_pool(write, cases, cores, progress)
 
@@ -35,7 +35,7 @@ def write_all(
 def _in_pool(write: Writer, cases: Sequence[Case], cores: int, progress: Progress) -> list[ManifestEntry]:
     groups = grouped(cases)  # a conversion's cases share the search for their target
     pool = ProcessPoolExecutor(cores, multiprocessing.get_context("fork"), _start_worker, (groups,))
-    # Workers are born deaf to Ctrl-C. This process hears it, and lets them finish before it cleans up.
+    # Workers start with Ctrl-C blocked. This process handles it, and lets them finish before it cleans up.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
         jobs = [pool.submit(_write_group, write, index) for index in range(len(groups))]
@@ -53,13 +53,13 @@ def _in_pool(write: Writer, cases: Sequence[Case], cores: int, progress: Progres
 def _start_worker(groups: Sequence[Sequence[Case]]) -> None:
     global _inherited
     _inherited = groups
-    on_stop(lambda _: None)  # as with Ctrl-C, the parent hears it
+    on_stop(lambda _: None)  # as with Ctrl-C, the parent handles the signal
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a broken pool ends its other workers with it
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 
 def _exit_with_parent() -> None:
-    """A pool's workers would wait forever for a parent that was killed."""
+    """End this worker when its parent dies, since it would otherwise wait for work forever."""
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)

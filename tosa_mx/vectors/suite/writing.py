@@ -6,16 +6,10 @@ from pathlib import Path
 
 from tosa_mx.designs import Design
 from tosa_mx.vectors.suite.cases import Case
-from tosa_mx.vectors.suite.dot_cases import DotVectors
-from tosa_mx.vectors.suite.folder import drafted
-from tosa_mx.vectors.suite.layout import Layout
-from tosa_mx.vectors.suite.manifest import (
-    Manifest,
-    ManifestEntry,
-    dot_entry_of,
-    entry_of,
-    write_manifest,
-)
+from tosa_mx.vectors.suite.folder import draft_folder
+from tosa_mx.vectors.suite.forms import Form
+from tosa_mx.vectors.suite.layout import Layout, operand_role
+from tosa_mx.vectors.suite.manifest import Manifest, ManifestEntry, entry_of, write_manifest
 from tosa_mx.vectors.suite.refusals import RefusalCase
 from tosa_mx.vectors.suite.workers import Progress, write_all
 
@@ -29,7 +23,7 @@ def write_suite(
     progress: Progress,
     may_fork: bool = True,
 ) -> None:
-    with drafted(folder) as draft:
+    with draft_folder(folder) as draft:
         entries = write_all(partial(_write_case, draft, layout, seed), cases, progress, may_fork)
         write_manifest(draft, Manifest(layout, seed, design, entries))
 
@@ -38,13 +32,12 @@ def _write_case(suite: Path, layout: Layout, seed: int, case: Case) -> ManifestE
     folder = suite / case.name
     folder.mkdir()
     if isinstance(case, RefusalCase):
-        layout.write_refusal(folder, case)
-        return ManifestEntry(case.name, case.purpose)
-    if isinstance(case, DotVectors):
+        form, entry = Form(case.graph), ManifestEntry(case.name, case.purpose)
+        operands = case.graph.zero_inputs()
+    else:
         operands, expected = case.tensors(seed)
-        layout.write_dot(folder, case, operands)
-        layout.write(folder, "expected", case.product.result_cast, expected)
-        return dot_entry_of(case, operands, expected)
-    operand, expected = case.tensors(seed)
-    layout.write_vectors(folder, case, operand, expected)
-    return entry_of(case, operand, expected)
+        form, entry = case.form(operands, expected), entry_of(case, operands, expected)
+        layout.write(folder, "expected", form, [expected])
+    layout.write(folder, operand_role(form), form, operands)
+    layout.write_description(folder, case, form, operands)
+    return entry

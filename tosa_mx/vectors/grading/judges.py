@@ -1,0 +1,135 @@
+"""Judges one case: whether its results are exact, whether they conform, and where they first fail."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from tosa_mx.designs import (
+    LANE_COUNT,
+    Conversion,
+    Design,
+    accumulators_of,
+    choices_of,
+    codes_of,
+    differences,
+    scale_words,
+    violations,
+)
+from tosa_mx.designs.accumulator import EXACT
+from tosa_mx.designs.converter import TOSA, deviations
+from tosa_mx.diagnosis.casts import Evidence, Failure, Line, cell_of, first_failure
+from tosa_mx.numerics import Array, Tensor, decode, encode, real_values
+from tosa_mx.precision import dot_magnitudes
+from tosa_mx.support.diagnostics import plural
+from tosa_mx.vectors.grading.grade import Grade, Results
+from tosa_mx.vectors.suite import DotForm, ManifestEntry
+
+_PRODUCTS_SHOWN = 8
+
+
+def judge(entry: ManifestEntry, results: Results, design: Design | None) -> Grade:
+    """Return the grade of a case. The design is None if the expected result is a reference's."""
+    assert entry.form is not None
+    if isinstance(entry.form, DotForm):
+        return _judge_dot_product(entry, entry.form, results, design)
+    return _judge_cast(entry, entry.form.conversion, results, design)
+
+
+def _judge_cast(entry: ManifestEntry, cast: Conversion, results: Results, design: Design | None) -> Grade:
+    evidence = Evidence(results.operands[0], results.expected, results.actual)
+    choices = choices_of(design, cast) if design else TOSA  # TOSA's choices leave no result open
+    wrong = deviations(choices, cast, *evidence)
+    if design and choices == TOSA and not wrong.any():
+        return Grade(entry, True, True)
+    forbidden = violations(cast, evidence.operand, evidence.actual)
+    if not wrong.any():
+        return Grade(entry, True, not forbidden.any())
+    differing, beyond = (mask.any(axis=1).sum() for mask in (wrong, forbidden))
+    reason = f"{differing} of {len(wrong)} {cast.row_noun}s differ, {beyond} beyond the tolerance"
+    return Grade(entry, False, not beyond, reason, first_failure(cast, evidence, wrong, forbidden & wrong))
+
+
+def _judge_dot_product(entry: ManifestEntry, form: DotForm, results: Results, design: Design | None) -> Grade:
+    product = form.conversion
+    accumulator = accumulators_of(design).of(product) if design else None
+    wrong = differences(product.result_cast, results.expected, results.actual).reshape(-1)
+    if accumulator == EXACT and not wrong.any():
+        return Grade(entry, True, True)
+    forbidden, broken = _dot_violations(form, results)
+    conforms = not (forbidden.any() or broken)
+    if not wrong.any():
+        return Grade(entry, True, conforms)
+    reason = f"{wrong.sum()} of {len(wrong)} results differ, {forbidden.sum()} beyond the tolerance"
+    if broken:
+        reason += f"; the errors break the {plural('limit', len(broken))} on {' and '.join(broken)}"
+    number = int((wrong & forbidden if (wrong & forbidden).any() else wrong).argmax())
+    return Grade(entry, False, conforms, reason, _dot_failure(results, number, not forbidden[number]))
+
+
+def _dot_violations(form: DotForm, results: Results) -> tuple[Array, list[str]]:
+    """Return a flat mask of the results beyond TOSA's bound, and the limits on a test set that are broken."""
+    limits, format = form.limits, form.conversion.result
+    with np.errstate(all="ignore"):
+        a, b = (real_values(operand)[0] for operand in results.operands)
+        a_magnitudes, b_magnitudes = (dot_magnitudes(operand)[0] for operand in results.operands)
+        bound = a_magnitudes @ b_magnitudes.T
+        # The pseudocode holds each operand in the result's type. Where that overflows, so may any unit.
+        a_overflows, b_overflows = (np.isinf(decode(encode(x, format), format)).any(axis=1) for x in (a, b))
+        bound[a_overflows] = bound[:, b_overflows] = np.inf
+        errors = limits.errors(decode(results.actual.data[0], format), a @ b.T, bound).reshape(-1)
+        if form.test_set is None:
+            return limits.violations(errors), []
+        met = {"variance": limits.allows_variance(errors), "bias": limits.allows_bias(errors, form.test_set)}
+    return limits.violations(errors), [name for name in met if not met[name]]
+
+
+@dataclass(frozen=True)
+class _DotFailure(Failure):
+    """A failing dot product. Its only line is the result."""
+
+    products: tuple[str, ...] = ()
+
+    def table(self, brief: bool = False) -> Iterator[str]:
+        (line,), (_, row, column) = self.lines, self.index
+        assert line.expected and line.actual
+        yield f"first failing result: number {self.number}, row {row} of arg0 times row {column} of arg1"
+        yield f"  expected {line.expected.hex} {line.expected.value}"
+        remark = "differs" if line.conforms else "beyond the tolerance"
+        yield f"  actual   {line.actual.hex} {line.actual.value}  <- {remark}"
+        yield from () if brief else (f"  {text}" for text in self.products)
+
+
+def _dot_failure(results: Results, number: int, conforms: bool) -> Failure:
+    (a, b), *pair = results
+    expected, actual = (cell_of(int(codes_of(each).flat[number]), each.format) for each in pair)
+    row, column = divmod(number, b.shape[1])
+    line = Line("", None, expected, actual, False, conforms)
+    return _DotFailure(number, (0, row, column), (line,), tuple(_products(_row(a, row), _row(b, column))))
+
+
+def _products(a: Tensor, b: Tensor) -> Iterator[str]:
+    """Describe the nonzero products of two rows, or the largest ones if there are many."""
+    with np.errstate(invalid="ignore"):
+        products: Array = real_values(a) * real_values(b)
+    count = np.count_nonzero(products)
+    largest_first = np.argsort(-np.nan_to_num(abs(products), nan=np.inf), kind="stable")
+    for position in sorted(largest_first[: min(count, _PRODUCTS_SHOWN)].tolist()):
+        block, lane = divmod(position, LANE_COUNT)
+        factors = " times ".join(_factor(each, position) for each in (a, b))
+        yield f"block {block}, lane {lane}: {factors} is {products[position]:.9g}"
+    if count > _PRODUCTS_SHOWN:
+        yield f"and {count - _PRODUCTS_SHOWN} more that are no larger"
+    elif not count:
+        yield "every product is zero"
+
+
+def _row(operand: Tensor, number: int) -> Tensor:
+    assert operand.scales is not None
+    return Tensor(operand.element, operand.data[0, number], operand.scales[0, number])
+
+
+def _factor(row: Tensor, position: int) -> str:
+    assert row.scales is not None
+    element, scale = cell_of(int(row.data[position]), row.format), int(row.scales[position // LANE_COUNT])
+    return f"{element.hex} ({element.value} * {scale_words(scale)})"

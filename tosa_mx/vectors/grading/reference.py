@@ -1,0 +1,63 @@
+"""Diagnoses a unit whose expected results come from the user's own reference.
+
+A diagnosis says how a unit differs from a design. So a design is first fitted to the reference, and the
+unit is diagnosed against it, but only on the cases where that design gives every bit of the reference.
+"""
+
+from collections.abc import Mapping
+
+from tosa_mx.designs import Conversion, Design, differences
+from tosa_mx.designs.accumulator import DotProduct
+from tosa_mx.diagnosis.casts import Diagnosis, Evidence, symptoms
+from tosa_mx.numerics import Tensor
+from tosa_mx.vectors.grading.fitting import Fitter
+from tosa_mx.vectors.grading.grade import Results
+from tosa_mx.vectors.suite import result_of
+
+_NOT_NAMED = "the difference from the reference has no name, since no design describes the reference here"
+
+
+def diagnose_against_reference(
+    design: Design, conversion: Conversion | DotProduct, cases: Mapping[str, Results]
+) -> list[Diagnosis]:
+    """Return a diagnosis for each of the named cases. It means nothing for a case that is exact."""
+    cast = conversion.result_cast if isinstance(conversion, DotProduct) else conversion
+
+    def differ(expected: Tensor, actual: Tensor) -> bool:
+        return bool(differences(cast, expected, actual).any())
+
+    of_reference = {
+        name: Results(operands, result_of(design, conversion, operands), reference)
+        for name, (operands, reference, _) in cases.items()
+    }
+    fitter = Fitter(design, keeps_fits=True)
+    fitter.diagnose(conversion, of_reference, not any(differ(*case[1:]) for case in of_reference.values()))
+    fitted, _ = fitter.fitted_design()
+
+    described = {
+        name: case._replace(expected=modelled)
+        for name, case in cases.items()
+        if not differ(modelled := result_of(fitted, conversion, case.operands), case.expected)
+    }
+    all_exact = not any(differ(case.expected, case.actual) for case in described.values())
+    found = Fitter(fitted, keeps_fits=False).diagnose(conversion, described, all_exact)
+    named = {name: each for name, each in zip(described, found, strict=True) if each}
+
+    shared: tuple[str, ...] = ()
+    if isinstance(conversion, Conversion):
+        evidence = [Evidence(operands[0], *results) for operands, *results in cases.values()]
+        shared = tuple(symptoms(conversion, evidence))
+    unnamed = Diagnosis(_NOT_NAMED, remarks=shared, symptoms=shared)
+    return [
+        _reworded(named[name], len(described), len(cases)) if name in named else unnamed for name in cases
+    ]
+
+
+def _reworded(diagnosis: Diagnosis, described: int, total: int) -> Diagnosis:
+    """Say what the unit was compared with. Faults explain every result, so they need every case."""
+    scope = "against the reference"
+    if described < total:
+        scope += f", in the {described} of {total} cases where a design describes it"
+        diagnosis = diagnosis._replace(faults=())
+    summary = diagnosis.summary and f"{scope}: {diagnosis.summary}"
+    return diagnosis._replace(text=f"{scope}: {diagnosis.text}", summary=summary)
