@@ -8,6 +8,7 @@ from tosa_mx.numerics import Array, Tensor, low_bits
 
 
 def require_fits(values: Array, format_: NumberFormat, what: str = "the result") -> Array:
+    """Return `values`, after failing the run if `format_` is an integer type that cannot hold them."""
     if isinstance(format_, IntFormat):
         require(_within(values, format_), f"{what} {{}} overflows {format_}", values)
     return values

@@ -53,7 +53,7 @@ def in_i32(operation: Operation, emitter: Emitter) -> bool:
     return True
 
 
-def inverse(operation: Operation, emitter: Emitter) -> bool:
+def boolean_not(operation: Operation, emitter: Emitter) -> bool:
     if element_of(operation.operands[0]) is not BOOL:
         return False
     emitter.keep(replace(operation, name="tosa.logical_not"))
@@ -61,7 +61,7 @@ def inverse(operation: Operation, emitter: Emitter) -> bool:
     return True
 
 
-def position(operation: Operation, emitter: Emitter) -> bool:
+def arg_extreme(operation: Operation, emitter: Emitter) -> bool:
     """Compute an ARGMAX or ARGMIN of i32 or i64 with the i64 result that TOSA requires, then narrow it."""
     (value,), (result,) = operation.operands, operation.results
     if element_of(value) not in (I32, I64) or element_of(result) is not I32 or not is_ranked(result):
@@ -75,7 +75,7 @@ def position(operation: Operation, emitter: Emitter) -> bool:
     return True
 
 
-def indexing(operation: Operation, emitter: Emitter) -> bool:
+def widen_indices(operation: Operation, emitter: Emitter) -> bool:
     """Widen the indices of a GATHER or SCATTER to i32, or to i64 if the values are i64, as TOSA requires."""
     values, indices, *rest = operation.operands
     wanted = I64 if element_of(values) is I64 else I32

@@ -22,14 +22,14 @@ def _matmul(operation: Operation, emitter: Emitter) -> bool:
 
 _HANDLERS: dict[str, Callable[[Operation, Emitter], bool]] = {
     **dict.fromkeys((*integers.ARITHMETIC, *integers.COMPARISONS), integers.in_i32),
-    "tosa.argmax": integers.position,
-    "tosa.argmin": integers.position,
-    "tosa.bitwise_not": integers.inverse,
+    "tosa.argmax": integers.arg_extreme,
+    "tosa.argmin": integers.arg_extreme,
+    "tosa.bitwise_not": integers.boolean_not,
     "tosa.cast": legalize_cast,
     "tosa.clamp": integers.clamp,
-    "tosa.gather": integers.indexing,
+    "tosa.gather": integers.widen_indices,
     "tosa.matmul": _matmul,
-    "tosa.scatter": integers.indexing,
+    "tosa.scatter": integers.widen_indices,
 }
 
 

@@ -53,24 +53,21 @@ def legalize(
         raise refusal(f"TOSA does not say what this does to {found[0]}", "cast to a signed type first")
     if len(result_formats) != 1 or not operand_formats:
         return False
+    (result_format,) = result_formats
+    is_widening = (*operand_formats[:2], result_format) in ((UI16, UI16, I32), (UI32, UI32, I64))
     if operation.name == "tosa.rescale" and len(operand_formats) == 5:
         handler = _rescale
-    elif result_formats[0] in SIGNED_TYPE_FOR and operation.name in _WRAP_AROUND:
+    elif result_format in SIGNED_TYPE_FOR and operation.name in _WRAP_AROUND:
         handler = _wrapped
-    elif result_formats[0] in SIGNED_TYPE_FOR and _may_leave_the_range(
-        operation, operand_formats, result_formats[0]
-    ):
+    elif result_format in SIGNED_TYPE_FOR and _may_leave_the_range(operation, operand_formats, result_format):
         handler = _checked
-    elif operation.name == "tosa.mul" and (*operand_formats[:2], result_formats[0]) in (
-        (UI16, UI16, I32),
-        (UI32, UI32, I64),
-    ):
+    elif operation.name == "tosa.mul" and is_widening:
         handler = _signed_product
     else:
         return False
     if not is_ranked(*operation.results, *(each for each in operation.operands if element_of(each))):
         raise refusal(f"{found[0]} needs tensors of known rank here")
-    handler(operation, operand_formats, result_formats[0], emitter)
+    handler(operation, operand_formats, result_format, emitter)
     return True
 
 
@@ -109,6 +106,7 @@ def _may_leave_the_range(
 def _checked(
     operation: Operation, operand_formats: Elements, result_format: Element | None, emitter: Emitter
 ) -> None:
+    """Emit an operation, followed by a check that its result is in the range of its unsigned type."""
     assert isinstance(result_format, IntFormat)
     (result,) = operation.results
     raw = emitter.add_copy(operation, "wide", result.type)
@@ -123,6 +121,11 @@ def _checked(
 def _wrapped(
     operation: Operation, operand_formats: Elements, result_format: Element | None, emitter: Emitter
 ) -> None:
+    """Emit an operation whose unsigned result keeps its low bits.
+
+    A cast from a float saturates to ui8 or ui16. Any other cast from a float, and arithmetic on ui64, is
+    range-checked instead.
+    """
     assert isinstance(result_format, IntFormat)
     (result,), source = operation.results, operand_formats[0]
     if (
@@ -185,6 +188,7 @@ def _rescale(
 
 
 def _bits(value: Value, old: Element | None, emitter: Emitter) -> Value:
+    """Return a ui8 or ui16 operand as the i8 or i16 with the same bits. Any other operand is unchanged."""
     if not (isinstance(old, IntFormat) and old in _SAME_WIDTH_SIGNED):
         return value
     data = emitter.builder.constant(value)
