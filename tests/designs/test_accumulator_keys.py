@@ -107,7 +107,7 @@ def test_each_value_gives_the_oracles_sums_and_no_other_value_does(key, values, 
     for value in values:
         choices = beside | {key: value}
         wanted = [dot_product(choices, *x, *y) for x in zip(*a, strict=True) for y in zip(*b, strict=True)]
-        np.testing.assert_array_equal(by_design(choices, a, b), wanted, err_msg=str(choices))
+        assert str(by_design(choices, a, b).tolist()) == str(wanted), choices  # As text, -0 is not 0.
         outcomes.add(str(wanted))
     assert len(outcomes) == len(values), "the inputs do not tell the values apart"
 

@@ -29,7 +29,12 @@ class Trial(NamedTuple):
 
 
 TRIALS = {
-    "scale_rule": Trial(["tosa", "tosa-legacy", "floor", "ceil", "rceil", "even", 1, 1.25, 2], [FP4, E4M3]),
+    # With no other choice, a named rule would run the ordinary cast instead of the model.
+    "scale_rule": Trial(
+        ["tosa", "tosa-legacy", "floor", "ceil", "rceil", "even", 1, 1.25, 2],
+        [FP4, E4M3],
+        {"zero_block_scale": 1},
+    ),
     "on_threshold": Trial(["rule", "stays", "steps"], [FP4, E4M3]),
     "threshold_type": Trial(["exact", "input"], [FROM_BF16], {"scale_rule": 1.251}),
     "ratio_type": Trial(WORKING_TYPES, [E4M3, FROM_BF16], {"below_lowest": "wraps"}),
@@ -79,6 +84,7 @@ TRIALS = {
             *("row", "first-of-row", "first-row", "transposed"),
         ],
         [FP4, DECODE],
+        FINITE_SPECIAL_SCALES,
     ),
     "subnormal_inputs": Trial(
         ["kept", "flushed", "flushed-to-positive", "leading-one"], [FP4, DECODE, "f16-to-f32"]
