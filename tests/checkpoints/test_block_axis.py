@@ -40,12 +40,22 @@ def test_the_reference_case(cli, tmp_path):
 
 
 def test_a_model_is_not_given_a_transposed_tensor_in_silence(cli, save, tmp_path):
-    cli("convert", save(x=np.tri(32)), "-o", tmp_path / "q.npz", "--to", "mxint8", "--axis", 0)
+    cli("convert", save(x=np.tri(32, 64)), "-o", tmp_path / "q.npz", "--to", "mxint8", "--axis", 0)
     with pytest.warns(UserWarning, match="with axis 0 moved last"):
-        type_ = read_x(tmp_path / "q.npz", (32, 32), "mx:mxint8").type
+        type_ = read_x(tmp_path / "q.npz", (64, 32), "mx:mxint8").type
     model = tosa_mx.parse(f"func.func @main(%x: {type_}) {{ return }}")
     with pytest.warns(UserWarning, match="with axis 0 moved last"), np.load(tmp_path / "q.npz") as inputs:
         tosa_mx.run(model, inputs)
+
+
+@pytest.mark.parametrize(("columns", "wanted"), [(32, (32, 32)), (64, (None, None))])
+def test_a_tensor_that_fits_in_either_order_is_refused(cli, save, tmp_path, columns, wanted):
+    x = np.tri(32, columns)
+    cli("convert", save(x=x), "-o", tmp_path / "q.npz", "--to", "mxint8", "--axis", 0)
+    with pytest.raises(tosa_mx.Error, match=r"in either order.*--drop-axis"):
+        read_x(tmp_path / "q.npz", wanted, "mx:mxint8")
+    assert cli("convert", tmp_path / "q.npz", "-o", tmp_path / "copy.npz", "--drop-axis").status == 0
+    assert np.array_equal(read_x(tmp_path / "copy.npz", wanted, "mx:mxint8").data != 0, x.T)
 
 
 def test_blocks_along_another_do(round_trip):

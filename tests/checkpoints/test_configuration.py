@@ -253,3 +253,40 @@ def test_a_layer_may_be_numbered_directly_under_the_base_model(folder, convert):
 def test_a_setting_that_is_only_named_like_mlxs_section_is_kept(folder, convert):
     source = folder(MXFP8, COMPRESSED, config={"quantization": False})
     assert convert(source, "--to", "f32")[1] == {"quantization": False}
+
+
+@pytest.mark.parametrize("arrays", [MXFP8, {f"{FC}.weight": FROM_FP8}])
+@pytest.mark.parametrize("output", ["copy.npz", "copy.safetensors"])
+def test_a_copy_to_one_file_does_not_lose_a_rotation(cli, folder, tmp_path, arrays, output):
+    source = folder(arrays, COMPRESSED | {"transform_config": {"type": "hadamard"}})
+    for given in (source, source / "model.safetensors"):
+        status, _, err = cli("convert", given, "-o", tmp_path / output)
+        assert status == 2 and "a rotation" in err and not (tmp_path / output).exists()
+    assert cli("convert", source, "-o", tmp_path / output, "--drop-config").status == 0
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--to f4E2M1FN --exclude *norm*",
+        "--to bf16 --select *k_proj*",
+        "--exclude *norm*",
+        "--exclude *_scale --drop-scales",
+        "--drop-axis",
+    ],
+)
+def test_part_of_a_model_is_not_written_with_its_configuration(cli, folder, tmp_path, flags):
+    source = folder(MXFP8 | {"model.norm.weight": np.ones(64, "f4")}, COMPRESSED)
+    command = ["convert", source, "-o", tmp_path / "out", *flags.split()]
+    status, _, err = cli(*command)
+    assert status == 2 and "--drop-config" in err and not (tmp_path / "out").exists()
+    status, out, _ = cli(*command, "--drop-config")
+    assert status == 0 and "transformers" not in out
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["model.safetensors"]
+
+
+def test_a_repeated_conversion_blames_the_folder_that_exists(cli, folder, convert, tmp_path):
+    source = folder({f"{FC}.weight": FROM_FP8})
+    convert(source, "--to", "f4E2M1FN")
+    status, _, err = cli("convert", source, "-o", tmp_path / "out", "--to", "f4E2M1FN")
+    assert status == 2 and "it has model.safetensors already" in err

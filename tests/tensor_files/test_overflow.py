@@ -113,3 +113,66 @@ def test_a_result_that_overflows_fails_even_if_it_would_round_to_the_right_one(
 def test_a_function_that_overflows_fails_verify():
     report = tosa_mx.verify(lambda x: np.full(x.shape, 1e5, np.float32), "f32-to-f16")
     assert not report and "would become inf in f16" in str(report) and "allow" not in str(report)
+
+
+def test_an_allowed_overflow_is_not_called_rounding(cli, save, tmp_path):
+    inputs = save(x=np.float32([1, 1e5]))
+    result = cli("run", identity(tmp_path, "f16"), inputs, "-o", tmp_path / "out.npz", "--allow-overflow")
+    assert result.status == 0 and "1 value beyond the range of f16" in result.err
+    assert "rounded" not in result.err
+
+
+@pytest.mark.parametrize("name", ["f16", "f8E4M3FN", "i8"])
+def test_an_input_may_not_vanish_whole(cli, save, tmp_path, name):
+    command = ["run", identity(tmp_path, name), save(x=np.float32([1e-10, -1e-10])), "-o", tmp_path / "o.npz"]
+    result = cli(*command)
+    assert result.status == 2 and "would become all zeros" in result.err
+    assert cli(*command, "--allow-overflow").status == 0
+    for x in ([1e-10, 1], [0, -0.0]):
+        save(x=np.float32(x))
+        assert cli(*command).status == 0
+
+
+@pytest.mark.parametrize("to", ["f16", "f4E2M1FN", "mxint8"])
+def test_a_converted_tensor_may_not_vanish_whole(cli, save, tmp_path, to):
+    command = [
+        "convert",
+        save(x=np.full(32, -1e-60), zeros=np.zeros(32)),
+        "-o",
+        tmp_path / "o.npz",
+        "--to",
+        to,
+    ]
+    result = cli(*command)
+    assert result.status == 2 and "'x' would become all zeros" in result.err
+    assert not (tmp_path / "o.npz").exists()
+    assert cli(*command, "--allow-overflow").status == cli(*command, "--keep", "x").status == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "small", "plausible"),
+    [
+        ("bf16", np.uint16([1, 255]), np.uint16([1, 0x3F80])),
+        ("f8E4M3FN", np.uint8([1, 7]), np.uint8([1, 0x38])),
+        ("f8E5M2", np.uint8([0, 3]), np.uint8([0, 0])),
+    ],
+)
+def test_untyped_codes_that_look_like_numbers_are_refused(cli, save, tmp_path, name, small, plausible):
+    command = ["run", identity(tmp_path, name), save(x=small), "-o", tmp_path / "o.npz"]
+    result = cli(*command)
+    assert result.status == 2 and f'__type__x="tensor<2x{name}>"' in result.err
+    for arrays in ({"x": plausible}, {"x": small, "__type__x": f"tensor<2x{name}>"}):
+        save(**arrays)
+        assert cli(*command).status == 0
+        assert np.load(tmp_path / "o.npz")["out0"].tolist() == arrays["x"].tolist()
+    # A device's result is judged as it is.
+    np.savez(tmp_path / "results.npz", out0=small)
+    assert cli("compare", command[1], tmp_path / "results.npz", "--inputs", command[2]).status == 0
+
+
+def test_untyped_scales_that_look_like_numbers_are_refused():
+    wanted = [Wanted(("x",), type_of((32,), "mx:f4E2M1FN"), is_model_input=True)]
+    given = {"x": np.ones(32, np.uint8), "x_scale": np.uint8([1])}
+    with pytest.raises(UsageError, match=r"x_scale\.astype"):
+        fit_inputs(given, wanted)
+    assert fit_inputs(given | {"__type__x_scale": "tensor<1xf8E8M0FNU>"}, wanted)[0].scales.tolist() == [1]

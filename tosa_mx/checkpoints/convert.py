@@ -3,19 +3,20 @@
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from tosa_mx.checkpoints.declaring import declare
-from tosa_mx.checkpoints.folder import folder_writer, shard_of
+from tosa_mx.checkpoints.folder import folder_writer, require_room, shard_of
 from tosa_mx.checkpoints.planning import FilePlan, Request, TensorPlan, plan_conversion
 from tosa_mx.checkpoints.refusals import require_no_stale_configuration, require_sound
 from tosa_mx.checkpoints.side_files import list_side_files
 from tosa_mx.formats import F64, BlockFormat, FloatFormat
 from tosa_mx.ir import TensorType
-from tosa_mx.numerics import CHUNK_ELEMENTS, Tensor, cast, code_dtype, slices
+from tosa_mx.numerics import CHUNK_ELEMENTS, Tensor, cast, code_dtype, decode, slices
 from tosa_mx.support.diagnostics import counted
 from tosa_mx.support.errors import UsageError
 from tosa_mx.tensor_files import (
@@ -57,29 +58,43 @@ def convert_tensors(
         raise UsageError(
             f"{source} holds tensors, so the output's name must end in one of {SUFFIXES}; {folder}"
         )
-    with open_checkpoint(source) as checkpoint:
+    with open_checkpoint(source) as opened:
+        checkpoint = _without_axes(opened) if asked.drop_axis else opened
         entries = list_entries(checkpoint, asked.max_bytes, asked.bare_codes, for_loader=container is None)
         plan = plan_conversion(source, checkpoint, entries, container, asked)
         if container is None and not plan.tensors:
             raise UsageError(f"cannot write {output}: no tensor is left, and a checkpoint needs one")
         require_sound(source, checkpoint, plan, container, asked)
-        require_no_stale_configuration(output, plan, is_folder=container is None)
         writer: AbstractContextManager[Put]
         if container is None:
             plans = sorted(plan.tensors, key=shard_of)
-            declaration = declare(checkpoint.configuration.content, plan, asked.to)
-            side_files = list_side_files(checkpoint, output, plan.replaces_quantisation)
+            declaration = declare(
+                None if asked.drop_config else checkpoint.configuration.content, plan, asked.to
+            )
+            side_files = list_side_files(
+                checkpoint,
+                output,
+                replaces_quantisation=plan.replaces_quantisation,
+                drop_config=asked.drop_config,
+            )
+            require_room(output, side_files.copied)
             writer = folder_writer(output, checkpoint, plans, declaration, side_files.copied)
             result = Conversion(plan, side_files.left_out, declaration.note)
         else:
             plans = plan.tensors
             writer, result = _file_writer(output, container, checkpoint, plans), Conversion(plan, {}, None)
+        require_no_stale_configuration(output, plan, asked, is_folder=container is None)
         with writer as put:
             for each in track(plans):
                 put(each.entry.name, _carry_out(each, asked))
     if container is checkpoint.container is GGUF and asked.to is F64:
         warnings.warn(f"{output}: llama.cpp cannot compute with f64", stacklevel=1)
     return result
+
+
+def _without_axes(checkpoint: Checkpoint) -> Checkpoint:
+    arrays = {name: replace(array, axis=None) for name, array in checkpoint.arrays.items()}
+    return replace(checkpoint, arrays=arrays)
 
 
 def _file_writer(
@@ -104,15 +119,33 @@ def _carry_out(plan: TensorPlan, asked: Request) -> Tensor:
     else:  # each new block takes from many old ones
         require_within(place, TensorType(tensor.shape, F64), asked.max_bytes)
         result = cast(_move_axis(cast(tensor, F64), old_axis, new_axis), to, scale_rule=asked.scale_rule)
-    if (after := _count_non_finite(result)) and (lost := after - _count_non_finite(tensor)) > 0:
-        fate = (
-            f"too large for {to}" if result.scales is None else "in a block that a NaN or infinity makes NaN"
-        )
-        problem = f"has {counted(lost, 'finite value')} {fate}"
+    if problem := _describe_loss(tensor, result):
         if not asked.allow_overflow:
-            raise place.error(f"{problem}; spare it with --keep, or pass --allow-overflow to lose them")
+            raise place.error(
+                f"{problem}; leave it unconverted with --keep, or pass --allow-overflow if that is intended"
+            )
         warnings.warn(f"{place} {problem}", stacklevel=1)
     return result
+
+
+def _describe_loss(tensor: Tensor, result: Tensor) -> str | None:
+    """Say what the conversion lost beyond rounding, or return None if it only rounded."""
+    non_finite = _count_non_finite(result)
+    if non_finite and (lost := non_finite - _count_non_finite(tensor)) > 0:
+        if result.scales is None:
+            return f"has {counted(lost, 'finite value')} too large for {result.element}"
+        return f"has {counted(lost, 'finite value')} in a block that a NaN or infinity makes NaN"
+    if not non_finite and _is_all_zeros(result) and not _is_all_zeros(tensor):
+        return f"would become all zeros, because its values are too small for {result.element}"
+    return None
+
+
+def _is_all_zeros(tensor: Tensor) -> bool:
+    """Return whether every element is a zero of either sign, whatever the scales are."""
+    elements = tensor.data.reshape(-1)
+    return not any(
+        decode(elements[run], tensor.format).any() for run in slices(elements.size, CHUNK_ELEMENTS)
+    )
 
 
 def _move_axis(tensor: Tensor, old: int | None, new: int | None) -> Tensor:

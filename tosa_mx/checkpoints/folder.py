@@ -46,7 +46,6 @@ def folder_writer(
     homes = {plan.entry.name: shard_of(plan) for plan in plans}
     axes = {plan.entry.name: plan.axis for plan in plans if plan.axis is not None}
     shards = _lay_out(output, plans, declaration.is_compressed)
-    _require_room(output, side_files)
     with _making_folders(output, side_files), together():
         with ExitStack() as current:
             writers: dict[str, Put] = {}
@@ -92,7 +91,7 @@ def _lay_out(
     return shards
 
 
-def _require_room(folder: Path, side_files: Sequence[Path]) -> None:
+def require_room(folder: Path, side_files: Sequence[Path]) -> None:
     """Refuse to mix old files with the new ones, or to replace them, as they may be all that the user has."""
     in_the_way = [*folder.glob("*.safetensors*"), *(folder / name for name in side_files)]
     if old := next(filter(os.path.lexists, in_the_way), None):

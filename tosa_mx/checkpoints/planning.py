@@ -13,7 +13,6 @@ from tosa_mx.support.diagnostics import clip, quoted
 from tosa_mx.support.errors import Error, UsageError
 from tosa_mx.support.limits import MAX_TENSOR_BYTES
 from tosa_mx.tensor_files import (
-    ASK_FOR_TYPE,
     GGUF,
     NPY,
     SAFETENSORS,
@@ -42,6 +41,8 @@ class Request:
     keep: Sequence[str] = ()
     allow_overflow: bool = False
     drop_scales: bool = False  # whether values may be written without the scales that they need
+    drop_config: bool = False  # whether the output goes without the checkpoint's configuration
+    drop_axis: bool = False  # whether to forget where each tensor's block axis was moved from
     max_bytes: int = MAX_TENSOR_BYTES
 
 
@@ -60,6 +61,8 @@ class FilePlan:
     kept: int  # how many of those the user spared
     excluded: int  # how many others the user dropped
     replaces_quantisation: bool  # whether what the source's configuration declares will no longer hold
+    omitted: list[str]  # the tensors that are not written, because of --select or --exclude
+    untyped: list[ListedTensor]  # the tensors to convert that could hold either codes or numbers
 
 
 def plan_conversion(
@@ -70,7 +73,7 @@ def plan_conversion(
     asked: Request,
 ) -> FilePlan:
     """Plan what becomes of each tensor. An `output` of None is a folder."""
-    config = checkpoint.configuration.content if output is None else None
+    config = checkpoint.configuration.content if output is None and not asked.drop_config else None
     output = output or SAFETENSORS
     if output is GGUF:  # which has a layout of its own, and can hold no other writer's arrays
         entries = {name: replace(entry, parts=()) for name, entry in entries.items()}
@@ -83,13 +86,16 @@ def plan_conversion(
     kept = _matching(source, entries, asked.keep)
     same_kind = output is checkpoint.container
     is_for_transformers = config is not None and not why_unknown(config)
-    converted, reasons = {}, {}
+    converted, reasons, untyped = {}, {}, []
     for name, entry in entries.items():
         if asked.to is None or name in kept or name not in chosen:
             continue
         reason = None
         if is_for_transformers and isinstance(asked.to, BlockFormat) and not is_quantised(entry):
             reason = why_transformers_needs(name, entry.original_shape, asked.to)
+        if reason is None and _could_be_codes_or_numbers(entry, asked):
+            untyped.append(entry)
+            continue
         reason = reason or _reason_to_leave(entry, entries, asked.to, asked)
         if reason is None and same_kind and output is GGUF:
             reason = why_llama_cpp_needs(name, entry.type, asked.to, checkpoint.metadata)
@@ -108,7 +114,14 @@ def plan_conversion(
             parts = () if config is not None and replaces_quantisation else entry.parts
             plans += [_copy(part, reasons.get(entry.name), output, same_kind) for part in parts or [entry]]
     kept_count = sum(not (plan.is_converted or plan.left_alone) for plan in plans) if kept else 0
-    return FilePlan(plans, kept_count, len(selected - chosen), replaces_quantisation)
+    omitted = [name for name in entries if name not in chosen]
+    return FilePlan(plans, kept_count, len(selected - chosen), replaces_quantisation, omitted, untyped)
+
+
+def _could_be_codes_or_numbers(entry: ListedTensor, asked: Request) -> bool:
+    if entry.tie:
+        return entry.lacks_only_a_type
+    return entry.type.element in UNSIGNED and asked.bare_codes is None
 
 
 def is_quantised(entry: ListedTensor) -> bool:
@@ -144,8 +157,6 @@ def _reason_to_leave(
     element, shape = entry.type.element, entry.original_shape
     if entry.tie:
         return entry.tie
-    if element in UNSIGNED and asked.bare_codes is None:
-        return f"it holds unsigned integers; {ASK_FOR_TYPE}"
     if element is F8E8M0FNU:
         return f"it holds {element}, not values"
     if not isinstance(element, FloatFormat | BlockFormat | OpaqueType):

@@ -25,42 +25,69 @@ def require_sound(
     source: Path, checkpoint: Checkpoint, plan: FilePlan, output: Container | None, asked: Request
 ) -> None:
     """Raise an error for the first fault of the plan. An `output` of None is a folder."""
-    # Even a copy replaces the configuration, and with it any rotation, if `--from` changes the layout.
-    if asked.to is not None or (output is None and plan.replaces_quantisation):
-        _require_no_obstacle(checkpoint.configuration, plan, is_folder=output is None)
+    if not asked.drop_config:
+        _require_no_obstacle(checkpoint.configuration, plan, asked, is_folder=output is None)
     if asked.to is not None:
         _require_known_types(plan)
         _require_no_loose_scalars(source, checkpoint, plan)
-    if output is None:
+    if output is None and not asked.drop_config:
         _require_one_quantisation(checkpoint.configuration, plan)
     if isinstance(asked.to, BlockFormat):
         _require_some_quantised(source, plan, asked.to)
     if not asked.drop_scales:
         _require_scales_written(checkpoint, plan, keeps_metadata=output in (None, checkpoint.container))
+    if output is None and not asked.drop_config and checkpoint.configuration.content is not None:
+        _require_whole_model(source, plan, asked)
 
 
-def require_no_stale_configuration(output: Path, plan: FilePlan, is_folder: bool) -> None:
+def require_no_stale_configuration(output: Path, plan: FilePlan, asked: Request, is_folder: bool) -> None:
     """Refuse to put a model's weights beside a configuration that was written for others."""
     config = (output if is_folder else output.parent) / CONFIG
-    if plan.replaces_quantisation and (is_folder or is_named_like_a_model(output)) and config.is_file():
+    is_changed = plan.replaces_quantisation or plan.omitted or asked.drop_config or asked.drop_axis
+    if is_changed and (is_folder or is_named_like_a_model(output)) and config.is_file():
         raise UsageError(
             f"cannot write {output}: transformers would load it under {config}, which does not describe it; "
             "convert the whole folder to a new one, or choose another name"
         )
 
 
-def _require_no_obstacle(configuration: Configuration, plan: FilePlan, is_folder: bool) -> None:
-    if configuration.obstacle and (is_folder or any(is_quantised(each.entry) for each in plan.tensors)):
+def _require_no_obstacle(
+    configuration: Configuration, plan: FilePlan, asked: Request, is_folder: bool
+) -> None:
+    """Refuse to decode weights that need more than their scales, or to lose the file that says so."""
+    if configuration.obstacle is None:
+        return
+    if is_folder:
+        # Only a plain copy keeps the configuration. Even --from replaces it, if that changes the layout.
+        is_lost = asked.to is not None or plan.replaces_quantisation
+    else:
+        is_lost = configuration.transforms_floats or any(is_quantised(each.entry) for each in plan.tensors)
+    if is_lost:
         raise UsageError(
-            f"{configuration.obstacle}, which tosa-mx cannot undo; convert the model from before it was "
-            "quantised, or have the library that wrote it decode it"
+            f"{configuration.obstacle}, which tosa-mx cannot undo and the output would not record; convert "
+            "the model from before it was quantised, or have the library that wrote it decode it. "
+            "To get the stored values, which may not be the model's weights, pass --drop-config"
+        )
+
+
+def _require_whole_model(source: Path, plan: FilePlan, asked: Request) -> None:
+    """Refuse a folder that transformers would load with weights that are missing or transposed."""
+    if plan.omitted:
+        raise UsageError(
+            f"{source}: the folder would lack {some_of(plan.omitted)}, and transformers would load it with "
+            "made-up values in their place; use --keep to leave tensors unconverted, or pass --drop-config "
+            f"to write the folder without {CONFIG}"
+        )
+    if asked.drop_axis:
+        raise UsageError(
+            f"{source}: with --drop-axis, transformers could load weights transposed; write a single file, "
+            f"or pass --drop-config to write the folder without {CONFIG}"
         )
 
 
 def _require_known_types(plan: FilePlan) -> None:
-    doubtful = [each.entry for each in plan.tensors if ASK_FOR_TYPE in (each.left_alone or "")]
-    if doubtful:
-        first, others = doubtful[0], [entry.name for entry in doubtful[1:]]
+    if plan.untyped:
+        first, others = plan.untyped[0], [entry.name for entry in plan.untyped[1:]]
         keep = f"--keep {shlex.quote(clip(first.name, 200))}"
         raise first.place.error(
             f"holds {first.type.element}, which could be codes or numbers; {ASK_FOR_TYPE}, and if they are "

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tosa_mx.support.errors import UsageError
 from tosa_mx.support.limits import MAX_SIDE_FILES
-from tosa_mx.tensor_files import QUANTISATION_FILES, Checkpoint
+from tosa_mx.tensor_files import CONFIG, QUANTISATION_FILES, Checkpoint
 
 # transformers and diffusers load these in place of the shards on request, under the new configuration.
 _OTHER_WEIGHTS = re.compile(
@@ -24,7 +24,9 @@ class SideFiles(NamedTuple):
     left_out: dict[Path, str]  # with the reason
 
 
-def list_side_files(source: Checkpoint, output: Path, replaces_quantisation: bool) -> SideFiles:
+def list_side_files(
+    source: Checkpoint, output: Path, *, replaces_quantisation: bool, drop_config: bool
+) -> SideFiles:
     """Sort everything in the folder but its shards and their index into what is copied and what is not."""
     folder, files = source.folder, SideFiles([], {})
     assert folder is not None
@@ -40,6 +42,8 @@ def list_side_files(source: Checkpoint, output: Path, replaces_quantisation: boo
         if path.is_file():
             if name.parent == Path() and _OTHER_WEIGHTS.fullmatch(name.name):
                 files.left_out[name] = "it is for another copy of the weights, which was not converted"
+            elif drop_config and str(name) in (CONFIG, *QUANTISATION_FILES):
+                files.left_out[name] = "--drop-config was given"
             elif replaces_quantisation and str(name) in QUANTISATION_FILES:
                 files.left_out[name] = "it declares a quantisation that the tensors no longer have"
             else:

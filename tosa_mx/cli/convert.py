@@ -50,7 +50,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(options: argparse.Namespace) -> Status:
     # A file may be rewritten in place, if it stays the same kind of file and loses nothing.
-    keeps_all = options.to is None and not (options.select or options.exclude or options.legalize)
+    lossy_flags = (options.select, options.exclude, options.legalize, options.drop_axis)
+    keeps_all = options.to is None and not any(lossy_flags)
     in_place = options.input.suffix == options.output.suffix and (
         os.path.realpath(options.input) == os.path.realpath(options.output)
     )

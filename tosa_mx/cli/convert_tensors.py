@@ -40,6 +40,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="write quantised values even if what may be their scales is not written with them",
     )
+    parser.add_argument(
+        "--drop-config",
+        action="store_true",
+        help="write the tensors without their configuration, even if it declares a rotation",
+    )
+    parser.add_argument(
+        "--drop-axis",
+        action="store_true",
+        help="forget that --axis moved an axis last, so that tensors keep the order in which they are stored",
+    )
     add_tensor_limit(parser)
 
 
@@ -51,6 +61,8 @@ def flags_given(options: argparse.Namespace) -> dict[str, bool]:
         "--select": options.select is not None,
         "--exclude": options.exclude is not None,
         "--drop-scales": options.drop_scales,
+        "--drop-config": options.drop_config,
+        "--drop-axis": options.drop_axis,
         "--max-tensor-bytes": options.max_tensor_bytes != MAX_TENSOR_BYTES,
     }
 
@@ -100,6 +112,8 @@ def _conversion(options: argparse.Namespace) -> Request:
         keep=options.keep or (),
         allow_overflow=options.allow_overflow,
         drop_scales=options.drop_scales,
+        drop_config=options.drop_config,
+        drop_axis=options.drop_axis,
         max_bytes=options.max_tensor_bytes,
     )
 

@@ -23,6 +23,7 @@ from tosa_mx.tensor_files.stored import (
     Shape,
     Stored,
     TensorPlace,
+    original_shape,
 )
 
 
@@ -42,6 +43,7 @@ class ListedTensor:
     as_bytes: "ListedTensor | None" = None  # for an opaque type
     damage: Error | None = None  # what `load` will raise, if the headers alone show it
     tie: str | None = None  # why its numbers mean nothing by themselves
+    lacks_only_a_type: bool = False  # whether --from would join it with its scales
     needs: Sequence[str] = ()  # the tensors that hold its scales
     parts: Sequence["ListedTensor"] = ()  # what a copy writes, for an MX tensor in a layout that is not ours
     aliases: Sequence[str] = ()  # for such a tensor the name of its values, and for a part that of the whole
@@ -53,9 +55,8 @@ class ListedTensor:
 
     @property
     def original_shape(self) -> Shape:
-        """With the block axis back in its place."""
-        shape = self.type.static_shape or ()
-        return shape if self.axis is None else (*shape[: self.axis], shape[-1], *shape[self.axis : -1])
+        """The shape that the tensor had before its block axis was moved last."""
+        return original_shape(self.type.static_shape or (), self.axis)
 
 
 @contextmanager
@@ -92,7 +93,12 @@ def list_entries(
         else:
             scales = None
         entry = _entry(array, scales, type_, max_bytes)
-        entries[name] = replace(entry, tie=pairing.ties.get(name), needs=pairing.companions.get(name, ()))
+        entries[name] = replace(
+            entry,
+            tie=pairing.ties.get(name),
+            lacks_only_a_type=name in pairing.lacking_only_a_type,
+            needs=pairing.companions.get(name, ()),
+        )
     return {entry.name: entry for name, entry in entries.items() if name not in absorbed}
 
 

@@ -40,6 +40,7 @@ class Configuration:
     method: str | None = None
     packed_type: NumberFormat | None = None  # of values that are stored as bytes under their plain name
     obstacle: str | None = None  # why values times scales would not give the model's weights
+    transforms_floats: bool = False  # whether the obstacle, such as a rotation, may affect float weights too
 
 
 def read_configuration(folder: Path) -> Configuration:
@@ -54,18 +55,22 @@ def read_configuration(folder: Path) -> Configuration:
     sections += [(folder / name, each) for name, each in files.items()]
     if not sections:
         return Configuration(content)
-    methods, obstacles, packed_type = [], [], None
+    methods, obstacles, packed_type, transforms_floats = [], [], None, False
     for path, section in sections:
         method, settings = section.get("quant_method"), list(_settings(section))
         if not isinstance(method, str | None):
             raise UsageError(f'{path}: "quant_method" must be a string, not {clip(json.dumps(method))}')
         methods.append(method)
-        if obstacle := _obstacle(method, settings):
-            obstacles.append(f"{path} declares {obstacle}")
+        if transform := _describe_transform(settings):
+            obstacles.append(f"{path} declares {transform}")
+            transforms_floats = True
+        elif method is not None and not _PLAIN_METHODS.fullmatch(method):
+            obstacles.append(f"{path} declares the quantisation method {quoted(method)}")
         if method == "quark" and _four_bit_weight_types(settings) == {"fp4"}:
             packed_type = F4E2M1FN
     method = next(filter(None, methods), None)
-    return Configuration(content, sections[0][0], method, packed_type, next(iter(obstacles), None))
+    obstacle = next(iter(obstacles), None)
+    return Configuration(content, sections[0][0], method, packed_type, obstacle, transforms_floats)
 
 
 def without_quantisation(content: Mapping[str, Any]) -> dict[str, Any]:
@@ -115,7 +120,8 @@ def _settings(value: Any, keys: tuple[str, ...] = ()) -> Iterator[Setting]:
             yield from _settings(item, (*keys, key))
 
 
-def _obstacle(method: str | None, settings: list[Setting]) -> str | None:
+def _describe_transform(settings: list[Setting]) -> str | None:
+    """Name the rotation or sparse format that the settings declare, or return None if there is none."""
     for keys, value in settings:
         names_it = keys[-1] == "name" and isinstance(value, str) and _ROTATION.fullmatch(value)
         if names_it or (value and _ROTATION.fullmatch(keys[-1])):
@@ -126,8 +132,6 @@ def _obstacle(method: str | None, settings: list[Setting]) -> str | None:
             return f"a rotation{of_kind}, under {quoted('.'.join(filter(None, keys)))}"
         if keys == ("sparsity_config", "format") and value not in (None, "dense"):
             return f"the sparse format {quoted(str(value))}"
-    if method is not None and not _PLAIN_METHODS.fullmatch(method):
-        return f"the quantisation method {quoted(method)}"
     return None
 
 

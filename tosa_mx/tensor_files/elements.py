@@ -1,5 +1,7 @@
 """Whether an array holds codes or numbers, and how either becomes elements of the format that is wanted."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from tosa_mx.formats import (
@@ -20,7 +22,7 @@ from tosa_mx.formats import (
     NumberFormat,
     value_format,
 )
-from tosa_mx.ir import OpaqueType
+from tosa_mx.ir import OpaqueType, TensorType
 from tosa_mx.numerics import (
     CHUNK_ELEMENTS,
     Array,
@@ -32,7 +34,16 @@ from tosa_mx.numerics import (
     to_float64,
 )
 from tosa_mx.support.errors import UnrepresentableError, UsageError
-from tosa_mx.tensor_files.stored import VOID, Shape, Stored, TensorPlace, is_coded, is_narrow
+from tosa_mx.tensor_files.stored import (
+    TYPE_PREFIX,
+    UNSIGNED,
+    VOID,
+    Shape,
+    Stored,
+    TensorPlace,
+    is_coded,
+    is_narrow,
+)
 
 _EXPORTED_UINT8 = (
     "But torch-mlir writes uint8 as i8 and then computes with signs, so such a model would differ from "
@@ -40,6 +51,17 @@ _EXPORTED_UINT8 = (
 )
 _ALLOW_OVERFLOW = "pass --allow-overflow (in Python, allow_overflow=True) if that is intended"
 _EVERYDAY = (BF16, F8E4M3FN, F8E5M2)  # outside a block, integers given for these are likelier to be numbers
+# Small whole numbers, read as codes, lie below these limits, and a whole tensor of real data rarely does.
+# The codes below them are positive and under 2^-63 in bf16 and in scales, and positive subnormals in fp8.
+_FIRST_PLAUSIBLE_CODE: dict[NumberFormat, int] = {BF16: 0x2000, F8E8M0FNU: 0x40, F8E4M3FN: 0x08, F8E5M2: 0x04}
+
+
+class Rounded(NamedTuple):
+    """The elements that numbers were rounded to, and how many of the numbers changed in each way."""
+
+    data: Array
+    inexact: int
+    overflowed: int
 
 
 def holds_codes(stored: Stored, format: NumberFormat) -> bool:
@@ -82,6 +104,31 @@ def as_codes(stored: Stored, data: Array, format: NumberFormat, is_packed: bool)
     return _truths(data) if format is BOOL else data.view(format.storage)
 
 
+def require_plausible_codes(stored: Stored, codes: Array, format: NumberFormat) -> None:
+    """Refuse untyped unsigned integers that are so small that they were probably meant as numbers."""
+    if known_format(stored) not in UNSIGNED or format not in _FIRST_PLAUSIBLE_CODE:
+        return
+    largest = int(codes.max(initial=0))
+    if 0 < largest < _FIRST_PLAUSIBLE_CODE[format]:
+        name, type_ = _variable(stored.place), TensorType(codes.shape, format)
+        raise stored.place.error(
+            f"is {codes.dtype}, which could be {format} codes or numbers: as a code, its largest entry, "
+            f"{largest}, means only {float(decode(codes.max(keepdims=True), format).item()):.3g}; give "
+            f"{name}.astype(np.float32) if it holds numbers, or if it holds codes, record their type "
+            f'beside it, as in np.savez(..., {TYPE_PREFIX}{name}="{type_}")'
+        )
+
+
+def require_not_vanished(stored: Stored, rounded: Array, format: NumberFormat) -> None:
+    """Refuse a tensor that rounding has turned into all zeros. The caller knows that it changed."""
+    elements = rounded.reshape(-1)
+    if not any(decode(elements[run], format).any() for run in slices(elements.size, CHUNK_ELEMENTS)):
+        raise UnrepresentableError(
+            f"{stored.place} would become all zeros, because its values are too small for {format}",
+            _ALLOW_OVERFLOW,
+        )
+
+
 def _codes_or_numbers(place: TensorPlace, data: Array, format: NumberFormat) -> UsageError:
     """Return the error for integers that could be either, with the expression that settles each meaning."""
     name, method = _variable(place), "view" if data.itemsize == format.code_bytes else "astype"
@@ -116,7 +163,7 @@ def require_valid_codes(place: TensorPlace, codes: Array, format: NumberFormat, 
 
 def from_numbers(
     stored: Stored, data: Array, format: NumberFormat, *, in_block: bool, allow_overflow: bool
-) -> tuple[Array, int]:
+) -> Rounded:
     """Round once to `format`, and count the values that this changed."""
     found = known_format(stored)
     _require_meant_as_numbers(stored, data, format, in_block)
@@ -133,7 +180,8 @@ def from_numbers(
         elif isinstance(format, FloatFormat) and not format.signed and (numbers < 0).any():
             index = _first(numbers < 0)
             raise stored.place.error(f"holds {numbers[index]} at {list(index)}, but {format} has no sign")
-        flat, result, changed = numbers.reshape(-1), np.empty(numbers.size, format.storage), 0
+        flat, result = numbers.reshape(-1), np.empty(numbers.size, format.storage)
+        changed = overflowed = 0
         for part in slices(flat.size, CHUNK_ELEMENTS):
             run = flat[part]
             run = run.view(np.uint8) if run.dtype.kind == "b" else run
@@ -142,12 +190,14 @@ def from_numbers(
             rounded = decode(codes, format)
             count = _count_changes(run, rounded)
             if count and is_real(format):
-                _require_near(stored.place, numbers.shape, part.start, run, rounded, format, allow_overflow)
+                overflowed += _check_overflow(
+                    stored.place, numbers.shape, part.start, run, rounded, format, allow_overflow
+                )
             changed += count
-    return result.reshape(data.shape), changed
+    return Rounded(result.reshape(data.shape), changed - overflowed, overflowed)
 
 
-def _require_near(
+def _check_overflow(
     place: TensorPlace,
     shape: Shape,
     start: int,
@@ -155,8 +205,11 @@ def _require_near(
     rounded: Array,
     format: NumberFormat,
     allow_overflow: bool,
-) -> None:
-    """Refuse a change that is more than rounding. `given` begins at the tensor's flat index `start`."""
+) -> int:
+    """Return how many numbers overflowed, if that is allowed, and refuse any other change beyond rounding.
+
+    `given` is the part of the flattened tensor that begins at index `start`.
+    """
 
     def describe_first(mask: Array, verb: str) -> str:
         at = int(mask.argmax())
@@ -173,6 +226,7 @@ def _require_near(
             "every scale is a power of two, so quantise the tensor with tosa_mx.to_block_scaled or "
             "`tosa-mx convert --to`",
         )
+    return int(np.count_nonzero(overflows))
 
 
 def _overflows(numbers: Array, rounded: Array, format: NumberFormat) -> Array:

@@ -11,7 +11,7 @@ from tosa_mx.formats import I8, MX, UI8, BlockFormat, NumberFormat, value_format
 from tosa_mx.ir import SCALE_SUFFIX, Function, OpaqueType, TensorType, input_names, stored_type
 from tosa_mx.numerics import Array, Tensor
 from tosa_mx.packing import packed_size
-from tosa_mx.support.diagnostics import clip, quoted
+from tosa_mx.support.diagnostics import clip, counted, quoted
 from tosa_mx.support.errors import RoundingWarning, UnsupportedError
 from tosa_mx.tensor_files import elements
 from tosa_mx.tensor_files.packed_rows import is_packable, unpack_rows
@@ -23,6 +23,7 @@ from tosa_mx.tensor_files.stored import (
     Stored,
     TensorPlace,
     is_narrow,
+    original_shape,
     require_within,
     show_shape,
 )
@@ -46,6 +47,8 @@ class Wanted:
     type: TensorType
     scales_come_apart: bool = False  # as another input, so that scales beside these codes are not lost
     signedness: Signedness = Signedness.SIGNED  # of an integer type
+    # A user's input is checked for likely mistakes. A device's result is judged as it is.
+    is_model_input: bool = False
 
 
 class Fitted(NamedTuple):
@@ -55,7 +58,10 @@ class Fitted(NamedTuple):
 
 def wanted_inputs(function: Function) -> list[Wanted]:
     ports = zip(input_names(function), function.inputs, input_signedness(function), strict=True)
-    return [Wanted(names, stored_type(port.type), signedness=signedness) for names, port, signedness in ports]
+    return [
+        Wanted(names, stored_type(port.type), signedness=signedness, is_model_input=True)
+        for names, port, signedness in ports
+    ]
 
 
 def fit_arrays(
@@ -81,13 +87,19 @@ def fit_arrays(
                     "`tosa-mx convert --to` or from_block_scaled applies the scales"
                 )
             scales = None
-        # A model takes blocks only along the last axis, so no other reading fits.
+        fitted = fit(
+            values,
+            scales,
+            item.type,
+            max_bytes,
+            signedness=item.signedness,
+            allow_overflow=allow_overflow,
+            is_model_input=item.is_model_input,
+        )
         if values.axis is not None:
+            _require_clear_axis_order(values, fitted.tensor.shape, item.type)
             message = f"{values.place} is read as it is stored, with axis {values.axis} moved last"
             warnings.warn(message, stacklevel=4)
-        fitted = fit(
-            values, scales, item.type, max_bytes, signedness=item.signedness, allow_overflow=allow_overflow
-        )
         tensors.append(fitted.tensor)
         rounded += fitted.rounded
     if rounded:
@@ -95,6 +107,16 @@ def fit_arrays(
         message = f"{where}values were rounded: {', '.join(rounded)}"
         warnings.warn(message, RoundingWarning, stacklevel=4)
     return tensors
+
+
+def _require_clear_axis_order(values: Stored, stored_shape: Shape, type_: TensorType) -> None:
+    """Refuse a tensor that `convert --axis` transposed, if its original shape fits `type_` too."""
+    if _agrees(original_shape(stored_shape, values.axis), type_):
+        raise values.place.error(
+            f"is stored with axis {values.axis} moved last, and its shape fits {type_} in either order; if "
+            "the model takes it as it is stored, copy the file with `tosa-mx convert FILE -o COPY "
+            "--drop-axis`, and otherwise quantise it without --axis"
+        )
 
 
 def array_names(arrays: Mapping[str, Stored], item: Wanted) -> list[str]:
@@ -155,6 +177,7 @@ def fit(
     *,
     signedness: Signedness = Signedness.SIGNED,
     allow_overflow: bool = False,
+    is_model_input: bool = False,
 ) -> Fitted:
     """Read one tensor. It has `scales` if its type is block-scaled."""
     element, format = type_.element, value_format(type_.element)
@@ -164,9 +187,17 @@ def fit(
     advice = _CANNOT_TELL if others else ""
     read = partial(_read, in_block=scales is not None, max_bytes=max_bytes, allow_overflow=allow_overflow)
     data, rounded = read(values, format_to_read(format, values.format, signedness), reading, advice)
+    if is_model_input and rounded and not allow_overflow:
+        elements.require_not_vanished(values, data, format)
+    # Arm's files have no other way to hold codes, and a recorded type covers the scales too.
+    may_be_numbers = is_model_input and not values.packed and values.recorded is None
     if scales is None or not isinstance(element, BlockFormat):
+        if may_be_numbers and elements.holds_codes(values, format):
+            elements.require_plausible_codes(values, data, format)
         return Fitted(Tensor(format, data.view(format.storage)), rounded)
     scale_codes, rounded_scales = read(scales, element.scale, Reading(scales.shape, False))
+    if may_be_numbers and elements.holds_codes(scales, element.scale):
+        elements.require_plausible_codes(scales, scale_codes, element.scale)
     return Fitted(Tensor(element, data, scale_codes), rounded + rounded_scales)
 
 
@@ -230,10 +261,16 @@ def _read(
     require_within(stored.place, TensorType(reading.shape, format), max_bytes)
     data = stored.load(max_bytes)
     if not elements.holds_codes(stored, format):
-        codes, changed = elements.from_numbers(
+        codes, inexact, overflowed = elements.from_numbers(
             stored, data, format, in_block=in_block, allow_overflow=allow_overflow
         )
-        return codes, [f"{changed} in {quoted(stored.place.name)} to {format}"] if changed else []
+        if overflowed:
+            message = (
+                f"{stored.place} has {counted(overflowed, 'value')} beyond the range of {format}; "
+                "each became infinity or NaN, or was clamped"
+            )
+            warnings.warn(message, RoundingWarning, stacklevel=1)
+        return codes, [f"{inexact} in {quoted(stored.place.name)} to {format}"] if inexact else []
     codes = elements.as_codes(stored, data, format, reading.packed)
     if reading.packed:
         return unpack_rows(stored.place, codes, format.bits, reading.shape), []

@@ -111,6 +111,11 @@ def is_narrow(format: NumberFormat | OpaqueType) -> bool:
     return isinstance(format, NumberFormat) and is_coded(format) and format.bits <= 8
 
 
+def original_shape(shape: Shape, axis: int | None) -> Shape:
+    """Return the shape that a tensor had before `axis` was moved last."""
+    return shape if axis is None else (*shape[:axis], shape[-1], *shape[axis:-1])
+
+
 def show_shape(shape: Shape) -> str:
     return clip(str(list(shape)), 120)
 

@@ -30,6 +30,7 @@ class Pairing(NamedTuple):
     pairs: dict[str, Pair]  # by the array of values
     companions: dict[str, list[str]]  # of each quantised array that is not among those
     ties: dict[str, str]  # why an array must not be converted by itself
+    lacking_only_a_type: set[str]  # the integer arrays that --from would make MX tensors
 
     def lacks_scales(self, name: str, taken: Collection[str]) -> bool:
         """Whether the array may have unseen scales, or surely has some that are not among those `taken`."""
@@ -44,6 +45,7 @@ def pair_arrays(checkpoint: Checkpoint, bare_codes: NumberFormat | None, max_byt
     search = _Search(checkpoint, bare_codes, max_bytes)
     pairs, companions = dict(search.pairs), {}
     ties: dict[str, str] = {}
+    lacking_only_a_type = set()
     # The libraries that write a configuration keep a layer's scales in that layer.
     found = signs.find_companions(
         search.arrays, search.scales_of, search.taken, look_afar=not search.is_declared
@@ -52,13 +54,17 @@ def pair_arrays(checkpoint: Checkpoint, bare_codes: NumberFormat | None, max_byt
     for name in sorted(found, key=lambda name: -math.prod(search.arrays[name].shape)):
         if reason := search.why_not_whole(name, found[name]):
             pairs.pop(name, None)
-            ties.setdefault(name, reason)
             companions[name] = search.apart_from_it(name, found[name])
+            is_typed = is_narrow(known_format(search.arrays[name]))
+            if name not in ties and not is_typed and search.needs_only_a_type(name, companions[name]):
+                lacking_only_a_type.add(name)
+            ties.setdefault(name, reason)
             for each in companions[name]:
                 role = "holds the scales of" if mentions_scales(each) else "goes with"
                 ties.setdefault(each, f"it {role} {quoted(name)}")
     unpaired = {name: array for name, array in checkpoint.arrays.items() if name not in search.taken}
-    return Pairing(pairs, companions, _unseen_scales(checkpoint, unpaired, bare_codes) | ties)
+    ties = _unseen_scales(checkpoint, unpaired, bare_codes) | ties
+    return Pairing(pairs, companions, ties, lacking_only_a_type)
 
 
 class _Search:
@@ -102,7 +108,7 @@ class _Search:
 
     def _why_not_applied(self, name: str, companions: Sequence[str]) -> str:
         values = self.arrays[name]
-        if self._needs_only_a_type(name, companions):
+        if self.needs_only_a_type(name, companions):
             if is_narrow(format := known_format(values)):
                 return (
                     f"it is recorded apart from its scales, {some_of(companions)}; --from {format} joins them"
@@ -113,7 +119,7 @@ class _Search:
         has = "has" if any(map(mentions_scales, companions)) else "may have"
         return f"it {has} separate scales, {some_of(companions)}, which tosa-mx cannot apply"
 
-    def _needs_only_a_type(self, name: str, companions: Sequence[str]) -> bool:
+    def needs_only_a_type(self, name: str, companions: Sequence[str]) -> bool:
         """Whether --from would make it an MX tensor, so that the hint is worth giving."""
         return (
             self._bare_codes is None
