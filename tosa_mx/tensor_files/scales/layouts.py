@@ -73,22 +73,27 @@ class Pair(NamedTuple):
 
 
 def find_pair(
-    name: str, arrays: Mapping[str, Stored], bare_codes: NumberFormat | None, max_bytes: int
+    name: str,
+    arrays: Mapping[str, Stored],
+    bare_codes: NumberFormat | None,
+    max_bytes: int,
+    *,
+    is_declared: bool,
 ) -> Pair | None:
-    """The MX tensor whose values are the array of that name, if there is one."""
+    """Return the MX tensor whose values are the array of that name, or None if there is none.
+
+    `is_declared` says that a configuration calls the checkpoint quantised.
+    """
     values = arrays[name]
     for layout in LAYOUTS:
         stem = name.removesuffix(layout.values)
         scales, plain = arrays.get(stem + layout.scales), stem + layout.plain
         if not name.endswith(layout.values) or scales is None or (plain != name and plain in arrays):
             continue
-        if (
-            values.recorded
-            and scales.recorded
-            and is_ours(layout, scales)
-            and bare_codes is not known_format(values)
-        ):
-            continue  # we would have recorded one tensor, had they been one
+        # We record an MX tensor as one tensor, except in a copy that keeps the layout of a configuration.
+        is_recorded_apart = values.recorded and scales.recorded and is_ours(layout, scales)
+        if is_recorded_apart and not is_declared and bare_codes is not known_format(values):
+            continue
         for block in _blocks_to_try(layout, values, scales, bare_codes):
             codes = _value_codes(layout, values, scales, block)
             if codes and (scale_codes := _scale_codes(scales, max_bytes)):

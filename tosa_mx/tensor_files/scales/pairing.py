@@ -80,7 +80,11 @@ class _Search:
         self.taken = {*self._recorded, *self.scales_of.values()}
         self.pairs: dict[str, Pair] = {}
         for name in sorted(self.arrays, key=len):  # values before their scales
-            pair = None if name in self.taken else find_pair(name, self.arrays, codes, max_bytes)
+            pair = (
+                None
+                if name in self.taken
+                else find_pair(name, self.arrays, codes, max_bytes, is_declared=self.is_declared)
+            )
             if pair and not self.taken & {pair.name, pair.scales.place.name}:
                 self.pairs[name], self.scales_of[name] = pair, pair.scales.place.name
                 self.taken |= {name, pair.name, pair.scales.place.name}
@@ -126,7 +130,10 @@ class _Search:
             and name not in self.scales_of
             and self._are_here(name, *companions)
             and sum(bears_on_values(each, name) for each in companions) == 1
-            and any(find_pair(name, self.arrays, format, self._max_bytes) for format in MX)
+            and any(
+                find_pair(name, self.arrays, format, self._max_bytes, is_declared=self.is_declared)
+                for format in MX
+            )
         )
 
     def _are_here(self, *names: str) -> bool:
