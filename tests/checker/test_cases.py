@@ -51,6 +51,7 @@ def test_every_place_that_makes_a_finding_has_a_case(monkeypatch):
     places = {
         (path.name, node.lineno)
         for path in Path(checker.__file__).parent.rglob("*.py")
+        if path.name != "expectations.py"  # That judges the comments of a lit test, and not a model.
         for node in ast.walk(ast.parse(path.read_text()))
         if isinstance(node, ast.Call) and getattr(node.func, "id", None) == "Problem"
     }

@@ -77,12 +77,16 @@ def test_nans_that_agree_are_no_evidence():
     assert tosa_mx.compare(total, {"out0": np.float32([1])}, [X], min_sqnr=0).status == 1
 
 
+def test_infinities_that_agree_are_no_evidence_between_two_models():
+    assert tosa_mx.compare(binary("add"), binary("sub"), [X * 0 - np.inf, X]).status == 3
+
+
 def test_an_integer_that_follows_from_nans_is_no_evidence():
     model = reduced_log("argmax", "tensor<i32>")
     assert [tosa_mx.compare(model, model, [x]).status for x in (-abs(X), abs(X))] == [3, 0]
 
 
-@pytest.mark.parametrize("count", [1, 32, 60])
+@pytest.mark.parametrize("count", [1, 32, 60, 63])
 @pytest.mark.parametrize("huge", [-1e4, -1e9, -3e38])
 def test_a_mask_does_not_hide_the_errors_of_the_rest(huge, count):
     mask = np.where(np.arange(64) < count, huge, 0).astype(np.float32)

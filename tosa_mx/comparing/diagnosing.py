@@ -3,9 +3,8 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from tosa_mx.comparing.measures import differences
 from tosa_mx.comparing.tracing import Event
-from tosa_mx.numerics import Tensor, cast
+from tosa_mx.numerics import Tensor, cast, unequal_elements
 from tosa_mx.precision import CASTS, joined
 
 # These bound the memory and the search, however large the model is.
@@ -28,7 +27,7 @@ class InexactCasts:
             return
         casts = self._kinds.setdefault((operand.element, result.element), {})
         if len(casts) < _CASTS_OF_A_KIND:
-            first_wrong = int(differences(joined(event.tensors), result).argmax())
+            first_wrong = int(unequal_elements(joined(event.tensors), result).argmax())
             casts[name] = (_part(operand, first_wrong), _part(result, first_wrong))
 
     def diagnoses(self) -> Iterator[tuple[str, str]]:
@@ -40,7 +39,7 @@ class InexactCasts:
             departing: dict[str, Evidence] = {}
             for name, (operand, result) in casts.items():
                 by_tosa = cast(operand, result.element)
-                if differences(by_tosa, result).any():
+                if unequal_elements(by_tosa, result).any():
                     departing[name] = Evidence(operand, by_tosa, result)
                 else:
                     yield name, "matches TOSA's own scale rule"

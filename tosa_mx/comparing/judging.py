@@ -14,14 +14,13 @@ import numpy as np
 
 from tosa_mx.comparing.criteria import AllowList, Criteria
 from tosa_mx.comparing.lineage import Lineage
-from tosa_mx.comparing.measures import differences
 from tosa_mx.comparing.nans import ONLY_NANS, NanTracker
 from tosa_mx.comparing.report import Comparison, Row
 from tosa_mx.comparing.ruling import Claim, Rulings, returned
 from tosa_mx.comparing.tracing import BRANCHES, Event, Name, Subject, Tracer
 from tosa_mx.interpreter import Site
 from tosa_mx.ir import Operation, input_names
-from tosa_mx.numerics import Tensor, is_real
+from tosa_mx.numerics import Tensor, is_real, unequal_elements
 from tosa_mx.precision import is_determined
 from tosa_mx.support.diagnostics import clip, counted, quoted, some_of
 from tosa_mx.support.errors import Error, InvalidModelError, RoundingWarning, UsageError, WrongResultError
@@ -227,7 +226,7 @@ class _Judge(Tracer):
         for name, tensor in given.items():
             actual = [*held[:position], tensor, *held[position + 1 :]]
             claim = self._claim(event, position, name, actual, guess)
-            if first_row and not differences(first, tensor).any():
+            if first_row and not unequal_elements(first, tensor).any():
                 row = returned(first_row, name.text)
             elif guess and guess.origin:  # It was only passed on, out of the region or call that computed it.
                 inner = self._claim(guess.origin, 0, name, [tensor], None)

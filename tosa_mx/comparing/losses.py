@@ -1,4 +1,4 @@
-"""What one changed operator loses by itself, apart from the noise that it inherits.
+"""Measures what one changed operator loses by itself, apart from the noise that it inherits.
 
 The SQNR of its result and of its operands cannot tell that, since a layer may amplify noise or drown it.
 So the first model's operator runs once more, on the second model's operands.
@@ -20,7 +20,7 @@ class OwnLosses:
         self._theirs: WeakKeyDictionary[Tensor, Tensor] = WeakKeyDictionary()
 
     def pair(self, ours: Sequence[Tensor], theirs: Sequence[Tensor]) -> None:
-        """Each of the second model's tensors is kept as long as the first model keeps its own."""
+        """Remember each of the second model's tensors for as long as the first model keeps its own."""
         for mine, other in zip(ours, theirs, strict=True):
             if other is not mine and other.shape == mine.shape:
                 self._theirs[mine] = other
@@ -32,10 +32,11 @@ class OwnLosses:
             results = unrounded(event.operation, list(map(self._operand, event.operands)), event.tensors)
         except Problem:  # their operands break a REQUIRE of our operator
             return None
-        return distance(results[position], theirs).sqnr_db
+        # A model's own outliers matter to the layers that follow, so a ranking keeps them in.
+        return distance(results[position], theirs, keeps_huge=True).sqnr_db
 
     def _operand(self, ours: Tensor) -> Tensor:
-        """Ours serves where they have no such value, as for a weight that was quantised."""
+        """Return the second model's operand, or ours if it has none, as for a weight that was quantised."""
         theirs = self._theirs.get(ours, ours)
         if theirs.element == ours.element:
             return theirs

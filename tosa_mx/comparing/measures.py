@@ -6,14 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tosa_mx.formats import F64, FloatFormat
+from tosa_mx.formats import F64
 from tosa_mx.numerics import (
     CHUNK_ELEMENTS,
-    NAN_SCALE,
     Array,
     Tensor,
     cast,
-    code_dtype,
     decode,
     exponent_of,
     is_real,
@@ -25,33 +23,7 @@ _BINADES = F64.bias + 1  # from that of 1 upward
 # These three are numbers of binades.
 _ABOVE_THE_MEDIAN = 6
 _SMALLEST_GAP = 4
-_UNLIKELY_GAP = 20  # Ordinary data has a gap of g binades above k elements about once in 2^(g k) times.
-
-
-def differences(expected: Tensor, actual: Tensor) -> Array:
-    """Return a mask of the elements whose bits differ.
-
-    All NaNs are alike, as are all elements under a NaN scale. A scale that differs marks its whole block.
-    """
-    if expected.element != actual.element:
-        return np.ones(expected.shape, bool)
-    format = expected.format
-    wanted, got = (each.data.view(code_dtype(format)) for each in (expected, actual))
-    wrong = np.asarray(wanted != got)
-    if isinstance(format, FloatFormat) and format.nan_code is not None and format.signed and wrong.any():
-        magnitude, last_number = format.sign_bit - 1, format.largest_code + format.has_infinity
-        # Negative NaNs are the largest unsigned codes, and positive ones the largest signed codes.
-        if (
-            wanted.max() > format.sign_bit + last_number
-            or wanted.view(f"i{wanted.itemsize}").max() > last_number
-        ):
-            wrong &= np.minimum(wanted & magnitude, got & magnitude) <= last_number
-    if expected.scales is not None:
-        blocks = wrong.reshape(*expected.scales.shape, -1)
-        blocks[expected.scales == NAN_SCALE] = False
-        blocks[expected.scales != actual.scales] = True
-        return blocks.reshape(expected.shape)
-    return wrong
+_UNLIKELY_GAP = 10  # Ordinary data has a gap of g binades above k elements about once in 2^(g k) times.
 
 
 class Distance(NamedTuple):
@@ -59,11 +31,11 @@ class Distance(NamedTuple):
     huge_elements: int = 0  # how many the SQNR leaves out
 
 
-def distance(expected: Tensor, actual: Tensor) -> Distance:
+def distance(expected: Tensor, actual: Tensor, *, keeps_huge: bool = False) -> Distance:
     """Measure the SQNR in decibels. An infinity or NaN that both have is left out, and any other is noise.
 
     Huge elements, such as those of a mask, would drown the errors of the rest. So the rest is measured too,
-    and the lower figure counts.
+    and the lower figure counts, unless `keeps_huge` is set.
     """
     if not (is_real(expected.format) and is_real(actual.format)):
         return Distance(None)
@@ -72,7 +44,7 @@ def distance(expected: Tensor, actual: Tensor) -> Distance:
         signal, noise = signal + float(wanted @ wanted), noise + float(errors @ errors)
         largest = max(largest, wanted.max(initial=0), -wanted.min(initial=0))
     whole = Distance(_decibels(signal, noise))
-    if largest < 2**_SMALLEST_GAP or not 0 < noise < math.inf:
+    if keeps_huge or largest < 2**_SMALLEST_GAP or not 0 < noise < math.inf:
         return whole
     return min([whole, *_without_huge_elements(expected, actual)])
 

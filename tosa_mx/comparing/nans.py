@@ -1,18 +1,21 @@
 """Finds the values that hold nothing but NaNs, on which a right and a wrong run would agree."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from weakref import WeakSet
 
 import numpy as np
 
 from tosa_mx.comparing.tracing import Event
-from tosa_mx.numerics import NAN_SCALE, Tensor, decode, is_real, real_values
+from tosa_mx.numerics import Array, Tensor, is_real, real_values
 
-ONLY_NANS = "no verdict: it holds only NaNs, or follows from a value that does"
+ONLY_NANS = "no verdict: it holds only NaNs or infinities, or follows from a value that does"
 
 
 class NanTracker:
-    def __init__(self) -> None:
+    """With `counts_infinities`, a value also shows nothing if it has infinities and no finite number."""
+
+    def __init__(self, counts_infinities: bool = False) -> None:
+        self._is_void = (lambda values: ~np.isfinite(values)) if counts_infinities else np.isnan
         self._only_nans: WeakSet[Tensor] = WeakSet()
         self._constants: WeakSet[Tensor] = WeakSet()  # These depend on no input.
 
@@ -22,7 +25,7 @@ class NanTracker:
             sources = event.sources_of(position)
             if all(each in self._constants for each in sources):
                 self._constants.add(tensor)
-            if _is_all_nan(tensor) or self._hides_as_much(event, tensor, sources):
+            if _is_all(self._is_void, tensor) or self._hides_as_much(event, tensor, sources):
                 self._only_nans.add(tensor)
 
     def shows_nothing(self, tensor: Tensor) -> bool:
@@ -45,10 +48,14 @@ def _has_nan(tensor: Tensor) -> bool:
     return is_real(tensor.format) and bool(np.isnan(real_values(tensor)).any())
 
 
-def _is_all_nan(tensor: Tensor) -> bool:
+def _is_all(is_void: Callable[[Array], Array], tensor: Tensor) -> bool:
+    """Return whether every element is void. Most tensors are ruled out by their first block alone."""
     if not is_real(tensor.format):
         return False
-    starts_with_nan = np.isnan(decode(tensor.data.flat[:1], tensor.format)).any() or (
-        tensor.scales is not None and tensor.scales.flat[0] == NAN_SCALE
-    )
-    return bool(starts_with_nan and np.isnan(real_values(tensor)).all())
+    if tensor.scales is None:
+        first = Tensor(tensor.element, tensor.data.flat[:1])
+    else:
+        first = Tensor(
+            tensor.element, tensor.data.flat[: tensor.data.size // tensor.scales.size], tensor.scales.flat[:1]
+        )
+    return all(is_void(real_values(each)).all() for each in (first, tensor))

@@ -12,12 +12,12 @@ from tosa_mx.comparing.criteria import AllowList, Criteria
 from tosa_mx.comparing.lineage import Lineage
 from tosa_mx.comparing.losses import OwnLosses
 from tosa_mx.comparing.matching import Matching
-from tosa_mx.comparing.measures import differences, distance
+from tosa_mx.comparing.measures import distance
 from tosa_mx.comparing.mismatch import Mismatch
 from tosa_mx.comparing.nans import ONLY_NANS, NanTracker
 from tosa_mx.comparing.report import Comparison, Row, huge_elements_remark
 from tosa_mx.comparing.tracing import Event, Name, Subject, Tracer
-from tosa_mx.numerics import Tensor, is_real, real_values, to_user
+from tosa_mx.numerics import Tensor, is_real, real_values, to_user, unequal_elements
 from tosa_mx.tensor_files import fit_inputs, wanted_inputs
 
 # A value's name in the first model and how often it has been computed, or an output's name and 0.
@@ -130,7 +130,7 @@ class _Leader(Tracer):
         shared, outputs = pair.matching.values.values(), pair.matching.outputs.values()
         self._keys = _Keys({name: name for name in shared}, {name: name for name in outputs})
         self._losses = OwnLosses() if pair.rank else None
-        self._lineage, self._nans = Lineage(pair.keeps_case), NanTracker()
+        self._lineage, self._nans = Lineage(pair.keeps_case), NanTracker(counts_infinities=True)
 
     def handle(self, event: Event) -> Sequence[Tensor]:
         offers = [self._offers_for(event, position) for position in range(len(event.tensors))]
@@ -178,7 +178,7 @@ class _Leader(Tracer):
         ours, theirs = event.tensors[position], actual[position]
         place = (event.operation and event.operation.location) or str(ours.type)
         row = Row(name.text, event.operator, False, None, None, is_output=name.is_output, place=place)
-        wrong = differences(ours, theirs) if ours.shape == theirs.shape else None
+        wrong = unequal_elements(ours, theirs) if ours.shape == theirs.shape else None
         if wrong is not None and not wrong.any():
             return replace(row, exact=True, passed=True, sqnr_db=math.inf if is_real(ours.format) else None)
 

@@ -11,12 +11,12 @@ import numpy as np
 from tosa_mx.comparing.criteria import Criteria
 from tosa_mx.comparing.diagnosing import InexactCasts
 from tosa_mx.comparing.lineage import Lineage
-from tosa_mx.comparing.measures import differences, distance
+from tosa_mx.comparing.measures import distance
 from tosa_mx.comparing.mismatch import Mismatch
 from tosa_mx.comparing.report import Row, huge_elements_remark
 from tosa_mx.comparing.tracing import Event, Name, Subject
 from tosa_mx.interpreter import unrounded
-from tosa_mx.numerics import Array, Tensor
+from tosa_mx.numerics import Array, Tensor, unequal_elements
 from tosa_mx.precision import CASTS, Allowance, allowances, exactly
 from tosa_mx.support.diagnostics import counted, quoted
 
@@ -57,7 +57,7 @@ class Rulings:
         return self.mismatch is not None and self.mismatch.is_failure
 
     def rule_on(self, claim: Claim) -> Row:
-        masks = list(map(differences, claim.event.tensors, claim.actual))
+        masks = list(map(unequal_elements, claim.event.tensors, claim.actual))
         wrong, (decibels, huge_elements) = masks[claim.position], distance(claim.expected, claim.given)
         row = Row(claim.name.text, claim.event.operator, not wrong.any(), True, decibels)
         row = replace(row, passed=True, accurate=True, is_output=claim.name.is_output)
@@ -75,7 +75,7 @@ class Rulings:
         decibels, huge_elements = distance(claim.expected, claim.given)
         if row.passed is False or self._criteria.reaches(decibels) is not False:
             return row
-        wrong = differences(claim.expected, claim.given)
+        wrong = unequal_elements(claim.expected, claim.given)
         if not self.has_failure:
             complaint = f"{self._criteria.shortfall()}, beside the output of `run`"
             obstacle = f"{quoted(row.name)} is measured over the whole model, so no part of it can be blamed"

@@ -32,7 +32,7 @@ def search(pair: ModelPair, draws: Iterable["Draw"]) -> tuple[Comparison, Sequen
             return _failed(comparison, draw, count), draw.tensors
         if comparison.passed and not best.passed:
             best, inputs = comparison, draw.tensors
-    note = f"no difference was found in {count} draws of random inputs"
+    note = f"none of {count} draws of random inputs failed"
     return (replace(best, notes=[*best.notes, note]) if count > 1 else best), inputs
 
 
