@@ -80,7 +80,7 @@ def test_only_a_file_with_an_axis_has_version_2(cli, save, tmp_path):
     assert (found["w"].shape, found["__axis__w"], found["__format_version__"]) == ((64, 32), 0, 2)
     assert "axis 0 was moved last in 'w'" in cli("inspect", tmp_path / "q.npz").err
     cli("convert", source, "-o", tmp_path / "q.npz", "--to", "mxint8", "--axis", "1")
-    assert np.load(tmp_path / "q.npz")["__format_version__"] == 1
+    assert np.load(tmp_path / "q.npz")["__format_version__"] == 2
 
 
 @pytest.mark.parametrize("suffix", [".npz", ".npy", ".safetensors"])

@@ -87,20 +87,20 @@ def test_a_truncated_file_is_explained_and_leaves_the_old_output(cli, tmp_path, 
     path.write_bytes(path.read_bytes()[:20_000])
     (tmp_path / "out.npz").write_bytes(b"old")
     status, _, err = cli("convert", path, "-o", tmp_path / "out.npz")
-    words = (
-        ["not a valid safetensors", "incomplete"]
-        if suffix == ".safetensors"
-        else ["tensor 'big'", "truncated"]
-    )
+    words = {
+        ".npz": ["in.npz", "truncated"],
+        ".safetensors": ["not a valid safetensors", "incomplete"],
+        ".gguf": ["tensor 'big'", "truncated"],
+    }[suffix]
     assert status == 2 and all(each in err for each in words)
     assert {file.name for file in tmp_path.iterdir()} == {path.name, "out.npz"}
     assert (tmp_path / "out.npz").read_bytes() == b"old"
 
 
-def test_a_truncated_npz_from_numpy_names_the_tensor(save):
+def test_a_truncated_npz_from_numpy_is_called_truncated(save):
     path = save(first=np.zeros(9), big=np.zeros(9000))
     path.write_bytes(path.read_bytes()[:20_000])
-    with pytest.raises(UsageError, match="inside tensor 'big'"):
+    with pytest.raises(UsageError, match="is truncated or damaged"):
         load_all(path)
 
 
@@ -193,7 +193,7 @@ CODES = np.zeros((1, 32), np.uint8)
         ({"x": CODES, "__type__x": "tensor<2xf8E5M2>"}, "'x' has the wrong shape"),
         ({"x": CODES, "__type__x": "tensor<1x32xf9>"}, "'x' has an unknown recorded type"),
         ({"x": CODES, "__type__x": 5}, "must hold a type"),
-        ({"x": CODES, "__format_version__": 2}, "format version 2, and this tosa-mx reads version 1"),
+        ({"x": CODES, "__format_version__": 3}, "format version 3, and this tosa-mx reads versions 1 to 2"),
     ],
 )
 def test_an_npz_that_disagrees_with_its_records(save, arrays, message):

@@ -289,7 +289,7 @@ def test_what_np_load_returns_is_read_like_its_file(tmp_path):
         (tensor,) = fit_inputs(loaded, [Wanted(("x",), type_of((2,), "f32"))])
     assert tensor.data.tolist() == [1, -2]
     with pytest.raises(UsageError, match="format version 2"):
-        fit_x((), "f32", 1.0, __format_version__=2)
+        fit_x((), "f32", 1.0, __format_version__=3)
 
 
 @pytest.mark.parametrize("dtype", [object, ml_dtypes.float8_e5m2])

@@ -31,7 +31,7 @@ def test_plain_numpy_opens_what_we_write(tmp_path, name):
         }
         assert (saved["x"].dtype, saved["x"].shape) == (np.dtype(tensor.format.storage), (3, 64))
         assert saved["x"].tobytes() == tensor.data.tobytes()
-        assert (saved["__format_version__"], saved["__type__x"]) == (1, str(tensor.type))
+        assert (saved["__format_version__"], saved["__type__x"]) == (2, str(tensor.type))
     assert bits(read_x(tmp_path / "x.npz", (3, 64), name)) == bits(tensor)
     assert bits(load_all(tmp_path / "x.npz")["x"]) == bits(tensor)
 

@@ -55,8 +55,7 @@ def fit_inputs(
             f"expected a dict of inputs by name, or a list of them; found {type(given).__name__}"
         )
     if VERSION_KEY in given:  # what `np.load` makes of one of our files
-        has_axes = any(str(name).startswith(AXIS_PREFIX) for name in given)
-        require_version("the dict of inputs", fetch(given, VERSION_KEY), has_axes)
+        require_version("the dict of inputs", fetch(given, VERSION_KEY))
     needed = {name + suffix for item in wanted for name in item.names for suffix in ("", SCALE_SUFFIX)}
     arrays: dict[str, Stored] = {}
     for name in given:

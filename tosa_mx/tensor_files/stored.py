@@ -23,8 +23,8 @@ Shape = tuple[int, ...]
 Axes = Mapping[str, int]  # for each tensor that was transposed to be cut into blocks, its `Stored.axis`
 Put = Callable[[str, Tensor], None]  # writes the next tensor of a file
 
-FORMAT_VERSION = 1  # of the types that we record beside the arrays, in any kind of file
-AXIS_VERSION = 2  # of a file that records a block axis, which a reader of version 1 would overlook
+# The version of what we record beside the arrays, in any kind of file. Version 1 has no block axes.
+FORMAT_VERSION = 2
 NO_AXES: Axes = MappingProxyType({})
 VERSION_KEY, TYPE_PREFIX, AXIS_PREFIX = "__format_version__", "__type__", "__axis__"  # our keys in an npz
 RECORDS = (VERSION_KEY, TYPE_PREFIX, AXIS_PREFIX)
@@ -133,15 +133,11 @@ def require_within(place: TensorPlace, type_: TensorType, max_bytes: int) -> Non
         raise place.error(f"takes {size} bytes, over the limit of {max_bytes}; --max-tensor-bytes raises it")
 
 
-def version_for(has_axes: bool) -> int:
-    return AXIS_VERSION if has_axes else FORMAT_VERSION
-
-
-def require_version(path: Path | str, version: object, has_axes: bool = False) -> None:
-    if str(version) not in (str(FORMAT_VERSION), str(version_for(has_axes))):
+def require_version(path: Path | str, version: object) -> None:
+    if str(version) not in map(str, range(1, FORMAT_VERSION + 1)):
         raise UsageError(
-            f"{path} has format version {clip(str(version))}, and this tosa-mx reads version "
-            f"{FORMAT_VERSION}, or {AXIS_VERSION} where a block axis is recorded; upgrade tosa-mx"
+            f"{path} has format version {clip(str(version))}, and this tosa-mx reads versions "
+            f"1 to {FORMAT_VERSION}; upgrade tosa-mx"
         )
 
 

@@ -13,7 +13,7 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 import numpy as np
 
 from tosa_mx.numerics import Array
-from tosa_mx.support.diagnostics import clip, quoted
+from tosa_mx.support.diagnostics import clip
 from tosa_mx.support.errors import UsageError
 from tosa_mx.support.limits import MAX_ARCHIVE_BYTES, MAX_ARCHIVE_RATIO
 from tosa_mx.tensor_files.containers.npy import MAGIC
@@ -23,9 +23,7 @@ from tosa_mx.tensor_files.stored import TensorPlace
 SUFFIX = ".npy"
 MAC_FOLDER = "__MACOSX/"  # where the Finder puts a file of attributes for each member, under its name
 
-_LOCAL = struct.Struct("<4s5H3I2H")
-_LOCAL_MARK, _DIRECTORY_MARK = b"PK\3\4", b"PK\1\2"
-_IN_ZIP64 = 0xFFFFFFFF  # stands for a number that is kept in a 64-bit field instead
+_DIRECTORY_MARK = b"PK\1\2"
 _UNIX, _PLAIN_FILE = 3, 0o100644 << 16
 _READ_BYTES = 1 << 20  # zipfile copies what it reads, so a piece should fit the cache
 # What zipfile raises on damage. RuntimeError covers encryption, and features that it does not know.
@@ -65,7 +63,7 @@ def list_members(path: Path, file: BufferedReader) -> dict[str, Member]:
     try:
         archive = ZipFile(file)
     except _DAMAGE:
-        raise _explain_lost_directory(path, file) from None
+        raise UsageError(f"{path} is truncated or damaged, or is not an npz archive") from None
     members: dict[str, Member] = {}
     size = file_size(file)
     unclaimed, expansion = size, max(MAX_ARCHIVE_BYTES, MAX_ARCHIVE_RATIO * size)
@@ -102,25 +100,6 @@ def _explain_no_arrays(path: Path, names: list[str]) -> UsageError:
             "save its tensors with safetensors.torch.save_file"
         )
     return UsageError(f"{path} is a zip archive with no arrays; it holds {clip(', '.join(names), 200)}")
-
-
-def _explain_lost_directory(path: Path, file: BufferedReader) -> UsageError:
-    """Walk the members from the front, to name the one at which the file was cut."""
-    name, offset, size = None, 0, file_size(file)
-    while offset < size:
-        file.seek(offset)
-        header = file.read(_LOCAL.size)
-        if len(header) < _LOCAL.size or not header.startswith(_LOCAL_MARK):
-            break
-        *_, length, _, name_size, extra_size = _LOCAL.unpack(header)
-        name = file.read(name_size).decode(errors="replace").removesuffix(SUFFIX)
-        if length == _IN_ZIP64:
-            length = int.from_bytes(file.read(extra_size)[12:20], "little")
-        offset += _LOCAL.size + name_size + extra_size + length
-    if name is None:
-        return UsageError(f"{path} is not an npz archive, or is damaged")
-    where = "inside" if offset > size else "after"
-    return UsageError(f"{path} is truncated or damaged {where} tensor {quoted(name)}")
 
 
 def add_member(archive: ZipFile, name: str, header: bytes, array: Array) -> None:

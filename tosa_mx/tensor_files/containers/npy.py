@@ -20,6 +20,7 @@ from tosa_mx.support.limits import MAX_NPY_HEADER_BYTES
 from tosa_mx.support.output import atomic_file, protecting_inputs, remove, together
 from tosa_mx.tensor_files.containers import raw
 from tosa_mx.tensor_files.stored import (
+    FORMAT_VERSION,
     NO_AXES,
     VOID,
     Axes,
@@ -32,7 +33,6 @@ from tosa_mx.tensor_files.stored import (
     parse_type,
     require_version,
     shape_in_bytes,
-    version_for,
     with_axis,
 )
 
@@ -83,7 +83,7 @@ def parse_header(place: TensorPlace, head: bytes) -> NpyHeader:
     recorded = axis = None
     if comment := re.search(r"# tosa-mx (\S+) (\S+)(?: axis (\S+))?", text):
         axis = comment[3]
-        require_version(place.path or Path(), comment[1], axis is not None)
+        require_version(place.path or Path(), comment[1])
         recorded = parse_type(place, comment[2])
     sizes = tuple(map(int, re.findall("[0-9]+", shape[1])))
     return NpyHeader(descr[1] or "records", order[1] == "True", sizes, start + length, recorded, axis)
@@ -221,7 +221,7 @@ def writer(
     assert isinstance(format, NumberFormat)
     # The header is a Python literal, so a comment can hold a type that the dtype does not tell.
     told = type_.element is format_of(format.storage)
-    comment = "" if told else f" # tosa-mx {version_for(bool(axes))} {type_}"
+    comment = "" if told else f" # tosa-mx {FORMAT_VERSION} {type_}"
     comment += f" axis {axes[name]}" if axes else ""
 
     scales = scale_path(path)

@@ -21,6 +21,7 @@ from tosa_mx.tensor_files.containers.archive import MAC_FOLDER, SUFFIX, Member, 
 from tosa_mx.tensor_files.containers.raw import open_input
 from tosa_mx.tensor_files.stored import (
     AXIS_PREFIX,
+    FORMAT_VERSION,
     NO_AXES,
     TYPE_PREFIX,
     VERSION_KEY,
@@ -34,7 +35,6 @@ from tosa_mx.tensor_files.stored import (
     require_usable_names,
     require_version,
     storage_bytes,
-    version_for,
     with_axis,
 )
 
@@ -53,8 +53,7 @@ def open_contents(path: Path, expected: Sequence[Element] = ()) -> Iterator[Cont
     with open_input(path) as file:
         members = list_members(path, file)
         if VERSION_KEY in members:
-            has_axes = any(name.startswith(AXIS_PREFIX) for name in members)
-            require_version(path, _number(members.pop(VERSION_KEY)), has_axes)
+            require_version(path, _number(members.pop(VERSION_KEY)))
         arrays = {}
         for name, member in members.items():
             if name.startswith((TYPE_PREFIX, AXIS_PREFIX)):
@@ -114,7 +113,7 @@ def writer(
                 add_member(archive, name, header, tensor.data)
 
         yield put
-        add(VERSION_KEY, np.array(version_for(bool(axes)), np.int32))
+        add(VERSION_KEY, np.array(FORMAT_VERSION, np.int32))
         for name, type_ in ours.items():
             add(TYPE_PREFIX + name, np.array(str(type_)))
         for name, axis in axes.items():

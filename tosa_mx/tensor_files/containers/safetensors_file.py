@@ -39,7 +39,6 @@ from tosa_mx.tensor_files.stored import (
     require_version,
     shape_in_bytes,
     unreadable,
-    version_for,
     with_axis,
 )
 
@@ -75,8 +74,7 @@ def open_contents(path: Path) -> Iterator[Contents]:
             header = json.loads(file.read(start - 8))
         except (library.SafetensorError, OSError, ValueError, RecursionError) as error:
             raise UsageError(f"{path} is not a valid safetensors file: {clip(str(error), 200)}") from None
-        has_axes = any(key.startswith(_AXIS_PREFIX) for key in metadata)
-        require_version(path, metadata.get(_VERSION_KEY, FORMAT_VERSION), has_axes)
+        require_version(path, metadata.get(_VERSION_KEY, FORMAT_VERSION))
         arrays = {}
         for name in names:
             place = TensorPlace(path, name)
@@ -123,7 +121,7 @@ def writer(
     require_usable_names(path, types)
     if _METADATA in types:
         raise TensorPlace(path, _METADATA).error("has a name that is reserved in safetensors; rename it")
-    records = {_VERSION_KEY: str(version_for(bool(axes)))}
+    records = {_VERSION_KEY: str(FORMAT_VERSION)}
     records |= {
         _TYPE_PREFIX + name: str(type_)
         for name, type_ in types.items()
