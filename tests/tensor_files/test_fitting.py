@@ -288,7 +288,7 @@ def test_what_np_load_returns_is_read_like_its_file(tmp_path):
     with np.load(tmp_path / "x.npz") as loaded:
         (tensor,) = fit_inputs(loaded, [Wanted(("x",), type_of((2,), "f32"))])
     assert tensor.data.tolist() == [1, -2]
-    with pytest.raises(UsageError, match="format version 2"):
+    with pytest.raises(UsageError, match="format version 3"):
         fit_x((), "f32", 1.0, __format_version__=3)
 
 

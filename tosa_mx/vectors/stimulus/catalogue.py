@@ -1,4 +1,4 @@
-"""The cases of each kind of conversion."""
+"""Lists the stimuli of a cast."""
 
 from tosa_mx.designs import CastKind, Conversion
 from tosa_mx.designs.converter import TOSA, Choices
@@ -10,5 +10,5 @@ from tosa_mx.vectors.stimulus.recipe import Stimulus
 
 def stimuli(conversion: Conversion, choices: Choices = TOSA) -> list[Stimulus]:
     if conversion.kind is CastKind.DECODE:
-        return decoding_stimuli(conversion)  # every code under every scale leaves a design nothing to add
+        return decoding_stimuli(conversion)  # these try every code under every scale, whatever the design
     return (encoding_stimuli if conversion.kind is CastKind.ENCODE else plain_stimuli)(conversion, choices)

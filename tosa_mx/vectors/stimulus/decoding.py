@@ -25,7 +25,7 @@ def decoding_stimuli(conversion: Conversion) -> list[Stimulus]:
     assert isinstance(result, FloatFormat)
     codes = np.arange(1 << value.bits)
     sizes = np.nan_to_num(np.abs(every_value(value)), nan=value.largest, posinf=value.largest)
-    # Each code once, in blocks of like sizes, so that one scale keeps a whole block in the result's range.
+    # Codes of similar size share a block, so that one scale keeps the whole block in the result's range.
     by_size = rows_of(np.argsort(sizes, kind="stable"))
     in_range = np.arange(max(result.min_exponent, -100), min(result.max_exponent, 100))
 
@@ -35,21 +35,21 @@ def decoding_stimuli(conversion: Conversion) -> list[Stimulus]:
     def every_code(draws: Draws) -> Tensor:
         scales = np.repeat(np.arange(NAN_SCALE + 1), len(by_size))
         blocks = np.tile(rows_of(codes), (NAN_SCALE + 1, 1))
-        order = draws.shuffled(np.arange(len(scales)))  # so that no block is like the one before
+        order = draws.shuffled(np.arange(len(scales)))  # so that neighbouring blocks differ
         return tensor_of(rolled(blocks, scales)[order], value, scales[order])
 
     def lanes(draws: Draws) -> Tensor:
-        tops = sizes[by_size].max(axis=1)
+        maxima = sizes[by_size].max(axis=1)
         half_the_smallest = result.min_exponent - result.fraction_bits - 1
         exponents = [
-            4 - exponent_of(tops),  # comfortably in range
-            half_the_smallest - exponent_of(spacing(tops * 0.99, value)),  # ties among the subnormals
-            half_the_smallest - exponent_of(tops),  # all bits but the first are sticky
-            result.max_exponent + 1 - exponent_of(tops),  # partly past the largest value
+            4 - exponent_of(maxima),  # comfortably in range
+            half_the_smallest - exponent_of(spacing(maxima * 0.99, value)),  # ties among the subnormals
+            half_the_smallest - exponent_of(maxima),  # all bits but the first are sticky
+            result.max_exponent + 1 - exponent_of(maxima),  # partly past the largest value
         ]
-        # Where a range is out of the scale's reach, the clamp makes repeats.
+        # A set removes the repeats that arise where the scale is clamped.
         pairs = {(row, byte) for each in exponents for row, byte in enumerate(scale_bytes(each).tolist())}
-        # The smallest codes at each depth among the subnormals, so that every output bit moves in every lane.
+        # Scale the smallest codes across the subnormal results, to toggle every output bit in each lane.
         depths = half_the_smallest + np.arange(1, result.fraction_bits + 1, 3) - exponent_of(sizes[1])
         pairs |= {(0, byte) for byte in scale_bytes(depths).tolist()}
         rows, scales = np.array(sorted(pairs)).T

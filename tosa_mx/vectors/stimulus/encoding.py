@@ -1,4 +1,4 @@
-"""The cases of a cast to block-scaled."""
+"""Lists the stimuli of a cast to block-scaled."""
 
 from collections.abc import Callable
 
@@ -9,7 +9,7 @@ from tosa_mx.vectors.stimulus.design_blocks import DesignBlocks
 from tosa_mx.vectors.stimulus.draws import Draws
 from tosa_mx.vectors.stimulus.recipe import BLOCK_SHAPES, Stimulus
 
-# The deprecated cast is the same arithmetic, and these cases in full would double the suite's f32 part.
+# The deprecated cast has the same arithmetic, so it gets only a sample of these large cases.
 _SAMPLED_IF_DEPRECATED = ("thresholds", "ties", "maxima", "sticky-bits")
 _SAMPLE_STRIDE = 5  # shares no factor with the periods of lanes, signs or neighbours
 
@@ -49,7 +49,7 @@ def encoding_stimuli(conversion: Conversion, choices: Choices = TOSA) -> list[St
     ]
     if source.has_infinity:
         stimuli += [stimulus(blocks.infinities, 2, "+Inf and -Inf in each lane, between finite blocks")]
-    stimuli += [stimulus(make, 2, purpose) for make, purpose in blocks.called_for()]
+    stimuli += [stimulus(make, 2, purpose) for make, purpose in blocks.extra_cases()]
     if not conversion.deprecated:
         stimuli += [stimulus(blocks.gaussian, 6, "Gaussian data", seeded=True)]
     return [

@@ -1,4 +1,4 @@
-"""The blocks that casts to block-scaled are tried on.
+"""Builds the blocks that test a cast to block-scaled.
 
 Most have an *anchor*: an element that is the block's maximum and so pins its scale, while the other 31
 probe the rounding under that scale. Thresholds and scales are the design's.
@@ -34,45 +34,45 @@ from tosa_mx.vectors.stimulus.magnitudes import (
 )
 
 _OTHERS = LANE_COUNT - 1
-_PAST_THE_CLAMP = 3  # exponents
-_MOST_OFFSET = 16
+_PAST_THE_CLAMP = 3  # how many binades below the lowest scale are tried
+_LARGEST_OFFSET = 16  # a larger scale offset leaves no element worth probing
 
 
 class Blocks:
-    """Each public method gives the input codes of one case, a block to a row."""
+    """Each public method returns the input codes of the case of that name, with a block in each row."""
 
     def __init__(self, conversion: Conversion, choices: Choices) -> None:
         assert isinstance(conversion.source, FloatFormat)
         self.source, self.value = conversion.source, conversion.result
         self.conversion, self.choices = conversion, choices
-        # Where the rule steps in exact arithmetic. An offset beyond these leaves no element worth probing.
-        offset = min(max(choices.scale_offset, -_MOST_OFFSET), _MOST_OFFSET)
+        # The threshold is the maximum at which the design's scale rule steps up, in exact arithmetic.
+        offset = min(max(choices.scale_offset, -_LARGEST_OFFSET), _LARGEST_OFFSET)
         self._rule = choices.changed({"ratio_type": "exact", "log2_type": "exact", "scale_offset": offset})
         bound = limit(self._rule, conversion)
         self.threshold = bound.value * 2.0**-offset
-        # The maximum that pins a scale: the largest element, unless the rule gives that another scale.
+        # An anchor is the largest element, unless the rule would give that the next scale.
         is_pinned = self._scale_of_values(np.array([self.value.largest]))[0] == 0
-        self.top = self.value.largest if is_pinned else self.threshold * (1 - 2.0**-9)
+        self.anchor_value = self.value.largest if is_pinned else self.threshold * (1 - 2.0**-9)
         self.lowest, self.highest = self._scale_of(np.array([1, self.source.largest_code])).tolist()
-        self.scales = np.arange(self.lowest, self.highest + 1)  # as exponents: all that the source can reach
-        self.home = min(0, self.highest - 1)  # a scale under which the source has digits to spare
+        self.scales = np.arange(self.lowest, self.highest + 1)  # each exponent that an input can give
+        self.base_scale = min(0, self.highest - 1)  # here the source has bits to spare
         smallest = self.source.min_exponent - self.source.fraction_bits
         self.binades = power_of_two(np.arange(smallest, self.source.max_exponent + 1))
 
     def thresholds(self, draws: Draws) -> Array:
         exponents = np.arange(self.lowest - _PAST_THE_CLAMP, self.highest + 1)
         rising = around(self.threshold * power_of_two(exponents), self.source).reshape(-1)
-        # Then down and back by each number of steps, for logic that remembers the last scale.
-        leaps = self._anchor(self.highest - np.column_stack([LANES * 0, LANES])[:16].reshape(-1)).clip(1)
+        # Jumps of each size, down and back up, expose logic that remembers the previous scale.
+        jumps = self._anchor(self.highest - np.column_stack([LANES * 0, LANES])[:16].reshape(-1)).clip(1)
         maxima = np.concatenate(
-            [rising, signed(rising[::-1], True, self.source), both_signs(leaps, self.source)]
+            [rising, signed(rising[::-1], True, self.source), both_signs(jumps, self.source)]
         )
         return self._scattered(self._filled(maxima, draws))
 
     def maxima(self, draws: Draws) -> Array:
         source, some_scales = self.source, np.append(self.scales[::16], self.scales[[1, 2, -2, -1]])
         bits = single_bits(source.fraction_bits)
-        off_by_a_bit = around(self.threshold * 2.0**self.home, source, np.concatenate([bits, -bits]))
+        off_by_a_bit = around(self.threshold * 2.0**self.base_scale, source, np.concatenate([bits, -bits]))
         significands = 1 + np.arange(128) / 128
         magnitudes = np.concatenate(
             [
@@ -86,26 +86,26 @@ class Blocks:
             axis=None,
         )
         maxima = np.append(self._either_sign(magnitudes, draws), both_signs(off_by_a_bit, source))
-        return self._scattered(np.concatenate([self._filled(maxima, draws), self._duels(draws)]))
+        return self._scattered(np.concatenate([self._filled(maxima, draws), self._close_maxima(draws)]))
 
     def lanes(self, draws: Draws) -> Array:
         source = self.source
-        below, at, above = around(self.threshold * 2.0**self.home, source)
+        below, at, above = around(self.threshold * 2.0**self.base_scale, source)
         maxima = both_signs(np.array([below, at, above, source.largest_code]), source)
-        small = draws.below(64, (len(maxima), _OTHERS)) * self.threshold * 2.0 ** (self.home - 8)
+        small = draws.below(64, (len(maxima), _OTHERS)) * self.threshold * 2.0 ** (self.base_scale - 8)
         among_small = np.column_stack([maxima, self._either_sign(magnitudes_below(small, source), draws)])
-        # A comparator that ever prefers the rival puts the scale one step low.
-        duels = [(top, rival) for top in self._two_signs(above) for rival in self._two_signs(below)]
-        among_rivals = np.array([[top] + [rival] * _OTHERS for top, rival in duels])
+        # The other elements are just below the threshold, so a wrong comparison makes the scale too low.
+        pairs = [(top, other) for top in self._two_signs(above) for other in self._two_signs(below)]
+        among_close = np.array([[top] + [other] * _OTHERS for top, other in pairs])
         all_equal = np.repeat(maxima[:, None], LANE_COUNT, axis=1)
-        return np.concatenate([in_every_lane(np.concatenate([among_small, among_rivals])), all_equal])
+        return np.concatenate([in_every_lane(np.concatenate([among_small, among_close])), all_equal])
 
     def ties(self, draws: Draws) -> Array:
         def near(scale: int) -> Array:
             magnitudes = np.unique(around(ties(self.value) * 2.0**scale, self.source))
             return self._anchored(both_signs(magnitudes, self.source), scale)
 
-        # Under each scale: ties that round down and up, and the nearest values beyond them.
+        # Each scale gets ties that round down and up, and the values next to them.
         scales = self.scales[:, None]
         chosen = draws.choice(ties(self.value), (len(scales), _OTHERS)) * power_of_two(scales)
         exact = magnitudes_below(chosen, self.source)
@@ -115,7 +115,7 @@ class Blocks:
         ]
         at_the_ends = [near(scale) for scale in (self.lowest, self.lowest + 1, self.highest)]
         return np.concatenate(
-            [in_every_lane(near(self.home)), self._scattered(np.concatenate(under_each + at_the_ends))]
+            [in_every_lane(near(self.base_scale)), self._scattered(np.concatenate(under_each + at_the_ends))]
         )
 
     def sticky_bits(self, draws: Draws) -> Array:
@@ -124,15 +124,18 @@ class Blocks:
             return self._anchored(draws.shuffled(both_signs(magnitudes, self.source)), scale)
 
         every = ties(self.value)
-        # Two at each end, so that both directions are met among the subnormal elements and the normal ones.
+        # Two ties from each end cover rounding up and down, for both subnormal and normal elements.
         ends = every[[0, 1, -2, -1]]
-        elsewhere = [near(every, self.home), *(near(ends, scale) for scale in (self.lowest, self.highest))]
-        # Under each scale, each bit alone lifts the first tie, which has the most bits below it.
+        elsewhere = [
+            near(every, self.base_scale),
+            *(near(ends, scale) for scale in (self.lowest, self.highest)),
+        ]
+        # The first tie has the most bits below it. Under each scale, set each of those bits alone.
         first_ties = magnitudes_below(every[0] * power_of_two(self.scales), self.source)
         lifted = first_ties[:, None] + np.resize(single_bits(self.source.fraction_bits), _OTHERS)
         elsewhere.append(self._beside_anchors(self._either_sign(lifted, draws), self.scales))
         return np.concatenate(
-            [in_every_lane(near(ends, self.home)), self._scattered(np.concatenate(elsewhere))]
+            [in_every_lane(near(ends, self.base_scale)), self._scattered(np.concatenate(elsewhere))]
         )
 
     def subnormals(self, draws: Draws) -> Array:
@@ -141,9 +144,11 @@ class Blocks:
         maxima = np.concatenate([leading, leading + 1, leading * 3 // 2, leading * 2 - 1])
         smaller = draws.below(maxima[:, None] + 1, (len(maxima), _OTHERS))
         among_subnormals = self._either_sign(np.column_stack([maxima, smaller]), draws)
-        # A shifter that is too narrow wraps, and brings back what should have vanished.
+        # A shift count that is too narrow wraps around, so an element that should vanish does not.
         falling = both_signs(around(self.binades, source, np.array([-1, 0])).reshape(-1), source)
-        far_below = [self._anchored(falling, scale) for scale in (self.highest, self.home, self.lowest + 8)]
+        far_below = [
+            self._anchored(falling, scale) for scale in (self.highest, self.base_scale, self.lowest + 8)
+        ]
         lone = np.append(leading[-1] - 1, self._either_sign(draws.below(leading[-1], _OTHERS), draws))
         return np.concatenate(
             [self._scattered(np.concatenate([among_subnormals, *far_below])), in_every_lane(lone[None])]
@@ -176,13 +181,13 @@ class Blocks:
 
     def nan(self, draws: Draws) -> Array:
         nans = both_signs(nan_magnitudes(self.source), self.source)
-        # Beside an infinity, a NaN still has to win.
-        company = self.source.largest_code + self.source.has_infinity
-        return self._poisoned(nans, nans[[0, -1]], company, draws)
+        # A NaN must take priority over an infinity in the same block.
+        neighbour = self.source.largest_code + self.source.has_infinity
+        return self._with_specials(nans, nans[[0, -1]], neighbour, draws)
 
     def infinities(self, draws: Draws) -> Array:
         infinities = self._two_signs(self.source.largest_code + 1)
-        return self._poisoned(infinities[:0], infinities, self.source.largest_code, draws)
+        return self._with_specials(infinities[:0], infinities, self.source.largest_code, draws)
 
     def gaussian(self, draws: Draws) -> Array:
         return nearest_codes(draws.gaussian((64, LANE_COUNT)), self.source)
@@ -209,7 +214,7 @@ class Blocks:
         return signed(magnitudes, draws.flags(magnitudes.shape), self.source)
 
     def _filled(self, maxima: Array, draws: Draws) -> Array:
-        """Give each maximum elements that are exact or vanish, so that no rounding is at stake."""
+        """Fill a block for each maximum with elements that are exact or vanish, and so test no rounding."""
         scales = power_of_two(self._scale_of(maxima))[:, None]
         room = np.searchsorted(levels(self.value), np.abs(values_of(maxima, self.source))[:, None] / scales)
         others = levels(self.value)[draws.below(room, (len(maxima), _OTHERS))] * scales
@@ -219,25 +224,25 @@ class Blocks:
         vanishing[:] = draws.below(magnitudes_below(negligible, self.source), vanishing.shape)
         return np.column_stack([maxima, self._either_sign(magnitudes, draws)])
 
-    def _duels(self, draws: Draws) -> Array:
-        """A maximum among rivals that lack just one of its bits, where that bit decides the scale."""
+    def _close_maxima(self, draws: Draws) -> Array:
+        """Return blocks whose other elements lack one bit of the maximum: a bit that decides the scale."""
         on_threshold = magnitudes_below(
-            self.threshold * power_of_two([[self.home], [self.home - 1]]), self.source
+            self.threshold * power_of_two([[self.base_scale], [self.base_scale - 1]]), self.source
         )
         bits = single_bits(self.source.bits - 1)
-        tops, rivals = on_threshold | bits, on_threshold & ~bits
-        decisive = (tops <= self.source.largest_code) & (self._scale_of(tops) != self._scale_of(rivals))
-        duels = np.column_stack([tops[decisive], *[rivals[decisive]] * _OTHERS])
-        return both_signs(np.repeat(duels, 2, axis=0), self.source)
+        tops, runners_up = on_threshold | bits, on_threshold & ~bits
+        decisive = (tops <= self.source.largest_code) & (self._scale_of(tops) != self._scale_of(runners_up))
+        pairs = np.column_stack([tops[decisive], *[runners_up[decisive]] * _OTHERS])
+        return both_signs(np.repeat(pairs, 2, axis=0), self.source)
 
     def _anchored(self, codes: Array, scale: int) -> Array:
-        """Blocks under one scale, which hold those of the codes that are small enough for it."""
+        """Return blocks with the given scale, which hold those of the codes that are small enough for it."""
         fitting = codes[(codes & ~self.source.sign_bit) <= self._anchor(np.array(scale))]
         others = rows_of(fitting, _OTHERS)
         return self._beside_anchors(others, np.full(len(others), scale))
 
     def _anchor(self, scales: Array) -> Array:
-        return magnitudes_below(self.top * power_of_two(scales), self.source)
+        return magnitudes_below(self.anchor_value * power_of_two(scales), self.source)
 
     def _beside_anchors(self, others: Array, scales: Array) -> Array:
         anchors, sign = self._anchor(scales), self.source.sign_bit
@@ -245,7 +250,7 @@ class Blocks:
         return np.column_stack([signed(anchors, np.arange(len(anchors)) % 2, self.source), others])
 
     def _scattered(self, blocks: Array) -> Array:
-        """Move the first element of each block to a lane of its own."""
+        """Rotate each block one lane further than the last, so that the first element visits every lane."""
         return rolled(blocks, np.arange(len(blocks)))
 
     def _between_finite(self, blocks: Array, draws: Draws) -> Array:
@@ -253,8 +258,8 @@ class Blocks:
         maxima = self._either_sign(1 + draws.below(self.source.largest_code, len(blocks)), draws)
         return rows_of(np.hstack([blocks, self._scattered(self._filled(maxima, draws))]))
 
-    def _poisoned(self, once: Array, everywhere: Array, company: int, draws: Draws) -> Array:
-        """Blocks with one special value: each of `once` in some lane, each of `everywhere` in all lanes."""
+    def _with_specials(self, once: Array, everywhere: Array, neighbour: int, draws: Draws) -> Array:
+        """Return blocks with a special value: each of `once` in one lane, and each of `everywhere` in all."""
         specials = np.concatenate([np.repeat(everywhere, LANE_COUNT), once])
         single = self._filled(1 + draws.below(self.source.largest_code, len(specials)), draws)
         single[:, 0] = specials
@@ -265,8 +270,8 @@ class Blocks:
             (second, 0),
             (first, first),
             (first, second),
-            (first, company),
-            (company, second),
+            (first, neighbour),
+            (neighbour, second),
         )
         crowded[6:] = everywhere[:, None]
         return self._between_finite(np.concatenate([self._scattered(single), crowded]), draws)

@@ -17,7 +17,7 @@ NEIGHBOURS = np.array([-1, 0, 1])
 
 
 def magnitudes_below(values: ArrayLike, format: NumberFormat) -> Array:
-    """Of the largest number that does not exceed each of these positive values."""
+    """Return the magnitude of the largest number that does not exceed each of these positive values."""
     values = np.minimum(values, format.largest)
     if not isinstance(format, FloatFormat):
         return np.asarray(values * 2.0**format.fraction_bits).astype(np.int64)
@@ -27,7 +27,7 @@ def magnitudes_below(values: ArrayLike, format: NumberFormat) -> Array:
 
 
 def around(values: ArrayLike, format: NumberFormat, offsets: Array = NEIGHBOURS) -> Array:
-    """Along a new last axis, the finite magnitudes at these offsets from each value."""
+    """Return the finite magnitudes at these offsets from each value, along a new last axis."""
     near: Array = magnitudes_below(values, format)[..., None] + offsets
     return near.clip(0, format.largest_code)
 
@@ -39,7 +39,7 @@ def signed(magnitudes: Array, negative: ArrayLike, format: NumberFormat) -> Arra
 
 
 def both_signs(magnitudes: Array, format: NumberFormat) -> Array:
-    """The positive codes and then the negative ones, along the first axis."""
+    """Return the positive codes and then the negative ones, along the first axis."""
     return np.concatenate([magnitudes, signed(magnitudes, True, format)])
 
 
@@ -49,18 +49,18 @@ def single_bits(count: int) -> Array:
 
 @cache
 def levels(format: NumberFormat) -> Array:
-    """Every finite value from zero up, of a format of at most 16 bits."""
+    """Return every finite value from zero up. The format must have at most 16 bits."""
     return values_of(np.arange(format.largest_code + 1), format).astype(np.float64)
 
 
 def ties(format: NumberFormat) -> Array:
-    """Halfway between neighbouring levels. Those at even positions round down."""
+    """Return the midpoints between neighbouring values. Ties to even rounds those at even indices down."""
     values = levels(format)
     return np.asarray((values[:-1] + values[1:]) / 2)
 
 
 def near_ties(tie_values: Array, source: NumberFormat, result: NumberFormat, scale: float = 1) -> Array:
-    """Magnitudes of `source` that miss a tie of `result` by a single bit, at every position, either way."""
+    """Return magnitudes of `source` that are one bit above or below a tie of `result`, for each bit."""
     levels_below = tie_values - spacing(tie_values, result) / 2
     centres = magnitudes_below(tie_values * scale, source)[:, None]
     reach = centres - magnitudes_below(levels_below * scale, source)[:, None]
@@ -70,7 +70,7 @@ def near_ties(tie_values: Array, source: NumberFormat, result: NumberFormat, sca
 
 
 def nan_magnitudes(format: FloatFormat) -> Array:
-    """Quiet and signalling NaNs, with each payload bit alone and with all of them."""
+    """Return quiet and signalling NaNs: one for each payload bit alone, and one with every bit set."""
     highest = format.sign_bit - 1
     if not format.has_infinity:
         return np.array([highest])

@@ -23,7 +23,7 @@ from tosa_mx.vectors.stimulus.magnitudes import (
 )
 from tosa_mx.vectors.stimulus.recipe import LEVELS_PURPOSE, Stimulus
 
-# Of ranks 1 to 6. No size is a multiple of 4, so a vector unit always has a tail to handle.
+# A shape for each rank from 1 to 6. No size is a multiple of 4, so a vector unit always has a tail to handle.
 _SHAPES = ((-1,), (-1, 37), (3, -1, 11), (-1, 3, 1, 7), (3, 1, -1, 3, 5), (1, 3, -1, 1, 3, 3))
 _RANDOM_ELEMENTS = 1001
 
@@ -81,7 +81,7 @@ def plain_stimuli(conversion: Conversion, choices: Choices = TOSA) -> list[Stimu
 
 
 def _in_pairs(stimulus: Stimulus) -> Stimulus:
-    """Each value once as `a` and once as `b`."""
+    """Adapt a stimulus to NVVM, so that each value occurs once as `a` and once as `b`."""
 
     def make(draws: Draws) -> Tensor:
         values = stimulus.make(draws)
@@ -95,17 +95,18 @@ def _rounds(source: NumberFormat, result: NumberFormat) -> bool:
 
 
 def _specials(source: NumberFormat, result: NumberFormat) -> Array:
+    """Return the codes to try in each lane: zeros, the ends of both types' ranges, some ties, and NaNs."""
     largest = source.largest_code
     limit = result.largest + spacing(np.array(result.largest), result) / 2
     magnitudes = [np.array([0, 1]), np.add(largest, [0, 1]), around(np.append(1, limit), source).reshape(-1)]
     if _rounds(source, result) and len(outer := _outer_ties(source, result)) >= 4:
-        # Two ties with many bits below them, and what lifts the one that rounds down.
+        # Add two ties that have many bits below them, and the first of them with each sticky bit set.
         pair = outer[:2] if isinstance(source, FloatFormat) else outer[-4:-2]
         near = near_ties(pair[:1], source, result)
         magnitudes += [around(pair, source).reshape(-1), near[near > magnitudes_below(pair[0], source)]]
     if isinstance(source, FloatFormat):
         magnitudes += [np.array([1 << source.fraction_bits]) + NEIGHBOURS]
-        if isinstance(result, FloatFormat):  # taking NaNs out later would move the others from their lanes
+        if isinstance(result, FloatFormat):  # otherwise NaNs are removed, which would shift the lanes
             magnitudes += [nan_magnitudes(source)[[0, -2, -1]]]
     return both_signs(np.concatenate(magnitudes), source)
 
@@ -118,13 +119,13 @@ def _binade_edges(source: NumberFormat, result: NumberFormat) -> Array:
 
 
 def _binades(format: NumberFormat) -> Array:
-    """A column of powers of two, from the one that is half the format's smallest value."""
+    """Return a column of powers of two, starting from half the format's smallest value."""
     lowest = exponent_of(spacing(np.zeros(1), format))[0] - 1
     return power_of_two(np.arange(lowest, int(exponent_of(format.largest)) + 1))[:, None]
 
 
 def _outer_ties(source: NumberFormat, result: NumberFormat) -> Array:
-    """The first two and the last two of each binade."""
+    """Return the outer ties, which are the first two and the last two in each binade of the result."""
     starts = _binades(result)
     steps = spacing(starts, result)
     outer = np.hstack([starts // steps * steps + steps * [0.5, 1.5], 2 * starts - steps * [1.5, 0.5]])
@@ -132,9 +133,9 @@ def _outer_ties(source: NumberFormat, result: NumberFormat) -> Array:
 
 
 def _ties(source: NumberFormat, result: NumberFormat, draws: Draws) -> Array:
-    """The outer ties in depth; then every tie, or a sample where there are too many."""
+    """Return codes near ties: each outer tie with each sticky bit, then every tie or a sample of them."""
     outer = _outer_ties(source, result)
-    deep = both_signs(np.append(around(outer, source), near_ties(outer, source, result)), source)
+    with_sticky_bits = both_signs(np.append(around(outer, source), near_ties(outer, source, result)), source)
     if result.bits > (16 if isinstance(result, FloatFormat) else 8):
         starts = _binades(result)
         inner = starts[(starts >= outer[0]) & (starts < outer[-1])]
@@ -144,12 +145,12 @@ def _ties(source: NumberFormat, result: NumberFormat, draws: Draws) -> Array:
         every = ties(result)
     near = around(_representable(every, source), source)
     if result.bits <= 8:
-        return np.append(deep, np.tile(both_signs(near, source), (8, 1)))
-    return np.append(deep, signed(near, draws.flags((len(near), 1)), source))
+        return np.append(with_sticky_bits, np.tile(both_signs(near, source), (8, 1)))
+    return np.append(with_sticky_bits, signed(near, draws.flags((len(near), 1)), source))
 
 
 def _near_levels(source: NumberFormat, result: NumberFormat) -> Array:
-    """The results on either side of the outer ties, and each single bit above and below them."""
+    """Return the values on either side of the outer ties, and the codes one bit above and below them."""
     outer = _outer_ties(source, result)
     levels = np.unique(outer[:, None] + spacing(outer, result)[:, None] * [-0.5, 0.5])
     bits = single_bits(source.fraction_bits if isinstance(source, FloatFormat) else source.bits - 1)

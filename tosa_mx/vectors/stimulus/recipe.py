@@ -1,4 +1,4 @@
-"""What a recipe for an operand is."""
+"""The record of a stimulus, which is a recipe for the operand of one case."""
 
 import math
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from tosa_mx.designs import Conversion, Shape, codes_of, tensor_of
 from tosa_mx.numerics import Tensor
 from tosa_mx.vectors.stimulus.draws import Draws
 
-# A shape of each rank, with one, two, three, five and very many blocks to a row. The data sets the -1.
+# A shape for each rank, with one, two, three, five or many blocks to a row. A -1 is sized to fit the data.
 BLOCK_SHAPES = {
     1: (-1,),
     2: (-1, 96),
@@ -26,13 +26,13 @@ LEVELS_PURPOSE = "each bit above and below a representable value, where the desi
 class Stimulus(NamedTuple):
     name: str
     purpose: str
-    make: Callable[[Draws], Tensor]  # the elements in order, in any shape
+    make: Callable[[Draws], Tensor]  # returns the elements in order, in any shape
     shape: Shape
     seeded: bool = False  # whether --seed changes it
     constant: bool = False  # whether the operand is a constant in the model
 
     def operand(self, conversion: Conversion, seed: int) -> Tensor:
-        """The data in its shape, repeated from the start where that is needed to fill it."""
+        """Return the data in the stimulus's shape, repeating it where that is needed to fill the shape."""
         label = f"{conversion.source}/{conversion.result}/{self.name}/{seed if self.seeded else ''}"
         made = self.make(Draws(label))
         fixed = abs(math.prod(self.shape))

@@ -1,0 +1,158 @@
+"""A unit is held to the user's own reference, from Python and from folders of results."""
+
+import json
+import shutil
+from functools import partial
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import tosa_mx
+
+ENCODING, DOT = "f8E5M2-to-mxf4E2M1FN", "dot-mxf4E2M1FN-mxf4E2M1FN-to-f32"
+tosa = partial(tosa_mx.to_block_scaled, value_type="f4E2M1FN")
+floor = partial(tosa, scale_rule="floor")
+
+
+def truncates(x):
+    top_halves = (x.view(np.uint32) >> 16).astype(np.uint16).view(ml_dtypes.bfloat16)
+    return np.where(np.isnan(x), rounds(x), top_halves)
+
+
+def rounds(x):
+    with np.errstate(all="ignore"):
+        return x.astype(ml_dtypes.bfloat16)
+
+
+def with_quirk(cast):
+    """No design turns -Inf, and nothing else, into 7."""
+    return lambda x: np.where(x == -np.inf, ml_dtypes.bfloat16(7), cast(x))
+
+
+def dot(a, b, factor=1):
+    with np.errstate(all="ignore"):
+        a, b = (tosa_mx.from_block_scaled(each, "f32").astype(np.float64)[0] for each in (a, b))
+        return ((a @ b.T)[None] * factor).astype(np.float32)
+
+
+def failing(report):
+    return [case for case in report.as_dict()["cases"] if not case["exact"]]
+
+
+def test_a_unit_with_the_bits_of_its_reference_passes_though_they_are_not_the_designs():
+    assert not tosa_mx.verify(floor, ENCODING)
+    report = tosa_mx.verify(floor, ENCODING, reference=floor)
+    assert report and "against the reference" in str(report)
+    assert report.design.scale_rule == "floor"
+    assert report.as_dict()["coverage"][ENCODING]["lanes"]["covered"] == [[0, 31]]
+
+
+def test_a_unit_with_the_designs_bits_fails_if_its_reference_has_others():
+    report = tosa_mx.verify(rounds, "f32-to-bf16", reference=truncates)
+    assert not report and report.as_dict()["reference"] == "truncates"
+    assert report.design == tosa_mx.Design()
+    assert tosa_mx.verify(rounds, "f32-to-bf16", reference=truncates, require="spec")
+
+
+def test_what_the_design_leaves_open_is_decided_by_the_reference():
+    design = tosa_mx.Design(rounding="any")
+    assert tosa_mx.verify(truncates, "f32-to-bf16", design)
+    assert not tosa_mx.verify(truncates, "f32-to-bf16", design, reference=rounds)
+
+
+def test_the_diagnosis_leaves_out_what_unit_and_reference_share():
+    unit = partial(
+        tosa_mx.Design(scale_rule="floor", rounding="toward-zero").to_block_scaled, value_type="f4E2M1FN"
+    )
+    cases = failing(tosa_mx.verify(unit, ENCODING, reference=floor))
+    assert cases and all(case["faults"] == [["toward-zero"]] for case in cases)
+
+
+def test_a_reference_that_no_design_describes_gets_no_false_diagnosis():
+    quirky = with_quirk(rounds)
+    [case] = failing(tosa_mx.verify(rounds, "f32-to-bf16", reference=quirky))
+    assert "no design describes the reference" in case["diagnosis"] and case["symptoms"]
+    assert not case["findings"] and case["conforms"]
+
+    cases = failing(tosa_mx.verify(with_quirk(truncates), "f32-to-bf16", reference=quirky))
+    assert cases and all("toward-zero" in names for case in cases for names in case["findings"])
+    assert any(case["findings"] for case in cases)
+    assert not any(case["faults"] for case in cases)
+
+
+def test_conforming_still_means_within_the_tolerance():
+    quirky = with_quirk(rounds)
+    assert tosa_mx.verify(quirky, "f32-to-bf16", reference=quirky)
+    report = tosa_mx.verify(quirky, "f32-to-bf16", reference=quirky, require="spec")
+    assert not report and "the reference itself is beyond" in str(report)
+
+
+@pytest.mark.parametrize("require", ["exact", "spec"])
+def test_a_reference_that_returns_nothing_is_no_pass(require):
+    report = tosa_mx.verify(rounds, "f32-to-bf16", reference=lambda x: None, require=require)
+    assert not report and "the reference has no usable result" in str(report)
+
+
+def test_a_reference_must_be_a_function():
+    with pytest.raises(tosa_mx.Error, match="reference must be a function"):
+        tosa_mx.verify(rounds, "f32-to-bf16", reference="ocp")
+
+
+@pytest.mark.slow
+def test_a_dot_product_is_held_to_its_reference():
+    doubled = partial(dot, factor=2)
+    report = tosa_mx.verify(doubled, DOT, reference=doubled)
+    assert report and not all(case["conforms"] for case in report.as_dict()["cases"])
+    assert not tosa_mx.verify(dot, DOT, reference=doubled)
+
+
+@pytest.fixture
+def folders(cli, tmp_path):
+    """Return a hex suite with a cast and a dot product, and two folders of its expected results."""
+    suite, unit, reference = (tmp_path / name for name in ("suite", "unit", "reference"))
+    cli("generate", "-o", suite, "--layout=hex", "--select=f32-to-bf16-random", f"--select={DOT}-gaussian-1")
+    for expected in suite.glob("*/expected.hex"):
+        for folder in (unit, reference):
+            (folder / expected.parent.name).mkdir(parents=True)
+            shutil.copy(expected, folder / expected.parent.name / "outputs.hex")
+    return suite, unit, reference
+
+
+def flip_a_bit(path):
+    first, *rest = path.read_text().split()
+    path.write_text("\n".join([f"{int(first, 16) ^ 1:x}", *rest, ""]))
+
+
+@pytest.mark.parametrize("case", ["f32-to-bf16-random", f"{DOT}-gaussian-1"])
+def test_against_takes_its_expected_bits_from_the_other_folder(cli, folders, case):
+    suite, unit, reference = folders
+    flip_a_bit(reference / case / "outputs.hex")
+    status, out, _ = cli("verify", suite, unit, "--against", reference, "--format=json")
+    report = json.loads(out)
+    assert (status, report["reference"]) == (1, str(reference))
+    assert [each["name"] for each in report["cases"] if not each["exact"]] == [case]
+
+    flip_a_bit(unit / case / "outputs.hex")
+    assert cli("verify", suite, unit)[0] == 1
+    for format in ("text", "junit"):
+        status, out, _ = cli("verify", suite, unit, "--against", reference, "--format", format)
+        assert status == 0 and str(reference) in out
+
+
+@pytest.mark.parametrize("damage", [lambda path: path.unlink(), lambda path: path.write_text("0\n")])
+def test_a_missing_or_damaged_reference_result_is_no_pass(cli, folders, damage):
+    suite, unit, reference = folders
+    damage(reference / "f32-to-bf16-random/outputs.hex")
+    status, out, _ = cli("verify", suite, unit, "--against", reference, "--require=spec")
+    assert status == 1 and "the reference has no usable result" in out
+
+
+def test_against_must_be_another_folder(cli, folders):
+    suite, unit, _ = folders
+    for other, words in [
+        (unit / ".." / "unit", "is the folder being verified"),
+        (unit / "no", "not a folder"),
+    ]:
+        status, _, err = cli("verify", suite, unit, "--against", other)
+        assert status == 2 and words in err
