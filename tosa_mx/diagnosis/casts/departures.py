@@ -1,18 +1,24 @@
-"""Sorts the settings in which a fit differs from the design into departures that have a name each."""
+"""Groups the choices in which a fit differs from the design, and gives each group a name."""
 
 from functools import cache
 from typing import NamedTuple
 
-from tosa_mx.designs import CastKind, Conversion, assignment
-from tosa_mx.designs.converter import CHOICES, TOSA, Changes, Choices
-from tosa_mx.diagnosis.casts.element_names import sticky_bits
-from tosa_mx.diagnosis.casts.named import Named
-from tosa_mx.diagnosis.casts.names import named_departures
-from tosa_mx.diagnosis.casts.scale_names import bias_error, lanes_left_out, scale_meaning, zero_block
+from tosa_mx.designs import Changes, Conversion, assignment
+from tosa_mx.designs.converter import KEYS, Choices
+from tosa_mx.diagnosis.casts.names import (
+    Named,
+    bias_error,
+    filled_in,
+    lanes_left_out,
+    named_departures,
+    scale_meaning,
+)
 from tosa_mx.diagnosis.casts.settings import differing, holds, setting
 
 
 class Departure(NamedTuple):
+    """One named way in which a fit differs from the design."""
+
     name: str
     description: str
     keys: tuple[str, ...]
@@ -20,7 +26,7 @@ class Departure(NamedTuple):
 
 
 def departures(conversion: Conversion, choices: Choices, declared: Choices) -> list[Departure]:
-    """The name that covers most is taken first. They come in the order of a design's keys."""
+    """Name all the differences, in the table's order. A name that covers more keys is preferred."""
     changes = differing(choices, declared)
     measured = [_worded(conversion, key, choices, declared) for key in changes]
     listed = _by_key(conversion)
@@ -41,6 +47,7 @@ def departures(conversion: Conversion, choices: Choices, declared: Choices) -> l
 
 @cache
 def _by_key(conversion: Conversion) -> dict[str, list[tuple[Named, Changes]]]:
+    """Return, for each key, the variants of named faults that change it."""
     index: dict[str, list[tuple[Named, Changes]]] = {}
     for named in named_departures(conversion):
         for variant in named.variants:
@@ -50,50 +57,36 @@ def _by_key(conversion: Conversion) -> dict[str, list[tuple[Named, Changes]]]:
 
 
 def _worded(conversion: Conversion, key: str, choices: Choices, declared: Choices) -> Named:
-    """For any value of any setting."""
+    """Name a key's value, whether or not the list of named faults has it."""
     value = setting(choices, key)
-    if key not in CHOICES:
-        return scale_meaning(int(key.partition(".")[2]), value, conversion.kind is CastKind.ENCODE)
+    if key not in KEYS:
+        return scale_meaning(int(key.partition(".")[2]), value, conversion)
     if key == "maximum_without":
         return lanes_left_out(value)
     if key in ("highest_scale", "above_highest") and choices.above_highest != "clamped":
         return _past_the_highest(choices)
-    if isinstance(value, str | bool) or value == getattr(TOSA, key):
-        description = (
-            f"{assignment(key, value)}, where the design has {assignment(key, setting(declared, key))}"
-        )
-        return Named(f"{key}={str(value).lower()}", description, ({key: value},))
-    if key == "zero_block_scale":
-        return zero_block(value)
-    if key == "sticky_bits":
-        return sticky_bits(value)
-    if key == "bias_error":
+    changes, name, description = {key: value}, f"{key}={str(value).lower()}", assignment(key, value)
+    if isinstance(value, str | bool) or value == KEYS[key].default:
+        description += f", where the design has {assignment(key, setting(declared, key))}"
+    elif wording := KEYS[key].wording.get(...):
+        return filled_in(KEYS[key].wording.get(value, wording), key, (value,), conversion)
+    elif key == "bias_error":
         return bias_error(value, conversion)
-    if key == "scale_rule":
+    elif key == "scale_rule":
         verb = "passes" if choices.on_threshold == "stays" else "reaches"
+        name, changes["on_threshold"] = f"step-at-{value!r}", choices.on_threshold
         description = f"a scale that steps up where the maximum's significand {verb} {value!r}"
-        return Named(f"step-at-{value!r}", description, ({key: value, "on_threshold": choices.on_threshold},))
-    unbiased = ", before the bias error" if choices.bias_error else ""
-    lowest = f"a scale that is held at byte {value} or above"
-    if choices.below_lowest != "clamped":
-        lowest = f"a lowest scale of byte {value}"
-    name, description = {
-        "scale_offset": (
-            f"scale{value:+}",
-            f"a scale that is {abs(value)} steps too {'high' if value > 0 else 'low'}",
-        ),
-        "lowest_scale": (f"low-clamp-{value}", lowest + unbiased),
-        "highest_scale": (f"high-clamp-{value}", f"a scale that is held at byte {value} or below{unbiased}"),
-        "nan_scale": (f"nan-scale-{value}", f"scale byte {value} for a block with NaN"),
-        "infinity_scale": (f"infinity-scale-{value}", f"scale byte {value} for a block with Inf"),
-        "largest_element": (f"largest-{value:.9g}", f"elements that saturate at {value:.9g}"),
-        "tie_window": (f"tie-window-{value!r}", f"anything within {value!r} of a tie taken for a tie"),
-    }.get(key, (f"{key}={value}", assignment(key, value)))
-    return Named(name, description, ({key: value},))
+    elif key in ("lowest_scale", "highest_scale"):
+        end, side = ("low", "above") if key == "lowest_scale" else ("high", "below")
+        name, description = f"{end}-clamp-{value}", f"a scale that is held at byte {value} or {side}"
+        if end == "low" and choices.below_lowest != "clamped":
+            description = f"a lowest scale of byte {value}"
+        description += ", before the bias error" if choices.bias_error else ""
+    return Named(name, description, (changes,))
 
 
 def _past_the_highest(choices: Choices) -> Named:
-    """The scale is not held there, so the limit and what lies beyond it are one departure."""
+    """Name the highest scale together with what happens above it, for a scale that is not clamped there."""
     highest, beyond = choices.highest_scale, choices.above_highest
     outcomes: dict[str | int, str] = {"nan": "becomes NaN", "wraps": "is not clamped"}
     outcome = outcomes.get(beyond, f"becomes byte {beyond}, with zero elements,")
