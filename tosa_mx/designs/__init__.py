@@ -27,5 +27,13 @@ from tosa_mx.designs.document import assignment, covers
 from tosa_mx.designs.globs import matches
 from tosa_mx.designs.keys import ANY, Changes, Key, Name, Stage, keys_in
 from tosa_mx.designs.presets import PRESETS
-from tosa_mx.designs.record import Design, accumulators_of, choices_of, with_table
+from tosa_mx.designs.record import (
+    Design,
+    accumulators_of,
+    annotated,
+    choices_of,
+    relevant_part,
+    unused_choices,
+    with_table,
+)
 from tosa_mx.numerics import unequal_codes

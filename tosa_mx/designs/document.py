@@ -1,48 +1,57 @@
-"""A design as a document: checked as it is read from TOML or JSON, and written as commented TOML."""
+"""Reads a design from TOML or JSON, checks it against the table of keys, and writes it as commented TOML.
+
+Converters and accumulators share one reader and one writer. A table's title says whose keys it holds.
+"""
 
 import difflib
 import json
 import os
+import textwrap
 import tomllib
-from collections.abc import Iterator, Mapping
-from copy import deepcopy
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from tosa_mx.designs.accumulator import Accumulators
+from tosa_mx.designs import accumulator, converter
 from tosa_mx.designs.conversions import CastKind, Conversion, conversions
-from tosa_mx.designs.converter.choices import KEYS, TOSA
 from tosa_mx.designs.converter.freedom import way_count
 from tosa_mx.designs.globs import is_table_glob, matches
-from tosa_mx.designs.keys import ANY, Changes
+from tosa_mx.designs.keys import ANY, Key
 from tosa_mx.support.diagnostics import clip, quoted
 from tosa_mx.support.errors import UsageError
 from tosa_mx.support.limits import MAX_DESIGN_BYTES, MAX_DESIGN_TABLES, MAX_DESIGN_WAYS
 from tosa_mx.support.output import note_input
 
-# The choices of each scope. A later scope overrides an earlier one.
-Tables = dict[str, dict[str, Any]]
-EVERYWHERE = ""
-ACCUMULATOR = "accumulator"  # the table of dot products, which has keys of its own and covers no cast
-KIND_SCOPES = {str(kind.name).lower(): kind for kind in CastKind}
+Title = tuple[str, ...]  # the parts of a table's title, such as ("accumulator", "*-to-bf16")
+Tables = dict[Title, dict[str, Any]]  # the choices in each table, with the tables in the file's order
 
-# These are written even where they are TOSA's, so that a saved file shows the main things to choose.
-_ALWAYS_WRITTEN = (
-    *("scale_rule", "scale_offset", "lowest_scale", "highest_scale", "zero_block_scale", "nan_scale"),
-    *("infinity_scale", "subnormal_inputs", "rounding", "subnormal_results", "negative_zero", "overflow"),
-    "integer_range",
-)
+TOP: Title = ()
+ACCUMULATOR: Title = ("accumulator",)
+KIND_SCOPES = {str(kind.name).lower(): kind for kind in CastKind}
+_HOLDS_TABLES = TOP, ACCUMULATOR
+
+
+def is_of_dot_products(title: Title) -> bool:
+    """Return whether the table holds an accumulator's keys, and not a converter's."""
+    return title[:1] == ACCUMULATOR
+
+
+def keys_of_table(title: Title) -> dict[str, Key]:
+    """Return the keys that the table may hold."""
+    return accumulator.KEYS if is_of_dot_products(title) else converter.KEYS
 
 
 def covers(scope: str, conversion: Conversion) -> bool:
-    """A deprecated cast is the same arithmetic as the one that replaced it, and answers to both names."""
-    if scope == EVERYWHERE or scope in KIND_SCOPES:
-        return scope == EVERYWHERE or conversion.kind is KIND_SCOPES[scope]
-    names = conversion.name, conversion.name.removeprefix("deprecated-")
-    return any(matches(name, scope) for name in names)
+    """Return whether a table applies to the cast. A deprecated cast also answers to its replacement's name."""
+    if scope in KIND_SCOPES:
+        return conversion.kind is KIND_SCOPES[scope]
+    return any(
+        matches(name, scope) for name in (conversion.name, conversion.name.removeprefix("deprecated-"))
+    )
 
 
 def read_file(path: Path) -> Tables:
+    """Return the checked tables of a TOML file."""
     try:
         with path.open("rb") as file:
             note_input(path, os.fstat(file.fileno()))
@@ -61,91 +70,102 @@ def read_file(path: Path) -> Tables:
 
 
 def read_document(document: Mapping[str, Any]) -> Tables:
-    if ACCUMULATOR in document:
-        casts = {key: value for key, value in document.items() if key != ACCUMULATOR}
-        return read_document(casts) | {ACCUMULATOR: Accumulators().changed(document[ACCUMULATOR]).table()}
-    scopes = [key for key, value in document.items() if isinstance(value, Mapping) and key not in KEYS]
-    if len(scopes) > MAX_DESIGN_TABLES:
-        raise UsageError(f"a design may have at most {MAX_DESIGN_TABLES} tables")
-    tables = {EVERYWHERE: _read_choices({key: document[key] for key in document if key not in scopes})}
-    for scope in scopes:
-        covered = [each for each in conversions().values() if is_table_glob(scope) and covers(scope, each)]
-        if not covered:
-            raise UsageError(
-                f"the table {quoted(scope)} matches no conversion; a table is one of "
-                f"{', '.join(KIND_SCOPES)}, {ACCUMULATOR}, or a glob such as '*-to-mxf4E2M1FN'"
-            )
-        tables[scope] = _read_choices(document[scope])
-        for key in tables[scope]:
-            if not any(each.kind in KEYS[key].kinds for each in covered):
-                raise UsageError(f"{key} has no bearing on the conversions of the table {quoted(scope)}")
-    open_keys = {key for table in tables.values() for key, value in table.items() if value == ANY}
-    if way_count(open_keys) > MAX_DESIGN_WAYS:
+    """Return the checked tables of a document, without the defaults that override nothing."""
+    if not isinstance(document.get("accumulator", {}), Mapping):
+        raise UsageError('accumulator must be a table of choices, such as sum = "aligned" and bits = 25')
+    tables = dict(_read_table(TOP, document))
+    casts = {title: table for title, table in tables.items() if not is_of_dot_products(title)}
+    dots = {title: accumulator.checked(table) for title, table in tables.items() if title not in casts}
+    if way_count({key for table in casts.values() for key in table if table[key] == ANY}) > MAX_DESIGN_WAYS:
         raise UsageError(
             f'the choices that are "any" combine in over {MAX_DESIGN_WAYS} ways; state more of them'
         )
-    return tables
+    casts[TOP] = {key: value for key, value in casts[TOP].items() if value != converter.KEYS[key].default}
+    casts = {title: table for title, table in casts.items() if table or title == TOP}
+    return casts | ({} if dots == {ACCUMULATOR: {}} else dots)
 
 
-def _read_choices(given: Changes) -> dict[str, Any]:
-    return {key: _read_choice(key, value) for key, value in given.items()}
+def _read_table(title: Title, given: Mapping[str, Any]) -> Iterator[tuple[Title, dict[str, Any]]]:
+    """Yield a table's own choices, and then those of each table inside it."""
+    keys, choices, inner = keys_of_table(title), {}, {}
+    for name, value in zip(map(str, given), given.values(), strict=True):
+        if name in keys:
+            choices[name] = keys[name].read(value)
+        elif isinstance(value, Mapping) and title in _HOLDS_TABLES:
+            inner[*title, name] = value
+        else:
+            raise UsageError(f"unknown key {quoted(name)}; {_hint_for(name, title)}")
+    if title == TOP and len(inner.keys() - {ACCUMULATOR}) > MAX_DESIGN_TABLES:
+        raise UsageError(f"a design may have at most {MAX_DESIGN_TABLES} tables")
+    if title not in _HOLDS_TABLES:
+        _check_scope(title, choices)
+    yield title, choices
+    for inner_title, table in inner.items():
+        yield from _read_table(inner_title, table)
 
 
-def _read_choice(key: str, given: Any) -> Any:
-    if key not in KEYS:
-        close = difflib.get_close_matches(clip(key), KEYS, 1)
-        hint = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(KEYS)}"
-        raise UsageError(f"unknown key {quoted(key)}; {hint}")
-    choice = KEYS[key]
-    if isinstance(given, str | bool) and (given in choice.words or (given == ANY and choice.may_be_any)):
-        return given
-    if choice.reader is None or (value := choice.reader.read(given)) is None:
-        raise UsageError(f"{key} cannot be {clip(repr(given))}; it is {_allowed_values(key)}")
-    return value
+def _hint_for(unknown: str, title: Title) -> str:
+    """Return advice for a user who wrote a key that the table does not have."""
+    if unknown in accumulator.KEYS:
+        return "it is a key of dot products, so put it in the [accumulator] table"
+    if unknown in converter.KEYS:
+        return "it is a key of casts, so put it above the [accumulator] table"
+    close = difflib.get_close_matches(clip(unknown), keys_of_table(title), 1)
+    return f"did you mean {close[0]}?" if close else f"the keys are {', '.join(keys_of_table(title))}"
 
 
-def _allowed_values(key: str) -> str:
-    choice = KEYS[key]
-    options = [json.dumps(word) for word in choice.words]
-    options += [json.dumps(ANY)] if choice.may_be_any else []
-    options += [choice.reader.wanted] if choice.reader else []
-    return options[0] if len(options) == 1 else f"{', '.join(options[:-1])} or {options[-1]}"
+def _check_scope(title: Title, choices: Collection[str]) -> None:
+    """Refuse a table that matches nothing, or that has a key for another kind of cast."""
+    scope = title[-1]
+    if is_of_dot_products(title):
+        if not (is_table_glob(scope) and any(matches(name, scope) for name in accumulator.dot_products())):
+            raise UsageError(
+                f"the accumulator for {quoted(scope)} matches no dot product; "
+                f"it is a glob over names such as {next(iter(accumulator.dot_products()))}"
+            )
+        return
+    kinds = {each.kind for each in conversions().values() if is_table_glob(scope) and covers(scope, each)}
+    if not kinds:
+        raise UsageError(
+            f"the table {quoted(scope)} matches no conversion; a table is one of "
+            f"{', '.join(KIND_SCOPES)}, accumulator, or a glob such as '*-to-mxf4E2M1FN'"
+        )
+    for key in choices:
+        if not any(kind in converter.KEYS[key].kinds for kind in kinds):
+            raise UsageError(f"{key} has no bearing on the conversions of the table {quoted(scope)}")
 
 
 def document_of(tables: Tables) -> dict[str, Any]:
-    """In the types that TOML and JSON share."""
-    plain = {
-        scope: deepcopy(table) if scope == ACCUMULATOR else {key: _plain(key, table[key]) for key in table}
-        for scope, table in tables.items()
-    }
-    return plain.pop(EVERYWHERE) | plain
+    """Return the tables as nested dictionaries, in the types that TOML and JSON share."""
+    document: dict[str, Any] = {}
+    for title, table in tables.items():
+        place = document
+        for part in title:
+            place = place.setdefault(part, {})
+        place |= {key: keys_of_table(title)[key].plain(value) for key, value in table.items()}
+    return document
 
 
-def _plain(key: str, value: Any) -> Any:
-    reader = KEYS[key].reader
-    return value if reader is None or isinstance(value, str) else reader.write(value)
+def toml_lines(tables: Tables, guesses: Collection[str] = ()) -> Iterator[str]:
+    """Yield the lines of a design file. Each table has its main keys first, and its guesses last.
+
+    `guesses` has the keys to mark, with "accumulator." before those of an accumulator.
+    """
+    yield "# A tosa-mx design. A key that is left out is as in TOSA."
+    for title, table in tables.items():
+        keys, prefix = keys_of_table(title), "accumulator." if is_of_dot_products(title) else ""
+        if title:
+            yield from ("", f"[{'.'.join(part if part.isalpha() else json.dumps(part) for part in title)}]")
+        shown = accumulator.with_main_keys(table) if prefix else table
+        marked = {name: prefix + name in guesses for name in keys if name in shown}
+        for name in sorted(marked, key=lambda name: (marked[name], not keys[name].is_main)):
+            yield from textwrap.wrap(keys[name].meaning, 100, initial_indent="# ", subsequent_indent="# ")
+            yield assignment(name, shown[name], title) + ("  # only a guess" if marked[name] else "")
 
 
-def toml_lines(tables: Tables) -> Iterator[str]:
-    yield "# A tosa-mx design. A key that is left out is as in TOSA, and a table overrides what is above it."
-    for scope, table in tables.items():
-        if scope == ACCUMULATOR:
-            yield from ("", *Accumulators().changed(table).toml().splitlines())
-            continue
-        if scope == EVERYWHERE:
-            table = {key: getattr(TOSA, key) for key in _ALWAYS_WRITTEN} | table
-        else:
-            yield from ("", f"[{scope if scope in KIND_SCOPES else json.dumps(scope)}]")
-        for key in (key for key in KEYS if key in table):
-            if scope == EVERYWHERE:
-                yield from ("", f"# {KEYS[key].meaning}", f"# It is {_allowed_values(key)}.")
-            remark = "" if scope == EVERYWHERE else f"  # {KEYS[key].meaning}"
-            yield f"{assignment(key, table[key])}{remark}"
-
-
-def assignment(key: str, value: Any) -> str:
-    """A line of TOML. Values hold only our own words and finite numbers, which JSON writes as TOML does."""
-    plain = _plain(key, value)
+def assignment(key: str, value: Any, title: Title = TOP) -> str:
+    """Return a line of TOML. Values are our own words or finite numbers, which JSON writes as TOML does."""
+    plain = keys_of_table(title)[key].plain(value)
     if isinstance(plain, dict):
         return f"{key} = {{ {', '.join(f'{byte} = {json.dumps(text)}' for byte, text in plain.items())} }}"
     return f"{key} = {json.dumps(plain)}"

@@ -7,10 +7,10 @@ _TABLE_GLOB = re.compile(r"[A-Za-z0-9*?-]{1,100}")
 
 
 def matches(name: str, glob: str) -> bool:
-    """In either case, on every system."""
+    """Return whether the name matches the glob, ignoring case on every system."""
     return fnmatchcase(name.lower(), glob.lower())
 
 
 def is_table_glob(text: str) -> bool:
-    """Whether it may be the title of a design's table."""
+    """Return whether the text may be the title of a design's table."""
     return bool(_TABLE_GLOB.fullmatch(text))

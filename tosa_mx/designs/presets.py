@@ -1,4 +1,4 @@
-"""Designs that have a name, each as its file would load. docs/designs.md has the libraries' versions."""
+"""The designs that have a name, each written as a document. docs/designs.md has the libraries' versions."""
 
 from typing import Any
 
@@ -17,12 +17,14 @@ def _torchao(rule: str, byte_0: str = "2^-126", **arithmetic: str) -> Document:
 PRESETS: dict[str, Document] = {
     "tosa": {},
     # OCP MX 1.0 does not say what the scale of these blocks is, and lets mxint8 leave -2 unused.
+    # It leaves the order and precision of a dot product's sum to the implementation.
     "ocp": {
         "scale_rule": "floor",
         "zero_block_scale": "any",
         "nan_scale": "any",
         "infinity_scale": "any",
         "encode": {"integer_range": "any"},
+        "accumulator": {"sum": "any"},
     },
     "torchao-floor": _torchao("floor"),
     "torchao-ceil": _torchao("ceil"),

@@ -1,22 +1,27 @@
-"""`Design`: what a converter is meant to do, in every conversion."""
+"""`Design`: what a unit is meant to do, in every conversion."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from copy import copy
 from pathlib import Path
 from typing import Any
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from tosa_mx.designs.accumulator import Accumulators
+from tosa_mx.designs import accumulator
+from tosa_mx.designs.accumulator import ANY_SUM, Accumulator, Accumulators
 from tosa_mx.designs.conversions import CastKind, Conversion, conversions
 from tosa_mx.designs.converter.casting import convert
-from tosa_mx.designs.converter.choices import KEYS, TOSA, Choices
+from tosa_mx.designs.converter.choices import KEYS, Choices
 from tosa_mx.designs.document import (
     ACCUMULATOR,
-    EVERYWHERE,
+    TOP,
     Tables,
+    Title,
+    assignment,
     covers,
     document_of,
+    is_of_dot_products,
     read_document,
     read_file,
     toml_lines,
@@ -43,7 +48,7 @@ from tosa_mx.support.output import atomic_file
 
 
 class Design:
-    """What a converter is meant to do.
+    """What a converter or a dot-product unit is meant to do.
 
     Args:
         source: A preset such as "ocp", or a TOML file.
@@ -53,13 +58,13 @@ class Design:
     def __init__(
         self, source: "str | os.PathLike[str] | Design | Mapping[str, Any]" = "tosa", /, **choices: Any
     ):
-        tables = _overridden(_tables_of(source), choices) if choices else _tables_of(source)
-        everywhere = {key: value for key, value in tables[EVERYWHERE].items() if value != getattr(TOSA, key)}
-        narrower = {scope: table for scope, table in tables.items() if table and scope != EVERYWHERE}
-        self._tables: Tables = {EVERYWHERE: everywhere} | narrower
+        self._tables: Tables = _overridden(_tables_of(source), choices) if choices else _tables_of(source)
+        # A design that was fitted to results also knows what it leaves unexplained, and what it guesses.
+        self._remarks: tuple[str, ...] = ()
+        self._guesses: Collection[str] = ()
 
     def to_block_scaled(self, x: ArrayLike, value_type: str | DTypeLike) -> BlockScaled:
-        """As `tosa_mx.to_block_scaled`, by this design."""
+        """Encode as `tosa_mx.to_block_scaled` does, but by this design."""
         block, operand = block_format(value_type), float_tensor(x)
         require_whole_blocks(operand.shape, block)
         result = self._convert(Conversion(CastKind.ENCODE, operand.format, block.value), operand)
@@ -67,14 +72,14 @@ class Design:
         return result
 
     def from_block_scaled(self, mx: BlockScaled, to: str | DTypeLike = "f32") -> Array:
-        """As `tosa_mx.from_block_scaled`, by this design."""
+        """Decode as `tosa_mx.from_block_scaled` does, but by this design."""
         operand = block_tensor(mx)
         result = self._convert(Conversion(CastKind.DECODE, operand.format, output_format(to)), operand)
         assert not isinstance(result, BlockScaled)
         return result
 
     def cast(self, x: ArrayLike, to: str | DTypeLike) -> Array:
-        """A plain CAST from the array's own type, by this design."""
+        """Apply a plain CAST from the array's own type, by this design."""
         array = as_array(x, "the input")
         conversion = Conversion(CastKind.PLAIN, format_of(array.dtype), format_of(to))
         if conversion.name not in conversions():
@@ -86,85 +91,150 @@ class Design:
 
     def save(self, path: str | os.PathLike[str], remarks: Sequence[str] = ()) -> None:
         """Write a file that `Design` and `generate --design` take, with the remarks as comments on top."""
-        lines = [*(f"# {printable(remark)}" for remark in remarks), str(self)]
+        lines = [*(f"# {printable(remark)}" for remark in (*remarks, *self._remarks)), str(self)]
         with atomic_file(Path(path)) as file:
             file.write("\n".join(lines).encode())
 
     def as_dict(self) -> dict[str, Any]:
-        """What its file holds, less the choices that are TOSA's. `Design` takes this too."""
+        """Return what the design's file holds, as nested dictionaries. `Design` accepts these too."""
         return document_of(self._tables)
 
     @property
     def accumulator(self) -> dict[str, Any]:
         """How dot products are summed: the choices that depart from the exact sum."""
-        return _accumulators(self._tables).table()
+        return dict(self.as_dict().get("accumulator", {}))
 
     def _convert(self, conversion: Conversion, operand: Tensor) -> Array | BlockScaled:
         return to_user(convert(choices_of(self, conversion), conversion, operand))
 
     def __getattr__(self, key: str) -> Any:
-        """A choice, as it stands above the tables."""
+        """Return a converter key's value at the top of the design."""
         if key not in KEYS:
             raise AttributeError(f"a Design has no choice {key!r}")
-        return self._tables[EVERYWHERE].get(key, getattr(TOSA, key))
+        return self._tables[TOP].get(key, KEYS[key].default)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Design) and list(self._tables.items()) == list(other._tables.items())
 
     def __hash__(self) -> int:
-        return hash(str(self))
+        return hash(tuple((title, frozenset(table)) for title, table in self._tables.items()))
 
     def __str__(self) -> str:
-        return "".join(f"{line}\n" for line in toml_lines(self._tables))
+        return "".join(f"{line}\n" for line in toml_lines(self._tables, self._guesses))
 
     def __repr__(self) -> str:
         return f"Design({self.as_dict()!r})"
 
 
 def choices_of(design: Design, conversion: Conversion) -> Choices:
-    """Those that bear on the conversion. The others are left as TOSA's."""
-    tables = (table for scope, table in design._tables.items() if covers(scope, conversion))
-    return Choices.of(
-        {key: value for table in tables for key, value in table.items() if conversion.kind in KEYS[key].kinds}
-    )
+    """Return the design's choices for a cast. The keys of other kinds of cast keep their defaults."""
+    stated = {key: design._tables[title][key] for key, title in _deciding_tables(design, conversion).items()}
+    return Choices.of(stated)
 
 
-def with_table(design: Design, scope: str, changes: Changes) -> Design:
-    """The changes override all others in that scope, or only the top of the design if the scope is ""."""
-    if not changes:
-        return design
-    others = {name: table for name, table in design._tables.items() if name != scope}
-    table = {scope: design._tables.get(scope, {}) | dict(changes)}
-    return Design(document_of(table | others if scope == EVERYWHERE else others | table))
+def _deciding_tables(design: Design, conversion: Conversion) -> dict[str, Title]:
+    """Return, for each key that the design states for a cast, the title of the last table that states it."""
+    return {
+        key: title
+        for title, table in design._tables.items()
+        if title == TOP or (not is_of_dot_products(title) and covers(title[0], conversion))
+        for key in table
+        if conversion.kind in KEYS[key].kinds
+    }
 
 
 def accumulators_of(design: Design) -> Accumulators:
-    return _accumulators(design._tables)
+    """Return the design's accumulators, which give the choices for each dot product."""
+    exceptions = {title[1]: table for title, table in design._tables.items() if title[:-1] == ACCUMULATOR}
+    return Accumulators(design._tables.get(ACCUMULATOR, {}), dict(exceptions))
 
 
-def _accumulators(tables: Tables) -> Accumulators:
-    return Accumulators().changed(tables.get(ACCUMULATOR, {}))
+def with_table(design: Design, title: Title, changes: Changes) -> Design:
+    """Return the design with changes to one table of casts, which then comes last unless it is the top."""
+    if not changes:
+        return design
+    others = {name: table for name, table in design._tables.items() if name != title}
+    table = {title: design._tables.get(title, {}) | dict(changes)}
+    return Design(document_of(table | others if title == TOP else others | table))
+
+
+def annotated(design: Design, remarks: Sequence[str], guesses: Collection[str]) -> Design:
+    """Return an equal design that saves these remarks as comments, and marks these keys as guesses."""
+    result = copy(design)
+    result._remarks, result._guesses = tuple(remarks), guesses
+    return result
+
+
+def relevant_part(design: Design, has_casts: bool, has_dot_products: bool) -> dict[str, Any]:
+    """Return the design as `as_dict` does, without the tables for a kind of case that a suite lacks."""
+    is_used = {True: has_dot_products, False: has_casts}
+    return document_of(
+        {title: table for title, table in design._tables.items() if is_used[is_of_dot_products(title)]}
+    )
+
+
+def unused_choices(design: Design, has_casts: bool, has_dot_products: bool) -> Iterator[str]:
+    """Yield a sentence for each choice that does not have the effect that its author may expect."""
+    if has_dot_products:
+        for key in design._tables[TOP]:
+            is_lookalike = key in accumulator.KEYS and key not in design._tables.get(ACCUMULATOR, {})
+            if is_lookalike and design._tables.get(ACCUMULATOR) != ANY_SUM:
+                yield f"{key} applies only to casts; for dot products, state it in the [accumulator] table"
+    stated = [
+        (title, key)
+        for title, table in design._tables.items()
+        if not is_of_dot_products(title)
+        for key in table
+    ]
+    if not (has_casts and stated):
+        return
+    used, reasons = set(), {}
+    for conversion in conversions().values():
+        choices = choices_of(design, conversion)
+        for key, title in _deciding_tables(design, conversion).items():
+            other = KEYS[key].idled_by(choices)
+            if not KEYS[key].applies_to(conversion):
+                reasons.setdefault((title, key), "on the types that its table covers")
+            elif other and other not in choices.open:
+                reasons[title, key] = f"while {assignment(other, getattr(choices, other))}"
+            else:
+                used.add((title, key))
+    for title, key in stated:
+        if (title, key) not in used:
+            place = f" in [{title[0]}]" if title else ""
+            yield f"{key}{place} has no effect {reasons.get((title, key), 'because a later table overrides it')}"
 
 
 def _overridden(tables: Tables, choices: Mapping[str, Any]) -> Tables:
-    """A single choice wins over every table, and a table is merged with the one of its name."""
+    """Apply `Design`'s keywords. A key overrides every table of casts, and a table adds to its namesake."""
     kept = {
-        scope: table if scope == ACCUMULATOR else {key: table[key] for key in table if key not in choices}
-        for scope, table in tables.items()
+        title: {key: value for key, value in table.items() if is_of_dot_products(title) or key not in choices}
+        for title, table in tables.items()
     }
+    if isinstance(given := choices.get("accumulator"), Mapping) and ACCUMULATOR in tables:
+        kept[ACCUMULATOR] = _still_in_effect(tables[ACCUMULATOR], given)
     document = document_of(kept)
     for key, value in choices.items():
-        is_table = key in tables and key != EVERYWHERE and isinstance(value, Mapping)
+        is_table = (key,) in tables and isinstance(value, Mapping)
         document[key] = document[key] | dict(value) if is_table else value
-    document[ACCUMULATOR] = _accumulators(tables).changed(choices.get(ACCUMULATOR, {})).table()
     return read_document(document)
 
 
+def _still_in_effect(table: dict[str, Any], given: Changes) -> dict[str, Any]:
+    """Return those of an accumulator's choices that keep an effect once the given ones are added."""
+    changes = {key: accumulator.KEYS[key].read(given[key]) for key in given if key in accumulator.KEYS}
+    if changes and (table == ANY_SUM or changes.get("sum") == ANY_SUM["sum"]):
+        return {}
+    unit = Accumulator(**table | changes)
+    return {key: value for key, value in table.items() if not unit.idled_by(key)}
+
+
 def _tables_of(source: object) -> Tables:
+    """Return the tables of another design, a document, a preset or a file."""
     if isinstance(source, Design):
         return source._tables
     if isinstance(source, Mapping):
-        return read_document({str(key): value for key, value in source.items()})
+        return read_document(source)
     if not isinstance(source, str | os.PathLike):
         raise UsageError(f"a design is the name of a preset or of a TOML file, not {clip(repr(source))}")
     if isinstance(source, str) and source in PRESETS:

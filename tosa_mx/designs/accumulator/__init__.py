@@ -17,7 +17,7 @@ from tosa_mx.designs.accumulator.record import (
     Accumulator,
 )
 from tosa_mx.designs.accumulator.summing import TERMS_AT_ONCE, all_results, expected, results
-from tosa_mx.designs.accumulator.tables import Accumulators
+from tosa_mx.designs.accumulator.tables import ANY_SUM, Accumulators, checked, with_main_keys
 from tosa_mx.designs.accumulator.terms import READING, Terms, leading_bit
 
 ACCUMULATOR_CHOICES = KEYS

@@ -10,7 +10,6 @@ from tosa_mx.designs.keys import Stage, among, other_than, row, table_of
 from tosa_mx.designs.values import LANE_LIST, Reader, whole_between
 from tosa_mx.formats import BF16, F16, F32, F64, FloatFormat
 from tosa_mx.numerics import ROUNDINGS
-from tosa_mx.support.diagnostics import quoted
 from tosa_mx.support.errors import UsageError
 
 NO_FLOOR = -300  # below every product
@@ -39,8 +38,9 @@ class Accumulator:
     # fmt: off
     sum: str = row(
         Stage.SUMMING, "How products are added. `sequence` adds one at a time, and `blocks` a group at a "
-        "time. `aligned` also aligns a group's terms to the largest and cuts them short.",
-        "exact", *JOINS, is_main=True, moves_with=("join", "group"), wording={
+        "time. `aligned` also aligns a group's terms to the largest and cuts them short. `any` "
+        "allows every result within TOSA's bound.",
+        "exact", *JOINS, may_be_any=True, is_main=True, moves_with=("join", "group"), wording={
             "exact": "adds exactly, and rounds once", "sequence": "adds the products in sequence",
             "blocks": "adds the products by groups", "aligned": "aligns terms to the largest"})
     bits: int = row(
@@ -188,7 +188,7 @@ class Accumulator:
         return self.rounding if self.result_rounding == "same" else self.result_rounding
 
     def total_format(self, result: FloatFormat) -> FloatFormat:
-        """For an exact total, the format in which it is rounded at last."""
+        """Return the total's format, which for an exact total is the result's."""
         if self.type == "result" or self.rounds_once:
             return result
         if match := _OTHER_TYPE.fullmatch(self.type):
@@ -201,7 +201,7 @@ class Accumulator:
         return KEYS[key].idled_by(self)
 
     def conflict(self) -> str | None:
-        """Why the choices do not make a unit. Those without effect must have their defaults."""
+        """Return why the choices do not make a unit, if so. Keys without effect must have their defaults."""
         if self.sum != "exact" and self.join not in JOINS[self.sum]:
             return f'with sum "{self.sum}", join must be one of {", ".join(JOINS[self.sum])}'
         if self.scaling == "group-sums" and (
@@ -223,8 +223,8 @@ class Accumulator:
         return None
 
     def changed(self, choices: Mapping[str, object]) -> "Accumulator":
-        """With choices that a user gave."""
-        result = replace(self, **{key: _checked(key, value) for key, value in choices.items()})
+        """Return a copy with choices that a user gave, after checking that they make a unit."""
+        result = replace(self, **{key: KEYS[key].read(value) for key, value in choices.items()})
         for key in choices:
             if (other := result.idled_by(key)) and getattr(result, key) != getattr(EXACT, key):
                 raise UsageError(
@@ -235,24 +235,18 @@ class Accumulator:
         return result.tidied()
 
     def choices(self) -> dict[str, Any]:
-        """Those that have an effect."""
+        """Return the choices that have an effect."""
         return {key: getattr(self, key) for key in KEYS if not self.idled_by(key)}
 
     def departures(self) -> dict[str, Any]:
-        """As TOML and JSON hold them."""
+        """Return the choices that differ from the exact sum, as TOML and JSON hold them."""
         changed = {key: value for key, value in self.choices().items() if value != getattr(EXACT, key)}
         return {key: list(value) if isinstance(value, tuple) else value for key, value in changed.items()}
 
     def tidied(self) -> "Accumulator":
-        """The same unit, with the defaults where a choice has no effect."""
+        """Return the same unit, with the default for each key that has no effect."""
         return Accumulator(**self.choices())
 
 
 EXACT = Accumulator()
 KEYS = table_of(Accumulator)
-
-
-def _checked(key: str, value: object) -> Any:
-    if key not in KEYS:
-        raise UsageError(f"an accumulator has no choice {quoted(key)}; its choices are {', '.join(KEYS)}")
-    return KEYS[key].read(value)

@@ -1,53 +1,49 @@
-"""The `[accumulator]` tables of a design."""
+"""What the `[accumulator]` tables of a design mean."""
 
-import json
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tosa_mx.designs.accumulator.product import DotProduct, dot_products
+from tosa_mx.designs.accumulator.product import DotProduct
 from tosa_mx.designs.accumulator.record import EXACT, KEYS, Accumulator
-from tosa_mx.designs.globs import is_table_glob, matches
-from tosa_mx.support.diagnostics import quoted
+from tosa_mx.designs.globs import matches
+from tosa_mx.designs.keys import ANY, Changes
 from tosa_mx.support.errors import UsageError
+
+ANY_SUM = {"sum": ANY}  # the table that holds a dot product only to TOSA's bound
 
 
 @dataclass(frozen=True)
 class Accumulators:
-    common: Accumulator = EXACT
-    exceptions: tuple[tuple[str, Accumulator], ...] = ()  # each for the dot products that a glob matches
+    """A design's accumulator tables. The first exception whose glob matches replaces the common table."""
+
+    common: Changes
+    exceptions: dict[str, Changes]
 
     def of(self, product: DotProduct) -> Accumulator:
-        return next((unit for glob, unit in self.exceptions if matches(product.name, glob)), self.common)
+        """Return the accumulator that gives the expected results. For an open sum, it is the exact one."""
+        return EXACT if self.is_open(product) else Accumulator(**self._table_for(product))
 
-    def changed(self, table: object) -> "Accumulators":
-        """With what a user gave. A table inside it is an exception, and inherits nothing."""
-        if not isinstance(table, Mapping):
-            raise UsageError('accumulator must be a table of choices, such as sum = "aligned" and bits = 25')
-        inner = {str(key): value for key, value in table.items() if isinstance(value, Mapping)}
-        for glob in inner:
-            if not (is_table_glob(glob) and any(matches(name, glob) for name in dot_products())):
-                raise UsageError(
-                    f"the accumulator for {quoted(glob)} matches no dot product; "
-                    f"it is a glob over names such as {next(iter(dot_products()))}"
-                )
-        exceptions = dict(self.exceptions) | {glob: EXACT.changed(choices) for glob, choices in inner.items()}
-        common = self.common.changed({str(key): table[key] for key in table if str(key) not in inner})
-        return Accumulators(common, tuple(exceptions.items()))
+    def is_open(self, product: DotProduct) -> bool:
+        """Return whether the design allows any sum that is within TOSA's bound."""
+        return self._table_for(product) == ANY_SUM
 
-    def table(self) -> dict[str, Any]:
-        """What `changed` takes, as plain data. It is empty for the exact sum."""
-        return self.common.departures() | {glob: unit.departures() for glob, unit in self.exceptions}
-
-    def toml(self) -> str:
-        tables = [("accumulator", self.common)]
-        tables += [(f"accumulator.{json.dumps(glob)}", unit) for glob, unit in self.exceptions]
-        return "\n".join(f"[{title}]\n{''.join(_lines(unit))}" for title, unit in tables)
+    def _table_for(self, product: DotProduct) -> Changes:
+        matching = (table for glob, table in self.exceptions.items() if matches(product.name, glob))
+        return next(matching, self.common)
 
 
-def _lines(unit: Accumulator) -> Iterator[str]:
-    departures = unit.departures()
-    for key, value in unit.choices().items():
-        meaning, words, is_main = KEYS[key].meaning, str(KEYS[key].words), KEYS[key].is_main
-        if is_main or key in departures:
-            yield f"# {meaning} {words}\n{key} = {json.dumps(value)}\n"
+def checked(table: Changes) -> dict[str, Any]:
+    """Return the table without its defaults. Raise `UsageError` if its choices do not make a unit."""
+    if table.get("sum") != ANY:
+        unit = EXACT.changed(table)
+        return {key: getattr(unit, key) for key in unit.departures()}
+    if others := sorted(table.keys() - ANY_SUM.keys()):
+        raise UsageError(f'the accumulator\'s {others[0]} has no effect while sum is "any"')
+    return dict(ANY_SUM)
+
+
+def with_main_keys(table: Changes) -> Changes:
+    """Return the table with the defaults of the main keys that its choices bring into effect."""
+    unit = EXACT if table == ANY_SUM else Accumulator(**table)
+    main = [key for key in unit.choices() if KEYS[key].is_main and EXACT.idled_by(key)]
+    return {key: getattr(unit, key) for key in main} | dict(table)

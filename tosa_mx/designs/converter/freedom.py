@@ -1,7 +1,7 @@
 """What a design allows where a choice is "any".
 
-A choice about special values or clamps frees the results that it bears on. Any other is tried each way, and
-a result is allowed if one of them gives it.
+An open key about special values or clamps frees the results that it affects: they are not judged. Any other
+open key is tried with each of its values, and a result is allowed if one of them gives it.
 """
 
 import math
@@ -25,13 +25,14 @@ def _ways(open_keys: Iterable[str]) -> dict[str, tuple[str | bool, ...]]:
 
 
 def way_count(open_keys: Iterable[str]) -> int:
+    """Return how many combinations of values must be tried when these keys are open."""
     return math.prod(map(len, _ways(open_keys).values()))
 
 
 def deviations(
     choices: Choices, conversion: Conversion, operand: Tensor, expected: Tensor, actual: Tensor
 ) -> Array:
-    """As `differences`, without those that the design allows."""
+    """Return a mask of the results that differ from the expected ones in a way that the design forbids."""
     wrong = differences(conversion, expected, actual)
     if not (choices.open and wrong.any()):
         return wrong
@@ -54,6 +55,7 @@ def deviations(
 
 
 def _results(choices: Choices, conversion: Conversion, operand: Tensor, expected: Tensor) -> Iterator[Tensor]:
+    """Yield the results under each combination of values of the open keys."""
     yield expected
     ways = _ways(choices.open)
     for words in product(*ways.values()):
@@ -62,7 +64,7 @@ def _results(choices: Choices, conversion: Conversion, operand: Tensor, expected
 
 
 def _freed(choices: Choices, conversion: Conversion, values: Array) -> tuple[Array, Array]:
-    """The blocks whose scale may be anything, and the elements that may."""
+    """Return masks of the blocks whose scale is not judged, and of the elements that are not judged."""
 
     def if_open(mask: Array, *keys: str) -> Array:
         return mask & (not choices.open.isdisjoint(keys))
