@@ -42,7 +42,7 @@ def keys_of_table(title: Title) -> dict[str, Key]:
 
 
 def covers(scope: str, conversion: Conversion) -> bool:
-    """Return whether a table applies to the cast. A deprecated cast also answers to its replacement's name."""
+    """Return whether a table applies to the cast. A deprecated cast also has its replacement's name."""
     if scope in KIND_SCOPES:
         return conversion.kind is KIND_SCOPES[scope]
     return any(

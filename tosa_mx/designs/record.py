@@ -202,7 +202,8 @@ def unused_choices(design: Design, has_casts: bool, has_dot_products: bool) -> I
     for title, key in stated:
         if (title, key) not in used:
             place = f" in [{title[0]}]" if title else ""
-            yield f"{key}{place} has no effect {reasons.get((title, key), 'because a later table overrides it')}"
+            reason = reasons.get((title, key), "because a later table overrides it")
+            yield f"{key}{place} has no effect {reason}"
 
 
 def _overridden(tables: Tables, choices: Mapping[str, Any]) -> Tables:

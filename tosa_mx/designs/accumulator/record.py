@@ -52,7 +52,8 @@ class Accumulator:
         Stage.SUMMING, "How an aligned term loses its other bits. A two's complement shift is `downward`.",
         "toward-zero", *ROUNDINGS, needs=_ALIGNED, is_main=True, wording={...: "cuts aligned terms {}"})
     align_to: str = row(
-        Stage.SUMMING, "What counts as a product's exponent when terms are aligned.",
+        Stage.SUMMING, "What counts as a product's exponent: the sum of its factors' exponents (`exponents` "
+        "and its two variants), its leading bit, or the exponent of the scales.",
         "exponents", "leading-bit", "normalised-exponents", "exponents-of-zeros-too", "scales",
         needs=_ALIGNED, is_main=True, moves_with=("bits",), wording={
             "exponents": "takes a product's exponent as the sum of its factors'",
@@ -117,7 +118,9 @@ class Accumulator:
             "largest": "stops at the largest finite sum",
             "saturates": "gives the largest finite result for overflow and for infinity"})
     zero: str = row(
-        Stage.SUM_EDGES, "When a result is -0.",
+        Stage.SUM_EDGES, "When a result is -0. With `of-underflow`, it is only if a negative sum underflows. "
+        "With `positive` no result is, and with `positive-total` no total is. `ieee` follows IEEE 754 from a "
+        "total of +0, and `of-products` follows it from the first product.",
         "of-underflow", "positive", "positive-total", "ieee", "of-products", wording={
             "of-underflow": "gives -0 only where a negative sum underflows",
             "positive": "never gives -0", "positive-total": "never has a total of -0",

@@ -3,6 +3,5 @@
 from tosa_mx.diagnosis.casts.evidence import Evidence, gathered
 from tosa_mx.diagnosis.casts.examination import Examination, diagnose, examine
 from tosa_mx.diagnosis.casts.failures import Cell, Failure, Line, cell_of, first_failure
-from tosa_mx.diagnosis.casts.fitted_design import fitted_design
 from tosa_mx.diagnosis.casts.symptoms import symptoms
 from tosa_mx.diagnosis.fits import Diagnosis

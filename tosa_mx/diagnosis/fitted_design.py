@@ -1,0 +1,309 @@
+"""Makes one design from the fits of many conversions: common choices, and tables for the exceptions.
+
+Choices *serve* a conversion if they explain its results as well as its own fit does.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from tosa_mx.designs import (
+    CastKind,
+    Conversion,
+    Design,
+    accumulators_of,
+    annotated,
+    choices_of,
+    count,
+    covers,
+    short_name,
+    spread,
+    with_table,
+)
+from tosa_mx.designs.accumulator import Accumulator
+from tosa_mx.designs.converter import KEYS, TOSA, Choices
+from tosa_mx.diagnosis.casts.brackets import Bracket, bracket_words, brackets
+from tosa_mx.diagnosis.casts.sample import Sample
+from tosa_mx.diagnosis.casts.settings import BRACKETS, applied, differing, undone
+from tosa_mx.diagnosis.dot_products.sample import DotSample
+from tosa_mx.diagnosis.dot_products.search import picks
+from tosa_mx.diagnosis.fits import Fit
+from tosa_mx.numerics import NAN_SCALE
+from tosa_mx.support.diagnostics import plural
+
+_PROBE_ELEMENTS = 4096  # of a cast; choices are tried on these before they are tried on all
+_PROBE_RESULTS = 8  # from each case of a dot product
+_MOST_ACCUMULATORS = 8  # that are tried as the common one
+
+
+class _CastFit:
+    """Tells whether other choices serve a cast."""
+
+    def __init__(self, fit: Fit[Choices, Sample]) -> None:
+        self.fit, self.own, self.conversion = fit, fit.choices, fit.sample.conversion
+        self._loss = self.sample.loss(self.own) if fit.unexplained else 0
+        self._verdicts = {self.own: True}
+
+    @property
+    def sample(self) -> Sample:
+        return self.fit.sample.bare()  # a copy without caches, so that no large array outlives its use
+
+    def is_served_by(self, choices: Choices) -> bool:
+        choices = choices.changed({key: getattr(self.own, key) for key in (*BRACKETS, "open")})
+        if choices not in self._verdicts:
+            sample = self.sample
+            probe = sample.take(spread(np.arange(len(sample)), _PROBE_ELEMENTS // self.conversion.lanes))
+            self._verdicts[choices] = all(each.loss(choices) <= self._loss for each in (probe, sample))
+        return self._verdicts[choices]
+
+    def nearest_to(self, common: Choices) -> Choices:
+        """Return the common choices, with as few of this cast's own as it needs."""
+        if self.is_served_by(common):
+            return common
+        choices = _likeliest_form(self)
+        for key, value in differing(common, choices).items():
+            if self.is_served_by(trial := applied(choices, {key: value})):
+                choices = trial
+        return choices
+
+
+class _DotFit:
+    """Tells whether another accumulator serves a dot product."""
+
+    def __init__(self, fit: Fit[Accumulator, DotSample]) -> None:
+        self.fit, self.own, self.conversion = fit, fit.choices, fit.sample.product
+
+    def is_served_by(self, unit: Accumulator) -> bool:
+        """Judge by a few results of each case, which is enough to rank the candidates."""
+        sample = self.fit.sample
+        return unit == self.own or sample.take(
+            picks(sample, np.ones(len(sample), bool), _PROBE_RESULTS)
+        ).fits(unit)
+
+    def nearest_to(self, common: Accumulator) -> Accumulator:
+        """Return the common accumulator if it gives every result, and otherwise this dot product's own."""
+        return common if common == self.own or self.fit.sample.fits(common) else self.own
+
+
+def fitted_design(
+    declared: Design, fits: Sequence[Fit[Any, Any]], remarks: Sequence[str] = ()
+) -> tuple[Design, list[str]]:
+    """Return the design that the fits suggest, and the given remarks with those on what it leaves open.
+
+    The design keeps the remarks and its guesses, so that `Design.save` writes them.
+    """
+    casts = [_CastFit(fit) for fit in fits if isinstance(fit.choices, Choices)]
+    dots = [_DotFit(fit) for fit in fits if isinstance(fit.choices, Accumulator)]
+    with np.errstate(all="ignore"):
+        design, on_casts = _with_casts(declared, sorted(casts, key=lambda each: each.conversion.deprecated))
+        design = _with_accumulators(design, dots)
+    guesses = {key.partition(".")[0] for each in casts for key in each.fit.guessed_keys}
+    guesses |= {"ratio_type" for each in casts if _likeliest_form(each).ratio_type != each.own.ratio_type}
+    guesses |= {f"accumulator.{key}" for each in dots for key in each.fit.guessed_keys}
+    remarks = [*_remarks([*casts, *dots]), *on_casts, *remarks]
+    return annotated(design, remarks, guesses), remarks
+
+
+def _common(candidates: Iterable[Any], fits: Sequence[_CastFit] | Sequence[_DotFit]) -> Any:
+    """Return the first candidate that serves the most conversions."""
+    return max(dict.fromkeys(candidates), key=lambda candidate: _served_count(candidate, fits))
+
+
+def _served_count(candidate: Any, fits: Sequence[_CastFit] | Sequence[_DotFit]) -> int:
+    return sum(fit.is_served_by(candidate) for fit in fits)
+
+
+def _remarks(fits: Sequence[_CastFit | _DotFit]) -> Iterator[str]:
+    """Say what was measured, and give each fit's own remarks, without repeating any."""
+    if fits:
+        measured = f"{len(fits)} {plural('conversion', len(fits))}"
+        is_partial = any(each.fit.unexplained for each in fits)
+        gives = "every result but those listed below" if is_partial else "every result"
+        yield f"Fitted to {measured}, where it gives {gives}. Other conversions were not measured."
+    names: dict[str, list[str]] = {}
+    for each in fits:
+        for remark in each.fit.remarks:
+            names.setdefault(remark, []).append(each.conversion.name)
+    for remark, (first, *others) in names.items():
+        yield f"{first} and {len(others)} more: {remark}." if others else f"{first}: {remark}."
+
+
+def _with_accumulators(design: Design, fits: Sequence[_DotFit]) -> Design:
+    """Return the design with one accumulator for most dot products, and an exception for each other."""
+    declared = accumulators_of(design)
+    if not (departed := dict.fromkeys(fit.own for fit in fits if fit.own != declared.of(fit.conversion))):
+        return design
+    # A choice that one pair of types hides may show in another, so the fullest fit is the likeliest to serve.
+    candidates = sorted(departed, key=lambda unit: -len(unit.departures()))[:_MOST_ACCUMULATORS]
+    common = _common([*candidates, *(declared.of(fit.conversion) for fit in fits)], fits)
+    table = common.departures() | declared.exceptions
+    shared = accumulators_of(Design(accumulator=table))
+    exceptions = {
+        fit.conversion.name: fit.own.departures()
+        for fit in fits
+        if fit.nearest_to(unit := shared.of(fit.conversion)) != unit
+    }
+    # The first table that matches holds, so the new exceptions go first.
+    return Design(design.as_dict() | {"accumulator": exceptions | table | exceptions})
+
+
+def _with_casts(declared: Design, fits: Sequence[_CastFit]) -> tuple[Design, list[str]]:
+    """Return the design with the choices of the casts, and remarks on what it only brackets or leaves out."""
+    kinds = {
+        kind: of_kind for kind in CastKind if (of_kind := [f for f in fits if f.conversion.kind is kind])
+    }
+    common = {kind: _common_choices(of_kind) for kind, of_kind in kinds.items()}
+    _harmonise(common, kinds)
+    wanted = {fit: fit.nearest_to(common[fit.conversion.kind]) for fit in fits}
+    bracketed = _bracketed(wanted)
+    for kind, of_kind in kinds.items():
+        still_open = frozenset(key for key in common[kind].open if _is_unmeasured(key, of_kind, wanted))
+        common[kind] = common[kind].changed({"open": still_open})
+        for fit in of_kind:
+            wanted[fit] = wanted[fit].changed({"open": still_open | _unfitted_specials(fit, wanted[fit])})
+        same = next((fit for fit in of_kind if not differing(wanted[fit], common[kind])), None)
+        common[kind] = wanted[same] if same else common[kind]
+    design = _with_common(declared, kinds, common)
+    for fit in fits:
+        design = _with_exception(design, fit, wanted)
+    return design, list(_remarks_on_casts(wanted, bracketed))
+
+
+def _common_choices(fits: Sequence[_CastFit]) -> Choices:
+    """Return the choices that serve the most casts. A choice that one type hides may show in another."""
+    best: Choices = _common(map(_likeliest_form, fits), fits)
+    for fit in fits:
+        best = _common([best, fit.nearest_to(best)], fits)
+    return best
+
+
+def _harmonise(common: dict[CastKind, Choices], kinds: dict[CastKind, list[_CastFit]]) -> None:
+    """Give two kinds of cast the same value of a key, if both change that key and one value serves both."""
+    for first, kind in combinations(kinds, 2):
+        for key in differing(common[first], TOSA).keys() & differing(common[kind], TOSA).keys():
+            shared = undone(common[kind], [key], common[first])
+            if all(fit.is_served_by(shared) or not fit.is_served_by(common[kind]) for fit in kinds[kind]):
+                common[kind] = shared
+
+
+def _likeliest_form(fit: _CastFit) -> Choices:
+    """Return the most plausible of the choices that the results cannot tell from the fit."""
+    choices = fit.own
+    if choices.scale_rule == "tosa-legacy":
+        has_byte = isinstance(choices.infinity_scale, int)
+        rceil = choices.changed({"scale_rule": "rceil"} | ({} if has_byte else {"infinity_scale": NAN_SCALE}))
+        choices = rceil if fit.is_served_by(rceil) else choices
+    # Whoever takes the log2 of a ratio in some type has divided in it too, though few results show that.
+    divided = choices.changed({"ratio_type": choices.log2_type})
+    return divided if choices.log2_of == "ratio" and fit.is_served_by(divided) else choices
+
+
+def _bracketed(wanted: dict[_CastFit, Choices]) -> dict[tuple[str, float], Bracket]:
+    """Return each measured number's bracket, narrowed by all casts that share it, and add it to `wanted`."""
+    found: dict[tuple[str, float], Bracket] = {}
+    numbers = {
+        fit: [
+            (key, value)
+            for key in ("scale_rule", "tie_window")
+            if isinstance(value := getattr(choices, key), float) and value
+        ]
+        for fit, choices in wanted.items()
+    }
+    for fit, choices in wanted.items():
+        own = brackets(fit.sample, choices) if numbers[fit] and fit.conversion.kind is CastKind.ENCODE else {}
+        for number in numbers[fit]:
+            if number[0] in own:
+                (low, high), (other_low, other_high) = own[number[0]], found.get(number, own[number[0]])
+                found[number] = max(low, other_low), min(high, other_high)
+    for fit, choices in wanted.items():
+        known = {f"{number[0]}_bracket": found[number] for number in numbers[fit] if number in found}
+        wanted[fit] = choices.changed(dict.fromkeys(BRACKETS, ()) | known)
+    return found
+
+
+def _is_unmeasured(key: str, fits: Sequence[_CastFit], wanted: dict[_CastFit, Choices]) -> bool:
+    """Return whether a key that the design left open makes no difference to these results."""
+    others = (*KEYS[key].words, *([1, 200] if KEYS[key].reader and key != "scale_rule" else []))
+    return all(fit.is_served_by(wanted[fit].changed({key: value})) for fit in fits for value in others)
+
+
+def _unfitted_specials(fit: _CastFit, choices: Choices) -> frozenset[str]:
+    """Return the keys to leave open because only blocks with a NaN or Inf remain unexplained."""
+    if not (fit.fit.unexplained and fit.conversion.kind is CastKind.ENCODE):
+        return frozenset()
+    sample = fit.sample
+    misses, special = sample.misses(choices), ~np.isfinite(sample.numbers)
+    if (misses.rows & ~special.any(axis=1)).any():
+        return frozenset()
+    if not (misses.scales.any() or (misses.elements & ~special).any()):
+        return frozenset({"special_elements"})
+    has_nan = np.isnan(sample.numbers).any(axis=1)
+    blocks = {"nan_scale": has_nan, "infinity_scale": ~has_nan}
+    return frozenset(key for key, mask in blocks.items() if (mask & misses.rows).any())
+
+
+def _with_common(
+    design: Design, kinds: dict[CastKind, list[_CastFit]], common: dict[CastKind, Choices]
+) -> Design:
+    """State a choice at the top if every kind of cast with its key was measured and agrees, or else by kind."""
+    changes = {
+        kind: common[kind].departures(choices_of(design, fits[0].conversion)) for kind, fits in kinds.items()
+    }
+    on_top = {
+        key: value
+        for table in changes.values()
+        for key, value in table.items()
+        if all(kind in common and common[kind].stated(key) == value for kind in KEYS[key].kinds)
+        and not any(isinstance(inner, dict) and key in inner for inner in design.as_dict().values())
+    }
+    design = with_table(design, (), on_top)
+    for kind, fits in kinds.items():
+        table = common[kind].departures(choices_of(design, fits[0].conversion))
+        design = with_table(design, (str(kind.name).lower(),), table)
+    return design
+
+
+def _with_exception(design: Design, fit: _CastFit, wanted: dict[_CastFit, Choices]) -> Design:
+    """Add what one cast still lacks, in the widest table whose measured casts all lack the same."""
+
+    def lacks(each: _CastFit) -> dict[str, Any]:
+        return wanted[each].departures(choices_of(design, each.conversion))
+
+    if not (table := lacks(fit)):
+        return design
+    for scope in _scopes(fit.conversion):
+        covered = [each for each in wanted if covers(scope, each.conversion)]
+        if len({each.conversion.name.removeprefix("deprecated-") for each in covered}) > 1 and all(
+            lacks(each) == table for each in covered
+        ):
+            return with_table(design, (scope,), table)
+    return with_table(design, (fit.conversion.name,), table)
+
+
+def _scopes(conversion: Conversion) -> list[str]:
+    """Return the globs that cover a cast together with others that share one of its types."""
+    source, result = (short_name(conversion.element(side)) for side in ("operand", "result"))
+    scopes = {
+        CastKind.ENCODE: [f"*-to-{result}", f"{source}-to-mx*"],
+        CastKind.DECODE: [f"{source}-to-*", f"mx*-to-{result}"],
+    }
+    return scopes.get(conversion.kind, [])
+
+
+def _remarks_on_casts(
+    wanted: dict[_CastFit, Choices], bracketed: dict[tuple[str, float], Bracket]
+) -> Iterator[str]:
+    """Say which numbers are only bracketed, and how many results of each cast are unexplained."""
+    for (key, _), bracket in bracketed.items():
+        yield f"Only bracketed: {bracket_words(key, bracket)}. Generate a suite from this design to close in."
+    for fit, choices in wanted.items():
+        if not fit.fit.unexplained:
+            continue
+        name, sample = fit.conversion.name, fit.sample
+        share = f"{count(sample.misses(choices).rows)} of {len(sample)} {fit.conversion.row_noun}s"
+        if _unfitted_specials(fit, choices):
+            yield f'{name}: {share} are unexplained. All hold a NaN or Inf, which is left as "any".'
+        else:
+            yield f"{name}: {share} are unexplained."
