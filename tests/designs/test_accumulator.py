@@ -87,7 +87,7 @@ def test_a_table_within_is_an_exception_that_inherits_nothing(tmp_path):
     ("table", "words"),
     [
         ("aligned", "must be a table"),
-        ({"width": 3}, "has no choice 'width'"),
+        ({"width": 3}, "unknown key 'width'"),
         ({"bits": 13}, 'no effect while sum is "exact"'),
         ({"sum": "aligned", "bits": True}, "a whole number from 1"),
         ({"sum": "sequence", "type": "e3m2"}, "or e4m1 to e10m49"),

@@ -4,13 +4,14 @@ import copy
 import json
 import pickle
 import re
+import runpy
 
 import numpy as np
 import pytest
 
 from support.outside import ROOT
 from tosa_mx import Design
-from tosa_mx.designs import PRESETS
+from tosa_mx.designs import PRESETS, accumulator, unused_choices
 from tosa_mx.designs.converter import KEYS
 from tosa_mx.support.errors import UsageError
 
@@ -56,6 +57,9 @@ def test_an_empty_file_is_tosa(tmp_path):
         ('[encoder]\nrounding = "upward"', "the table 'encoder' matches no conversion"),
         ('[decode]\nscale_rule = "floor"', "scale_rule has no bearing on the conversions"),
         ("[encode.f32]\nlowest_scale = 1", "unknown key 'f32'"),
+        ("bits = 13", "put it in the [accumulator] table"),
+        ('[accumulator]\nscale_rule = "floor"', "put it above the [accumulator] table"),
+        ('[accumulator]\nsum = "any"\nzero = "ieee"', 'zero has no effect while sum is "any"'),
         ("accumulator = 3", "accumulator"),
         (TEXT.encode("utf-16"), "save it as UTF-8"),
         ("#" * (1 << 20) + "\n", "larger than the limit"),
@@ -117,9 +121,49 @@ def test_the_stored_file_means_what_it_meant():
     assert design.from_block_scaled(mx)[0, :2].tolist() == [3 / 64, -1.5 / 64]
 
 
-def test_the_manual_lists_every_key_word_and_preset():
-    page = (ROOT / "docs/designs.md").read_text(encoding="utf-8")
-    rows = {key: line for line in page.splitlines() for key in re.findall(r"`(\w+)`", line.split(" | ")[0])}
-    assert [key for key in KEYS if key not in rows] == []
-    words = {word for choice in KEYS.values() for word in choice.words if isinstance(word, str)}
-    assert [word for word in sorted(words | set(PRESETS)) if f"`{word}`" not in page] == []
+def test_the_manual_has_the_current_key_tables_and_every_preset():
+    pages = runpy.run_path(str(ROOT / "tools/key_tables.py"))["pages"]()
+    stale = [path.name for path, text in pages.items() if path.read_text(encoding="utf-8") != text]
+    assert stale == [], "run tools/key_tables.py"
+    manual = "".join(pages.values())
+    assert [name for name in (*KEYS, *accumulator.KEYS, *PRESETS) if f"`{name}`" not in manual] == []
+
+
+@pytest.mark.parametrize("table", [KEYS, accumulator.KEYS], ids=["converter", "accumulator"])
+def test_a_row_refers_only_to_keys_and_values_that_exist(table):
+    for key in table.values():
+        assert {*key.needs, *key.moves_with} <= table.keys() - {key.name}
+        for values in key.wording.keys() - {...}:
+            for value in values if isinstance(values, tuple) else (values,):
+                assert key.read(value) == value
+
+
+@pytest.mark.parametrize(
+    ("document", "note"),
+    [
+        ({"log2_of": "ratio"}, 'log2_of has no effect while log2_type = "exact"'),
+        (
+            {"encode": {"bias_error_wraps": True}},
+            "bias_error_wraps in [encode] has no effect while bias_error = 0",
+        ),
+        ({"*-to-mxint8": {"negative_zero": "lost"}}, "on the types that its table covers"),
+        ({"scale_rule": "floor", "encode": {"scale_rule": "ceil"}}, "a later table overrides it"),
+        ({"rounding": "upward"}, "rounding applies only to casts"),
+    ],
+)
+def test_a_key_without_effect_is_accepted_and_pointed_out(document, note):
+    (found,) = unused_choices(Design(document), has_casts=True, has_dot_products=True)
+    assert note in found
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_every_key_of_a_preset_has_an_effect(name):
+    assert list(unused_choices(Design(name), has_casts=True, has_dot_products=True)) == []
+
+
+def test_a_keyword_replaces_an_open_sum_and_drops_the_keys_that_it_idles():
+    assert Design("ocp").accumulator == {"sum": "any"}
+    assert Design("ocp", accumulator={"zero": "positive"}).accumulator == {"zero": "positive"}
+    aligned = Design(accumulator={"sum": "aligned", "bits": 13, "zero": "ieee"})
+    assert Design(aligned, accumulator={"sum": "blocks"}).accumulator == {"sum": "blocks", "zero": "ieee"}
+    assert Design(aligned, accumulator={"sum": "any"}).accumulator == {"sum": "any"}

@@ -1,11 +1,15 @@
 """The diagnosis, judged on public libraries and on an OCP converter that shares no code with it."""
 
+import tomllib
+
+import numpy as np
 import pytest
 
 import tosa_mx
 from support.designs import as_decoder, as_encoder, blocks_that_differ, decoding, encoding, unseen_blocks
 from support.field_converters import Encoder, with_one_lane_of
 from support.real_converters import DECODERS, ENCODERS
+from tosa_mx.designs import annotated
 
 FP4 = "f4E2M1FN"
 OCP = Encoder(rule="floor", zero_block_scale=127, infinity_saturates=True, symmetric=True)
@@ -54,3 +58,33 @@ def test_an_ocp_converter_passes_and_an_added_fault_alone_is_named(value_type):
     assert diagnoses(away) == {"matches ties rounded away from zero"}
     (sentence,) = diagnoses(with_one_lane_of(OCP, away, 7))
     assert "lane 7" in sentence and "ties rounded away from zero" in sentence and "scale" not in sentence
+
+
+SMALL_DOT = "dot-mxf4E2M1FN-mxf4E2M1FN-to-f32"
+
+
+def test_a_saved_design_states_only_what_was_measured(tmp_path):
+    encoder = as_encoder(Encoder(rounding="ties-away", zero_block_scale=127), FP4)
+    design = saved(tosa_mx.verify(encoder, encoding("f32", FP4)), tmp_path)
+    text = (tmp_path / "found.toml").read_text()
+    assert tomllib.loads(text) == {"zero_block_scale": 127, "encode": {"rounding": "ties-away"}}
+    assert text.startswith("# Fitted to 1 conversion, where it gives every result.") and "guess" not in text
+    assert design.cast(np.float32([2.5]), "i8").tolist() == [2]
+
+
+def test_guesses_are_marked_and_come_last(tmp_path):
+    design = tosa_mx.Design(rounding="upward", sticky_bits=3, accumulator={"rounding": "downward"})
+    annotated(design, ["7 blocks are unexplained."], {"rounding"}).save(tmp_path / "found.toml")
+    lines = (tmp_path / "found.toml").read_text().splitlines()
+    assert lines[0] == "# 7 blocks are unexplained."
+    assert [line for line in lines if line[:1].isalpha()] == [
+        "sticky_bits = 3",
+        'rounding = "upward"  # only a guess',
+        'rounding = "downward"',
+    ]
+
+
+def summing_in_f64(a, b, factor=1):
+    x, y = (tosa_mx.from_block_scaled(each, "f32").astype(np.float64) for each in (a, b))
+    with np.errstate(all="ignore"):
+        return (factor * np.cumsum(x[:, :, None] * y[:, None], axis=-1)[..., -1]).astype(np.float32)

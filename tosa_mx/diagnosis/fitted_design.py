@@ -247,7 +247,7 @@ def _unfitted_specials(fit: _CastFit, choices: Choices) -> frozenset[str]:
 def _with_common(
     design: Design, kinds: dict[CastKind, list[_CastFit]], common: dict[CastKind, Choices]
 ) -> Design:
-    """State a choice at the top if every kind of cast with its key was measured and agrees, or else by kind."""
+    """State each choice by kind, or at the top if every kind with its key was measured and agrees."""
     changes = {
         kind: common[kind].departures(choices_of(design, fits[0].conversion)) for kind, fits in kinds.items()
     }
