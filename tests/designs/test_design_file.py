@@ -11,11 +11,12 @@ import pytest
 
 from support.outside import ROOT
 from tosa_mx import Design
-from tosa_mx.designs import PRESETS, accumulator, unused_choices
+from tosa_mx.designs import PRESETS, accumulator, conversions, unused_choices
 from tosa_mx.designs.converter import KEYS
 from tosa_mx.support.errors import UsageError
 
 TEXT = 'scale_rule = "floor"\nlowest_scale = 94\n\n[encode]\nrounding = "toward-zero"\n'
+EVERY_CONVERSION = [*conversions().values(), *accumulator.dot_products().values()]
 CLEAN = Design(scale_rule="floor", lowest_scale=94, encode={"rounding": "toward-zero"})
 
 
@@ -152,13 +153,13 @@ def test_a_row_refers_only_to_keys_and_values_that_exist(table):
     ],
 )
 def test_a_key_without_effect_is_accepted_and_pointed_out(document, note):
-    (found,) = unused_choices(Design(document), has_casts=True, has_dot_products=True)
+    (found,) = unused_choices(Design(document), EVERY_CONVERSION)
     assert note in found
 
 
 @pytest.mark.parametrize("name", PRESETS)
 def test_every_key_of_a_preset_has_an_effect(name):
-    assert list(unused_choices(Design(name), has_casts=True, has_dot_products=True)) == []
+    assert list(unused_choices(Design(name), EVERY_CONVERSION)) == []
 
 
 def test_a_keyword_replaces_an_open_sum_and_drops_the_keys_that_it_idles():

@@ -84,7 +84,25 @@ def test_guesses_are_marked_and_come_last(tmp_path):
     ]
 
 
-def summing_in_f64(a, b, factor=1):
-    x, y = (tosa_mx.from_block_scaled(each, "f32").astype(np.float64) for each in (a, b))
-    with np.errstate(all="ignore"):
-        return (factor * np.cumsum(x[:, :, None] * y[:, None], axis=-1)[..., -1]).astype(np.float32)
+def test_ocp_holds_a_dot_product_to_the_bound_alone_and_says_so():
+    def unit(a, b):
+        x, y = (tosa_mx.from_block_scaled(each, "f32") for each in (a, b))
+        with np.errstate(all="ignore"):
+            return np.cumsum(x[:, :, None] * y[:, None], axis=-1)[..., -1]
+
+    report = tosa_mx.verify(unit, SMALL_DOT, "ocp")
+    assert report and "held only to TOSA's bound" in str(report)
+    assert report.as_dict()["design"] == {"accumulator": {"sum": "any"}}
+    assert report.as_dict()["coverage"][SMALL_DOT]["left_open"] == ["sum"]
+    assert report.design.accumulator["sum"] == "sequence"
+    assert not tosa_mx.verify(lambda a, b: np.zeros_like(unit(a, b)), SMALL_DOT, "ocp")
+
+
+def test_a_rounding_for_casts_is_not_reported_for_a_dot_product():
+    def zeros(a, b):
+        return np.zeros((1, a.shape[1], b.shape[1]), np.float32)
+
+    report = tosa_mx.verify(zeros, SMALL_DOT, tosa_mx.Design(rounding="toward-zero"))
+    assert report.as_dict()["design"] == {}
+    assert "rounding applies only to casts" in report.as_dict()["design_notes"][0]
+    assert str(report).startswith("note: rounding applies only to casts")

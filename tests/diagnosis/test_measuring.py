@@ -113,7 +113,10 @@ def test_one_lanes_fault_is_named_with_its_lane():
 
 def test_what_a_passing_converter_does_where_the_design_is_open_is_written_down():
     report = verified(OCP, design="ocp")
-    assert report and (report.design.zero_block_scale, report.design.nan) == (127, "zero")
+    assert report and (report.design.zero_block_scale, report.design.as_dict()["encode"]["nan"]) == (
+        127,
+        "zero",
+    )
 
 
 def garbage_under_one_scale(codes, scales):

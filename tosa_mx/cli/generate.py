@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tosa_mx.cli.options import add_scale_rule, add_target, natural, target_from
 from tosa_mx.cli.terminal import progress, say
-from tosa_mx.designs import PRESETS, Design
+from tosa_mx.designs import PRESETS, Design, unused_choices
 from tosa_mx.support.diagnostics import plural, printable, quoted
 from tosa_mx.support.errors import Status, UsageError
 from tosa_mx.tensor_files import open_tensors
@@ -84,6 +84,8 @@ def _generate(offered: Sequence[Case], design: Design, options: argparse.Namespa
     facts += [f"design {options.design}"] if options.design != "tosa" else []
     facts += [f"scale rule {options.scale_rule}"] if options.scale_rule else []
     print(printable(f"{options.output}: {', '.join(facts)}"))
+    for note in unused_choices(design, (getattr(case, "conversion", None) for case in cases)):
+        say("note", note)
     if len(held) < len(chosen):
         say("note", f"the {layout.name} layout cannot hold {len(chosen) - len(held)} of the cases; npz can")
     return Status.OK

@@ -82,6 +82,8 @@ def main(options: argparse.Namespace) -> Status:
     else:
         report = junit_report if options.format == "junit" else text_report
         print(report(grades, options.require, reference))
+    for note in verifier.design_notes(manifest.entries):
+        say("note", note)
     if options.save_design:
         _save_design(verifier, options.save_design)
     return Status.OK if all(grade.passes(options.require) for grade in grades) else Status.INVALID
@@ -92,6 +94,6 @@ def _save_design(verifier: Verifier, path: Path) -> None:
     if not verifier.has_results:
         raise UsageError(f"no case has a result to fit a design to, so {path} is not written")
     design, remarks = verifier.fitted_design()
-    design.save(path, remarks)
+    design.save(path)
     for remark in (f"wrote the fitted design to {path}", *remarks):
         say("note", remark)

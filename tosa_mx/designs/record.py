@@ -1,7 +1,7 @@
 """`Design`: what a unit is meant to do, in every conversion."""
 
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 from numpy.typing import ArrayLike, DTypeLike
 
 from tosa_mx.designs import accumulator
-from tosa_mx.designs.accumulator import ANY_SUM, Accumulator, Accumulators
+from tosa_mx.designs.accumulator import ANY_SUM, Accumulator, Accumulators, DotProduct
 from tosa_mx.designs.conversions import CastKind, Conversion, conversions
 from tosa_mx.designs.converter.casting import convert
 from tosa_mx.designs.converter.choices import KEYS, Choices
@@ -165,17 +165,25 @@ def annotated(design: Design, remarks: Sequence[str], guesses: Collection[str]) 
     return result
 
 
-def relevant_part(design: Design, has_casts: bool, has_dot_products: bool) -> dict[str, Any]:
-    """Return the design as `as_dict` does, without the tables for a kind of case that a suite lacks."""
-    is_used = {True: has_dot_products, False: has_casts}
+def relevant_part(design: Design, tested: Iterable[object]) -> dict[str, Any]:
+    """Return the design as `as_dict` does, without the tables for a kind of conversion that is not tested."""
+    types = set(map(type, tested))
     return document_of(
-        {title: table for title, table in design._tables.items() if is_used[is_of_dot_products(title)]}
+        {
+            title: table
+            for title, table in design._tables.items()
+            if (DotProduct if is_of_dot_products(title) else Conversion) in types
+        }
     )
 
 
-def unused_choices(design: Design, has_casts: bool, has_dot_products: bool) -> Iterator[str]:
-    """Yield a sentence for each choice that does not have the effect that its author may expect."""
-    if has_dot_products:
+def unused_choices(design: Design, tested: Iterable[object]) -> Iterator[str]:
+    """Yield a sentence for each choice that does not have the effect that its author may expect.
+
+    `tested` has a suite's conversions. They decide only whether casts and dot products are considered.
+    """
+    types = set(map(type, tested))
+    if DotProduct in types:
         for key in design._tables[TOP]:
             is_lookalike = key in accumulator.KEYS and key not in design._tables.get(ACCUMULATOR, {})
             if is_lookalike and design._tables.get(ACCUMULATOR) != ANY_SUM:
@@ -186,7 +194,7 @@ def unused_choices(design: Design, has_casts: bool, has_dot_products: bool) -> I
         if not is_of_dot_products(title)
         for key in table
     ]
-    if not (has_casts and stated):
+    if not (Conversion in types and stated):
         return
     used, reasons = set(), {}
     for conversion in conversions().values():

@@ -49,7 +49,9 @@ class Verification:
         return self.passed
 
     def __str__(self) -> str:
-        return text_report(self._grades, self._require, self._verifier.reference)
+        notes = self._verifier.design_notes([grade.entry for grade in self._grades])
+        report = text_report(self._grades, self._require, self._verifier.reference)
+        return "\n".join([*(f"note: {note}" for note in notes), report])
 
     def __repr__(self) -> str:
         return f"<Verification of {str(self).splitlines()[-1]}>"

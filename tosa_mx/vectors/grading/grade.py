@@ -31,6 +31,7 @@ class Grade:
     reason: str | None = None  # why it is not exact
     failure: Failure | None = None
     diagnosis: Diagnosis | None = None
+    sum_is_open: bool = False  # it counts as exact because the design allows any sum that conforms
 
     def passes(self, require: Requirement) -> bool:
         return self.exact if require == "exact" else self.conforms

@@ -54,12 +54,13 @@ def _judge_dot_product(entry: ManifestEntry, form: DotForm, results: Results, de
     product = form.conversion
     accumulator = accumulators_of(design).of(product) if design else None
     wrong = differences(product.result_cast, results.expected, results.actual).reshape(-1)
+    is_open = design is not None and accumulators_of(design).is_open(product)
     if accumulator == EXACT and not wrong.any():
-        return Grade(entry, True, True)
+        return Grade(entry, True, True, sum_is_open=is_open)
     forbidden, broken = _dot_violations(form, results)
     conforms = not (forbidden.any() or broken)
-    if not wrong.any():
-        return Grade(entry, True, conforms)
+    if not wrong.any() or (is_open and conforms):
+        return Grade(entry, True, conforms, sum_is_open=is_open)
     reason = f"{wrong.sum()} of {len(wrong)} results differ, {forbidden.sum()} beyond the tolerance"
     if broken:
         reason += f"; the errors break the {plural('limit', len(broken))} on {' and '.join(broken)}"

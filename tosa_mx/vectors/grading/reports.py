@@ -56,6 +56,11 @@ def _summary(grades: Sequence[Grade], require: Requirement, reference: str | Non
         more = f" and {len(names) - _NAMES_IN_SUMMARY} more" if len(names) > _NAMES_IN_SUMMARY else ""
         yield f"{', '.join(list(names)[:_NAMES_IN_SUMMARY])}{more}: {finding}"
         yield from (f"  {remark}" for remark in remarks)
+    if held := sum(grade.sum_is_open for grade in grades):
+        yield (
+            f'The design has sum = "any", so in {held} {plural("case", held)} that passed, '
+            "dot products were held only to TOSA's bound, and not to exact bits."
+        )
     exact, conforming = (sum(grade.passes(each) for grade in grades) for each in ("exact", "spec"))
     unjudged = sum(not grade.exact and grade.failure is None for grade in grades)
     outcome = "passed" if all(grade.passes(require) for grade in grades) else "FAILED"

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from tosa_mx import __version__
-from tosa_mx.designs import Conversion, Design, choices_of
+from tosa_mx.designs import Conversion, Design, accumulators_of, choices_of, relevant_part, unused_choices
 from tosa_mx.designs.accumulator import DotProduct
 from tosa_mx.diagnosis.casts import Evidence, gathered
 from tosa_mx.spec import specification_commit
@@ -62,10 +62,13 @@ class Verifier:
 
     def fitted_design(self) -> tuple[Design, list[str]]:
         """Return the design that best fits the unit's results so far, and remarks on what it leaves open."""
-        design, remarks = self._fitter.fitted_design()
-        if count := self._without_results:
-            remarks.append(f"{count} {plural('case', count)} had no usable result, and played no part.")
-        return design, remarks
+        count = self._without_results
+        remark = f"{count} {plural('case', count)} had no usable result, and played no part."
+        return self._fitter.fitted_design([remark] if count else [])
+
+    def design_notes(self, suite: Sequence[ManifestEntry]) -> list[str]:
+        """Return a sentence for each of the design's choices that has no effect on the suite."""
+        return list(unused_choices(self._design, (entry.form.conversion for entry in suite if entry.form)))
 
     def record(self, seed: int, suite: Sequence[ManifestEntry]) -> dict[str, object]:
         """Return the part of the JSON report that identifies the suite and says what was covered."""
@@ -76,7 +79,8 @@ class Verifier:
             "version": __version__,
             "specification_commit": specification_commit(),
             "seed": seed,
-            "design": self._design.as_dict(),
+            "design": relevant_part(self._design, (entry.form.conversion for entry in suite if entry.form)),
+            "design_notes": self.design_notes(suite),
             "reference": self.reference,
             "suite_digest": hashlib.sha256("".join(lines).encode()).hexdigest(),
             "suite_cases": len(suite),
@@ -112,3 +116,5 @@ class Verifier:
             operand, expected, _ = gathered(evidence, conversion.lanes)
             coverage["left_open"] = [] if self.reference else sorted(choices.open)
             coverage |= coverage_of(conversion, choices, operand, expected)
+        elif not self.reference and accumulators_of(self._design).is_open(conversion):
+            coverage["left_open"] = ["sum"]
