@@ -243,7 +243,7 @@ def test_json_keys_of_verify():
         (
             report,
             "passed require version specification_commit seed design reference "
-            "suite_digest suite_cases coverage cases",
+            "design_notes suite_digest suite_cases coverage cases",
         ),
         (case, "name exact conforms diagnosis faults findings aspects symptoms reason first_failure"),
         (case["aspects"][0], "name settled results unexplained first_unexplained bracket"),

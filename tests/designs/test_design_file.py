@@ -159,7 +159,7 @@ def test_a_key_without_effect_is_accepted_and_pointed_out(document, note):
 
 @pytest.mark.parametrize("name", PRESETS)
 def test_every_key_of_a_preset_has_an_effect(name):
-    assert list(unused_choices(Design(name), EVERY_CONVERSION)) == []
+    assert list(unused_choices(Design(name), conversions().values())) == []
 
 
 def test_a_keyword_replaces_an_open_sum_and_drops_the_keys_that_it_idles():

@@ -6,6 +6,7 @@ import numpy as np
 
 import tosa_mx
 from support import dot_oracle, oracle
+from tosa_mx.designs import accumulators_of
 from tosa_mx.designs.accumulator import EXACT, DotOperands, all_results, dot_products
 from tosa_mx.designs.codes import codes_of
 from tosa_mx.diagnosis.dot_products.sample import unequal
@@ -117,7 +118,8 @@ def reproduces(design, unit, name):
     data = [*(case.stimulus.operands(product, 7) for case in seeded), *other_data(product)]
     return not any(
         unequal(
-            all_results(seeded[0].accumulator, product, each), unit(*map(to_user, each)).reshape(-1)
+            all_results(accumulators_of(design).of(product), product, each),
+            unit(*map(to_user, each)).reshape(-1),
         ).any()
         for each in data
     )

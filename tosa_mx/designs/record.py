@@ -196,7 +196,8 @@ def unused_choices(design: Design, tested: Iterable[object]) -> Iterator[str]:
     ]
     if not (Conversion in types and stated):
         return
-    used, reasons = set(), {}
+    used = set()
+    reasons: dict[tuple[Title, str], str] = {}
     for conversion in conversions().values():
         choices = choices_of(design, conversion)
         for key, title in _deciding_tables(design, conversion).items():

@@ -5,11 +5,10 @@ from typing import Any
 
 from tosa_mx.designs import Conversion, Design, accumulators_of, choices_of
 from tosa_mx.designs.accumulator import DotOperands, DotProduct
+from tosa_mx.diagnosis import Fit, fitted_design
 from tosa_mx.diagnosis.casts import Diagnosis, Evidence, examine
 from tosa_mx.diagnosis.dot_products import DotEvidence
 from tosa_mx.diagnosis.dot_products import examine as examine_dot_product
-from tosa_mx.diagnosis.fits import Fit
-from tosa_mx.diagnosis.fitted_design import fitted_design
 from tosa_mx.vectors.grading.grade import Results
 
 
