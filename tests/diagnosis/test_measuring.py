@@ -298,7 +298,7 @@ def test_save_design_writes_one_file_for_several_conversions(cli, suite, tmp_pat
     assert (
         outcome.status == 1 and not json.loads(outcome.out)["passed"] and "gives every result" in outcome.err
     )
-    assert tosa_mx.Design(saved).rounding == "ties-away"
+    assert tosa_mx.Design(saved).as_dict()["encode"]["rounding"] == "ties-away"
     assert cli("generate", "-o", tmp_path / "suite", "--design", saved, "--seed=1", select).status == 0
     results = write_results(tmp_path / "suite", tmp_path / "second", encoders)
     assert cli("verify", tmp_path / "suite", results).status == 0

@@ -87,6 +87,7 @@ class _DotFit:
         return common if common == self.own or self.fit.sample.fits(common) else self.own
 
 
+@np.errstate(all="ignore")
 def fitted_design(
     declared: Design, fits: Sequence[Fit[Any, Any]], remarks: Sequence[str] = ()
 ) -> tuple[Design, list[str]]:
@@ -96,9 +97,8 @@ def fitted_design(
     """
     casts = [_CastFit(fit) for fit in fits if isinstance(fit.choices, Choices)]
     dots = [_DotFit(fit) for fit in fits if isinstance(fit.choices, Accumulator)]
-    with np.errstate(all="ignore"):
-        design, on_casts = _with_casts(declared, sorted(casts, key=lambda each: each.conversion.deprecated))
-        design = _with_accumulators(design, dots)
+    design, on_casts = _with_casts(declared, sorted(casts, key=lambda each: each.conversion.deprecated))
+    design = _with_accumulators(design, dots)
     guesses = {key.partition(".")[0] for each in casts for key in each.fit.guessed_keys}
     guesses |= {"ratio_type" for each in casts if _likeliest_form(each).ratio_type != each.own.ratio_type}
     guesses |= {f"accumulator.{key}" for each in dots for key in each.fit.guessed_keys}
