@@ -174,8 +174,21 @@ def with_effect(choices, conversion):
     return {key: choices[key] for key in choices if KEYS[key].has_effect(record, conversions()[conversion])}
 
 
-@pytest.mark.parametrize("seeds", [range(150)])
+@pytest.mark.parametrize("seeds", [range(150), pytest.param(range(150, 3000), marks=pytest.mark.slow)])
 def test_combinations_of_keys_give_the_oracles_results(seeds):
     """The oracle gets every choice, so this also fails if the table calls a key idle that is not."""
     for conversion, choices in map(drawn, seeds):
         assert not disagreement(with_effect(choices, conversion), conversion, by_oracle(choices, conversion))
+
+
+@pytest.mark.parametrize(
+    ("conversion", "choices"),
+    [
+        (FP4, {"scale_meanings": {0: "zero"}}),
+        (E4M3, {"scale_meanings": {0: "infinity"}, "infinity_scale": 0}),
+        ("unsigned-i64-to-i32", {"overflow": "saturates"}),
+        ("unsigned-i64-to-i1", {"truth": "positive"}),
+    ],
+)
+def test_a_nan_made_by_division_is_positive_and_so_is_an_unsigned_i64(conversion, choices):
+    assert not disagreement(choices, conversion, by_oracle(choices, conversion))

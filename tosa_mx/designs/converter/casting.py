@@ -60,6 +60,7 @@ def element_codes(
     """Return the codes of the elements of some blocks, whose scales have been chosen."""
     stored, used, unclamped = scales
     exact = quotients(choices, conversion, blocks, divisors(choices, used, unclamped)[:, None])
+    exact = _with_nan_signs(exact, blocks)
     if choices.special_elements == "nan-signed-zero":
         exact = np.where(np.isnan(blocks), np.copysign(0, blocks), exact)
     codes = write(choices, conversion, exact)
@@ -81,10 +82,17 @@ def element_codes(
 def decoded(choices: Choices, conversion: Conversion, elements: Array, scale_bytes: Array) -> Array:
     """Return the codes that a cast from block-scaled gives for these element values and scale bytes."""
     exact = scaled(choices, conversion, NARROWINGS[choices.inputs_through](elements), scale_bytes)
-    # Processors disagree on the sign of a NaN that they make. Only a NaN element keeps its own.
-    nans = np.isnan(exact)
-    exact[nans] = np.where(np.isnan(elements[nans]), elements[nans], np.nan)
-    return write(choices, conversion, exact)
+    return write(choices, conversion, _with_nan_signs(exact, elements))
+
+
+def _with_nan_signs(results: Array, inputs: Array) -> Array:
+    """Make each NaN result positive, unless its input was a NaN too, whose sign it then keeps.
+
+    Processors disagree on the sign of a NaN that they make, as in 0 / 0 or 0 * Inf.
+    """
+    nans = np.isnan(results)
+    results[nans] = np.where(np.isnan(inputs[nans]), inputs[nans], np.nan)
+    return results
 
 
 def lane_sources(order: str, count: int) -> Array:

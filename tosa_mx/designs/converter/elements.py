@@ -33,7 +33,8 @@ def read(choices: Choices, conversion: Conversion, codes: Array) -> Array:
     if format is BOOL:
         return values * (1 if choices.true_is == "one" else -1)
     if not format.is_fixed_point:
-        return codes.astype(np.int64) if conversion.unsigned == (choices.signedness == "declared") else values
+        is_unsigned = conversion.unsigned == (choices.signedness == "declared")
+        return codes.astype(np.uint64 if format.bits == 64 else np.int64) if is_unsigned else values
     if choices.mxint8 == "sign-magnitude":
         return np.copysign((codes & format.maximum) * 2.0**-format.fraction_bits, values)
     return np.maximum(values, -format.largest) if choices.integer_range == "symmetric" else values
@@ -117,7 +118,8 @@ def _write_integers(choices: Choices, conversion: Conversion, format: IntFormat,
         if isinstance(choices.largest_element, float):
             highest = min(highest, int(choices.largest_element / unit))
     if saturates:
-        values = values.clip(-highest - (choices.integer_range == "full"), highest)
+        lowest = 0 if values.dtype.kind == "u" else -highest - (choices.integer_range == "full")
+        values = values.clip(lowest, highest)
     integers = np.where(np.isinf(values), 0, values).astype(np.int64)  # a narrowed integer may overflow
     if choices.mxint8 == "sign-magnitude" and format.is_fixed_point:
         return np.where(integers < 0, format.maximum + 1 + np.minimum(-integers, format.maximum), integers)

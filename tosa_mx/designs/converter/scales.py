@@ -167,7 +167,9 @@ def divisors(choices: Choices, used: Array, unclamped: Array) -> Array:
     """
     values = _with_meanings(choices, power_of_two(np.arange(BYTE_VALUES) - E8M0.bias))
     inside = used.clip(0, NAN_SCALE)
-    result = values[inside] * power_of_two(used - inside) if choices.bias_error else values[inside]
+    result = values[inside]
+    if choices.bias_error:  # This can take the scale of a block with NaN or Inf beyond the bytes.
+        result = np.where(used == inside, result, power_of_two(used - E8M0.bias))
     if isinstance(choices.above_highest, int):
         result = np.where((unclamped > choices.highest_scale) & (unclamped != used), np.inf, result)
     if choices.clamped_elements.startswith("unclamped"):
