@@ -72,7 +72,7 @@ def test_the_diagnosis_leaves_out_what_unit_and_reference_share():
 def test_a_reference_that_no_design_describes_gets_no_false_diagnosis():
     quirky = with_quirk(rounds)
     [case] = failing(tosa_mx.verify(rounds, "f32-to-bf16", reference=quirky))
-    assert "no design describes the reference" in case["diagnosis"] and case["symptoms"]
+    assert "the difference is not named" in case["diagnosis"] and case["symptoms"]
     assert not case["findings"] and case["conforms"]
 
     cases = failing(tosa_mx.verify(with_quirk(truncates), "f32-to-bf16", reference=quirky))
