@@ -1,8 +1,8 @@
-"""Which weights of a model transformers can load in MX.
+"""Decides which weights of a model transformers can load in MX.
 
 It loads MX weights only into `Linear` layers, and only if the configuration names them as the loaded model
 does. Any mismatch gives wrong numbers and no error. A checkpoint does not record the class of a layer, so
-this goes by the weight's name and shape, and only for the architectures where a test shows that to be right.
+this module judges by a weight's name and shape, and only for architectures on which that is tested.
 """
 
 import re
@@ -13,7 +13,7 @@ from tosa_mx.formats import BlockFormat
 from tosa_mx.support.diagnostics import quoted
 from tosa_mx.tensor_files import Shape
 
-# Each `model_type` stands under the name that a model with a head gives to its base model. The slow tests in
+# Each key is the attribute under which these model types, given a head, hold their base model. The tests in
 # tests/checkpoints/test_transformers.py load every one, so run them after adding another.
 _MODEL_TYPES = {
     "model": """
@@ -51,7 +51,7 @@ def must_be_quantised(name: str, block: BlockFormat) -> bool:
     return block.value.bits < 8 and bool(_EXPERT.fullmatch(name))
 
 
-def why_transformers_needs(name: str, shape: Shape, block: BlockFormat) -> str | None:
+def why_transformers_needs_float(name: str, shape: Shape, block: BlockFormat) -> str | None:
     """Say why a weight of a known architecture must stay in float, or return None if it need not."""
     if _EXPERT.fullmatch(name) and not must_be_quantised(name, block):
         return "transformers misreads the scales of 8-bit experts"

@@ -35,7 +35,7 @@ from tosa_mx.tensor_files import (
 
 class Conversion(NamedTuple):
     plan: FilePlan
-    files_left_out: Mapping[Path, str]  # of a folder, each with the reason
+    files_left_out: Mapping[Path, str]  # the folder's files that were not copied, each with the reason
     note: str | None  # how a folder can be loaded
 
 
@@ -45,7 +45,11 @@ def convert_tensors(
     asked: Request,
     track: Callable[[Sequence[TensorPlan]], Iterable[TensorPlan]] = iter,
 ) -> Conversion:
-    """Write the kind of file that the suffix of `output` names. With no suffix, a folder gives a folder."""
+    """Convert `source`, and return what was done.
+
+    The suffix of `output` picks the kind of file. If it has none, a checkpoint is written as a folder.
+    `track` wraps the loop over the tensors, so that the caller can show progress.
+    """
     container = container_named(output)
     if container is None and not (
         is_checkpoint(source) and (output.is_dir() or not output.suffix[1:].isalpha())
@@ -106,6 +110,7 @@ def _file_writer(
 
 
 def _carry_out(plan: TensorPlan, asked: Request) -> Tensor:
+    """Load one tensor, and return it as the plan says that it is to be written."""
     tensor, to, place = plan.entry.load(), plan.result.element, plan.entry.place
     old_axis, new_axis = plan.entry.axis, plan.axis
     if not plan.is_converted or (tensor.element == to and old_axis == new_axis):
@@ -116,7 +121,7 @@ def _carry_out(plan: TensorPlan, asked: Request) -> Tensor:
         result = cast(_move_axis(tensor, None, new_axis), to, scale_rule=asked.scale_rule)
     elif old_axis == new_axis:
         result = _requantise(tensor, to, asked.scale_rule)
-    else:  # each new block takes from many old ones
+    else:  # Each new block draws on many old ones, so the whole tensor is decoded at once.
         require_within(place, TensorType(tensor.shape, F64), asked.max_bytes)
         result = cast(_move_axis(cast(tensor, F64), old_axis, new_axis), to, scale_rule=asked.scale_rule)
     if problem := _describe_loss(tensor, result):
@@ -149,13 +154,16 @@ def _is_all_zeros(tensor: Tensor) -> bool:
 
 
 def _move_axis(tensor: Tensor, old: int | None, new: int | None) -> Tensor:
-    """Put the last axis back at `old`, then move `new` last."""
+    """Move the last axis back to position `old`, and then move axis `new` last. None skips a step."""
     data = tensor.data if old is None else np.moveaxis(tensor.data, -1, old)
     return Tensor(tensor.element, data if new is None else np.moveaxis(data, new, -1))
 
 
 def _requantise(tensor: Tensor, to: BlockFormat, scale_rule: str) -> Tensor:
-    """Through float64, which is exact, and in chunks, as that is eight times larger."""
+    """Cast an MX tensor to another MX type through float64, which holds its values exactly.
+
+    The work is done in chunks, because float64 takes eight times as much memory as the codes.
+    """
     assert tensor.scales is not None and tensor.scales.shape == to.scale_shape(tensor.shape)
     old_codes, old_scales = tensor.data.reshape(-1, to.size), tensor.scales.reshape(-1, 1)
     codes, scales = np.empty_like(old_codes), np.empty_like(old_scales)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tosa_mx.checkpoints.architectures import must_be_quantised, why_transformers_needs, why_unknown
+from tosa_mx.checkpoints.architectures import must_be_quantised, why_transformers_needs_float, why_unknown
 from tosa_mx.checkpoints.compressed_tensors import FORMAT_NAMES, loadable_section, refusing_section
 from tosa_mx.checkpoints.planning import FilePlan, ResultFormat, TensorPlan, is_quantised
 from tosa_mx.formats import BF16, BlockFormat, FloatFormat
@@ -59,7 +59,7 @@ def _why_unloadable(config: Mapping[str, Any], block: BlockFormat, plans: Sequen
     for each in plans:
         entry, element = each.entry, each.result.element
         if not isinstance(element, BlockFormat):
-            if entry.needs:
+            if entry.companions:
                 return f"{quoted(entry.name)} is quantised in another scheme"
             if must_be_quantised(entry.name, block):
                 return f"it needs every expert quantised, and {quoted(entry.name)} is not"
@@ -67,7 +67,7 @@ def _why_unloadable(config: Mapping[str, Any], block: BlockFormat, plans: Sequen
             return "the folder mixes several MX types"
         elif each.axis is not None:
             return "the blocks do not lie along the last axis"
-        elif why_transformers_needs(entry.name, entry.original_shape, block):
+        elif why_transformers_needs_float(entry.name, entry.original_shape, block):
             return f"it cannot take {quoted(entry.name)} quantised"
     return None
 

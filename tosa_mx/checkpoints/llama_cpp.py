@@ -1,7 +1,8 @@
-"""Which tensors of a GGUF model llama.cpp can take in another type.
+"""Decides which tensors of a GGUF model llama.cpp can take in another type.
 
-It takes narrow types in matrix products and table look-ups, and aborts on them in most other operations.
-A file does not say how a tensor is used, so this goes by shape and name, as `llama-quantize` does.
+llama.cpp takes narrow types in matrix products and table look-ups, and aborts on them in most other
+operations. A file does not say how a tensor is used, so this module judges by shape and name, as
+`llama-quantize` does.
 """
 
 import math
@@ -21,8 +22,10 @@ _NO_PLAIN_MATRIX = re.compile(
 )
 
 
-def why_llama_cpp_needs(name: str, type_: TensorType, to: Element, metadata: Mapping[str, Any]) -> str | None:
-    """Why the tensor must keep its type, if the file is a model."""
+def why_llama_cpp_needs_its_type(
+    name: str, type_: TensorType, to: Element, metadata: Mapping[str, Any]
+) -> str | None:
+    """Say why llama.cpp needs the tensor to keep its type, or return None if it may be converted."""
     if metadata.get(ARCHITECTURE_KEY, NO_ARCHITECTURE) == NO_ARCHITECTURE and _SPLIT_KEY not in metadata:
         return None
     if _KERNEL.search(name):

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from tosa_mx.checkpoints.architectures import why_transformers_needs, why_unknown
-from tosa_mx.checkpoints.llama_cpp import why_llama_cpp_needs
+from tosa_mx.checkpoints.architectures import why_transformers_needs_float, why_unknown
+from tosa_mx.checkpoints.llama_cpp import why_llama_cpp_needs_its_type
 from tosa_mx.formats import F8E8M0FNU, BlockFormat, FloatFormat, NumberFormat, value_format
 from tosa_mx.ir import SCALE_SUFFIX, OpaqueType, TensorType
 from tosa_mx.support.diagnostics import clip, quoted
@@ -30,12 +30,12 @@ ResultFormat = FloatFormat | BlockFormat
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """What the user asks for. With no `to`, bits are copied."""
+    """The options of one conversion. If `to` is None, the tensors are copied bit for bit."""
 
     to: ResultFormat | None = None
-    axis: int | None = None  # along which to cut blocks
+    axis: int | None = None  # the axis along which to cut blocks
     scale_rule: str = "tosa"
-    bare_codes: NumberFormat | None = None
+    bare_codes: NumberFormat | None = None  # the type that --from gives to untyped codes
     select: Sequence[str] = ()
     exclude: Sequence[str] = ()
     keep: Sequence[str] = ()
@@ -49,8 +49,8 @@ class Request:
 @dataclass(frozen=True)
 class TensorPlan:
     entry: ListedTensor
-    result: TensorType  # as it is stored
-    axis: int | None  # that the result has moved last
+    result: TensorType  # the type as it is stored
+    axis: int | None  # the axis that is moved last in the result
     is_converted: bool = False
     left_alone: str | None = None  # why the tensor does not get the type asked for, unless the user kept it
 
@@ -58,8 +58,8 @@ class TensorPlan:
 @dataclass(frozen=True)
 class FilePlan:
     tensors: list[TensorPlan]
-    kept: int  # how many of those the user spared
-    excluded: int  # how many others the user dropped
+    kept: int  # how many tensors --keep left unconverted
+    excluded: int  # how many selected tensors --exclude left out
     replaces_quantisation: bool  # whether what the source's configuration declares will no longer hold
     omitted: list[str]  # the tensors that are not written, because of --select or --exclude
     untyped: list[ListedTensor]  # the tensors to convert that could hold either codes or numbers
@@ -75,11 +75,11 @@ def plan_conversion(
     """Plan what becomes of each tensor. An `output` of None is a folder."""
     config = checkpoint.configuration.content if output is None and not asked.drop_config else None
     output = output or SAFETENSORS
-    if output is GGUF:  # which has a layout of its own, and can hold no other writer's arrays
+    if output is GGUF:  # GGUF has its own MX layout, and cannot hold another library's arrays.
         entries = {name: replace(entry, parts=()) for name, entry in entries.items()}
     if asked.to is None:
         entries = {part.name: part for entry in entries.values() for part in entry.parts or [entry]}
-        if output is NPY:  # which holds one array, so a name must not bring its partner along
+        if output is NPY:  # A .npy holds one array, so a name must select only that array.
             entries = {name: replace(entry, aliases=()) for name, entry in entries.items()}
     selected = _matching(source, entries, asked.select) if asked.select else set(entries)
     chosen = selected - _matching(source, entries, asked.exclude)
@@ -92,13 +92,13 @@ def plan_conversion(
             continue
         reason = None
         if is_for_transformers and isinstance(asked.to, BlockFormat) and not is_quantised(entry):
-            reason = why_transformers_needs(name, entry.original_shape, asked.to)
+            reason = why_transformers_needs_float(name, entry.original_shape, asked.to)
         if reason is None and _could_be_codes_or_numbers(entry, asked):
             untyped.append(entry)
             continue
         reason = reason or _reason_to_leave(entry, entries, asked.to, asked)
         if reason is None and same_kind and output is GGUF:
-            reason = why_llama_cpp_needs(name, entry.type, asked.to, checkpoint.metadata)
+            reason = why_llama_cpp_needs_its_type(name, entry.type, asked.to, checkpoint.metadata)
         if reason:
             reasons[name] = reason
         else:
@@ -119,13 +119,14 @@ def plan_conversion(
 
 
 def _could_be_codes_or_numbers(entry: ListedTensor, asked: Request) -> bool:
-    if entry.tie:
+    if entry.scale_problem:
         return entry.lacks_only_a_type
     return entry.type.element in UNSIGNED and asked.bare_codes is None
 
 
 def is_quantised(entry: ListedTensor) -> bool:
-    return bool(entry.needs) or is_narrow(value_format(entry.type.element))
+    """Return whether the tensor has scales or other companions, or holds codes of at most 8 bits."""
+    return bool(entry.companions) or is_narrow(value_format(entry.type.element))
 
 
 def _changes_quantisation(entry: ListedTensor, conversion: TensorPlan | None) -> bool:
@@ -136,6 +137,7 @@ def _changes_quantisation(entry: ListedTensor, conversion: TensorPlan | None) ->
 
 
 def _matching(path: Path, entries: Mapping[str, ListedTensor], patterns: Sequence[str]) -> set[str]:
+    """Return the names of the tensors that match any of the globs. A glob that matches none is an error."""
     names = set()
     for pattern in patterns:
         found = {
@@ -154,9 +156,10 @@ def _matching(path: Path, entries: Mapping[str, ListedTensor], patterns: Sequenc
 def _reason_to_leave(
     entry: ListedTensor, entries: Mapping[str, ListedTensor], to: ResultFormat, asked: Request
 ) -> str | None:
+    """Say why the tensor is not converted to `to`, or return None if it is."""
     element, shape = entry.type.element, entry.original_shape
-    if entry.tie:
-        return entry.tie
+    if entry.scale_problem:
+        return entry.scale_problem
     if element is F8E8M0FNU:
         return f"it holds {element}, not values"
     if not isinstance(element, FloatFormat | BlockFormat | OpaqueType):
@@ -186,13 +189,13 @@ def _reason_to_leave(
 
 
 def _why_undecodable(entry: ListedTensor) -> str | None:
-    return entry.tie or (
+    return entry.scale_problem or (
         None if entry.is_readable else f"it holds {entry.type.element}, which cannot be decoded"
     )
 
 
 def _block_axis(entry: ListedTensor, asked: Request) -> int | None:
-    """None for the last, which need not be moved."""
+    """Return the axis that must be moved last to be cut into blocks, or None if it is last already."""
     if asked.axis is None:
         return entry.axis
     rank = len(entry.original_shape)
@@ -200,6 +203,7 @@ def _block_axis(entry: ListedTensor, asked: Request) -> int | None:
 
 
 def _moved(shape: Shape, axis: int | None) -> Shape:
+    """Return `shape` with `axis` moved last."""
     return shape if axis is None else (*shape[:axis], *shape[axis + 1 :], shape[axis])
 
 
@@ -211,6 +215,7 @@ def _convert(entry: ListedTensor, to: ResultFormat, asked: Request) -> TensorPla
 
 
 def _copy(entry: ListedTensor, reason: str | None, output: Container, same_kind: bool) -> TensorPlan:
+    """Plan to write the tensor unconverted. `same_kind` says that the output has the input's file format."""
     if not isinstance(entry.type.element, OpaqueType):
         return TensorPlan(entry, entry.type, entry.axis, left_alone=reason)
     if entry.as_bytes and same_kind:
@@ -222,7 +227,7 @@ def _copy(entry: ListedTensor, reason: str | None, output: Container, same_kind:
             replace(entry, load=entry.as_bytes.load), entry.as_bytes.type, None, left_alone=reason
         )
     try:
-        entry.load()  # has a better message, if the tensor cannot be read at all
+        entry.load()  # If the tensor cannot be read at all, this raises a more precise error.
     except Error as error:
         or_else = ", or write the same kind of file" if entry.as_bytes else ""
         raise type(error)(f"{error}; leave it out with --exclude{or_else}") from None

@@ -96,14 +96,19 @@ def _require_known_types(plan: FilePlan) -> None:
 
 
 def _require_no_loose_scalars(source: Path, checkpoint: Checkpoint, plan: FilePlan) -> None:
-    """Scalars that no name or shape ties to a weight may still be scales, and only the user can tell."""
+    """Refuse to convert plain fp8 or narrower weights beside scalars that could be their scales.
+
+    No name or shape links those scalars to a weight, so only the user can tell what they are.
+    """
     plain = [each.entry.name for each in plan.tensors if each.is_converted and _is_plain_narrow(each.entry)]
-    untied = [
+    unattached = [
         each.entry.name
         for each in plan.tensors
-        if each.entry.name in checkpoint.arrays and not each.entry.tie
+        if each.entry.name in checkpoint.arrays and not each.entry.scale_problem
     ]
-    if plain and (scalars := [name for name in untied if could_scale_any_weight(name, checkpoint.arrays)]):
+    if plain and (
+        scalars := [name for name in unattached if could_scale_any_weight(name, checkpoint.arrays)]
+    ):
         raise UsageError(
             f"{source}: {some_of(plain)} may have scales among {some_of(scalars)}, which tosa-mx cannot "
             "apply; if those scalars are not scales, leave them out with --exclude"
@@ -116,13 +121,13 @@ def _is_plain_narrow(entry: ListedTensor) -> bool:
 
 
 def _require_one_quantisation(configuration: Configuration, plan: FilePlan) -> None:
-    """A folder's configuration must describe all of its tensors, so either all change or none does."""
+    """Refuse a folder that would be only partly converted, since no configuration could describe it."""
     if configuration.declared_in is None:
         return
     for each in plan.tensors:
-        is_foreign = not each.is_converted and (each.entry.needs or each.entry.tie)
+        is_foreign = not each.is_converted and (each.entry.companions or each.entry.scale_problem)
         if is_foreign and (each.left_alone or plan.replaces_quantisation):
-            reason = each.entry.tie or "it is stored in another library's layout"
+            reason = each.entry.scale_problem or "it is stored in another library's layout"
             raise each.entry.place.error(
                 f"cannot be converted, so {configuration.declared_in} would not describe the result: "
                 f"{reason}. To convert only the other tensors, write them to a single file"
@@ -143,11 +148,11 @@ def _require_some_quantised(source: Path, plan: FilePlan, to: BlockFormat) -> No
 
 
 def _require_scales_written(checkpoint: Checkpoint, plan: FilePlan, keeps_metadata: bool) -> None:
-    """Nothing in the output would show a later reader that the scales were ever there."""
+    """Refuse to write values without their scales, since no later reader could tell that any are missing."""
     written = {each.entry.name for each in plan.tensors}
     advice = "pass --drop-scales to write the bare values"
     for each in plan.tensors:
-        if lost := [name for name in each.entry.needs if name not in written]:
+        if lost := [name for name in each.entry.companions if name not in written]:
             are_here = all(name in checkpoint.arrays for name in lost)
             remedy = (
                 "select them too" if are_here else f"give {checkpoint.whole or 'all the shards'} to read both"
@@ -156,8 +161,8 @@ def _require_scales_written(checkpoint: Checkpoint, plan: FilePlan, keeps_metada
                 f"would be written without what may be its scales, {some_of(lost)}; {remedy}, or {advice}"
             )
     keys = [] if keeps_metadata else keys_of_scales(checkpoint)
-    if keys and (tied := next((each.entry for each in plan.tensors if each.entry.tie), None)):
-        raise tied.place.error(
+    if keys and (affected := next((each.entry for each in plan.tensors if each.entry.scale_problem), None)):
+        raise affected.place.error(
             f"would be written without the metadata that may hold its scales, {some_of(keys)}; "
             f"write a {checkpoint.container.suffix} file, or {advice}"
         )

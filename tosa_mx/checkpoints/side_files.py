@@ -18,7 +18,7 @@ _OTHER_WEIGHTS = re.compile(
 
 
 class SideFiles(NamedTuple):
-    """Both fields name files relative to the folder."""
+    """The files that are copied and those that are not, by their paths relative to the folder."""
 
     copied: list[Path]
     left_out: dict[Path, str]  # with the reason
@@ -67,5 +67,8 @@ def _walk(folder: Path, output: str) -> Iterator[Path]:
 
 
 def _is_entered(folder: Path) -> bool:
-    """Hidden folders, such as `.git` and `.cache`, describe the old files, and a link may lead anywhere."""
+    """Return whether the contents of a subfolder are copied.
+
+    Hidden folders, such as `.git` and `.cache`, describe the old files, and a link may lead anywhere.
+    """
     return not (folder.name.startswith(".") or folder.is_symlink())

@@ -21,7 +21,7 @@ RESULT_FORMATS: dict[str, ResultFormat] = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """The flags that only tensors take."""
+    """Add the flags that apply only to files of tensors."""
     parser.add_argument(
         "--from",
         dest="bare_codes",
@@ -54,7 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def flags_given(options: argparse.Namespace) -> dict[str, bool]:
-    """For each of those flags, whether it was used."""
+    """Return whether each flag that applies only to tensors was given."""
     return {
         "--from": options.bare_codes is not None,
         "--axis": options.axis is not None,
@@ -79,7 +79,10 @@ def main(options: argparse.Namespace) -> Status:
 
 
 def _left_alone(plan: FilePlan) -> list[str]:
-    """Return a line for each tensor that was left. Those that differ only in a layer's number share one."""
+    """Return a line for each tensor that could not be converted, with the reason.
+
+    Tensors whose names differ only in a layer's number share one line.
+    """
     groups: dict[tuple[str, str], list[str]] = defaultdict(list)
     for each in plan.tensors:
         if each.left_alone:

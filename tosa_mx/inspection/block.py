@@ -1,4 +1,4 @@
-"""One block, explained: why it has its scale, and what became of each element."""
+"""Explains one block: why it has its scale, and what became of each element."""
 
 import math
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ def explain_block(items: Sequence[Item], index: int, format: NumberFormat | None
 
 
 def _explain_stored(name: str, tensor: Tensor, index: int) -> str:
-    """A block of a block-scaled tensor, as it is stored. Its inputs and its rule are unknown."""
+    """Describe a block of an MX tensor as it is stored. Its inputs and its scale rule are unknown."""
     block = _pick(tensor, index)
     facts = [
         ["block", _describe(name, tensor, index)],
@@ -130,6 +130,6 @@ def _report(facts: Rows, columns: dict[str, list[str]]) -> str:
 
 
 def _number(value: float) -> str:
-    """With enough digits to tell it from its neighbours: those of f32, if it is an f32."""
+    """Format a number with enough digits to tell it from its neighbours in f32, or else in f64."""
     is_single = decode(encode(value, F32), F32) == value
     return f"{value:.9g}" if is_single else str(float(value))

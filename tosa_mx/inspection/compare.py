@@ -1,4 +1,4 @@
-"""How much each format and scale rule loses, summed over any number of tensors a piece at a time."""
+"""Measures how much each format and scale rule loses, summed over any number of tensors."""
 
 import math
 from collections.abc import Callable, Generator, Sequence
@@ -40,7 +40,7 @@ class FormatComparison:
         self.tensors = self.blocks = self.blocks_left_out = 0
 
     def add(self, tensor: Tensor, on_piece: Callable[[], object] = lambda: None) -> None:
-        """Count a tensor of real numbers, in whole blocks. A block-scaled one counts as its values."""
+        """Add a tensor of whole blocks to the totals. A block-scaled tensor is decoded first."""
         self.tensors += 1
         rows = as_rows(tensor, self.block_size)
         for part in slices(rows.shape[0], _PIECE_BLOCKS):
@@ -48,7 +48,7 @@ class FormatComparison:
             self._add_piece(as_floats(take_rows(rows, part)))
 
     def sqnr(self, tally: Tally) -> float:
-        """In decibels: infinite if nothing was lost, and NaN if there was nothing to lose."""
+        """Return the SQNR in decibels. It is infinite if nothing was lost, and NaN if all inputs are 0."""
         if not self.signal:
             return math.nan
         return 10 * (math.log10(self.signal) - math.log10(tally.noise)) if tally.noise else math.inf
@@ -112,7 +112,7 @@ def compare_items(
     rule: str | None,
     track: Callable[[range], Generator[int, None, None]],
 ) -> tuple[FormatComparison, list[str]]:
-    """Of every format and rule, unless one is named. The notes say what was left out."""
+    """Return the losses of every format and rule, or of those named, and notes on what was left out."""
     usable = with_blocks(items)
     # Quantised values survive a cast too well, and would flatter the rest.
     wide = [item for item in usable if not item.is_narrow]
@@ -124,7 +124,7 @@ def compare_items(
     unusable = "a NaN, an infinity or a number beyond f32"
     if not comparison.blocks:
         raise UsageError(f"there is nothing to compare: every block holds {unusable}")
-    notes = [f"left out {reason}" for reason in why_left_out([item for item in items if item.load])]
+    notes = [f"left out {reason}" for reason in why_left_out([item for item in items if item.tensor])]
     if comparison.blocks_left_out:
         notes.append(f"left out {counted(comparison.blocks_left_out, 'block')} with {unusable}")
     if narrow := [item for item in usable if item.is_narrow]:
@@ -134,7 +134,7 @@ def compare_items(
 
 
 def _measure(piece: Tensor, inputs: Array, maxima: Array, format: NumberFormat, rule: str) -> list[Array]:
-    """For each block: its squared error, and how many of its elements are clipped and flushed."""
+    """Return, for each block, its squared error and the counts of its clipped and its flushed elements."""
     block = MX[format]
     mx = cast(piece, block, scale_rule=rule)
     assert mx.scales is not None

@@ -1,7 +1,7 @@
-"""The tensors of a file or a model: listing them, and choosing among them."""
+"""Lists the tensors of a file or a model, and chooses among them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
@@ -12,26 +12,26 @@ from tosa_mx.inspection.table import render_table
 from tosa_mx.ir import OpaqueType, TensorType, Type
 from tosa_mx.numerics import Tensor, is_real
 from tosa_mx.support.diagnostics import clip, quoted, some_of
-from tosa_mx.support.errors import Error, UsageError
+from tosa_mx.support.errors import UsageError
+from tosa_mx.tensor_files import ListedTensor
 
-_TIES_SHOWN = 4
+_REASONS_SHOWN = 4
 
 
 @dataclass(frozen=True)
 class Item:
+    """A row of the listing: a tensor that has values, or a model's input or output, which has only a type."""
+
     name: str
     type: Type
-    load: Callable[[], Tensor] | None  # None for a model's input or output
+    tensor: ListedTensor | None  # None for a model's input or output
     role: str = ""  # in a model, such as "@main input"
-    tie: str | None = None  # why its numbers mean nothing by themselves
-    needs: Sequence[str] = ()  # the items that hold its scales
-    axis: int | None = None  # that was moved last, to be cut into blocks
-    damage: Error | None = None  # how its arrays disagree with the type that the file records
 
     @property
     def blocks(self) -> int:
-        """How many blocks it has, or would have if it were cast."""
-        if not isinstance(self.type, TensorType) or self.tie or self.damage or _type_problem(self.type):
+        """The number of blocks that it has, or would have if it were cast. It is 0 if there can be none."""
+        is_undecodable = self.tensor is not None and (self.tensor.scale_problem or self.tensor.damage)
+        if is_undecodable or not isinstance(self.type, TensorType) or _type_problem(self.type):
             return 0
         return (self.type.size or 0) // block_of(self.type.element).size
 
@@ -43,18 +43,18 @@ class Item:
 
     @property
     def problem(self) -> str | None:
-        """Why its blocks cannot be looked at."""
-        if self.load is None or not isinstance(self.type, TensorType):
+        """Why its blocks cannot be inspected, or None if they can."""
+        if self.tensor is None:
             return "a model holds no values for its inputs and outputs"
-        return self.tie or _type_problem(self.type)
+        return self.tensor.scale_problem or _type_problem(self.tensor.type)
 
     def read(self) -> Tensor:
-        assert self.load is not None
-        return self.load()
+        assert self.tensor is not None
+        return self.tensor.load()
 
 
 def select(items: Sequence[Item], pattern: str) -> list[Item]:
-    """The items of exactly that name, or else those that match it as a glob."""
+    """Return the items that have exactly that name, or else those that match it as a glob."""
     chosen = [item for item in items if pattern in (item.name, f"%{item.name}")]
     chosen = chosen or [item for item in items if fnmatchcase(item.name, pattern)]
     if not chosen:
@@ -65,12 +65,17 @@ def select(items: Sequence[Item], pattern: str) -> list[Item]:
 
 
 def require_intact(items: Sequence[Item]) -> None:
-    for item in items:
-        if item.damage:
-            raise item.damage
+    for tensor in _tensors(items):
+        if tensor.damage:
+            raise tensor.damage
+
+
+def _tensors(items: Sequence[Item]) -> list[ListedTensor]:
+    return [item.tensor for item in items if item.tensor]
 
 
 def with_blocks(items: Sequence[Item]) -> list[Item]:
+    """Return the items whose blocks can be inspected. It is an error if there are none."""
     require_intact(items)
     usable = [item for item in items if not item.problem]
     if not usable:
@@ -82,32 +87,36 @@ def with_blocks(items: Sequence[Item]) -> list[Item]:
 def why_left_out(items: Sequence[Item]) -> list[str]:
     by_problem = defaultdict(list)
     for item in items:
-        if item.problem and not item.tie:
+        if item.problem and not (item.tensor and item.tensor.scale_problem):
             by_problem[item.problem].append(item)
-    return _why_tied(items) + [f"{some_names(group)}, as {problem}" for problem, group in by_problem.items()]
+    return _scale_problems(items) + [
+        f"{some_names(group)}, as {problem}" for problem, group in by_problem.items()
+    ]
 
 
-def _why_tied(items: Sequence[Item]) -> list[str]:
-    """Each has a reason of its own, and a checkpoint can have thousands."""
-    companions = {name for item in items for name in item.needs}
-    tied = [item for item in items if item.tie and item.name not in companions]
-    reasons = [f"{quoted(item.name)}, as {item.tie}" for item in tied[:_TIES_SHOWN]]
-    if rest := tied[_TIES_SHOWN:]:
+def _scale_problems(items: Sequence[Item]) -> list[str]:
+    """Say why scales keep tensors from being decoded. Only a few get a reason, as there may be thousands."""
+    companions = {name for tensor in _tensors(items) for name in tensor.companions}
+    affected = [
+        tensor for tensor in _tensors(items) if tensor.scale_problem and tensor.name not in companions
+    ]
+    reasons = [f"{quoted(tensor.name)}, as {tensor.scale_problem}" for tensor in affected[:_REASONS_SHOWN]]
+    if rest := affected[_REASONS_SHOWN:]:
         reasons.append(f"{some_names(rest)}, for like reasons; give one's NAME to see its own")
     return reasons
 
 
-def some_names(items: Sequence[Item]) -> str:
+def some_names(items: Sequence[Item | ListedTensor]) -> str:
     return some_of([item.name for item in items])
 
 
 def remarks(items: Sequence[Item]) -> list[str]:
-    """What a listing's columns do not show."""
-    notes = [f"cannot decode {reason}" for reason in _why_tied(items)]
-    for axis in sorted({item.axis for item in items if item.axis is not None}):
-        notes.append(
-            f"axis {axis} was moved last in {some_names([item for item in items if item.axis == axis])}"
-        )
+    """Return notes on what the listing's columns do not show: unusable scales, and moved axes."""
+    notes = [f"cannot decode {reason}" for reason in _scale_problems(items)]
+    tensors = _tensors(items)
+    for axis in sorted({tensor.axis for tensor in tensors if tensor.axis is not None}):
+        moved = [tensor for tensor in tensors if tensor.axis == axis]
+        notes.append(f"axis {axis} was moved last in {some_names(moved)}")
     return notes
 
 

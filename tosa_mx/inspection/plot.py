@@ -1,4 +1,4 @@
-"""A comparison as a picture."""
+"""Draws a comparison of formats and scale rules."""
 
 import math
 from collections.abc import Callable
@@ -22,7 +22,7 @@ _RULE_COLOURS = ("#000000", "#999999", "#d55e00", "#0072b2", "#56b4e9", "#009e73
 
 
 def require_plottable(path: Path) -> None:
-    """Fail before the long work, rather than after it."""
+    """Check that the plot's suffix is known and matplotlib is installed, before any long work begins."""
     if path.suffix.lower() not in _SUFFIXES:
         raise UsageError(f"the plot's name must end in one of {', '.join(_SUFFIXES)}, unlike {path}")
     try:
@@ -59,7 +59,7 @@ def draw(comparison: FormatComparison, title: str) -> "Figure":
 
 
 def _bars(axes: "Axes", comparison: FormatComparison, title: str, measure: Callable[[Tally], float]) -> None:
-    """A group for each format, with a bar for each rule."""
+    """Draw a group of bars for each format, with one bar for each rule."""
     formats, rules = comparison.formats, comparison.rules
     width = 0.84 / len(rules)
     for place, (rule, colour) in enumerate(zip(rules, _RULE_COLOURS, strict=False)):
@@ -74,7 +74,7 @@ def _bars(axes: "Axes", comparison: FormatComparison, title: str, measure: Calla
 
 
 def _histogram(axes: "Axes", comparison: FormatComparison) -> None:
-    """A row for each format, as their scales overlap. A row's full height is every block."""
+    """Draw a histogram of the scales for each format, in a row whose full height stands for all blocks."""
     formats, rule = comparison.formats[::-1], comparison.rules[0]
     for row, format in enumerate(formats):
         counts = comparison.tallies[format, rule].scale_counts

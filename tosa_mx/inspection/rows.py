@@ -1,4 +1,4 @@
-"""A tensor seen as a list of blocks, one to a row."""
+"""Views a tensor as a matrix with one block in each row."""
 
 from tosa_mx.formats import F4E2M1FN, F64, MX, BlockFormat, FloatFormat
 from tosa_mx.ir import Element
@@ -22,7 +22,7 @@ def take_rows(rows: Tensor, which: slice | Array) -> Tensor:
 
 
 def as_floats(tensor: Tensor) -> Tensor:
-    """The same values, in a type that casts to block-scaled."""
+    """Return the same values in a float type, from which they can be cast to block-scaled."""
     if tensor.scales is None and isinstance(tensor.format, FloatFormat):
         return tensor
     return Tensor(F64, real_values(tensor))

@@ -1,4 +1,4 @@
-"""The tensors of a file, or of a model, valid or not."""
+"""Finds the tensors in a file of tensors or in a model, which need not be valid."""
 
 import warnings
 from collections.abc import Iterator
@@ -19,27 +19,15 @@ from tosa_mx.tensor_files import ListedTensor, TensorPlace, holds_tensors, open_
 def open_items(path: Path, max_bytes: int, bare_codes: NumberFormat | None) -> Iterator[list[Item]]:
     if holds_tensors(path):
         with open_tensors(path, max_bytes, bare_codes) as entries:
-            yield list(map(_file_item, entries.values()))
+            yield [Item(entry.name, entry.type, entry) for entry in entries.values()]
     elif bare_codes is not None:
         raise UsageError("--from is for a file of tensors; a model states its types")
     else:
         yield list(_model_items(_load_model(path), max_bytes))
 
 
-def _file_item(entry: ListedTensor) -> Item:
-    return Item(
-        entry.name,
-        entry.type,
-        entry.load,
-        tie=entry.tie,
-        needs=entry.needs,
-        axis=entry.axis,
-        damage=entry.damage,
-    )
-
-
 def _load_model(path: Path) -> Model:
-    """What comes through a pipe can be read only once, so it is taken for a model."""
+    """Load a model. A pipe cannot be probed for tensors first, so warn of that if it does not parse."""
     try:
         return load(path)
     except ParseError:
@@ -51,7 +39,7 @@ def _load_model(path: Path) -> Model:
 
 
 def _model_items(model: Model, max_bytes: int) -> Iterator[Item]:
-    """Each function's inputs and outputs, and those of its constants that have blocks."""
+    """Yield each function's inputs and outputs, and those of its constants that have blocks."""
     constant_names = FileKeys()
     for function in (function for module in modules(model) for function in module.functions):
         yield from _ports(function)
@@ -61,13 +49,15 @@ def _model_items(model: Model, max_bytes: int) -> Iterator[Item]:
                 name = constant_names.claim(operation.results[0].name, values.type)
                 place = TensorPlace(Path(model.source.path), name)
                 read = partial(_read_constant, place, values, max_bytes)
-                item = Item(name, values.type, read, f"@{function.name} constant")
+                item = Item(
+                    name, values.type, ListedTensor(place, values.type, read), f"@{function.name} constant"
+                )
                 if item.blocks:
                     yield item
 
 
 def _ports(function: Function) -> Iterator[Item]:
-    """Under the names that `run` gives them."""
+    """Yield a function's inputs and outputs, under the names that `run` gives them."""
     if function.body and len(function.body.arguments) == len(function.inputs):
         inputs = [names[0] for names in input_names(function)]
     else:

@@ -1,7 +1,8 @@
-"""Tensors on disk.
+"""Reads and writes files of tensors.
 
-`containers` list a file's arrays, and `scales` joins those that together are one tensor. `fitting` turns
-arrays into tensors of the types that a model wants, and `catalogue` into those that the file itself implies.
+`containers` lists the arrays in a file, and `scales` finds the arrays that together form one tensor.
+`fitting` turns arrays into tensors of the types that a model wants. Where there is no model, `catalogue`
+gives them the types that the file itself implies.
 """
 
 from tosa_mx.tensor_files.arm_folder import (

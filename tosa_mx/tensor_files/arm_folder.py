@@ -58,7 +58,10 @@ def arm_description(
     meta: Mapping[str, Any] | None = None,
     failure: str | None = None,
 ) -> dict[str, Any]:
-    """What goes in `desc.json`. `meta` holds the tolerances; `failure` says why the test must be refused."""
+    """Return the contents of `desc.json`.
+
+    `meta` holds the tolerances. `failure` says why an implementation must refuse the test, if it must.
+    """
     tolerances = meta["compliance"]["tensors"].values() if meta else ()
     fields = {
         "version": ARM_VERSION,
@@ -80,7 +83,7 @@ def arm_description(
 
 
 def by_arm_name(outputs: Sequence[str]) -> dict[str, str]:
-    """Arm's tools number the outputs that have no name in the model."""
+    """Return our name for each output, keyed by the name that Arm's tools give an unnamed output."""
     return {f"TosaOutput_{index}": name for index, name in enumerate(outputs)}
 
 
@@ -121,7 +124,7 @@ class ArmFolder:
         ]
 
     def tensor_files(self, outputs: Sequence[str]) -> dict[str, Path]:
-        """Of the inputs and outputs, under our names for those that Arm's tools only number."""
+        """Return the file of each input and output, under our name if Arm's tools only number it."""
         ours = {f"TosaInput_{index}": f"arg{index}" for index in range(len(self._inputs))}
         ours |= by_arm_name(outputs)
         return {ours.get(name, name): path for name, path in (*self._inputs, *self._outputs)}
@@ -140,7 +143,7 @@ class ArmFolder:
     def write(
         self, model: Model, function: Function, results: Mapping[str, Tensor], variables: Mapping[str, Tensor]
     ) -> None:
-        """The outputs, any intermediates beside them, and the variables: all of them or none."""
+        """Write the outputs, any intermediates and the variables. If one cannot be written, none is."""
         names = list(results)[: len(function.outputs)]
         choices = [
             (port.tensor_name or name, numbered)
@@ -181,7 +184,7 @@ class ArmFolder:
     def _match(
         self, role: str, listed: list[tuple[str, Path]], choices: Sequence[Sequence[str]]
     ) -> list[Path]:
-        """The file of each tensor, which is listed under one of its names."""
+        """Return the file of each tensor, given the names under which each may be listed."""
         left = list(listed)
         paths = []
         for names in choices:
@@ -208,7 +211,7 @@ def _require_files(tensors: Iterable[tuple[Path, TensorType]]) -> None:
 
 
 def _write_each(tensors: Sequence[tuple[Path, Tensor]], taken: set[Path], *, follow_link: bool) -> None:
-    """Only one file is open at a time, as there may be thousands of intermediates."""
+    """Write the tensors with one file open at a time, since there may be thousands of intermediates."""
     for path, tensor in tensors:
         path.parent.mkdir(parents=True, exist_ok=True)
         for file in _npy_files(path, tensor):

@@ -15,7 +15,7 @@ from tosa_mx.tensor_files.containers.raw import open_input
 
 LOG_SUFFIX = ".log"
 _ADVICE = "run Arm's model with --dump_intermediates=1 --fp_format=0.50"
-_DECIMALS_OF_F32 = 46  # which tell its subnormals apart
+_DECIMALS_OF_F32 = 46  # this many decimal places tell the subnormals of f32 apart
 _CHARACTERS = (b"BOOL", b"INT8")  # printed as raw bytes, and only up to the first zero
 _TENSOR = re.compile(
     rb"^Name: (?P<name>.*) DType=(?P<type>\w+) isValid=1 Rank=\d+ Shape=\[(?P<shape>[\d, ]*)\].*\n"
@@ -43,7 +43,7 @@ class ArmLog:
         self.illegible = [name for name in counts if name not in self.entries]
 
     def numbers(self, name: str) -> Array:
-        """For a block-scaled tensor, each value times its scale."""
+        """Return the numbers logged for a tensor. For a block-scaled one, each is a value times its scale."""
         entry = self.entries[name]
         words = entry["numbers"].translate(None, b"[]").split()
         shape = [int(size) for size in re.findall(rb"\d+", entry["shape"])]

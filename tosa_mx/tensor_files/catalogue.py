@@ -1,4 +1,4 @@
-"""The tensors in a file of any kind, with no model to give their types."""
+"""Lists the tensors in a file of any kind, when there is no model to give their types."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -29,24 +29,28 @@ from tosa_mx.tensor_files.stored import (
 
 @dataclass(frozen=True)
 class ListedTensor:
-    """A tensor that is not read until `load` is called.
+    """A whole tensor in a file, which may be made of two arrays. It is not read until `load` is called.
 
-    Its element type is opaque if we have no such format. Then `load` gives f32 where a library can decode it,
-    as for GGUF's Q8_0, and is otherwise an error.
+    Its element type is opaque if tosa-mx has no such format. `load` then returns f32 if a library can decode
+    the tensor, as for GGUF's Q8_0, and otherwise raises an error.
     """
 
     place: TensorPlace
     type: TensorType  # with a static shape
     load: Callable[[], Tensor]
-    axis: int | None = None  # as in `Stored`
+    axis: int | None = None  # where the block axis stood before it was moved last
     is_readable: bool = True
-    as_bytes: "ListedTensor | None" = None  # for an opaque type
+    as_bytes: "ListedTensor | None" = None  # the same data undecoded, if the type is opaque
     damage: Error | None = None  # what `load` will raise, if the headers alone show it
-    tie: str | None = None  # why its numbers mean nothing by themselves
+    scale_problem: str | None = (
+        None  # why it cannot be converted: it has scales that we cannot apply, or is one
+    )
     lacks_only_a_type: bool = False  # whether --from would join it with its scales
-    needs: Sequence[str] = ()  # the tensors that hold its scales
-    parts: Sequence["ListedTensor"] = ()  # what a copy writes, for an MX tensor in a layout that is not ours
-    aliases: Sequence[str] = ()  # for such a tensor the name of its values, and for a part that of the whole
+    companions: Sequence[str] = ()  # the tensors that may hold its scales
+    # An MX tensor in another library's layout has its two arrays as parts, and a copy writes those.
+    parts: Sequence["ListedTensor"] = ()
+    # A glob may also match these names: that of a pair's values, or for a part, that of the whole tensor.
+    aliases: Sequence[str] = ()
     must_keep_type: bool = False  # as in `Stored`
 
     @property
@@ -81,7 +85,7 @@ def list_entries(
     absorbed = {pair.scales.place.name for pair in pairing.pairs.values()}
     for name, array in arrays.items():
         if name in pairing.pairs:
-            entries[name] = _joined(checkpoint, pairing.pairs[name], bare_codes, max_bytes, for_loader)
+            entries[name] = _list_pair(checkpoint, pairing.pairs[name], bare_codes, max_bytes, for_loader)
             continue
         scales = arrays.get(name + SCALE_SUFFIX)
         if array.recorded is None:
@@ -95,16 +99,17 @@ def list_entries(
         entry = _entry(array, scales, type_, max_bytes)
         entries[name] = replace(
             entry,
-            tie=pairing.ties.get(name),
+            scale_problem=pairing.scale_problems.get(name),
             lacks_only_a_type=name in pairing.lacking_only_a_type,
-            needs=pairing.companions.get(name, ()),
+            companions=pairing.companions.get(name, ()),
         )
     return {entry.name: entry for name, entry in entries.items() if name not in absorbed}
 
 
-def _joined(
+def _list_pair(
     checkpoint: Checkpoint, pair: Pair, bare_codes: NumberFormat | None, max_bytes: int, for_loader: bool
 ) -> ListedTensor:
+    """List a pair of arrays as one MX tensor, with `parts` if a copy must keep them as they are stored."""
     values, scales = (checkpoint.arrays[each.place.name] for each in (pair.values, pair.scales))
     entry = _entry(pair.values, pair.scales, pair.type, max_bytes)
     entry = replace(entry, place=replace(values.place, name=pair.name), aliases=[values.place.name])
@@ -122,9 +127,9 @@ def _joined(
     ):
         return entry  # even a copy has our layout
 
-    def part(array: Stored, needs: Sequence[str]) -> ListedTensor:
+    def part(array: Stored, companions: Sequence[str]) -> ListedTensor:
         type_ = array.recorded or _implied_type(array, None)
-        return replace(_entry(array, None, type_, max_bytes), needs=needs, aliases=[pair.name])
+        return replace(_entry(array, None, type_, max_bytes), companions=companions, aliases=[pair.name])
 
     return replace(entry, parts=[part(values, [scales.place.name]), part(scales, [])])
 
@@ -139,6 +144,7 @@ def _entry(values: Stored, scales: Stored | None, type_: TensorType, max_bytes: 
 
 
 def _damage(values: Stored, scales: Stored | None) -> Error | None:
+    """Return the error that loading would raise because the arrays contradict their recorded type, if any."""
     try:
         if values.recorded is not None:
             _require_as_recorded(values, scales, values.recorded)
@@ -148,19 +154,28 @@ def _damage(values: Stored, scales: Stored | None) -> Error | None:
 
 
 def _codes_in(name: str, pairing: Pairing, bare_codes: NumberFormat | None) -> NumberFormat | None:
-    """The user's type is not that of another scheme's scales, nor can we tell how its values are packed."""
+    """Return the type that --from gives to this array's codes, or None if --from does not apply to it.
+
+    It does not apply to the scales of an unsupported scheme. It applies to that scheme's values only if each
+    code fills whole bytes, since their packing is unknown.
+    """
     fills_bytes = bare_codes is not None and bare_codes.bits >= 8
-    return bare_codes if name not in pairing.ties or (name in pairing.companions and fills_bytes) else None
+    return (
+        bare_codes
+        if name not in pairing.scale_problems or (name in pairing.companions and fills_bytes)
+        else None
+    )
 
 
 def _implied_type(array: Stored, bare_codes: NumberFormat | None) -> TensorType:
+    """Return the type of an array that has no recorded type."""
     if bare_codes is not None and array.format in (*UNSIGNED, VOID) and holds_codes(array, bare_codes):
         return TensorType(array.shape, bare_codes)
     return TensorType(array.shape, UI8 if array.format is VOID else array.format)
 
 
 def _require_as_recorded(values: Stored, scales: Stored | None, type_: TensorType) -> None:
-    """With no model to settle it, arrays that disagree with their record are an inconsistent file."""
+    """Raise an error if the arrays do not have the dtypes and shapes that their recorded type needs."""
     element, format = type_.element, value_format(type_.element)
     assert isinstance(format, NumberFormat)
     if not (holds_codes(values, format) or values.format is format_of(format.storage)):

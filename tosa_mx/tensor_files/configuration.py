@@ -33,7 +33,7 @@ Setting = tuple[tuple[str, ...], Any]  # the keys that lead to a value, and that
 
 @dataclass(frozen=True)
 class Configuration:
-    """The configuration of a folder. The default is that of a folder or file that has none."""
+    """What a checkpoint's configuration files declare. The defaults describe a checkpoint that has none."""
 
     content: Mapping[str, Any] | None = None  # of config.json
     declared_in: Path | None = None  # the file that calls the checkpoint quantised
@@ -113,7 +113,10 @@ def _sections_of(path: Path, content: Mapping[str, Any]) -> Iterator[dict[str, A
 
 
 def _settings(value: Any, keys: tuple[str, ...] = ()) -> Iterator[Setting]:
-    """Yield each value at any depth, before those inside it. The key of an item of a list is empty."""
+    """Yield every value in a JSON tree with the keys that lead to it, each parent before its children.
+
+    An item of a list has the empty string as its key.
+    """
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else (("", each) for each in value):
             yield (*keys, key), item

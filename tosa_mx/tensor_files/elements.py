@@ -1,4 +1,4 @@
-"""Whether an array holds codes or numbers, and how either becomes elements of the format that is wanted."""
+"""Decides whether an array holds codes or numbers, and turns either into elements of the wanted format."""
 
 from typing import NamedTuple
 
@@ -50,7 +50,8 @@ _EXPORTED_UINT8 = (
     "PyTorch: export it with a wider input type"
 )
 _ALLOW_OVERFLOW = "pass --allow-overflow (in Python, allow_overflow=True) if that is intended"
-_EVERYDAY = (BF16, F8E4M3FN, F8E5M2)  # outside a block, integers given for these are likelier to be numbers
+# Outside a block, integers of another width that are given for these types may well be numbers.
+_COMMON_FLOATS = (BF16, F8E4M3FN, F8E5M2)
 # Small whole numbers, read as codes, lie below these limits, and a whole tensor of real data rarely does.
 # The codes below them are positive and under 2^-63 in bf16 and in scales, and positive subnormals in fp8.
 _FIRST_PLAUSIBLE_CODE: dict[NumberFormat, int] = {BF16: 0x2000, F8E8M0FNU: 0x40, F8E4M3FN: 0x08, F8E5M2: 0x04}
@@ -81,7 +82,10 @@ def holds_codes(stored: Stored, format: NumberFormat) -> bool:
 
 
 def known_format(stored: Stored) -> NumberFormat | OpaqueType:
-    """A recorded type tells what bare codes are. An array that was replaced by numbers speaks for itself."""
+    """Return the format of the array's elements, using its recorded type to identify bare codes.
+
+    The record is ignored if the dtype is not that of the codes, as when a user has replaced them by numbers.
+    """
     recorded = None if stored.recorded is None else value_format(stored.recorded.element)
     if isinstance(recorded, NumberFormat) and is_coded(recorded):
         bare = UI8 if stored.format is VOID else stored.format
@@ -101,7 +105,7 @@ def as_codes(stored: Stored, data: Array, format: NumberFormat, is_packed: bool)
             f"is void, which is how numpy saves every narrow type except {format}; if it does hold {format} "
             f"codes, give {_variable(stored.place)}.view(np.uint8), and otherwise save its numbers as float32"
         )
-    return _truths(data) if format is BOOL else data.view(format.storage)
+    return _as_booleans(data) if format is BOOL else data.view(format.storage)
 
 
 def require_plausible_codes(stored: Stored, codes: Array, format: NumberFormat) -> None:
@@ -143,8 +147,8 @@ def _variable(place: TensorPlace) -> str:
     return place.name if place.name.isidentifier() and len(place.name) <= 40 else "array"
 
 
-def _truths(data: Array) -> Array:
-    """The specification takes any byte but zero as true."""
+def _as_booleans(data: Array) -> Array:
+    """Return the bytes as booleans. The specification takes any byte but zero as true."""
     raw = data.view(np.uint8)
     return np.asarray(raw != 0) if raw.max(initial=0) > 1 else raw.view(bool)
 
@@ -164,11 +168,11 @@ def require_valid_codes(place: TensorPlace, codes: Array, format: NumberFormat, 
 def from_numbers(
     stored: Stored, data: Array, format: NumberFormat, *, in_block: bool, allow_overflow: bool
 ) -> Rounded:
-    """Round once to `format`, and count the values that this changed."""
+    """Round an array of numbers once to `format`, and count the values that this changed."""
     found = known_format(stored)
     _require_meant_as_numbers(stored, data, format, in_block)
     source = found if isinstance(found, NumberFormat) else F32
-    data = _truths(data) if source is BOOL else data
+    data = _as_booleans(data) if source is BOOL else data
     require_valid_codes(stored.place, data, source)
     with np.errstate(invalid="ignore"):  # signalling NaNs, and comparisons near the limits of int64
         numbers = decode_f32(data, source) if is_coded(source) else data
@@ -244,6 +248,7 @@ def _overflows(numbers: Array, rounded: Array, format: NumberFormat) -> Array:
 
 
 def _require_meant_as_numbers(stored: Stored, data: Array, format: NumberFormat, in_block: bool) -> None:
+    """Raise an error if the array holds codes of another type, or integers that could be codes."""
     found, place = known_format(stored), stored.place
     if found is VOID:
         raise place.error(
@@ -260,7 +265,7 @@ def _require_meant_as_numbers(stored: Stored, data: Array, format: NumberFormat,
             limit = 2**format.precision if data.dtype.kind == "i" else 0
             is_as_wide = data.itemsize == format.code_bytes
             is_in_doubt = is_as_wide and (data.min(initial=0) < -limit or data.max(initial=0) > limit)
-        elif format in _EVERYDAY and not in_block:
+        elif format in _COMMON_FLOATS and not in_block:
             is_in_doubt = data.min(initial=0) >= 0 and 0 < int(data.max(initial=0)) < 2**format.bits
         else:
             is_in_doubt = True
@@ -293,6 +298,7 @@ def _count_changes(before: Array, after: Array) -> int:
 
 
 def _first(mask: Array) -> tuple[int, ...]:
+    """Return the index of the first true element."""
     return tuple(map(int, np.unravel_index(mask.argmax(), mask.shape)))
 
 

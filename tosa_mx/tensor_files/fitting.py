@@ -28,14 +28,14 @@ from tosa_mx.tensor_files.stored import (
     show_shape,
 )
 
-_CANNOT_TELL = (
+_MAY_BE_PACKED_ADVICE = (
     ". They may be packed, but the shape fits either way, so that cannot be told from damage: give one code "
     "to a byte (tosa_mx.packing.unpack), or make the model's last dimension static"
 )
 
 
 class Reading(NamedTuple):
-    """One way to take an array: as a tensor of this shape."""
+    """One way to interpret an array: as a tensor of this shape, whose codes are packed or not."""
 
     shape: Shape
     packed: bool
@@ -43,9 +43,11 @@ class Reading(NamedTuple):
 
 @dataclass(frozen=True)
 class Wanted:
+    """A tensor to look for in a file, and the type that it must have."""
+
     names: tuple[str, ...]  # tried in order
     type: TensorType
-    scales_come_apart: bool = False  # as another input, so that scales beside these codes are not lost
+    scales_come_apart: bool = False  # whether the model may take these codes' scales as another input
     signedness: Signedness = Signedness.SIGNED  # of an integer type
     # A user's input is checked for likely mistakes. A device's result is judged as it is.
     is_model_input: bool = False
@@ -53,7 +55,7 @@ class Wanted:
 
 class Fitted(NamedTuple):
     tensor: Tensor
-    rounded: list[str]  # for the values and for the scales, how many had to be rounded, if any
+    rounded: list[str]  # a note for each of its arrays in which numbers were rounded
 
 
 def wanted_inputs(function: Function) -> list[Wanted]:
@@ -111,7 +113,7 @@ def fit_arrays(
 
 def _require_clear_axis_order(values: Stored, stored_shape: Shape, type_: TensorType) -> None:
     """Refuse a tensor that `convert --axis` transposed, if its original shape fits `type_` too."""
-    if _agrees(original_shape(stored_shape, values.axis), type_):
+    if _shape_fits(original_shape(stored_shape, values.axis), type_):
         raise values.place.error(
             f"is stored with axis {values.axis} moved last, and its shape fits {type_} in either order; if "
             "the model takes it as it is stored, copy the file with `tosa-mx convert FILE -o COPY "
@@ -120,12 +122,13 @@ def _require_clear_axis_order(values: Stored, stored_shape: Shape, type_: Tensor
 
 
 def array_names(arrays: Mapping[str, Stored], item: Wanted) -> list[str]:
-    """The names of an input's arrays: its values, and any scales."""
+    """Return the names of an input's arrays: its values, and then any scales."""
     name = next((name for name in item.names if name in arrays), item.names[0])
     return [name, name + SCALE_SUFFIX] if isinstance(item.type.element, BlockFormat) else [name]
 
 
 def _require_all(arrays: Mapping[str, Stored], wanted: Sequence[Wanted], path: Path | None) -> None:
+    """Raise an error that lists every wanted array that is missing."""
     missing = []
     for item in wanted:
         name, *scales = array_names(arrays, item)
@@ -145,6 +148,7 @@ def _require_all(arrays: Mapping[str, Stored], wanted: Sequence[Wanted], path: P
 
 
 def _claim(arrays: Mapping[str, Stored], item: Wanted, claims: dict[str, Wanted], path: Path | None) -> str:
+    """Record in `claims` that the input uses its arrays, which no other may, and return its values' name."""
     keys = array_names(arrays, item)
     for key in keys:
         other = claims.setdefault(key, item)
@@ -157,6 +161,7 @@ def _claim(arrays: Mapping[str, Stored], item: Wanted, claims: dict[str, Wanted]
 
 
 def _are_a_pair(values: Stored, scales: Stored) -> bool:
+    """Return whether the two arrays look like the values and scales of one MX tensor."""
     if values.recorded is not None:
         return isinstance(values.recorded.element, BlockFormat)
     if not ((is_narrow(values.format) or values.format in BYTES) and scales.shape):
@@ -179,12 +184,12 @@ def fit(
     allow_overflow: bool = False,
     is_model_input: bool = False,
 ) -> Fitted:
-    """Read one tensor. It has `scales` if its type is block-scaled."""
+    """Read one tensor of the given type. `scales` must be given if that type is block-scaled."""
     element, format = type_.element, value_format(type_.element)
     if isinstance(format, OpaqueType):
         raise UnsupportedError(f"{values.place} would have type {clip(str(type_))}, which is not supported")
     reading, *others = readings(values, scales, type_, format)
-    advice = _CANNOT_TELL if others else ""
+    advice = _MAY_BE_PACKED_ADVICE if others else ""
     read = partial(_read, in_block=scales is not None, max_bytes=max_bytes, allow_overflow=allow_overflow)
     data, rounded = read(values, format_to_read(format, values.format, signedness), reading, advice)
     if is_model_input and rounded and not allow_overflow:
@@ -202,7 +207,7 @@ def fit(
 
 
 def readings(values: Stored, scales: Stored | None, type_: TensorType, format: NumberFormat) -> list[Reading]:
-    """The ways in which the arrays could be a tensor of this type, the file's own convention first."""
+    """Return the ways in which the arrays could be a tensor of this type, the file's own convention first."""
     found = [Reading(values.shape, False)]
     if is_packable(format) and values.format in (UI8, I8) and elements.holds_codes(values, format):
         found += [Reading(shape, True) for shape in _unpacked_shapes(values.shape, type_, format.bits)]
@@ -210,7 +215,7 @@ def readings(values: Stored, scales: Stored | None, type_: TensorType, format: N
         found = [each for each in found if each.shape == values.recorded.shape][:1] or found
     elif values.packed:
         found.reverse()
-    found = [each for each in found if _agrees(each.shape, type_)]
+    found = [each for each in found if _shape_fits(each.shape, type_)]
     if not found:
         raise values.place.error(f"has the wrong shape: expected {type_}, found {values.describe()}")
     block = type_.element
@@ -231,6 +236,7 @@ def readings(values: Stored, scales: Stored | None, type_: TensorType, format: N
 
 
 def _unpacked_shapes(packed: Shape, type_: TensorType, bits: int) -> list[Shape]:
+    """Return the shape that the bytes would unpack to, in a list that is empty if they cannot."""
     if not packed or type_.shape in ((), (1,)):
         return []
     if type_.static_shape and type_.size and len(packed) == 1:  # all in one row, as `packing.pack` gives
@@ -240,7 +246,8 @@ def _unpacked_shapes(packed: Shape, type_: TensorType, bits: int) -> list[Shape]
     return [(*packed[:-1], count)] if packed_size(count, bits) == packed[-1] else []
 
 
-def _agrees(shape: Shape, type_: TensorType) -> bool:
+def _shape_fits(shape: Shape, type_: TensorType) -> bool:
+    """Return whether a tensor of this type may have this shape."""
     if type_.shape is None:
         return True
     return len(shape) == len(type_.shape) and all(
@@ -258,6 +265,7 @@ def _read(
     max_bytes: int,
     allow_overflow: bool,
 ) -> tuple[Array, list[str]]:
+    """Return the array as elements of `format`, with a note of how many were rounded, if any were."""
     require_within(stored.place, TensorType(reading.shape, format), max_bytes)
     data = stored.load(max_bytes)
     if not elements.holds_codes(stored, format):

@@ -1,4 +1,4 @@
-"""A model's inputs as Python gives them: a list, a dict, or what `np.load` returns."""
+"""Reads a model's inputs from a Python list, a dict, or what `np.load` returns."""
 
 import zlib
 from collections.abc import Collection, Mapping, Sequence
@@ -75,7 +75,7 @@ def fit_inputs(
 
 
 def _loaded(given: Mapping[str, object], name: str) -> dict[str, Stored]:
-    """The array of that name, or the two of a `BlockScaled`."""
+    """Return the array of that name, or the values and scales if it is a `BlockScaled`."""
     place, value, arrays = TensorPlace(None, name), fetch(given, name), {}
     if isinstance(value, BlockScaled):
         if name + SCALE_SUFFIX in given:
@@ -95,7 +95,10 @@ def _loaded(given: Mapping[str, object], name: str) -> dict[str, Stored]:
 
 
 def _named_scales(arrays: Mapping[str, Stored], taken: Collection[str]) -> dict[str, list[str]]:
-    """Of each array. Those that no input needs are not loaded, so only their names can tell."""
+    """Return the arrays that may scale each array, judging by their names.
+
+    Arrays that no input needs are not loaded, so their types and shapes are unknown.
+    """
     arrays = {name: array for name, array in arrays.items() if not name.startswith(RECORDS)}
     if not any(is_named_like_scales(name) for name in arrays if name not in taken):
         return {}
@@ -107,7 +110,7 @@ def _named_scales(arrays: Mapping[str, Stored], taken: Collection[str]) -> dict[
 
 
 def fetch(given: Mapping[str, object], name: str) -> object:
-    """The mapping that `np.load` returns reads each array only now, and may fail."""
+    """Return `given[name]`, with a clear error if `np.load`, which reads lazily, fails on it."""
     try:
         return given[name]
     except (ValueError, OSError, EOFError, BadZipFile, zlib.error) as error:

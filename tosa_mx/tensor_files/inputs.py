@@ -36,14 +36,17 @@ def read_inputs(
         for item in wanted:
             name, element = array_names(arrays, item)[0], item.type.element
             if name in arrays and is_decoded(arrays[name], element) and pairing.lacks_scales(name, taken):
-                raise arrays[name].place.error(f"cannot be read as {element}: {pairing.ties[name]}")
+                raise arrays[name].place.error(f"cannot be read as {element}: {pairing.scale_problems[name]}")
         tensors = fit_arrays(arrays, wanted, path, max_bytes, allow_overflow=allow_overflow)
         require_scales_used(arrays, pairing.companions, wanted, taken)
         return tensors
 
 
 def _arrays_for(checkpoint: Checkpoint, pairing: Pairing, wanted: Sequence[Wanted]) -> dict[str, Stored]:
-    """With MX tensors in our layout, unless the model takes their scales as an input of their own."""
+    """Return the file's arrays, with each wanted MX tensor also under the names `x` and `x_scale`.
+
+    A tensor is left as it is if the model takes its scales as a separate input.
+    """
     arrays, names = dict(checkpoint.arrays), {name for item in wanted for name in item.names}
     for name, pair in pairing.pairs.items():
         if name in arrays and pair.name in names and pair.scales.place.name not in names:
@@ -88,7 +91,10 @@ def read_given_inputs(
 
 
 def _with_scales_apart(wanted: Sequence[Wanted]) -> Sequence[Wanted]:
-    """The deprecated operators take codes and scales as two inputs, which may then come from two places."""
+    """Mark the inputs whose scales the model may take as a separate input, perhaps from another file.
+
+    The deprecated operators take codes and scales in that way.
+    """
     elements = {item.type.element for item in wanted}
     apart = [format for format, block in MX.items() if block.scale in elements]
     return [replace(item, scales_come_apart=item.type.element in apart) for item in wanted]
@@ -103,6 +109,6 @@ def _as_named_in(path: Path, item: Wanted, max_bytes: int) -> Wanted:
 
 
 def _names_in(path: Path, max_bytes: int) -> tuple[set[str], set[str]]:
-    """Of the arrays, and of the tensors, each of which may join an array with its scales."""
+    """Return the names of a file's arrays, and the names of the tensors that those arrays form."""
     with open_checkpoint(path) as checkpoint:
         return set(checkpoint.arrays), set(list_entries(checkpoint, max_bytes, None))

@@ -1,4 +1,4 @@
-"""fp4 and fp6 packed along the last axis, least significant bit first, each row padded to whole bytes."""
+"""Packs fp4 and fp6 along the last axis, least significant bit first, padding each row to whole bytes."""
 
 import math
 
@@ -24,7 +24,7 @@ def pack_rows(codes: Array, bits: int) -> Array:
 
 
 def unpack_rows(place: TensorPlace, data: Array, bits: int, shape: Shape) -> Array:
-    """`data` has the rows of `shape`, or is all of it as one row."""
+    """Unpack bytes into codes of this shape. `data` has a row for each row of codes, or is flat."""
     count = shape[-1] if data.ndim == len(shape) else math.prod(shape)
     padded = count + (-count % _group(bits))
     whole = _pad_rows(data, padded * bits // 8 - data.shape[-1])
@@ -35,7 +35,7 @@ def unpack_rows(place: TensorPlace, data: Array, bits: int, shape: Shape) -> Arr
 
 
 def _group(bits: int) -> int:
-    """The fewest codes that fill whole bytes."""
+    """Return the smallest number of codes that fills a whole number of bytes."""
     return 8 // math.gcd(8, bits)
 
 

@@ -1,4 +1,4 @@
-"""The values that an implementation computed, each read only when its type is known and it is needed."""
+"""Reads the values that an implementation computed. Each is read on demand, once its type is known."""
 
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -25,7 +25,7 @@ from tosa_mx.tensor_files.stored import AXIS_PREFIX, RECORDS, TYPE_PREFIX, VERSI
 
 class Result(NamedTuple):
     tensor: Tensor
-    was_rounded: bool  # to the type that was asked for
+    was_rounded: bool  # whether reading it as the wanted type changed any number
 
 
 class Results:
@@ -44,9 +44,11 @@ class Results:
         return self._source
 
     def read(self, name: str, type_: TensorType, scales: Array | None = None) -> Result:
-        """Read one value. `scales` serve where the results have only the numbers of a block-scaled tensor.
+        """Read one value as a tensor of this type.
 
-        A number beyond the range of the type is a wrong result. Rounding it could make it look right.
+        If the results hold a block-scaled tensor only as decoded numbers, `scales` are used to recover its
+        codes. A number beyond the range of the type raises `WrongResultError`, because rounding it could make
+        it look right.
         """
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
@@ -63,6 +65,7 @@ class Results:
         return Result(tensor, any(each.category is RoundingWarning for each in caught))
 
     def _in_blocks(self, name: str, numbers: Array, block: BlockFormat, scales: Array | None) -> Tensor:
+        """Return the block-scaled tensor that has these scales and decodes to exactly these numbers."""
         if scales is not None:
             values = numbers / decode(scales, block.scale).repeat(block.size, axis=-1)
             tensor = Tensor(block, encode(np.nan_to_num(values), block.value), scales)
@@ -78,12 +81,12 @@ class Results:
 
 
 def _wanted(name: str, type_: TensorType) -> Wanted:
-    """TOSA's integers have no sign, so a device may return the bits of an i8 as uint8, for example."""
+    """Describe a result to read. TOSA's integers have no sign, so an i8 may come as uint8, for example."""
     return Wanted((name,), type_, signedness=Signedness.BY_DTYPE)
 
 
 def holds_results(path: Path) -> bool:
-    """False for a model."""
+    """Return whether the path is a file, folder or log of results, and so not a model."""
     return path.is_dir() or path.suffix == LOG_SUFFIX or is_tensor_file(path)
 
 
@@ -102,7 +105,10 @@ def results_in_memory(given: Mapping[str, object], max_bytes: int) -> Results:
 
 @contextmanager
 def open_results(path: Path, model_path: Path, outputs: Sequence[str], max_bytes: int) -> Iterator[Results]:
-    """A file of tensors, or a folder or a log from Arm's model. A lone `.npy` is the only output."""
+    """Open a file of tensors, or a folder or log that Arm's model wrote.
+
+    If the model has one output, a `.npy` file of any name is taken to be that output.
+    """
     if path.is_dir():
         files = _files_in(path, model_path, outputs)
         yield Results(
@@ -140,7 +146,7 @@ def _logged(path: Path, outputs: Sequence[str], max_bytes: int) -> Results:
 
 
 def _files_in(folder: Path, model_path: Path, outputs: Sequence[str]) -> dict[str, Path]:
-    """Each file is named after its value, unless the test's `desc.json` lists it."""
+    """Return the file of each value. A file is named after its value, unless `desc.json` lists it."""
     paths = [*sorted(folder.glob("*.npy")), *sorted(folder.glob(f"{INTERMEDIATES}/*.npy"))]
     listed: dict[str, Path] = {}
     for description in (folder / "desc.json", model_path.parent / "desc.json"):

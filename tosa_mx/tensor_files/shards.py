@@ -25,30 +25,32 @@ NUMBERED = re.compile(r"(.*-)([0-9]{5})(-of-([0-9]{5,6})\..*)", re.DOTALL)
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """The arrays of one file or of all the shards in a folder, with their metadata and configuration."""
+
     container: Container
     arrays: Mapping[str, Stored]
     metadata: Mapping[str, Any]
-    folder: Path | None = None  # if that was asked for, or its index
+    folder: Path | None = None  # set if a folder or an index was opened
     index: Path | None = None
     configuration: Configuration = field(default_factory=Configuration)
-    # The rest concerns a shard that was asked for alone.
+    # The remaining fields are set only if one shard of several was opened.
     elsewhere: Mapping[str, Stored] = field(default_factory=dict)  # the arrays of the other shards
     whole: Path | None = None  # the index or folder that gives all of them, if none is missing
     has_unseen_arrays: bool = False  # shards are missing, and no index tells what they hold
 
 
 def holds_tensors(path: Path) -> bool:
-    """False for a model."""
+    """Return whether the path is a file or folder of tensors, and so not a model."""
     return is_checkpoint(path) or is_tensor_file(path)
 
 
 def is_checkpoint(path: Path) -> bool:
-    """Whether it is a folder or an index, not a file that holds tensors itself."""
+    """Return whether the path is a folder or an index of shards, and so not a single file of tensors."""
     return path.is_dir() or (path.suffix.lower() == ".json" and ".index" in path.name.lower())
 
 
 def is_named_like_a_model(path: Path) -> bool:
-    """Return whether a `config.json` beside this file would describe it. It says nothing of other files."""
+    """Return whether the file has a name that transformers loads, so that `config.json` describes it."""
     return path.name == _SINGLE_NAME or (
         path.suffix == SAFETENSORS.suffix and bool(NUMBERED.fullmatch(path.name))
     )
@@ -56,7 +58,10 @@ def is_named_like_a_model(path: Path) -> bool:
 
 @contextmanager
 def open_checkpoint(path: Path) -> Iterator[Checkpoint]:
-    """Links are never resolved: in the Hugging Face cache, each leads away from the other shards."""
+    """Open a file of tensors, a folder of shards, or an index of shards.
+
+    Links are never resolved, because in the Hugging Face cache each one leads away from the other shards.
+    """
     with ExitStack() as stack:
         if is_checkpoint(path):
             yield _open_shards(stack, path)
@@ -101,7 +106,7 @@ def _index_in(folder: Path) -> Path | None:
 
 
 def _shards_in(folder: Path) -> list[Path]:
-    """With no index, every file counts, and so does each that their numbers imply."""
+    """Return the shards of a folder that has no index, including missing ones that their numbers imply."""
     files = _matching(folder, _SHARDS)
     if not files:
         # A model's folder in the Hugging Face cache has snapshots, and a diffusers pipeline has parts.
@@ -120,7 +125,10 @@ def _matching(folder: Path, pattern: str) -> list[Path]:
 
 
 def _numbered_like(path: Path) -> list[Path]:
-    """All the shards, if the name is like `model-00001-of-00003.safetensors`. Some count from 0."""
+    """Return all the shards that a name like `model-00001-of-00003.safetensors` implies.
+
+    Some writers count from 0. Any other kind of name gives an empty list.
+    """
     if not (match := NUMBERED.fullmatch(path.name)):
         return []
     _require_few(path, int(match[4]))
@@ -136,7 +144,7 @@ def _require_few(path: Path, count: int) -> None:
 
 
 def _read_index(index: Path) -> dict[str, Path]:
-    """The shard of each array."""
+    """Return the path of the shard that holds each array."""
     content = read_json(index, MAX_INDEX_BYTES)
     homes = content.get("weight_map") if isinstance(content, dict) else None
     if not (isinstance(homes, dict) and homes and all(isinstance(file, str) for file in homes.values())):
@@ -156,7 +164,10 @@ def _read_index(index: Path) -> dict[str, Path]:
 
 
 def _with_other_shards(stack: ExitStack, path: Path, checkpoint: Checkpoint) -> Checkpoint:
-    """If the file is a shard, see what the others hold, as its scales may be among that."""
+    """Add the configuration beside a single file, and the arrays of any shards that belong with it.
+
+    The scales of this file's tensors may be in those other shards.
+    """
     index, homes = _index_listing(path) if checkpoint.container is SAFETENSORS else (None, {})
     others = set(homes.values() or _numbered_like(path)) - {path}
     if index or is_named_like_a_model(path):
@@ -182,6 +193,7 @@ def _with_other_shards(stack: ExitStack, path: Path, checkpoint: Checkpoint) -> 
 
 
 def _index_listing(shard: Path) -> tuple[Path | None, dict[str, Path]]:
+    """Return the index that lists this shard, if there is one, and the shard of each array in it."""
     for index in _matching(shard.parent, INDEXES):
         with suppress(UsageError):  # it may have nothing to do with this file
             if shard in (homes := _read_index(index)).values():

@@ -1,4 +1,4 @@
-"""Finds the inputs that a model reads as unsigned. In TOSA, that is for the operators to say."""
+"""Finds the inputs that a model reads as unsigned. In TOSA the operators decide that, not the types."""
 
 from collections import defaultdict
 from enum import Enum, auto

@@ -1,4 +1,4 @@
-"""An array as a file holds it, before anyone has said what it means. All the file formats share this."""
+"""The records and helpers that all the file formats share. The main one is `Stored`, a single array."""
 
 import importlib
 import math
@@ -54,7 +54,11 @@ class TensorPlace:
 
 @dataclass(frozen=True)
 class Stored:
-    """`read` gives `format.storage`; for an opaque format, float32 numbers or an error; for VOID, uint8."""
+    """One array as a file holds it, before it is known whether it means codes, numbers or scales.
+
+    `read` returns an array of dtype `format.storage`. For VOID it returns uint8, and for any other opaque
+    format it returns float32 numbers or raises an error.
+    """
 
     place: TensorPlace
     shape: Shape
@@ -65,7 +69,7 @@ class Stored:
     axis: int | None = None  # where the last axis, which holds the blocks, stood before it was moved there
     is_readable: bool = True
     as_bytes: "Stored | None" = None  # for an opaque format, the same data undecoded
-    must_keep_type: bool = False  # as its bytes alone would pass for codes, or are text
+    must_keep_type: bool = False  # whether its raw bytes are text, or would be mistaken for codes
 
     def __post_init__(self) -> None:
         # Even an empty array needs strides that fit in 64 bits.
@@ -95,11 +99,11 @@ class Stored:
 @dataclass(frozen=True)
 class Contents:
     arrays: dict[str, Stored]
-    metadata: Mapping[str, Any] = field(default_factory=dict)  # only a writer of the same kind can use it
+    metadata: Mapping[str, Any] = field(default_factory=dict)  # for a writer of the same file format
 
 
 def is_coded(format: NumberFormat) -> bool:
-    """Whether arrays hold codes, because numpy has no dtype for the numbers."""
+    """Return whether arrays of this format hold codes, because numpy has no dtype for its numbers."""
     return format.ml_dtype is not None or format.is_fixed_point
 
 
@@ -107,7 +111,7 @@ CODED_NAMES = [name for name, format in FORMATS.items() if is_coded(format)]
 
 
 def is_narrow(format: NumberFormat | OpaqueType) -> bool:
-    """Whether it has one-byte codes, as the values of a block do."""
+    """Return whether the format is held as one-byte codes, as the values of a block are."""
     return isinstance(format, NumberFormat) and is_coded(format) and format.bits <= 8
 
 
@@ -121,7 +125,7 @@ def show_shape(shape: Shape) -> str:
 
 
 def storage_bytes(type_: TensorType) -> int:
-    """Of the values of a static type, without their scales."""
+    """Return the bytes of memory that the values of a static type take, not counting their scales."""
     format = value_format(type_.element)
     assert isinstance(format, NumberFormat) and type_.size is not None
     return type_.size * np.dtype(format.storage).itemsize
@@ -142,16 +146,16 @@ def require_version(path: Path | str, version: object) -> None:
 
 
 def with_axis(array: Stored, axis: object) -> Stored:
-    """Read back a block axis that we recorded."""
+    """Return the array with the block axis that its file records, after checking that the axis is valid."""
     if not array.is_recorded_as_scaled or str(axis) not in map(str, range(len(array.shape))):
         raise array.place.error(f"cannot have {quoted(str(axis))} as its recorded block axis")
     return replace(array, axis=int(str(axis)))
 
 
 def parse_type(place: TensorPlace, text: str, expected: Sequence[Element] = ()) -> TensorType | None:
-    """Read back a type that we recorded: one of TOSA's, or one that the caller expects.
+    """Parse a recorded type, whose element type must be one of TOSA's or one of `expected`.
 
-    ui8 and ui16 tell nothing: they may be codes of any type.
+    Return None for ui8 and ui16, since such arrays may hold codes of any type.
     """
     known = _ELEMENTS | {spell(each): each for each in expected if not isinstance(each, OpaqueType)}
     match = re.fullmatch(r"tensor<((?:[0-9]{1,18}x)*)(.*)>", text.replace("mxi8", spell(formats.MXINT8)))
@@ -164,7 +168,7 @@ def parse_type(place: TensorPlace, text: str, expected: Sequence[Element] = ()) 
 
 
 def unreadable(place: TensorPlace, shape: Shape, kind: str, why: str) -> Stored:
-    """An array that can be listed, and is an error only once somebody needs it."""
+    """Return an array that can be listed, but raises an error when it is read."""
 
     def refuse() -> Array:
         raise UnsupportedError(f"{place} has type {kind}, {why}")
@@ -173,7 +177,7 @@ def unreadable(place: TensorPlace, shape: Shape, kind: str, why: str) -> Stored:
 
 
 def shape_in_bytes(shape: Shape, bits: int) -> Shape:
-    """Of an array's bytes: with the same rows, if those are whole bytes."""
+    """Return the shape of an array's raw bytes. It keeps the rows if each is a whole number of bytes."""
     row_bits = math.prod(shape[-1:]) * bits
     return (math.prod(shape) * bits // 8,) if row_bits % 8 else (*shape[:-1], row_bits // 8)
 
@@ -188,7 +192,7 @@ def require_usable_names(path: Path, types: Mapping[str, TensorType]) -> None:
 
 
 def parts(name: str, tensor: Tensor) -> list[tuple[str, Array]]:
-    """The arrays that stand for a tensor, with their names."""
+    """Return the name and data of each array that stores a tensor: its values, and then any scales."""
     return [(name, tensor.data)] + ([] if tensor.scales is None else [(name + SCALE_SUFFIX, tensor.scales)])
 
 

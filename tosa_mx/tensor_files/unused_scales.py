@@ -1,4 +1,4 @@
-"""Keeps a model from being given a tensor without a factor that is stored beside it."""
+"""Refuses to give a model a tensor without a scale or other factor that is stored beside it."""
 
 from collections.abc import Mapping, Sequence
 
@@ -12,7 +12,7 @@ from tosa_mx.tensor_files.stored import VOID, Stored, is_narrow
 
 
 def is_decoded(array: Stored, element: Element) -> bool:
-    """Whether narrow values would become numbers of another type."""
+    """Return whether reading the array as `element` would turn its quantised values into another type."""
     format = known_format(array)
     return (is_narrow(format) or isinstance(format, OpaqueType)) and format not in (
         VOID,
@@ -21,7 +21,7 @@ def is_decoded(array: Stored, element: Element) -> bool:
 
 
 def arrays_taken(arrays: Mapping[str, Stored], wanted: Sequence[Wanted]) -> dict[str, Element]:
-    """Each with the element type of the input that takes it."""
+    """Return the name of each array that an input uses, with that input's element type."""
     return {name: item.type.element for item in wanted for name in array_names(arrays, item)}
 
 
@@ -55,7 +55,7 @@ def _left_out(
     item: Wanted,
     taken: Mapping[str, Element],
 ) -> list[str]:
-    """The companions without which the input may have the wrong values."""
+    """Return the companions that no input uses, and without which this input may have the wrong values."""
     used = {each: taken[each] for each in companions if each in taken}
     if item.scales_come_apart and name + SCALE_SUFFIX in companions:
         used[name + SCALE_SUFFIX] = F8E8M0FNU
@@ -63,6 +63,5 @@ def _left_out(
     if isinstance(item.type.element, BlockFormat) or F8E8M0FNU in used.values():
         # It has its block scales, so any more of those are another tensor's.
         return [each for each in unused if each not in arrays or known_format(arrays[each]) is not F8E8M0FNU]
-    return (
-        unused if is_decoded(arrays[name], item.type.element) else []
-    )  # bare codes are the model's to scale
+    # A model that takes the codes unchanged is responsible for scaling them.
+    return unused if is_decoded(arrays[name], item.type.element) else []

@@ -41,7 +41,10 @@ def container_named(path: Path) -> Container | None:
 
 
 def container_of(path: Path) -> Container:
-    """By content, or else by name, so that the right reader reports a damaged file."""
+    """Return a file's format, judged by its first bytes or else by its suffix.
+
+    The suffix lets the right reader report a file whose first bytes are damaged.
+    """
     container = _container_inside(path) or container_named(path)
     if container is None:
         raise UsageError(f"{path} is not a file of tensors ({SUFFIXES})")
@@ -49,7 +52,7 @@ def container_of(path: Path) -> Container:
 
 
 def is_tensor_file(path: Path) -> bool:
-    """False for a model. A pipe is not looked into, as that would use it up."""
+    """Return whether the file holds tensors. A pipe is judged by name, since reading would use it up."""
     if not path.is_file():
         return container_named(path) is not None
     with open_input(path) as file:

@@ -1,4 +1,8 @@
-"""GGUF files. An MXFP4 block is its scale, then 16 bytes that each hold elements j (low) and j + 16."""
+"""Reads and writes GGUF files.
+
+An MXFP4 block is stored as its scale and then 16 bytes. Byte j holds element j in its low half, and element j
++ 16 in its high half.
+"""
 
 import math
 import warnings
@@ -60,7 +64,7 @@ def open_contents(path: Path) -> Iterator[Contents]:
     with raw.open_input(path) as file:
         header = GgufHeader(path, file)
         arrays: dict[str, Stored] = {}
-        end: int | None = 0  # of the tensor before, if its size is known
+        end: int | None = 0  # where the previous tensor ends, if its size is known
         for info in sorted(header.tensors, key=lambda info: (info.offset, math.prod(info.shape))):
             place = TensorPlace(path, info.name)
             if end is not None and info.offset != end + (-end % header.alignment):
@@ -69,7 +73,7 @@ def open_contents(path: Path) -> Iterator[Contents]:
                 kind, size = _kind_and_size(library, place, info)
                 raw.require_held(place, size, max(raw.file_size(file) - header.data_start - info.offset, 0))
                 found, end = _arrays(library, file, header, place, info, kind, size), info.offset + size
-            else:  # of a fork of ggml, or a later version
+            else:  # The type is from a fork of ggml, or from a later version.
                 found, end = (
                     [unreadable(place, info.shape, f"GGUF-{info.type}", "which gguf does not know")],
                     None,
@@ -91,7 +95,7 @@ def _kind_and_size(library: ModuleType, place: TensorPlace, info: TensorInfo) ->
 
 @cache
 def _can_decode(library: ModuleType, kind: Any) -> bool:
-    """The library tells only by trying."""
+    """Return whether the gguf library can decode this type. The only way to find out is to try."""
     try:
         library.dequantize(np.zeros(library.GGML_QUANT_SIZES[kind][1], np.uint8), kind)
     except NotImplementedError:
@@ -131,7 +135,7 @@ def _arrays(
         return [Stored(place, shape, element, lambda: numbers(element))]
     if element is None:
         undecoded = unreadable(place, shape, kind.name, "which gguf cannot decode")
-        if header.byte_order == ">":  # whose blocks would also be wrong in the files that we write
+        if header.byte_order == ">":  # Big-endian blocks cannot even be copied: we write little-endian.
             return [undecoded]
         array = Stored(place, shape, undecoded.format, decoded) if _can_decode(library, kind) else undecoded
         rows = library.quant_shape_to_byte_shape(shape, kind)
@@ -181,7 +185,7 @@ def writer(
 
 
 def _declare(library: ModuleType, place: TensorPlace, type_: TensorType, offset: int) -> TensorInfo:
-    """An opaque type is one of the file being copied."""
+    """Return the header's entry for a tensor. An opaque type is a GGUF type of the file being copied."""
     shape, element = type_.static_shape, type_.element
     assert shape is not None
     kind = element.text if isinstance(element, OpaqueType) else _NAMES.get(element)

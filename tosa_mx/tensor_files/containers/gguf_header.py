@@ -99,6 +99,7 @@ class GgufHeader:
         return name
 
     def _count(self, weight: int = 1) -> int:
+        """Read a count, and charge `weight` for each item against the limit on the header's size."""
         count = self._number("Q")
         self._items_left -= count * weight
         if self._items_left < 0:
@@ -128,7 +129,7 @@ def text_value(text: str) -> MetadataValue:
 
 
 def header_bytes(metadata: Mapping[str, MetadataValue], tensors: Sequence[TensorInfo]) -> bytes:
-    """Version 3, little-endian, without the padding that follows it."""
+    """Return a little-endian header of GGUF version 3, without the padding that follows it."""
     pieces = [MAGIC, struct.pack("<IQQ", 3, len(tensors), len(metadata))]
     for key, value in metadata.items():
         pieces += [_string_bytes(key.encode()), struct.pack("<I", value.type), _value_bytes(value)]

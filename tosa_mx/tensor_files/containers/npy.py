@@ -92,7 +92,7 @@ def parse_header(place: TensorPlace, head: bytes) -> NpyHeader:
 def stored_array(
     place: TensorPlace, header: NpyHeader, file_bytes: int, read_data: Callable[[], Array]
 ) -> Stored:
-    """`read_data` gives the bytes after the header."""
+    """Describe the array that this header begins. `read_data` returns the bytes after the header."""
     format = _DESCRS.get(header.descr.lstrip("<>|="))
     if format is None:
         return _not_numbers(place, header)
@@ -127,7 +127,10 @@ def _not_numbers(place: TensorPlace, header: NpyHeader) -> Stored:
 def as_bytes(
     place: TensorPlace, header: NpyHeader, file_bytes: int, read_data: Callable[[], Array]
 ) -> Stored | None:
-    """An array of strings, dates or complex numbers, in C order. Records and pickles have no such form."""
+    """Return the raw bytes, in C order, of an array of strings, dates or complex numbers.
+
+    Return None for records and pickled objects, which cannot be copied in that way.
+    """
     if not (
         match := re.fullmatch(r"[<>|=]?([SUVcfMm])([1-9][0-9]{0,6})(\[[0-9A-Za-z]{1,9}\])?", header.descr)
     ):
@@ -147,7 +150,7 @@ def as_bytes(
 def header_bytes(
     array: Array, descr: str | None = None, comment: str = "", shape: Shape | None = None
 ) -> bytes:
-    """`descr` and `shape` are those of the array, unless they are given."""
+    """Return the npy header for an array. `descr` and `shape` override the array's own."""
     shape = array.shape if shape is None else shape
     descr = descr or array.dtype.newbyteorder("<").str
     text = f"{{'descr': '{descr}', 'fortran_order': False, 'shape': {shape}, }}{comment}"
@@ -171,7 +174,7 @@ def open_array(path: Path, name: str) -> Iterator[Stored]:
 
 @contextmanager
 def open_contents(path: Path) -> Iterator[Contents]:
-    """The array is named after its file. `x_scale.npy` comes along if `x.npy` could be block values."""
+    """Open `x.npy` as the array `x`, and also `x_scale.npy` if `x` could be the values of an MX tensor."""
     with ExitStack() as stack:
         array = stack.enter_context(open_array(path, path.stem))
         arrays = {path.stem: array}
@@ -188,7 +191,7 @@ def _takes_scales(format: NumberFormat | OpaqueType, recorded: TensorType | None
 
 
 def _has_own_scales(path: Path) -> bool:
-    """Whether this file and the scales beside it are a pair that we wrote."""
+    """Return whether this file and the scales beside it are a pair that tosa-mx wrote."""
     with protecting_inputs(False), suppress(UsageError), open_contents(path) as contents:
         values, *scales = contents.arrays.values()
         if values.recorded is not None and isinstance(block := values.recorded.element, BlockFormat):
@@ -200,7 +203,7 @@ def _has_own_scales(path: Path) -> bool:
 
 
 def write_files(files: Iterable[NpyFile]) -> None:
-    """No file appears until all are complete."""
+    """Write the files, so that none appears until all are complete."""
     with together():
         for path, header, array in files:
             with atomic_file(path) as file:
@@ -220,14 +223,18 @@ def writer(
     format = value_format(type_.element)
     assert isinstance(format, NumberFormat)
     # The header is a Python literal, so a comment can hold a type that the dtype does not tell.
-    told = type_.element is format_of(format.storage)
-    comment = "" if told else f" # tosa-mx {FORMAT_VERSION} {type_}"
+    dtype_tells_type = type_.element is format_of(format.storage)
+    comment = "" if dtype_tells_type else f" # tosa-mx {FORMAT_VERSION} {type_}"
     comment += f" axis {axes[name]}" if axes else ""
 
     scales = scale_path(path)
     replaces_pair = _has_own_scales(path)
-    if os.path.lexists(scales) and not replaces_pair and _takes_scales(format, None if told else type_):
-        fate = "be read as its scales" if told else "be replaced by its scales"
+    if (
+        os.path.lexists(scales)
+        and not replaces_pair
+        and _takes_scales(format, None if dtype_tells_type else type_)
+    ):
+        fate = "be read as its scales" if dtype_tells_type else "be replaced by its scales"
         raise UsageError(f"cannot write {path}: {scales} would {fate}; remove that, or choose another name")
 
     def put(name: str, tensor: Tensor) -> None:

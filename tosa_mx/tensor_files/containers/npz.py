@@ -1,4 +1,4 @@
-"""`.npz` archives: the arrays, and beside them our format version and each tensor's MLIR type."""
+"""Reads and writes `.npz` archives, which hold our format version and types beside the arrays."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -122,7 +122,10 @@ def writer(
 
 @contextmanager
 def _room_reserved(file: BinaryIO, types: Mapping[str, TensorType]) -> Iterator[None]:
-    """Allocate the blocks at once. Otherwise ext4 writes all the data out before it replaces a file."""
+    """Allocate disk space for a large file in advance, and trim it afterwards.
+
+    This is only for speed. Without it, ext4 flushes all the data before it replaces an existing file.
+    """
     size = sum(map(storage_bytes, types.values()))
     if size > _WORTH_RESERVING:
         scales_and_headers = size // 16 + 4096 * len(types)

@@ -62,7 +62,7 @@ def read_bytes(file: BufferedReader, place: TensorPlace, offset: int, size: int)
 
 
 def from_bytes(data: Array, format: NumberFormat, byte_order: str = "<") -> Array:
-    """Reinterpret freshly read bytes, swapping them in place if they are foreign."""
+    """View newly read bytes as elements of `format`, swapping them in place if their order is foreign."""
     stored = np.dtype(format.storage).newbyteorder("<" if byte_order == "<" else ">")
     values = data.view(format.storage)
     return values if stored.isnative else values.byteswap(inplace=True)
@@ -74,7 +74,7 @@ def write_array(file: IO[bytes], array: Array, header: bytes = b"") -> None:
 
 
 def pieces(array: Array, size: int = _PIECE_BYTES) -> Iterator[Array]:
-    """The little-endian bytes of an array in C order. They are views of it where its layout allows."""
+    """Yield an array's bytes in pieces, little-endian and in C order, as views of it where possible."""
     dtype = array.dtype.newbyteorder("<")
     if array.flags.c_contiguous and array.dtype == dtype:
         data = array.reshape(-1).view(np.uint8)

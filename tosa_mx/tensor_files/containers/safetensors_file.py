@@ -150,13 +150,16 @@ def writer(
 
 
 def data_bytes(types: Mapping[str, TensorType]) -> int:
-    """What a file of these tensors holds after its header."""
+    """Return the size of a safetensors file of these tensors, not counting its header."""
     arrays = (array for name, type_ in types.items() for array in _plan(name, type_))
     return sum(math.prod(shape) * _bits(dtype) // 8 for _, dtype, shape in arrays)
 
 
 def _plan(name: str, type_: TensorType) -> Iterator[tuple[str, str, Shape]]:
-    """The name, dtype and shape of each array. An opaque type is a dtype of the file being copied."""
+    """Yield the name, dtype and shape of each array that stores the tensor.
+
+    An opaque type comes from a safetensors file that is being copied, so its text is a valid dtype.
+    """
     format, shape = value_format(type_.element), type_.static_shape
     assert shape is not None
     if isinstance(format, OpaqueType):
@@ -169,6 +172,6 @@ def _plan(name: str, type_: TensorType) -> Iterator[tuple[str, str, Shape]]:
 
 
 def _bits(dtype: str) -> int:
-    """The first number in a dtype's name is its width. `BOOL` alone has none."""
+    """Return the width of a safetensors dtype, which is the first number in its name, or 8 for `BOOL`."""
     width = re.search("[0-9]+", dtype)
     return int(width[0]) if width else 8

@@ -1,7 +1,9 @@
 """Finds the scales of a file's tensors, which are stored as arrays of their own.
 
-`layouts` finds the arrays that are an MX tensor, `signs` those that are scaled in some other way, and
-`schemes` says which way. `pairing` gives the verdict of all three. `names` reads what an array's name says.
+`layouts` finds the pairs of arrays that form an MX tensor. `signs` and `strays` find the *companions* of any
+other quantised array, which are the arrays that may be its scales, zero points or code books. That array is
+their *owner*. `schemes` names the scheme that they belong to, `names` interprets an array's name, and
+`pairing` combines all of these.
 """
 
 from tosa_mx.tensor_files.scales.layouts import Pair, is_ours

@@ -38,14 +38,17 @@ _FLOATS = (F32, BF16, F16, F64)
 
 @dataclass(frozen=True)
 class CheckpointLayout:
-    """Values whose dtype is an MX type, or whose type the user names, fit any layout."""
+    """How one library names and packs the two arrays of an MX tensor.
+
+    Values need not be packed in the library's way if their dtype is an MX type or the user names their type.
+    """
 
     writer: str
     values: str  # how the name of each array ends
     scales: str
     plain: str = ""  # how the name of the whole tensor ends
-    words: NumberFormat | None = None  # the integers in which this writer packs codes,
-    packs: tuple[NumberFormat, ...] = ()  # and the types of those codes, told apart by their widths
+    words: NumberFormat | None = None  # the integer type in which this writer packs codes
+    packs: tuple[NumberFormat, ...] = ()  # the types that it packs, which their widths tell apart
     row_per_block: bool = False  # whether the values have one more dimension than the scales
 
 
@@ -63,7 +66,7 @@ LAYOUTS = (
 
 
 class Pair(NamedTuple):
-    """An MX tensor. Its arrays give codes, and their places have the names that the file has."""
+    """The two arrays of an MX tensor. Both read as unpacked codes, and keep the names that the file has."""
 
     name: str
     type: TensorType
@@ -102,6 +105,7 @@ def find_pair(
 
 
 def is_ours(layout: CheckpointLayout, scales: Stored) -> bool:
+    """Return whether a pair has tosa-mx's own layout: `x`, with codes for its scales in `x_scale`."""
     return layout is _OURS and known_format(scales) in (F8E8M0FNU, *BYTES)
 
 
@@ -121,7 +125,7 @@ def _blocks_to_try(
 def _value_codes(
     layout: CheckpointLayout, values: Stored, scales: Stored, block: BlockFormat
 ) -> Stored | None:
-    """None unless there is a block of values for each scale."""
+    """Return the values as unpacked codes, or None unless there is one block of them for each scale."""
     if not scales.shape:
         return None
     *outer, count = scales.shape
@@ -142,7 +146,7 @@ def _value_codes(
 
 
 def _scale_codes(scales: Stored, max_bytes: int) -> Stored | None:
-    """Floats will do if f8E8M0FNU holds each of them exactly."""
+    """Return the scales as f8E8M0FNU codes, or None unless that type holds each of them exactly."""
     format = known_format(scales)
     if format in (F8E8M0FNU, *BYTES):
         return scales

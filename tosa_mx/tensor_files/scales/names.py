@@ -1,4 +1,4 @@
-"""What the name of an array says of its purpose."""
+"""Infers the purpose of an array from its name."""
 
 import re
 
@@ -27,12 +27,12 @@ _OF_A_FACTOR = re.compile(rf"{_FACTOR.pattern}|{OF_ANY_WEIGHT.pattern}|points?|p
 
 
 def words_of(name: str) -> Words:
-    """`fc1.weightScale_inv` has fc1, weight, scale and inv."""
+    """Split a name into lower-case words: `fc1.weightScale_inv` gives fc1, weight, scale and inv."""
     return tuple(word.lower() for word in re.split(r"[\W_]+|(?<=[a-z])(?=[A-Z])", name) if word)
 
 
 def split_name(name: str) -> tuple[str, str]:
-    """The module, and the name within it."""
+    """Split a name at its last dot or slash, into the module and the name within that module."""
     cut = max(name.rfind("."), name.rfind("/"))
     return name[: max(cut, 0)], name[cut + 1 :]
 
@@ -55,14 +55,17 @@ def mentions_scales(text: str) -> bool:
 
 
 def bears_on_values(companion: str, owner: str) -> bool:
-    """False for a layer's `input_scale`, say, which weights that have scales of their own do not need."""
+    """Return whether the companion may be needed to decode its owner. A layer's `input_scale` is not."""
     if split_name(companion)[0] == split_name(owner)[0]:  # the `k` of `k_proj.k_scale` is its own word too
         companion, owner = split_name(companion)[1], split_name(owner)[1]
     return not has_word(_NOT_OF_WEIGHTS, tuple(set(words_of(companion)) - set(words_of(owner))))
 
 
 def is_surely_a_factor(companion: str, owner: str) -> bool:
-    """Of `w`, true for `w_scale_2` or `global_scale`, and false for `scale`, `w_scale_old` or `w_amax`."""
+    """Return whether the companion's name leaves no doubt that it is a scale or zero point of its owner.
+
+    For `w`, that is true of `w_scale_2` and `global_scale`, and false of `scale`, `w_scale_old` and `w_amax`.
+    """
     (module, leaf), of_owner = split_name(companion), set(words_of(owner))
     is_beside = bool(module) and module == split_name(owner)[0]
     is_tied = is_beside or of_owner <= set(words_of(companion)) or is_global_scale(companion)
@@ -70,7 +73,7 @@ def is_surely_a_factor(companion: str, owner: str) -> bool:
 
 
 def is_global_scale(name: str) -> bool:
-    """Such as `global_scale` or `per_tensor_scale`, which applies on top of any other."""
+    """Return whether the name is like `global_scale` or `per_tensor_scale`, which apply on top of others."""
     words = words_of(split_name(name)[1])
     return ("global" in words or "tensor" in words) and _says_only_factor(words, set())
 

@@ -25,46 +25,50 @@ ASK_FOR_TYPE = "if they are codes, name their type with --from"
 
 
 class Pairing(NamedTuple):
-    """All by the names of arrays. Tensors that the file records as block-scaled need no pairing."""
+    """Which arrays belong together. Tensors that the file records as block-scaled are not among `pairs`."""
 
-    pairs: dict[str, Pair]  # by the array of values
-    companions: dict[str, list[str]]  # of each quantised array that is not among those
-    ties: dict[str, str]  # why an array must not be converted by itself
+    pairs: dict[str, Pair]  # keyed by the name of the array of values
+    companions: dict[str, list[str]]  # the possible scales of each array that cannot be decoded
+    scale_problems: dict[str, str]  # why an array must not be converted by itself
     lacking_only_a_type: set[str]  # the integer arrays that --from would make MX tensors
 
     def lacks_scales(self, name: str, taken: Collection[str]) -> bool:
-        """Whether the array may have unseen scales, or surely has some that are not among those `taken`."""
+        """Return whether the array may have unseen scales, or surely has some that are not in `taken`."""
         if its := self.companions.get(name):
             has_scales = any(is_surely_a_factor(each, name) and bears_on_values(each, name) for each in its)
             return has_scales and not any(each in taken for each in its)
         is_companion = any(name in each for each in self.companions.values())
-        return name in self.ties and not is_companion and not is_named_like_scales(name)
+        return name in self.scale_problems and not is_companion and not is_named_like_scales(name)
 
 
 def pair_arrays(checkpoint: Checkpoint, bare_codes: NumberFormat | None, max_bytes: int) -> Pairing:
     search = _Search(checkpoint, bare_codes, max_bytes)
     pairs, companions = dict(search.pairs), {}
-    ties: dict[str, str] = {}
+    scale_problems: dict[str, str] = {}
     lacking_only_a_type = set()
     # The libraries that write a configuration keep a layer's scales in that layer.
     found = signs.find_companions(
-        search.arrays, search.scales_of, search.taken, look_afar=not search.is_declared
+        search.arrays, search.scales_of, search.taken, search_other_layers=not search.is_declared
     )
     # Small integer arrays, such as a layer's settings, look quantised too. The largest gives the reasons.
     for name in sorted(found, key=lambda name: -math.prod(search.arrays[name].shape)):
-        if reason := search.why_not_whole(name, found[name]):
+        if reason := search.why_undecodable(name, found[name]):
             pairs.pop(name, None)
-            companions[name] = search.apart_from_it(name, found[name])
+            companions[name] = search.separate_companions(name, found[name])
             is_typed = is_narrow(known_format(search.arrays[name]))
-            if name not in ties and not is_typed and search.needs_only_a_type(name, companions[name]):
+            if (
+                name not in scale_problems
+                and not is_typed
+                and search.needs_only_a_type(name, companions[name])
+            ):
                 lacking_only_a_type.add(name)
-            ties.setdefault(name, reason)
+            scale_problems.setdefault(name, reason)
             for each in companions[name]:
                 role = "holds the scales of" if mentions_scales(each) else "goes with"
-                ties.setdefault(each, f"it {role} {quoted(name)}")
+                scale_problems.setdefault(each, f"it {role} {quoted(name)}")
     unpaired = {name: array for name, array in checkpoint.arrays.items() if name not in search.taken}
-    ties = _unseen_scales(checkpoint, unpaired, bare_codes) | ties
-    return Pairing(pairs, companions, ties, lacking_only_a_type)
+    scale_problems = _unseen_scales(checkpoint, unpaired, bare_codes) | scale_problems
+    return Pairing(pairs, companions, scale_problems, lacking_only_a_type)
 
 
 class _Search:
@@ -89,12 +93,12 @@ class _Search:
                 self.pairs[name], self.scales_of[name] = pair, pair.scales.place.name
                 self.taken |= {name, pair.name, pair.scales.place.name}
 
-    def apart_from_it(self, name: str, companions: Sequence[str]) -> list[str]:
-        """The scales that a file records are a part of their tensor, and no companions."""
+    def separate_companions(self, name: str, companions: Sequence[str]) -> list[str]:
+        """Return the companions, less the scales that the file records as a part of this tensor."""
         return [each for each in companions if name not in self._recorded or each != self.scales_of[name]]
 
-    def why_not_whole(self, name: str, companions: Sequence[str]) -> str | None:
-        """None if the tensor can be decoded all the same."""
+    def why_undecodable(self, name: str, companions: Sequence[str]) -> str | None:
+        """Say why the array's companions keep it from being decoded, or return None if they do not."""
         is_gguf = self._checkpoint.container is GGUF  # where each narrow type has scales inside it
         if name in self._recorded and not is_gguf:
             return None  # our own record, which leaves no doubt
@@ -103,7 +107,7 @@ class _Search:
         # Where a configuration vouches for the scheme, a small neighbour of unknown purpose raises no doubt.
         has_more = any(map(is_named_like_scales, others)) if self.is_declared else bool(others)
         if has_more or not (own or is_gguf):
-            return self._why_not_applied(name, self.apart_from_it(name, companions))
+            return self._why_not_applied(name, self.separate_companions(name, companions))
         if name in self.pairs and not self._are_here(name, self.scales_of[name]):
             place, whole = self.pairs[name].scales.place, self._checkpoint.whole
             advice = f"; give {whole} to read both" if whole else ""
@@ -124,7 +128,7 @@ class _Search:
         return f"it {has} separate scales, {some_of(companions)}, which tosa-mx cannot apply"
 
     def needs_only_a_type(self, name: str, companions: Sequence[str]) -> bool:
-        """Whether --from would make it an MX tensor, so that the hint is worth giving."""
+        """Return whether --from would make the array and its companion an MX tensor."""
         return (
             self._bare_codes is None
             and name not in self.scales_of
@@ -141,25 +145,27 @@ class _Search:
 
 
 def keys_of_scales(checkpoint: Checkpoint) -> list[str]:
-    """Those in the metadata. GGUF's keys speak of the scales of other things, such as RoPE."""
+    """Return the metadata keys that may hold scales. GGUF has none: its scales are those of RoPE and such."""
     return [] if checkpoint.container is GGUF else list(filter(mentions_scales, checkpoint.metadata))
 
 
 def _unseen_scales(
     checkpoint: Checkpoint, arrays: Mapping[str, Stored], bare_codes: NumberFormat | None
 ) -> dict[str, str]:
-    """Signs of scales that are in none of the arrays that we can see."""
-    ties = {}
+    """Return a reason for each array whose scales, or whose values, may be somewhere that we cannot read."""
+    scale_problems = {}
     keys, declared_in = keys_of_scales(checkpoint), checkpoint.configuration.declared_in
     for name, array in arrays.items():
         format = known_format(array)
         has_own_scales = isinstance(format, OpaqueType) and checkpoint.container is GGUF and format != NVFP4
         if checkpoint.has_unseen_arrays and is_named_like_scales(name):
-            ties[name] = "it may hold the scales of a tensor in another shard, and not all can be read"
+            scale_problems[name] = (
+                "it may hold the scales of a tensor in another shard, and not all can be read"
+            )
         elif checkpoint.has_unseen_arrays and signs.is_quantised(array) and not has_own_scales:
-            ties[name] = "it may have scales in another shard, and not all can be read"
+            scale_problems[name] = "it may have scales in another shard, and not all can be read"
         elif keys and signs.is_quantised(array):
-            ties[name] = f"it may have scales in the file's metadata, under {some_of(keys)}"
+            scale_problems[name] = f"it may have scales in the file's metadata, under {some_of(keys)}"
         elif (
             declared_in
             and is_narrow(format)
@@ -167,5 +173,7 @@ def _unseen_scales(
             and format not in (bare_codes, F8E8M0FNU)
         ):
             advice = f"if it has none, pass --from {format}"
-            ties[name] = f"{declared_in} calls it quantised, but its scales were not found; {advice}"
-    return ties
+            scale_problems[name] = (
+                f"{declared_in} calls it quantised, but its scales were not found; {advice}"
+            )
+    return scale_problems

@@ -19,6 +19,7 @@ _FP4_PER_WORD: dict[NumberFormat | OpaqueType, int] = {UI8: 2, I8: 2, UI32: 8}
 
 
 def describe_scheme(values: Stored, companions: Sequence[Stored]) -> str | None:
+    """Return a phrase that says how the array's scales differ from MX, or None if that is not clear."""
     name, format = values.place.name, known_format(values)
     if format == NVFP4:
         return "NVFP4, not MX"
@@ -31,13 +32,16 @@ def describe_scheme(values: Stored, companions: Sequence[Stored]) -> str | None:
     if has_nvfp4_shape and format in (F4E2M1FN, *_FP4_PER_WORD) and known_format(main) in (F8E4M3FN, UI8):
         return "NVFP4, not MX"
     could_be_mx = known_format(main) in (F8E8M0FNU, UI8)
-    if could_be_mx and (disorder := _describe_disorder((values.shape, _fp4_shape(values)), main.shape)):
-        return disorder
+    if could_be_mx and (swizzling := _describe_swizzling((values.shape, _fp4_shape(values)), main.shape)):
+        return swizzling
     return _describe_groups(values, main, has_more=len(own) > 1)
 
 
-def _describe_disorder(readings: Sequence[Shape], scales: Shape) -> str | None:
-    """How MX scales differ from one for each block, in rows. The values have one of the shapes `readings`."""
+def _describe_swizzling(readings: Sequence[Shape], scales: Shape) -> str | None:
+    """Say how the scales seem to be swizzled or padded, or return None if they do not.
+
+    `readings` are the shapes that the values may have, packed or not.
+    """
     if any(_tile(shape, scales) in ((1, _MX_BLOCK), (_MX_BLOCK, 1)) for shape in readings):
         return None
     is_swizzled_shape = len(scales) == 1 or (len(scales) > 1 and scales[-1] % _SWIZZLED_ROW == 0)
@@ -50,6 +54,7 @@ def _describe_disorder(readings: Sequence[Shape], scales: Shape) -> str | None:
 
 
 def _describe_groups(values: Stored, scales: Stored, has_more: bool) -> str | None:
+    """Say which elements share a scale, if that is what keeps the array from being MX."""
     if math.prod(scales.shape) == 1:
         return "one scale for the whole tensor, not MX"
     if scales.shape in (values.shape[:-1], (*values.shape[:-1], 1)) and values.shape[-1] != _MX_BLOCK:
@@ -69,13 +74,16 @@ def _describe_groups(values: Stored, scales: Stored, has_more: bool) -> str | No
 
 
 def _fp4_shape(values: Stored) -> Shape:
-    """The shape that it has if its integers are packed fp4."""
+    """Return the shape that the array has if its integers hold packed fp4."""
     per_word = _FP4_PER_WORD.get(known_format(values), 1)
     return (*values.shape[:-1], values.shape[-1] * per_word) if values.shape else ()
 
 
 def _tile(values: Shape, scales: Shape) -> tuple[int, int] | None:
-    """The rows and columns that share a scale. Those at the far edges may be fewer."""
+    """Return how many rows and columns share a scale, or None if no tile explains the two shapes.
+
+    The last tile in each direction may be smaller.
+    """
     if len(values) != len(scales) or not values or values[:-2] != scales[:-2]:
         return None
     sizes = []
@@ -90,6 +98,7 @@ def _tile(values: Shape, scales: Shape) -> tuple[int, int] | None:
 
 
 def _padding(values: Shape, scales: Shape) -> tuple[int, int] | None:
+    """Return the tile to which the scales seem to be padded, or None if their count shows no padding."""
     if not values:
         return None
     rows, columns = math.prod(values[:-1]), values[-1]

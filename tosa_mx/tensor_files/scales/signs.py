@@ -1,7 +1,7 @@
-"""Finds the companions of narrow arrays: whatever may be their scales, zero points or code books.
+"""Finds the companions of quantised arrays: whatever may be their scales, zero points or code books.
 
-Every library names these differently, so this goes by signs, and errs towards seeing one. A false sign leaves
-a tensor unconverted, with a reason. A missed one would give wrong weights in silence.
+Every library names these differently, so this module uses heuristics, and prefers a false alarm to a miss. A
+false alarm leaves a tensor unconverted, with a reason. A miss would silently give wrong weights.
 """
 
 import math
@@ -32,12 +32,12 @@ def find_companions(
     scales_of: Mapping[str, str],
     settled: Collection[str],
     *,
-    look_afar: bool = True,
+    search_other_layers: bool = True,
 ) -> dict[str, list[str]]:
     """Return the companions of each array that has some.
 
     `scales_of` gives the scales that some arrays are known to have, and `settled` arrays are no companions.
-    `look_afar` also searches other layers, by shape as well as by name.
+    `search_other_layers` also searches other layers, by shape as well as by name.
     """
     search = _Search(arrays, {scales: [name] for name, scales in scales_of.items()})
     companions = defaultdict(list)
@@ -46,14 +46,14 @@ def find_companions(
             search.owners[name] = search.find_owners(name)
         for owner in search.owners.get(name, ()):
             companions[owner].append(name)
-    for name, owners in find_strays(arrays, search.owners, list(companions)) if look_afar else ():
+    for name, owners in find_strays(arrays, search.owners, list(companions)) if search_other_layers else ():
         for owner in owners:
             companions[owner].append(name)
     return {owner: list(dict.fromkeys(names)) for owner, names in companions.items()}
 
 
 def is_quantised(array: Stored) -> bool:
-    """Whether it has a narrow type, or integers in which one could be packed."""
+    """Return whether the array has a narrow or unknown type, or integers in which codes could be packed."""
     format = known_format(array)
     if not isinstance(format, NumberFormat):
         return True
@@ -84,7 +84,7 @@ class _Search:
                     self._by_stem[words].append(name)
 
     def find_owners(self, name: str) -> list[str]:
-        """The quantised arrays to which this one may belong."""
+        """Return the quantised arrays of which this array may be a companion."""
         for rule in (self._by_longer_name, self._by_word_of_scale, self._by_module):
             if (found := rule(name)) is not None:
                 # A companion's companion belongs to the same tensor.
@@ -97,16 +97,19 @@ class _Search:
         return is_quantised(self._arrays[name]) or f"{name}.absmax" in self._arrays
 
     def _by_longer_name(self, name: str) -> list[str] | None:
-        """`w_scale_inv` or `w.absmax` for `w`, and `w_scale` for `w_packed`."""
+        """Return the arrays whose names this name extends, such as `w` or `w_packed` for `w_scale`."""
         words = words_of(name)
         for length in range(len(words) - 1, 0, -1):
             named = [each for each in self._by_stem.get(words[:length], ()) if each != name]
-            if found := [each for each in named if self._could_serve(name, words[length:], each)]:
+            if found := [each for each in named if self._could_belong_to(name, words[length:], each)]:
                 return found
         return None
 
     def _by_word_of_scale(self, name: str) -> list[str] | None:
-        """`fc.scale_weight`, `scales/fc.weight` or `scales.fc` for `fc.weight`."""
+        """Return the arrays that this name refers to once the word for "scale" is removed.
+
+        For example, `fc.scale_weight`, `scales/fc.weight` and `scales.fc` all give `fc.weight`.
+        """
         if not mentions_scales(name):
             return None
         rest = tuple(word for word in words_of(name) if not SCALE.fullmatch(word) and word != "inv")
@@ -116,12 +119,15 @@ class _Search:
         return next((self._by_stem[stem] for stem in stems if stem in self._by_stem), None)
 
     def _by_module(self, name: str) -> list[str]:
-        """`fc.scales` for `fc.qweight`, and `fc.quantizer.amax` for `fc.weight`."""
+        """Return the quantised arrays in this array's module, or in one around it, that it could belong to.
+
+        For example, `fc.scales` gives `fc.qweight`, and `fc.quantizer.amax` gives `fc.weight`.
+        """
         module, leaf = split_name(name)
         words = words_of(leaf)
         candidates = self._quantised_in if self._says_scales(name, words) else self._weights_in
         neighbours = [each for each in candidates.get(module, ()) if each != name]
-        if not module:  # being in one file is less of a tie than being in one layer
+        if not module:  # Sharing a file is weaker evidence than sharing a layer.
             if not (has_word(SCALE, words) or self._is_small_e8m0(name, neighbours)):
                 return []
             neighbours = [
@@ -136,9 +142,10 @@ class _Search:
             module, inner = split_name(module)
             words = words_of(inner) + words
             neighbours = self._weights_in.get(module, []) if module else []
-        return [each for each in neighbours if self._could_serve(name, words, each)]
+        return [each for each in neighbours if self._could_belong_to(name, words, each)]
 
-    def _could_serve(self, name: str, own_words: Words, owner: str) -> bool:
+    def _could_belong_to(self, name: str, own_words: Words, owner: str) -> bool:
+        """Return whether the array could be a companion of `owner`, given the words that its name adds."""
         if has_word(OTHER_LAYER, own_words):
             return False
         if self._says_scales(name, own_words):
@@ -156,5 +163,5 @@ class _Search:
         )
 
     def _is_smaller(self, name: str, owner: str) -> bool:
-        """Small enough that each element could serve a group."""
+        """Return whether the array has at most one element for every two of `owner`."""
         return 2 * math.prod(self._arrays[name].shape) <= math.prod(self._arrays[owner].shape)

@@ -30,14 +30,18 @@ _SMALL_LAYER = re.compile(rf"{OWN_PURPOSE.pattern}|[bg]n[0-9]*|prelu")  # whose 
 def find_strays(
     arrays: Mapping[str, Stored], owners: Mapping[str, Sequence[str]], scaled: Sequence[str]
 ) -> Iterator[tuple[str, Sequence[str]]]:
-    """Each with the arrays that it may scale. Neighbours have told the `owners`, and which are `scaled`."""
+    """Yield each array that may be a stray scale, with the arrays that it may scale.
+
+    `owners` holds what the search among neighbours found, and `scaled` the arrays that it found companions
+    for.
+    """
     served = set(scaled)
     bare = [name for name, array in arrays.items() if holds_narrow_codes(array) and name not in served]
     loose = [name for name in owners if not owners[name]]
     strays = [name for name in loose if _is_stray(name, arrays)]
     by_shape = _owners_by_shape([arrays[name] for name in strays], [arrays[name] for name in bare])
-    found = {name: _served_from_afar(name, bare) or by_shape.get(name, []) for name in strays}
-    found |= _mirrors([name for name in loose if not found.get(name)], bare, arrays)
+    found = {name: _owners_in_other_modules(name, bare) or by_shape.get(name, []) for name in strays}
+    found |= _owners_by_repeated_name([name for name in loose if not found.get(name)], bare, arrays)
     served.update(*found.values())
     lone = [name for name in strays if not found[name] and could_scale_any_weight(name, arrays)]
     if len(lone) == 1:  # several are likelier to be settings, or parameters of their layers
@@ -52,7 +56,7 @@ def find_strays(
 
 
 def could_scale_any_weight(name: str, arrays: Mapping[str, Stored]) -> bool:
-    """Whether it is one float, for which neither its name nor its layer gives another reason."""
+    """Return whether the array is a single float whose name and layer suggest no purpose but scaling."""
     array = arrays[name]
     if array.shape not in ((), (1,)) or has_word(NO_FACTOR, words_of(name)):
         return False
@@ -60,7 +64,7 @@ def could_scale_any_weight(name: str, arrays: Mapping[str, Stored]) -> bool:
 
 
 def _is_stray(name: str, arrays: Mapping[str, Stored]) -> bool:
-    """Whether its own layer has no use for it."""
+    """Return whether the array lies outside any layer that explains it, such as a norm or a float layer."""
     module, leaf = split_name(name)
     if has_word(OTHER_LAYER, words_of(module)):
         return False
@@ -68,8 +72,12 @@ def _is_stray(name: str, arrays: Mapping[str, Stored]) -> bool:
     return weight is None or holds_narrow_codes(weight)
 
 
-def _served_from_afar(name: str, bare: Sequence[str]) -> list[str]:
-    """`attn.qkv_scale` for `attn.q.weight`, or one `global_scale` for all."""
+def _owners_in_other_modules(name: str, bare: Sequence[str]) -> list[str]:
+    """Return the weights among `bare` that a scale in another module may apply to.
+
+    For example, `attn.qkv_scale` may apply to `attn.q.weight`, and a top-level `global_scale` to every
+    weight.
+    """
     module, leaf = split_name(name)
     is_general = all(map(OF_ANY_WEIGHT.fullmatch, words_of(leaf)))
     if not mentions_scales(leaf) or has_word(OWN_PURPOSE, words_of(leaf)) or not (module or is_general):
@@ -78,12 +86,12 @@ def _served_from_afar(name: str, bare: Sequence[str]) -> list[str]:
     below = [each for each in bare if each.startswith(prefix) and each != name and is_weight(each)]
     if below or not (is_general and is_weight(name)):
         return below
-    # A `weight_scale` is of some weight, even if a renaming has parted them.
+    # A `weight_scale` belongs to some weight, even if renaming has put them in different modules.
     return [each for each in bare if each != name and is_weight(each)]
 
 
 def _owners_by_shape(strays: Sequence[Stored], bare: Sequence[Stored]) -> dict[str, list[str]]:
-    """For each stray whose name tells nothing, arrays whose scales would have its shape."""
+    """Return, for each stray that could hold scales, the arrays whose scales would have its shape."""
     fitting, unnamed, owners = defaultdict(list), defaultdict(list), defaultdict(list)
     for array in bare:
         for shape in _scale_shapes(array.shape):
@@ -96,14 +104,14 @@ def _owners_by_shape(strays: Sequence[Stored], bare: Sequence[Stored]) -> dict[s
         scales, values = sorted(unnamed[shape]), sorted(fitting[shape])
         # Models are full of scalars and vectors, so those count only if there is one for each array.
         if len(shape) > 1 or len(scales) >= len(values):
-            # In the order of their names: a checkpoint has too many to tie each to all.
+            # Match them in the order of their names, since there are too many to link each to all.
             for index in range(max(len(scales), len(values))):
                 owners[scales[index % len(scales)]].append(values[index % len(values)])
     return owners
 
 
 def _scale_shapes(shape: Shape) -> set[Shape]:
-    """Those of one scale for the whole of a matrix, or for each row, group or tile."""
+    """Return the shapes of a matrix's scales, if it has one in all or one for each row, group or tile."""
     if len(shape) < 2:
         return set()
     *outer, rows, columns = shape
@@ -124,12 +132,20 @@ def _could_be_unnamed_scales(array: Stored) -> bool:
 
 
 def _may_belong_to(scales: Stored, values: str) -> bool:
-    """What we recorded, such as a model's output, stands by itself, unless it was copied with weights."""
+    """Return whether `scales` may be a companion of the array named `values`.
+
+    An array whose type tosa-mx recorded, such as a model's output, can be a companion only of a weight.
+    """
     return scales.recorded is None or is_weight(values)
 
 
-def _mirrors(names: Sequence[str], bare: Sequence[str], arrays: Mapping[str, Stored]) -> dict[str, list[str]]:
-    """`quant.fc.weight` or `fc.step.weight` for `fc.weight`, if it has the shape of that one's scales."""
+def _owners_by_repeated_name(
+    names: Sequence[str], bare: Sequence[str], arrays: Mapping[str, Stored]
+) -> dict[str, list[str]]:
+    """Return the owners of arrays that repeat a weight's name with extra words and have its scales' shape.
+
+    For example, `quant.fc.weight` or `fc.step.weight` may hold the scales of `fc.weight`.
+    """
     by_words = defaultdict(list)
     for name in bare:
         by_words[words := words_of(name)].append(name)
@@ -146,7 +162,7 @@ def _mirrors(names: Sequence[str], bare: Sequence[str], arrays: Mapping[str, Sto
 
 
 def _shortened(words: Words) -> Iterator[Words]:
-    """Without a run of up to three words, unless that makes it a layer of its own."""
+    """Yield the name with each run of up to three words removed, unless that run names or numbers a layer."""
     for start in range(len(words) - 1):
         for end in range(start + 1, min(start + 4, len(words))):
             run, rest = words[start:end], words[:start] + words[end:]
