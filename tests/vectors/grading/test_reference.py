@@ -107,6 +107,28 @@ def test_a_dot_product_is_held_to_its_reference():
     assert not tosa_mx.verify(dot, DOT, reference=doubled)
 
 
+def test_a_dot_product_is_diagnosed_against_its_reference(cli, tmp_path):
+    """The unit rounds the exact sum toward zero, and the reference rounds it to nearest."""
+    conversion, suite = "dot-mxf8E4M3FN-mxf8E4M3FN-to-bf16", tmp_path / "suite"
+    cli("generate", "-o", suite, f"--select={conversion}-gaussian-[12]")
+    for path in suite.glob("*/inputs.npz"):
+        arrays = np.load(path)
+        a, b = (
+            arrays[name].view(ml_dtypes.float8_e4m3fn).astype(np.float64)[0]
+            * 2.0 ** (arrays[f"{name}_scale"].view(np.uint8)[0].repeat(32, axis=1) - 127.0)
+            for name in ("arg0", "arg1")
+        )
+        significands, exponents = np.frexp((a @ b.T)[None])
+        for folder, to_integer in [("unit", np.trunc), ("reference", np.rint)]:
+            (case := tmp_path / folder / path.parent.name).mkdir(parents=True)
+            np.savez(case / "outputs.npz", out0=np.ldexp(to_integer(significands * 256), exponents - 8))
+    status, out, _ = cli("verify", suite, tmp_path / "unit", "--against", tmp_path / "reference")
+    assert status == 1 and "toward zero" in out
+    # The other way round, the unit has the design's bits. These few sums leave its ties unsettled.
+    status, out, _ = cli("verify", suite, tmp_path / "reference", "--against", tmp_path / "unit")
+    assert status == 1 and "ties-even" in out and "toward zero" not in out
+
+
 @pytest.fixture
 def folders(cli, tmp_path):
     """Return a hex suite with a cast and a dot product, and two folders of its expected results."""

@@ -138,12 +138,9 @@ def _special_values(conversion: Conversion, values: Array) -> dict[str, np.bool_
     if isinstance(format, IntFormat):
         if format is BOOL:
             return {"false": (~values).any(), "true": values.any()}
-        ends = {
-            "most negative": format.value_of(format.maximum + 1),
-            "largest": format.value_of(format.maximum),
-        }
-        if conversion.unsigned:
-            ends = {"largest": (1 << format.bits) - 1}
+        lowest, highest = format.value_of(format.maximum + 1), format.value_of(format.maximum)
+        signed_ends = {"most negative": lowest, "largest": highest}
+        ends = {"largest": (1 << format.bits) - 1} if conversion.unsigned else signed_ends
         found = {"0": values == 0} | {name: values == end for name, end in ends.items()}
     else:
         assert isinstance(format, FloatFormat)

@@ -6,7 +6,7 @@ from typing import Any
 from tosa_mx.designs import Conversion, Design, accumulators_of, choices_of
 from tosa_mx.designs.accumulator import DotOperands, DotProduct
 from tosa_mx.diagnosis import Fit, fitted_design
-from tosa_mx.diagnosis.casts import Diagnosis, Evidence, examine
+from tosa_mx.diagnosis.casts import Diagnosis, examine
 from tosa_mx.diagnosis.dot_products import DotEvidence
 from tosa_mx.diagnosis.dot_products import examine as examine_dot_product
 from tosa_mx.vectors.grading.grade import Results
@@ -21,11 +21,9 @@ class Fitter:
         self._fits: list[Fit[Any, Any]] = []
 
     def diagnose(
-        self, conversion: Conversion | DotProduct, cases: Mapping[str, Results], all_exact: bool
+        self, conversion: Conversion | DotProduct, cases: Mapping[str, Results]
     ) -> Sequence[Diagnosis | None]:
         """Return a diagnosis for each of the named cases. It means nothing for a case that is exact."""
-        if all_exact and not self._keeps_fits:
-            return [None] * len(cases)
         fit = self._fit(conversion, cases)
         self._earlier[conversion] = fit.choices
         if self._keeps_fits:
@@ -44,7 +42,7 @@ class Fitter:
             if isinstance(other, Conversion) and other.kind is conversion.kind
             if choices_of(self._design, other) == declared
         )
-        evidence = [Evidence(operands[0], expected, actual) for operands, expected, actual in cases.values()]
+        evidence = [case.of_cast() for case in cases.values()]
         return examine(conversion, declared, evidence, list(earlier), list(cases))
 
     def fitted_design(self, remarks: Sequence[str] = ()) -> tuple[Design, list[str]]:

@@ -107,13 +107,11 @@ def verify(
 
 
 def _conversion_named(name: object) -> Conversion | DotProduct:
-    subjects: list[Conversion | DotProduct] = [*conversions().values(), *dot_products().values()]
-    known = {subject.name.lower(): subject for subject in subjects}
+    known = {name.lower(): each for name, each in (conversions() | dot_products()).items()}
     if not isinstance(name, str):
         raise UsageError(f"the conversion is a name such as 'f32-to-mxf4E2M1FN', not {clip(repr(name))}")
     if name.lower() not in known:
-        nearest = [
-            known[each].name for each in difflib.get_close_matches(name.lower()[:100], known, cutoff=0)
-        ]
+        close = difflib.get_close_matches(name.lower()[:100], known, cutoff=0)
+        nearest = [known[each].name for each in close]
         raise UsageError(f"there is no conversion {quoted(name)}; the nearest are {', '.join(nearest)}")
     return known[name.lower()]

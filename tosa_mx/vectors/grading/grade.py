@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from tosa_mx.diagnosis.casts import Diagnosis, Failure
+from tosa_mx.diagnosis.casts import Diagnosis, Evidence, Failure
 from tosa_mx.numerics import Tensor
 from tosa_mx.vectors.suite import ManifestEntry
 
@@ -15,6 +15,10 @@ class Results(NamedTuple):
     operands: Sequence[Tensor]
     expected: Tensor  # from the design, or from the user's reference if there is one
     actual: Tensor
+
+    def of_cast(self) -> Evidence:
+        """Return the results as the diagnosis of a cast takes them."""
+        return Evidence(self.operands[0], self.expected, self.actual)
 
 
 class NoResultError(Exception):

@@ -18,7 +18,7 @@ from tosa_mx.designs import (
 )
 from tosa_mx.designs.accumulator import EXACT
 from tosa_mx.designs.converter import TOSA, deviations
-from tosa_mx.diagnosis.casts import Evidence, Failure, Line, cell_of, first_failure
+from tosa_mx.diagnosis.casts import Failure, Line, cell_of, first_failure
 from tosa_mx.numerics import Array, Tensor, decode, encode, real_values
 from tosa_mx.precision import dot_magnitudes
 from tosa_mx.support.diagnostics import plural
@@ -37,7 +37,7 @@ def judge(entry: ManifestEntry, results: Results, design: Design | None) -> Grad
 
 
 def _judge_cast(entry: ManifestEntry, cast: Conversion, results: Results, design: Design | None) -> Grade:
-    evidence = Evidence(results.operands[0], results.expected, results.actual)
+    evidence = results.of_cast()
     choices = choices_of(design, cast) if design else TOSA  # TOSA's choices leave no result open
     wrong = deviations(choices, cast, *evidence)
     if design and choices == TOSA and not wrong.any():

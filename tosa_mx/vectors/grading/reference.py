@@ -8,8 +8,7 @@ from collections.abc import Mapping
 
 from tosa_mx.designs import Conversion, Design, differences
 from tosa_mx.designs.accumulator import DotProduct
-from tosa_mx.diagnosis.casts import Diagnosis, Evidence, symptoms
-from tosa_mx.numerics import Tensor
+from tosa_mx.diagnosis.casts import Diagnosis, symptoms
 from tosa_mx.vectors.grading.fitting import Fitter
 from tosa_mx.vectors.grading.grade import Results
 from tosa_mx.vectors.suite import result_of
@@ -21,32 +20,27 @@ def diagnose_against_reference(
     design: Design, conversion: Conversion | DotProduct, cases: Mapping[str, Results]
 ) -> list[Diagnosis]:
     """Return a diagnosis for each of the named cases. It means nothing for a case that is exact."""
-    cast = conversion.result_cast if isinstance(conversion, DotProduct) else conversion
-
-    def differ(expected: Tensor, actual: Tensor) -> bool:
-        return bool(differences(cast, expected, actual).any())
-
     of_reference = {
         name: Results(operands, result_of(design, conversion, operands), reference)
         for name, (operands, reference, _) in cases.items()
     }
     fitter = Fitter(design, keeps_fits=True)
-    fitter.diagnose(conversion, of_reference, not any(differ(*case[1:]) for case in of_reference.values()))
+    fitter.diagnose(conversion, of_reference)
     fitted, _ = fitter.fitted_design()
 
+    cast = conversion.result_cast if isinstance(conversion, DotProduct) else conversion
+    modelled = {name: result_of(fitted, conversion, case.operands) for name, case in cases.items()}
     described = {
-        name: case._replace(expected=modelled)
+        name: case._replace(expected=modelled[name])
         for name, case in cases.items()
-        if not differ(modelled := result_of(fitted, conversion, case.operands), case.expected)
+        if not differences(cast, modelled[name], case.expected).any()
     }
-    all_exact = not any(differ(case.expected, case.actual) for case in described.values())
-    found = Fitter(fitted, keeps_fits=False).diagnose(conversion, described, all_exact)
+    found = Fitter(fitted, keeps_fits=False).diagnose(conversion, described) if described else []
     named = {name: each for name, each in zip(described, found, strict=True) if each}
 
     shared: tuple[str, ...] = ()
     if isinstance(conversion, Conversion):
-        evidence = [Evidence(operands[0], *results) for operands, *results in cases.values()]
-        shared = tuple(symptoms(conversion, evidence))
+        shared = tuple(symptoms(conversion, [case.of_cast() for case in cases.values()]))
     unnamed = Diagnosis(_NOT_NAMED, remarks=shared, symptoms=shared)
     return [
         _reworded(named[name], len(described), len(cases)) if name in named else unnamed for name in cases

@@ -7,7 +7,7 @@ from dataclasses import replace
 from tosa_mx import __version__
 from tosa_mx.designs import Conversion, Design, accumulators_of, choices_of, relevant_part, unused_choices
 from tosa_mx.designs.accumulator import DotProduct
-from tosa_mx.diagnosis.casts import Evidence, gathered
+from tosa_mx.diagnosis.casts import Diagnosis, gathered
 from tosa_mx.spec import specification_commit
 from tosa_mx.support.diagnostics import plural
 from tosa_mx.vectors.grading.coverage import coverage_of
@@ -36,6 +36,8 @@ class Verifier:
     ) -> None:
         self._design, self._fits, self._covers, self.reference = design, fits, covers, reference
         self._fitter = Fitter(design, fits)
+        # With a reference, grading needs no fit of the unit, so that waits until it is asked for.
+        self._not_yet_fitted: list[tuple[Conversion | DotProduct, dict[str, Results]]] = []
         self._coverage: dict[str, dict[str, object]] = {}
         self.has_results = False  # whether there is anything to fit a design to
         self._without_results = 0
@@ -62,6 +64,11 @@ class Verifier:
 
     def fitted_design(self) -> tuple[Design, list[str]]:
         """Return the design that best fits the unit's results so far, and remarks on what it leaves open."""
+        while self._not_yet_fitted:  # a reference's results play no part in the unit's design
+            conversion, cases = self._not_yet_fitted.pop(0)
+            for name, case in cases.items():
+                cases[name] = case._replace(expected=result_of(self._design, conversion, case.operands))
+            self._fitter.diagnose(conversion, cases)
         count = self._without_results
         remark = f"{count} {plural('case', count)} had no usable result, and played no part."
         return self._fitter.fitted_design([remark] if count else [])
@@ -92,17 +99,12 @@ class Verifier:
     ) -> None:
         """Add a diagnosis to each grade that is not exact."""
         all_exact = all(grades[name].exact for name in cases)
-        if self.reference and self._fits:  # the fit describes the unit alone, whatever the reference does
-            against_design = {
-                name: case._replace(expected=result_of(self._design, conversion, case.operands))
-                for name, case in cases.items()
-            }
-            as_designed = (judge(grades[name].entry, against_design[name], self._design) for name in cases)
-            self._fitter.diagnose(conversion, against_design, all(grade.exact for grade in as_designed))
-        if not self.reference:
-            diagnoses = self._fitter.diagnose(conversion, cases, all_exact)
-        else:
+        diagnoses: Sequence[Diagnosis | None] = []
+        if self.reference:
+            self._not_yet_fitted += [(conversion, cases)] if self._fits else []
             diagnoses = [] if all_exact else diagnose_against_reference(self._design, conversion, cases)
+        elif self._fits or not all_exact:
+            diagnoses = self._fitter.diagnose(conversion, cases)
         for name, diagnosis in zip(cases, diagnoses, strict=False):
             if not grades[name].exact:
                 grades[name] = replace(grades[name], diagnosis=diagnosis)
@@ -112,8 +114,7 @@ class Verifier:
         coverage = self._coverage[conversion.name] = dict[str, object](cases=len(cases), elements=elements)
         if isinstance(conversion, Conversion):
             choices = choices_of(self._design, conversion)
-            evidence = [Evidence(operands[0], *results) for operands, *results in cases]
-            operand, expected, _ = gathered(evidence, conversion.lanes)
+            operand, expected, _ = gathered([case.of_cast() for case in cases], conversion.lanes)
             coverage["left_open"] = [] if self.reference else sorted(choices.open)
             coverage |= coverage_of(conversion, choices, operand, expected)
         elif not self.reference and accumulators_of(self._design).is_open(conversion):

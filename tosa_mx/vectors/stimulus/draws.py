@@ -30,7 +30,8 @@ class Draws:
 
     def below(self, bounds: int | Array, size: Size) -> Array:
         """Return integers that are at least 0 and less than `bounds`, which is at most 2^31."""
-        return np.asarray(self.words(size) * bounds) >> 32
+        scaled: Array = self.words(size) * bounds
+        return scaled >> 32
 
     def choice(self, items: Array, size: Size) -> Array:
         return np.asarray(items[self.below(len(items), size)])

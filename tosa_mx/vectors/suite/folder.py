@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from tosa_mx.support.diagnostics import clip
@@ -15,14 +15,10 @@ from tosa_mx.vectors.suite.manifest import MANIFEST, read_manifest
 _STAGING = ".tosa-mx-unfinished"  # the temporary folder inside a folder that is being refilled
 
 
-def draft_folder(folder: Path) -> AbstractContextManager[Path]:
-    """Yield an empty folder, whose contents become those of `folder` if the block succeeds."""
-    return _refilled(folder) if os.path.lexists(folder) else _created(folder)
-
-
 @contextmanager
-def _created(folder: Path) -> Iterator[Path]:
-    with atomic_path(folder) as draft:
+def draft_folder(folder: Path) -> Iterator[Path]:
+    """Yield an empty folder, whose contents become those of `folder` if the block succeeds."""
+    with _refilled(folder) if os.path.lexists(folder) else atomic_path(folder) as draft:
         draft.mkdir(parents=True)
         yield draft
 
@@ -42,7 +38,6 @@ def _refilled(folder: Path) -> Iterator[Path]:
                     f"{folder} is being written by another run; if there is none, remove {staging}"
                 ) from None
             cleanup.callback(uninterrupted()(shutil.rmtree), staging, ignore_errors=True)
-        new.mkdir()
         old.mkdir()
         yield new
         _exchange(folder, new, old)

@@ -6,18 +6,7 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from tosa_mx.designs import (
-    LANE_COUNT,
-    CastKind,
-    Conversion,
-    Design,
-    Shape,
-    choices_of,
-    conversions,
-    matches,
-    short_name,
-)
-from tosa_mx.designs.converter import convert
+from tosa_mx.designs import LANE_COUNT, CastKind, Conversion, Design, Shape, conversions, matches, short_name
 from tosa_mx.formats import F32, F64, BlockFormat, FloatFormat, IntFormat
 from tosa_mx.ir import Element
 from tosa_mx.numerics import Tensor, cast, decode
@@ -26,7 +15,7 @@ from tosa_mx.support.errors import UsageError
 from tosa_mx.support.limits import MAX_OWN_CASES
 from tosa_mx.tensor_files import ListedTensor
 from tosa_mx.vectors.stimulus import Stimulus
-from tosa_mx.vectors.suite.cases import ValidCase
+from tosa_mx.vectors.suite.cases import ValidCase, result_of
 
 _PART_ELEMENTS = 1 << 20  # the most in a case, so that it fits a hex file; half if they have 64 bits
 _HIGHEST_RANK = 6  # that level 8k allows
@@ -46,7 +35,8 @@ def own_cases(
     labels: set[str] = set()
     for listed in tensors:
         selected = _selected(listed, _label(listed.name, labels), design, patterns, load)
-        usable = [case for case in selected if _has_whole_blocks(listed) or case[0].kind is CastKind.PLAIN]
+        has_whole_blocks = (listed.type.static_shape or (1,))[-1] % LANE_COUNT == 0
+        usable = [case for case in selected if has_whole_blocks or case[0].kind is CastKind.PLAIN]
         for note in _notes(listed, selected, usable):
             notes.setdefault(note, []).append(listed.name)
         cases += [ValidCase(conversion, part, design) for conversion, part in usable]
@@ -93,11 +83,6 @@ def _can_feed(element: Element, conversion: Conversion) -> bool:
     return wanted == element or (is_castable and not isinstance(wanted, IntFormat))
 
 
-def _has_whole_blocks(listed: ListedTensor) -> bool:
-    shape = listed.type.static_shape
-    return bool(shape) and shape is not None and shape[-1] % LANE_COUNT == 0
-
-
 def _notes(listed: ListedTensor, selected: list[_Candidate], usable: list[_Candidate]) -> Iterator[str]:
     element = listed.type.element
     if not listed.type.size:
@@ -140,7 +125,7 @@ def _operand(
     part = Tensor(whole.element, whole.data.reshape(-1)[run], scales)
     if part.element != wanted and isinstance(wanted, BlockFormat):
         encoding = Conversion(CastKind.ENCODE, F32, wanted.value)
-        return convert(choices_of(design, encoding), encoding, cast(part, F32))
+        return result_of(design, encoding, [cast(part, F32)])
     part = part if part.element == wanted else cast(part, wanted)
     if conversion.kind is CastKind.PLAIN and isinstance(conversion.result, IntFormat):
         # The integer that a NaN becomes is unpredictable, so no case may ask for it.

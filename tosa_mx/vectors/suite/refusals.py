@@ -64,12 +64,8 @@ def refusals() -> Iterator[RefusalCase]:
     purpose = "33 is not a whole number of blocks"
     yield RefusalCase(f"refuse-{base.name}-ragged", purpose, cast_graph(base, ragged[base.kind]), base)
     purpose = "input_unsigned needs an integer input"
-    yield RefusalCase(
-        "refuse-unsigned-f32-to-f16",
-        purpose,
-        cast(valid_shape, F32, F16, True),
-        Conversion(CastKind.PLAIN, F32, F16),
-    )
+    base = Conversion(CastKind.PLAIN, F32, F16)
+    yield RefusalCase(f"refuse-unsigned-{base.name}", purpose, cast(valid_shape, F32, F16, True), base)
     bases = [Conversion(CastKind.ENCODE, F32, value) for value in MX]
     bases += [Conversion(CastKind.DECODE, F4E2M1FN, result) for result in (BF16, F8E4M3FN, F8E5M2)]
     base_by_extension = {
