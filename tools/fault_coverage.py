@@ -25,8 +25,8 @@ from tosa_mx.designs.conversions import CastKind, Conversion, conversions
 from tosa_mx.designs.converter import TOSA, Changes, limit
 from tosa_mx.designs.converter.casting import modelled
 from tosa_mx.diagnosis.casts import Evidence, diagnose
+from tosa_mx.diagnosis.casts.changes import applied
 from tosa_mx.diagnosis.casts.names import Named, lanes_left_out, named_departures
-from tosa_mx.diagnosis.casts.settings import applied
 from tosa_mx.formats import BOOL, FloatFormat
 from tosa_mx.ir.attributes import Constant
 from tosa_mx.ir.types import TensorType

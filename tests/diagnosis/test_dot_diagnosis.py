@@ -8,11 +8,12 @@ from support import dot_checks
 from support.dot_units import IntegerUnit, elements, pseudocode, scales
 from tosa_mx.designs.accumulator import EXACT, dot_products
 from tosa_mx.diagnosis.dot_products import DotEvidence
+from tosa_mx.diagnosis.dot_products.measurements import DotMeasurements
 from tosa_mx.diagnosis.dot_products.measures import Measures
-from tosa_mx.diagnosis.dot_products.moves import Moves
 from tosa_mx.diagnosis.dot_products.sample import DotSample
-from tosa_mx.diagnosis.dot_products.search import Witnesses
-from tosa_mx.diagnosis.dot_products.traits import confinement
+from tosa_mx.diagnosis.dot_products.symptoms import kinds_of_result
+from tosa_mx.diagnosis.search import AsGoodAs, minimise
+from tosa_mx.diagnosis.symptoms import confining_kinds
 from tosa_mx.numerics import Tensor, to_user
 from tosa_mx.vectors.grading import Verifier
 from tosa_mx.vectors.grading.grade import Results
@@ -144,7 +145,7 @@ def test_an_unlisted_fault_is_measured_and_never_named_as_another(unit, words):
     assert design == tosa_mx.Design() and words in " ".join(left_open)
 
 
-def test_a_departure_that_only_makes_up_for_another_goes_with_it():
+def test_a_change_that_only_makes_up_for_another_goes_with_it():
     """Every sum here is exact or overflows, so nothing shows the rounding."""
     product = dot_products()[SMALL]
     (case,) = (each for each in dot_checks.cases(SMALL) if each.stimulus.name == "carries")
@@ -154,7 +155,8 @@ def test_a_departure_that_only_makes_up_for_another_goes_with_it():
     sample = DotSample.of(product, [DotEvidence(operands, actual, actual)])
     found = EXACT.changed({"rounding": "toward-zero", "overflow": "infinity"})
     assert sample.fits(found)
-    assert Witnesses(sample, found, Moves(product, Measures(sample))).plainest(EXACT) == EXACT
+    is_as_good = AsGoodAs(found, sample, np.ones(len(sample), bool))
+    assert minimise(is_as_good, DotMeasurements(sample, EXACT).simplifications) == EXACT
 
 
 def test_a_rare_code_is_not_blamed_on_the_lane_that_it_fell_in():
@@ -172,11 +174,11 @@ def test_a_narrow_adder_tree_is_not_blamed_on_the_length_of_rows():
         return scaled.sum(axis=-1)[None].astype(np.float32)
 
     sample = sample_of(wraps, ["carries", "products", "gaussian-33"])
-    (trait,) = confinement(sample, Measures(sample), sample.predicted(EXACT), sample.wrong(EXACT))
-    assert trait.words == "have a block whose unscaled sum is of size 2^10 or more"
+    (kind,) = confining_kinds(sample.wrong(EXACT), kinds_of_result(sample, Measures(sample), EXACT))
+    assert kind.words == "have a block whose unscaled sum is of size 2^10 or more"
 
 
-def test_a_trait_that_right_results_mostly_share_is_doubted():
+def test_a_symptom_that_right_results_mostly_share_is_doubted():
     def now_and_then(a, b):
         results = IntegerUnit()(a, b)
         results.flat[::7] *= 1.5 if a.shape[-1] > 32 else 1

@@ -55,7 +55,7 @@ def errors_around_each_limit(info, count):
 def test_conforms_agrees_with_tosa_verify_on_the_test_sets(cli, suite, tmp_path, monkeypatch, types, format):
     outside.arm_folder()
     monkeypatch.setattr(
-        "tosa_mx.diagnosis.dot_products.search.Search.best", lambda search, _: search.declared
+        "tosa_mx.diagnosis.dot_products.examination._fitted", lambda measurements, *_: measurements.declared
     )  # for speed
     folder, theirs = suite("--layout=arm", f"--select=dot-{types}-to-{format}-set-*"), []
     for name in names(folder):

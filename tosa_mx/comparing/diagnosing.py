@@ -13,7 +13,7 @@ _CASTS_OF_A_KIND = 64
 
 
 class InexactCasts:
-    """Casts between the same types are diagnosed together, as one converter serves them all."""
+    """Collects inexact casts. Those between the same types are diagnosed together, as one converter."""
 
     def __init__(self) -> None:
         self._kinds: dict[object, dict[str, tuple[Tensor, Tensor]]] = {}
@@ -31,28 +31,28 @@ class InexactCasts:
             casts[name] = (_part(operand, first_wrong), _part(result, first_wrong))
 
     def diagnoses(self) -> Iterator[tuple[str, str]]:
-        """The name of each value, and what explains it."""
+        """Yield the name of each value, with the sentence that explains it."""
         for casts in self._kinds.values():
             from tosa_mx.designs import conversion_between  # slow to load
             from tosa_mx.diagnosis.casts import Evidence, diagnose  # slow to load
 
-            departing: dict[str, Evidence] = {}
+            mismatched: dict[str, Evidence] = {}
             for name, (operand, result) in casts.items():
                 by_tosa = cast(operand, result.element)
                 if unequal_elements(by_tosa, result).any():
-                    departing[name] = Evidence(operand, by_tosa, result)
+                    mismatched[name] = Evidence(operand, by_tosa, result)
                 else:
                     yield name, "matches TOSA's own scale rule"
-            if departing:
+            if mismatched:
                 found = diagnose(
-                    conversion_between(operand.element, result.element), list(departing.values())
+                    conversion_between(operand.element, result.element), list(mismatched.values())
                 )
-                for name, diagnosis in zip(departing, found, strict=True):
+                for name, diagnosis in zip(mismatched, found, strict=True):
                     yield name, diagnosis.text if diagnosis else "no fault model matches"
 
 
 def _part(tensor: Tensor, index: int) -> Tensor:
-    """Whole rows around an element, so that a fault which mixes the blocks of a row can still be seen."""
+    """Return whole rows around an element, so that a fault which mixes a row's blocks can still be seen."""
     length = tensor.shape[-1]
     if length > _ELEMENTS_OF_A_CAST:
         length = math.gcd(length, _ELEMENTS_OF_A_CAST)  # still whole blocks

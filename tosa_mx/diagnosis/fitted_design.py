@@ -25,11 +25,11 @@ from tosa_mx.designs import (
 from tosa_mx.designs.accumulator import Accumulator
 from tosa_mx.designs.converter import KEYS, TOSA, Choices
 from tosa_mx.diagnosis.casts.brackets import Bracket, bracket_words, brackets
+from tosa_mx.diagnosis.casts.changes import BRACKETS, applied, differing, undone
 from tosa_mx.diagnosis.casts.sample import Sample
-from tosa_mx.diagnosis.casts.settings import BRACKETS, applied, differing, undone
 from tosa_mx.diagnosis.dot_products.sample import DotSample
-from tosa_mx.diagnosis.dot_products.search import picks
 from tosa_mx.diagnosis.fits import Fit
+from tosa_mx.diagnosis.search import score
 from tosa_mx.numerics import NAN_SCALE
 from tosa_mx.support.diagnostics import plural
 
@@ -43,19 +43,19 @@ class _CastFit:
 
     def __init__(self, fit: Fit[Choices, Sample]) -> None:
         self.fit, self.own, self.conversion = fit, fit.choices, fit.sample.conversion
-        self._loss = self.sample.loss(self.own) if fit.unexplained else 0
+        self._score = score(self.sample, self.own) if fit.unexplained else 0
         self._verdicts = {self.own: True}
 
     @property
     def sample(self) -> Sample:
-        return self.fit.sample.bare()  # a copy without caches, so that no large array outlives its use
+        return self.fit.sample.uncached()  # a copy without caches, so that no large array outlives its use
 
     def is_served_by(self, choices: Choices) -> bool:
         choices = choices.changed({key: getattr(self.own, key) for key in (*BRACKETS, "open")})
         if choices not in self._verdicts:
             sample = self.sample
             probe = sample.take(spread(np.arange(len(sample)), _PROBE_ELEMENTS // self.conversion.lanes))
-            self._verdicts[choices] = all(each.loss(choices) <= self._loss for each in (probe, sample))
+            self._verdicts[choices] = all(score(each, choices) <= self._score for each in (probe, sample))
         return self._verdicts[choices]
 
     def nearest_to(self, common: Choices) -> Choices:
@@ -79,7 +79,7 @@ class _DotFit:
         """Judge by a few results of each case, which is enough to rank the candidates."""
         sample = self.fit.sample
         return unit == self.own or sample.take(
-            picks(sample, np.ones(len(sample), bool), _PROBE_RESULTS)
+            sample.from_each_case(np.ones(len(sample), bool), _PROBE_RESULTS)
         ).fits(unit)
 
     def nearest_to(self, common: Accumulator) -> Accumulator:

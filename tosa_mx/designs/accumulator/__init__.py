@@ -18,6 +18,4 @@ from tosa_mx.designs.accumulator.record import (
 )
 from tosa_mx.designs.accumulator.summing import TERMS_AT_ONCE, all_results, expected, results
 from tosa_mx.designs.accumulator.tables import ANY_SUM, Accumulators, checked, with_main_keys
-from tosa_mx.designs.accumulator.terms import READING, Terms, leading_bit
-
-ACCUMULATOR_CHOICES = KEYS
+from tosa_mx.designs.accumulator.terms import Terms, leading_bit

@@ -6,14 +6,10 @@ from functools import cache, cached_property
 import numpy as np
 
 from tosa_mx.designs.accumulator.product import DotProduct, RowPairs
-from tosa_mx.designs.accumulator.record import KEYS, NO_FLOOR, Accumulator
+from tosa_mx.designs.accumulator.record import NO_FLOOR, Accumulator
 from tosa_mx.designs.blocks import E8M0, LANE_COUNT
-from tosa_mx.designs.keys import Stage, keys_in
 from tosa_mx.formats import F32, FloatFormat, NumberFormat
 from tosa_mx.numerics import NAN_SCALE, Array, decode, encode
-
-# The choices that terms depend on.
-READING = keys_in(KEYS, Stage.TERMS)
 
 
 def leading_bit(values: Array) -> Array:

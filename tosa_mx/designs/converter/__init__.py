@@ -2,12 +2,11 @@
 
 from tosa_mx.designs.converter.casting import convert, decoded, element_codes, lane_sources
 from tosa_mx.designs.converter.choices import KEYS, TOSA, Choices
-from tosa_mx.designs.converter.elements import READING_KEYS, read, write
+from tosa_mx.designs.converter.elements import read, write
 from tosa_mx.designs.converter.freedom import deviations
 from tosa_mx.designs.converter.narrowings import NARROWINGS
 from tosa_mx.designs.converter.scales import (
     BYTE_VALUES,
-    MAXIMUM_KEYS,
     Scales,
     block_maxima,
     choose_scales,
@@ -19,5 +18,3 @@ from tosa_mx.designs.converter.scales import (
 )
 from tosa_mx.designs.keys import Changes
 from tosa_mx.designs.values import BYTE_MEANINGS, meaning_text
-
-CHOICES = KEYS

@@ -21,11 +21,9 @@ from tosa_mx.numerics import (
     spacing,
 )
 
-READING_KEYS = "subnormal_inputs", "nan", "infinity", "mxint8", "integer_range", "signedness", "true_is"
-
 
 def read(choices: Choices, conversion: Conversion, codes: Array) -> Array:
-    """The numbers that the operand's codes are taken for. Only `READING_KEYS` bear on this."""
+    """Return the numbers that the codes are taken for. Only keys of `Stage.READING` may affect this."""
     format = conversion.source
     values = decode(codes.view(format.storage), format)
     if isinstance(format, FloatFormat):

@@ -15,8 +15,6 @@ from tosa_mx.numerics import NAN_SCALE, Array, Limit, exponent_of, limit_of, pow
 BYTE_VALUES = NAN_SCALE + 1
 NO_SCALE = -1000  # the unclamped byte of a block whose maximum is zero, or has become so
 
-MAXIMUM_KEYS = "maximum", "maximum_through", "maximum_without", "specials_found"
-
 
 class Scales(NamedTuple):
     """The scale byte of each block, at three points in the converter."""
@@ -41,7 +39,7 @@ def limit(choices: Choices, conversion: Conversion) -> Limit:
 
 
 def block_maxima(choices: Choices, blocks: Array) -> Array:
-    """NaN or Inf where the design finds one. Only `MAXIMUM_KEYS` bear on this."""
+    """Return each block's maximum, which may be NaN or Inf. Only keys of `Stage.MAXIMUM` may affect this."""
     seen = blocks
     if choices.maximum_without:
         seen = blocks.copy()

@@ -1,54 +1,36 @@
-"""Sorts results by the aspect of a converter that decides them, so that each is reported apart."""
-
-from typing import NamedTuple
+"""Sorts a converter's results by the behaviour that they test, so that each aspect is reported apart."""
 
 import numpy as np
 
-from tosa_mx.designs import LANE_COUNT, CastKind, count, smallest_normal
+from tosa_mx.designs import count, smallest_normal
 from tosa_mx.designs.converter import Choices
-from tosa_mx.diagnosis.casts.sample import Misses, Sample
+from tosa_mx.diagnosis.casts.sample import Sample
 from tosa_mx.formats import FloatFormat
 from tosa_mx.numerics import NAN_SCALE, Array, is_real, spacing
 
-SCALE_RULE, EXACT_VALUES = "scale rule", "exact values"
-ROUNDED = "zeros", "subnormals", "rounding"  # the aspects on which the rounding bears
-
-_ROWS_LISTED = 8
+SCALE_RULE, ROUNDING = "scale rule", "rounding"
 
 
-class Aspect(NamedTuple):
-    name: str
-    noun: str  # what is counted
-    results: int
-    unexplained: int
-    rows: Array  # the first that hold unexplained ones
-
-    @property
-    def is_settled(self) -> bool:
-        return self.results > 0 and not self.unexplained
-
-
-class Sorting:
-    """For each aspect that the conversion has, a mask of its scales or its elements. They do not overlap."""
+class Aspects:
+    """A mask of the scales, or of the elements, in each aspect. Every result is in exactly one."""
 
     def __init__(self, sample: Sample, choices: Choices) -> None:
-        self.scales = _first_that_holds(_of_scales(sample, choices)) if sample.encodes else {}
-        self.elements = _first_that_holds(_of_elements(sample, choices))
+        self.scales = _made_exclusive(_scale_conditions(sample, choices)) if sample.encodes else {}
+        self.elements = _made_exclusive(_element_conditions(sample, choices))
 
-    def aspects(self, misses: Misses) -> list[Aspect]:
-        found = []
-        for noun, masks, wrong in (
-            ("scale", self.scales, misses.scales),
-            ("element", self.elements, misses.elements),
-        ):
-            for name, mask in masks.items():
-                left = np.flatnonzero(mask & wrong)
-                rows = np.unique(left[: _ROWS_LISTED * LANE_COUNT] // (wrong.size // len(wrong)))
-                found.append(Aspect(name, noun, count(mask), len(left), rows[:_ROWS_LISTED]))
-        return found
+    def most_like(self, marked: Array) -> Array:
+        """Return a mask of the aspect that has most of the marked scales, or else most marked elements.
+
+        Both masks have a column for each element of a block, and a last column for its scale.
+        """
+        masks, columns = (self.scales, -1) if marked[:, -1].any() else (self.elements, slice(-1))
+        aspect = np.zeros_like(marked)
+        aspect[:, columns] = max(masks.values(), key=lambda mask: count(mask & marked[:, columns]))
+        return aspect
 
 
-def _first_that_holds(conditions: dict[str, Array]) -> dict[str, Array]:
+def _made_exclusive(conditions: dict[str, Array]) -> dict[str, Array]:
+    """Give each result to the first condition that it meets, and return the masks, most general first."""
     masks = {}
     taken: Array = np.zeros((), bool)
     for name, condition in conditions.items():
@@ -56,7 +38,8 @@ def _first_that_holds(conditions: dict[str, Array]) -> dict[str, Array]:
     return dict(reversed(masks.items()))
 
 
-def _of_scales(sample: Sample, choices: Choices) -> dict[str, Array]:
+def _scale_conditions(sample: Sample, choices: Choices) -> dict[str, Array]:
+    """Return the condition for each aspect of an encoder's scales, most specific first."""
     source, unclamped = sample.conversion.source, sample.chosen_scales(choices).unclamped
     assert isinstance(source, FloatFormat)
     maxima = np.abs(sample.numbers).max(axis=1)
@@ -70,18 +53,15 @@ def _of_scales(sample: Sample, choices: Choices) -> dict[str, Array]:
     }
 
 
-def _of_elements(sample: Sample, choices: Choices) -> dict[str, Array]:
+def _element_conditions(sample: Sample, choices: Choices) -> dict[str, Array]:
+    """Return the condition for each aspect of the elements, most specific first."""
     source, result = sample.conversion.source, sample.conversion.result
     everything = np.ones(sample.inputs.shape, bool)
     if not (is_real(source) or is_real(result)) or result.bits == 1:
         return {"values": everything}
     inputs, exact = np.abs(sample.numbers), np.abs(sample.unrounded(choices))
-    special = ~np.isfinite(inputs)
-    under_nan = (sample.scales == NAN_SCALE)[:, None]
-    if sample.encodes:
-        special = special.any(axis=1, keepdims=True) | under_nan
-    elif sample.conversion.kind is CastKind.DECODE:
-        special |= under_nan
+    special = sample.has_specials[:, None] if sample.encodes else ~np.isfinite(inputs)
+    special = special | (sample.scales == NAN_SCALE)[:, None]
     largest = choices.largest_element if isinstance(choices.largest_element, float) else result.largest
     conditions = {"NaN and Inf": special & everything, "overflow": exact > largest}
     small = inputs < smallest_normal(source)
@@ -91,6 +71,6 @@ def _of_elements(sample: Sample, choices: Choices) -> dict[str, Array]:
     steps = exact / spacing(exact, result)
     return conditions | {
         "subnormals": small & (inputs > 0),
-        "rounding": steps != np.floor(steps),
-        EXACT_VALUES: everything,
+        ROUNDING: steps != np.floor(steps),
+        "exact values": everything,
     }

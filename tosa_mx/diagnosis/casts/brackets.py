@@ -9,7 +9,7 @@ Bracket = tuple[float, float]
 
 
 def brackets(sample: Sample, choices: Choices) -> dict[str, Bracket]:
-    """By the key of the number. A rule that has a name may be bracketed too."""
+    """Return, by key, each threshold that the results only place between two numbers."""
     found = {
         "scale_rule": step_bracket(sample, choices) if sample.encodes else None,
         "tie_window": window_bracket(sample, choices) if choices.tie_window else None,
@@ -18,6 +18,7 @@ def brackets(sample: Sample, choices: Choices) -> dict[str, Bracket]:
 
 
 def bracket_words(key: str, bracket: Bracket) -> str:
+    """Return a clause that states the bracket of `scale_rule` or `tie_window`."""
     low, high = bracket
     if key == "scale_rule":
         return f"the scale steps at a significand above {low:.9g}, and not above {high:.9g}"

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from tosa_mx.designs import Changes, Conversion, assignment
 from tosa_mx.designs.converter import KEYS, Choices
+from tosa_mx.diagnosis.casts.changes import differing, holds, value_of
 from tosa_mx.diagnosis.casts.names import (
     Named,
     bias_error,
@@ -13,7 +14,6 @@ from tosa_mx.diagnosis.casts.names import (
     named_departures,
     scale_meaning,
 )
-from tosa_mx.diagnosis.casts.settings import differing, holds, setting
 
 
 class Departure(NamedTuple):
@@ -58,7 +58,7 @@ def _by_key(conversion: Conversion) -> dict[str, list[tuple[Named, Changes]]]:
 
 def _worded(conversion: Conversion, key: str, choices: Choices, declared: Choices) -> Named:
     """Name a key's value, whether or not the list of named faults has it."""
-    value = setting(choices, key)
+    value = value_of(choices, key)
     if key not in KEYS:
         return scale_meaning(int(key.partition(".")[2]), value, conversion)
     if key == "maximum_without":
@@ -67,7 +67,7 @@ def _worded(conversion: Conversion, key: str, choices: Choices, declared: Choice
         return _past_the_highest(choices)
     changes, name, description = {key: value}, f"{key}={str(value).lower()}", assignment(key, value)
     if isinstance(value, str | bool) or value == KEYS[key].default:
-        description += f", where the design has {assignment(key, setting(declared, key))}"
+        description += f", where the design has {assignment(key, value_of(declared, key))}"
     elif wording := KEYS[key].wording.get(...):
         return filled_in(KEYS[key].wording.get(value, wording), key, (value,), conversion)
     elif key == "bias_error":

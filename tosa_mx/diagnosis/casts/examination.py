@@ -1,40 +1,38 @@
-"""Examines one conversion: the bench first, then the fit, then how much of the fit is sure."""
+"""Diagnoses one conversion: it checks the testbench, fits the converter, and words what is found."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
-from itertools import product
 
 import numpy as np
 
 from tosa_mx.designs import LANE_COUNT, LANES, Conversion, count, differences
 from tosa_mx.designs.converter import TOSA, Choices, convert, deviations
-from tosa_mx.diagnosis.casts.aspects import Sorting
-from tosa_mx.diagnosis.casts.bench_mistakes import Mistake, bench_mistake, stuck_bit
+from tosa_mx.diagnosis.bench_mistakes import BenchMistake
+from tosa_mx.diagnosis.casts.bench import bench_mistake, stuck_bit
+from tosa_mx.diagnosis.casts.changes import undone
 from tosa_mx.diagnosis.casts.departures import departures
-from tosa_mx.diagnosis.casts.evidence import Evidence
-from tosa_mx.diagnosis.casts.findings import Finding, findings
+from tosa_mx.diagnosis.casts.element_measures import divides_by_unrounded_scale
+from tosa_mx.diagnosis.casts.findings import findings
+from tosa_mx.diagnosis.casts.measurements import CastMeasurements
 from tosa_mx.diagnosis.casts.sample import Sample
-from tosa_mx.diagnosis.casts.search import fit, fit_elements
-from tosa_mx.diagnosis.casts.settings import undone
-from tosa_mx.diagnosis.casts.statement import LaneFault, Outcome, of_one_case, statement
-from tosa_mx.diagnosis.casts.symptoms import symptoms
-from tosa_mx.diagnosis.fits import Diagnosis, Fit
+from tosa_mx.diagnosis.casts.statement import LaneFault, aspect_reports, statement, with_alternatives
+from tosa_mx.diagnosis.casts.symptoms import symptoms, wrong_ranges
+from tosa_mx.diagnosis.evidence import Evidence
+from tosa_mx.diagnosis.fits import Diagnosis, Finding, Fit
+from tosa_mx.diagnosis.search import best_fit, score
 
-_MOST_LANES = LANE_COUNT // 2  # that are called faulty
-_FOR_EACH_LANE = 4  # wrong elements; fewer may share a lane by chance
-_SHARE_OF_A_MISTAKE = 1 / 8  # of the rows; a bench's mistake spoils more
-_SHARE_LEFT_BY_A_MISTAKE = 0.95  # of what is unexplained without it
-_MOST_CASES_ALONE = 2
-_PROBE_STRIDE = 37
-
-
-Examination = Fit[Choices, Sample]
+_MOST_FAULTY_LANES = LANE_COUNT // 2
+_FEWEST_WRONG_IN_A_LANE = 4  # Fewer may share a lane by chance.
+_SPOILED_BY_A_BENCH_MISTAKE = 1 / 8  # the least share of the rows
+_MOST_LEFT_AFTER_CORRECTION = 0.95  # A bench mistake is believed only if correcting it explains more.
+_MOST_CASES_ALONE = 2  # failing cases that are also fitted one by one
 
 
 def diagnose(
     conversion: Conversion, cases: Sequence[Evidence], declared: Choices = TOSA
 ) -> list[Diagnosis | None]:
-    """One for each case; None where it is exact."""
+    """Return a diagnosis for each case, or None for a case that is exact."""
     return list(examine(conversion, declared, cases).diagnoses)
 
 
@@ -44,35 +42,40 @@ def examine(
     cases: Sequence[Evidence],
     earlier: Sequence[Choices] = (),
     labels: Sequence[str] = (),
-) -> Examination:
-    """`earlier` has the fits of the same converter's other conversions, and `labels` the cases' names."""
+) -> Fit[Choices, Sample]:
+    """Fit a converter to the results of one conversion, and diagnose each case that is not exact.
+
+    `earlier` holds the fits of the same converter's other conversions, and `labels` the names of the cases.
+    """
     with np.errstate(all="ignore"):
-        given = _Results(conversion, declared, cases, earlier)
+        given = _Attempt(conversion, declared, cases, earlier)
         if not any(given.failing):
-            return Examination(given.sample.bare(), given.fitted, given.unexplained, (), [None] * len(cases))
-        is_mostly_wrong = _SHARE_OF_A_MISTAKE * len(given.departing) < count(given.departing)
-        mistake = bench_mistake(conversion, declared, cases) if is_mostly_wrong else None
-        if mistake and mistake.mended is None:
-            return _of_stuck_output(given, mistake)
-        if mistake and mistake.mended:
-            kept = [each for each in map(mistake.mended, cases) if each.operand.data.size]
-            mended = _Results(conversion, declared, kept, earlier)
-        elif given.unexplained and (stuck := stuck_bit(given.sample, given.fitted)):
-            mended = _Results(conversion, declared, cases, earlier)
-            mistake, mended.sample.stuck_bits = stuck
+            return Fit(given.sample.uncached(), given.choices, given.unexplained, (), [None] * len(cases))
+        is_widespread = given.mismatched.mean() > _SPOILED_BY_A_BENCH_MISTAKE
+        mistake = bench_mistake(conversion, declared, cases) if is_widespread else None
+        if mistake and not mistake.corrected:
+            names = ((mistake.name,),)
+            diagnosis = Diagnosis(f"matches {mistake.description}", names, given.symptoms, names)
+            remark = f"nothing could be measured, because of {mistake.description}"
+            fit = Fit(given.sample, declared, count(given.mismatched), (remark,), [diagnosis])
+        elif corrected := _without_bench_mistake(given, mistake):
+            fit = corrected.diagnosed()
         else:
-            return _of_converter(given, labels)
-        if mended.unexplained and mended.unexplained >= _SHARE_LEFT_BY_A_MISTAKE * given.unexplained:
-            return _of_converter(given, labels)
-        diagnosis, choices = _diagnosis(mended, mistake)
-        diagnoses = given.for_each_failing(diagnosis._replace(symptoms=given.symptoms))
-        remark = f"measured as it would be without {mistake.description}"
-        remarks = remark, *_on_guesses(diagnosis)
-        return Examination(mended.sample.bare(), choices, mended.unexplained, remarks, diagnoses)
+            fit = given.diagnosed(labels)
+        (whole,) = fit.diagnoses
+        assert whole
+        if not whole.faults or mistake or corrected:
+            whole = whole._replace(symptoms=given.symptoms)
+        are_few = sum(given.failing) <= min(_MOST_CASES_ALONE, len(cases) / 2)
+        diagnoses = [
+            None if not failed else _of_case_alone(given, case, whole) if are_few else whole
+            for case, failed in zip(cases, given.failing, strict=True)
+        ]
+        return replace(fit, diagnoses=diagnoses)
 
 
-class _Results:
-    """Those of one conversion, with what is worked out from them as it is needed."""
+class _Attempt:
+    """An attempt to explain a conversion's results, as they were given or with a bench mistake corrected."""
 
     def __init__(
         self, conversion: Conversion, declared: Choices, cases: Sequence[Evidence], earlier: Sequence[Choices]
@@ -80,162 +83,165 @@ class _Results:
         self.conversion, self.declared, self.cases, self.earlier = conversion, declared, cases, earlier
         wrong = [deviations(declared, conversion, *case).any(axis=1) for case in cases]
         self.failing = [bool(rows.any()) for rows in wrong]
-        self.departing = np.concatenate(wrong)  # the rows that the design does not allow
+        self.mismatched = np.concatenate(wrong)  # the rows that the design does not allow
         self.sample = Sample.of(conversion, cases)
+        self.mistake: BenchMistake | None = None
 
     @cached_property
-    def fitted(self) -> Choices:
-        unequal = self.departing
+    def is_scale_unrounded(self) -> bool:
+        return self.sample.encodes and divides_by_unrounded_scale(self.sample)
+
+    @cached_property
+    def choices(self) -> Choices:
+        """Return the best fit. The keys that the design leaves open are fitted too."""
+        wrong, sample = self.mismatched, self.sample
         if self.declared.open:
             masks = (differences(self.conversion, case.expected, case.actual) for case in self.cases)
-            unequal = np.concatenate([mask.any(axis=1) for mask in masks])
-        return fit(self.sample, self.declared, unequal, self.earlier) if unequal.any() else self.declared
+            wrong = np.concatenate([mask.any(axis=1) for mask in masks])
+        if not wrong.any():
+            return self.declared
+        if self.is_scale_unrounded:  # No key gives such elements, so only the scales can be fitted.
+            sample = sample.ignoring(np.ones(LANE_COUNT, bool))
+        known = [self.declared, *self.earlier, TOSA.changed({"open": self.declared.open})]
+        return best_fit(sample, CastMeasurements(sample, self.declared), known, wrong)
 
     @cached_property
     def unexplained(self) -> int:
-        if not (any(self.failing) or self.declared.open):
-            return 0
-        return count(self.sample.misses(self.fitted).rows)
+        return count(self.sample.misses(self.choices).rows) if any(self.failing) or self.declared.open else 0
 
     @cached_property
     def symptoms(self) -> tuple[str, ...]:
         return tuple(symptoms(self.conversion, self.cases))
 
-    def for_each_failing(self, diagnosis: Diagnosis) -> list[Diagnosis | None]:
-        return [diagnosis if failed else None for failed in self.failing]
+    def diagnosed(self, labels: Sequence[str] = ()) -> Fit[Choices, Sample]:
+        """Return the fit, with one diagnosis that speaks of all the cases together."""
+        binding = self._binding_results()
+        # No finding says which code a NaN or Inf gets under a finite scale, unless nothing else is wrong.
+        # That includes the NaN that 0 / 0 gives.
+        is_special = ~np.isfinite(binding.numbers) | np.isnan(binding.unrounded(self.choices))
+        judged = binding.ignoring(is_special) if binding.encodes else binding
+        if not (self.mistake or judged.misses(self.declared).rows[self.mismatched].any()):
+            judged = binding
+        lane_fault = _lane_fault(judged, self.choices)
+        sound = judged.ignoring(np.isin(LANES, lane_fault.lanes)) if lane_fault else judged
+        choices, found = findings(sound, self.choices, self.declared, self.mismatched)
+        if ranges := wrong_ranges(self.sample, choices, self.declared):
+            # This table says what the elements do, so guesses about them could only mislead.
+            for guess in [finding for finding in found if not finding.is_sure]:
+                without = undone(choices, guess.keys, self.declared)
+                if np.array_equal(sound.chosen_bytes(without), sound.chosen_bytes(choices)):
+                    choices = without
+                    found.remove(guess)
+        found = [*self._faults_without_a_key(), *found]
+
+        lanes_explain_elements = bool(lane_fault and lane_fault.description)
+        aspects, remarks = aspect_reports(binding, choices, labels, lanes_explain_elements)
+        caveats = []
+        if guesses := [finding.descriptions[0] for finding in found if not finding.is_sure]:
+            caveats.append(f"only a guess, since it does not fit throughout: {'; '.join(guesses)}")
+        remarks += [*caveats, *self._seen_only_in_specials(binding, judged, choices, found)]
+        left = (sound if lanes_explain_elements else judged).misses(choices).rows
+        if left.any() and not any(self.sample.stuck_bits):
+            remarks += [*ranges, *self._symptoms_left(choices)]
+        if self.mistake:
+            caveats.insert(0, f"measured as it would be without {self.mistake.description}")
+        diagnosis = statement(judged, choices, found, lane_fault, aspects)._replace(remarks=tuple(remarks))
+        unexplained = count(self.sample.misses(choices).rows)
+        return Fit(self.sample.uncached(), choices, unexplained, tuple(caveats), [diagnosis], found)
+
+    def _faults_without_a_key(self) -> list[Finding]:
+        """Return the findings that no design can hold."""
+        faults = {self.mistake.name: self.mistake.description} if self.mistake else {}
+        if self.is_scale_unrounded:
+            faults["unrounded-scale"] = (
+                f"elements divided by the unrounded scale, maximum / {self.conversion.result.largest:.9g}, "
+                "and not by the power of two that is stored"
+            )
+        return [Finding((), (name,), (description,), True) for name, description in faults.items()]
+
+    def _cases_under(self, choices: Choices) -> list[Evidence]:
+        """Return the cases with the results of these choices as their expected results."""
+        return [
+            case._replace(expected=convert(choices, self.conversion, case.operand)) for case in self.cases
+        ]
+
+    def _binding_results(self) -> Sample:
+        """Return the sample without the unexplained rows that the design's open keys allow in any case."""
+        if not (self.choices.open and self.unexplained):
+            return self.sample
+        broken = [
+            deviations(self.choices, self.conversion, *case) for case in self._cases_under(self.choices)
+        ]
+        allowed = self.sample.misses(self.choices).rows & ~np.concatenate(broken).any(axis=1)
+        return self.sample.ignoring(allowed[:, None], rows=allowed)
+
+    def _seen_only_in_specials(
+        self, binding: Sample, judged: Sample, choices: Choices, found: Sequence[Finding]
+    ) -> list[str]:
+        """Return a remark on the fit's changes that show only in the elements that `judged` ignores."""
+        reported = {key for finding in found for key in finding.keys} | self.declared.open
+        slight = [
+            change.description
+            for change in departures(self.conversion, choices, self.declared)
+            if not reported.issuperset(change.keys)
+            and score(judged, without := undone(choices, change.keys, self.declared))
+            == score(judged, choices)
+            and score(binding, without) > score(binding, choices)
+        ]
+        return [f"seen only in the code of a NaN or Inf: {'; '.join(slight)}"] if slight else []
+
+    def _symptoms_left(self, choices: Choices) -> list[str]:
+        """Return remarks on what the results that these choices do not give have in common."""
+        if choices == self.declared:
+            return list(self.symptoms)
+        lines = symptoms(self.conversion, self._cases_under(choices))
+        return ["against the closest design:", *(f"  {line}" for line in lines)]
 
 
-def _of_stuck_output(given: _Results, mistake: Mistake) -> Examination:
-    names = ((mistake.name,),)
-    diagnosis = Diagnosis(f"matches {mistake.description}", names, given.symptoms, names, (), given.symptoms)
-    remark = f"nothing could be measured, because of {mistake.description}"
-    diagnoses = given.for_each_failing(diagnosis)
-    return Examination(given.sample, given.declared, count(given.departing), (remark,), diagnoses)
+def _without_bench_mistake(given: _Attempt, mistake: BenchMistake | None) -> _Attempt | None:
+    """Return an attempt that corrects the given mistake, or else a stuck bit, if that explains more."""
+    if mistake and mistake.corrected:
+        cases = [case for case in map(mistake.corrected, given.cases) if case.operand.data.size]
+        corrected = _Attempt(given.conversion, given.declared, cases, given.earlier)
+        corrected.mistake = mistake
+    elif given.unexplained and (stuck := stuck_bit(given.sample, given.choices)):
+        corrected = _Attempt(given.conversion, given.declared, given.cases, given.earlier)
+        corrected.mistake, corrected.sample.stuck_bits = stuck
+    else:
+        return None
+    if corrected.unexplained and corrected.unexplained >= _MOST_LEFT_AFTER_CORRECTION * given.unexplained:
+        return None
+    return corrected
 
 
-def _of_converter(given: _Results, labels: Sequence[str]) -> Examination:
-    diagnosis, choices = _diagnosis(given, labels=labels)
-    diagnoses = given.for_each_failing(
-        diagnosis if diagnosis.faults else diagnosis._replace(symptoms=given.symptoms)
-    )
-    are_few = sum(given.failing) <= min(_MOST_CASES_ALONE, len(given.cases) / 2)
-    if are_few and not (diagnosis.findings or diagnosis.text.startswith("the lanes")):
-        for index in np.flatnonzero(given.failing).tolist():
-            alone, _ = _diagnosis(_Results(given.conversion, given.declared, [given.cases[index]], ()))
-            diagnoses[index] = of_one_case(diagnoses[index] or diagnosis, alone)
-    return Examination(given.sample.bare(), choices, given.unexplained, _on_guesses(diagnosis), diagnoses)
+def _of_case_alone(given: _Attempt, case: Evidence, whole: Diagnosis) -> Diagnosis:
+    """Return the conversion's diagnosis, reworded if it has no finding and one fault explains this case."""
+    if whole.findings or whole.text.startswith("the lanes differ"):
+        return whole
+    (alone,) = _Attempt(given.conversion, given.declared, [case], ()).diagnosed().diagnoses
+    if not (alone and len(alone.faults) == 1):
+        return whole
+    text = f"this case alone {alone.text}, but other cases of the conversion do not"
+    return whole._replace(text=text, summary=whole.text)
 
 
-def _on_guesses(diagnosis: Diagnosis) -> tuple[str, ...]:
-    return tuple(remark for remark in diagnosis.remarks if remark.startswith("only a guess"))
-
-
-def _diagnosis(
-    results: _Results, mistake: Mistake | None = None, labels: Sequence[str] = ()
-) -> tuple[Diagnosis, Choices]:
-    """And the choices that it speaks of, which may be a simpler form of the fit."""
-    sample, choices, declared = results.sample, results.fitted, results.declared
-    bound = _without_what_is_open(sample, choices, results.cases)
-    # No name says which code a NaN or Inf gets, once its block has a finite scale.
-    judged = bound.ignoring(~np.isfinite(sample.numbers)) if sample.encodes else bound
-    if judged is not bound and not (mistake or judged.misses(declared).rows[results.departing].any()):
-        judged = bound  # unless nothing else is wrong
-    lanes, sorting = _faulty_lanes(judged, choices), Sorting(sample, choices)
-    clear = judged.ignoring(np.isin(LANES, lanes)) if lanes else judged
-    found = findings(clear, choices, declared, results.departing, sorting)
-    while (simpler := _simpler(sample, choices, declared, found)) is not choices:
-        choices, found = simpler, findings(clear, simpler, declared, results.departing, sorting)
-    lane_fault = _lane_fault(judged, choices, lanes, sorting) if lanes else None
-    aspects = sorting.aspects(bound.misses(choices))
-    diagnosis = statement(Outcome(judged, choices, mistake, found, lane_fault, aspects, labels))
-    remarks = [*diagnosis.remarks, *_seen_only_in_specials(bound, judged, choices, declared, found)]
-    is_accounted_for = any(sample.stuck_bits) or (
-        diagnosis.text.startswith("the lanes") and lane_fault and lane_fault.description
-    )
-    if judged.loss(choices) and not is_accounted_for:
-        remarks += _leftovers(results, choices)
-    return diagnosis._replace(remarks=tuple(remarks)), choices
-
-
-def _seen_only_in_specials(
-    bound: Sample, judged: Sample, choices: Choices, declared: Choices, found: Sequence[Finding]
-) -> list[str]:
-    """The departures that the saved design will hold, though they are too slight a basis for a finding."""
-    named = {each.name for finding in found for each in finding.alternatives}
-    slight = [
-        each.description
-        for each in departures(bound.conversion, choices, declared)
-        if each.name not in named
-        and not declared.open.issuperset(each.keys)
-        and judged.loss(without := undone(choices, each.keys, declared)) == judged.loss(choices)
-        and bound.loss(without) > bound.loss(choices)
-    ]
-    return [f"seen only in the code of a NaN or Inf: {'; '.join(slight)}"] if slight else []
-
-
-def _simpler(sample: Sample, choices: Choices, declared: Choices, found: Sequence[Finding]) -> Choices:
-    """An alternative to one departure may make another needless."""
-    rivals = [rival for finding in found for rival in finding.rivals]
-    if len(found) < 2 or not rivals:
-        return choices
-    listed, loss = departures(sample.conversion, choices, declared), sample.loss(choices)
-    probe = sample.take(np.flatnonzero(sample.misses(declared).rows)[::_PROBE_STRIDE])
-    for rival, keys in product(rivals, [(), *(each.keys for each in listed)]):
-        trial = undone(rival, keys, declared)
-        is_shorter = probe.loss(trial) <= loss and len(departures(sample.conversion, trial, declared)) < len(
-            listed
-        )
-        if is_shorter and sample.loss(trial) <= loss:
-            return trial
-    return choices
-
-
-def _modelled(conversion: Conversion, choices: Choices, cases: Sequence[Evidence]) -> list[Evidence]:
-    return [case._replace(expected=convert(choices, conversion, case.operand)) for case in cases]
-
-
-def _without_what_is_open(sample: Sample, choices: Choices, cases: Sequence[Evidence]) -> Sample:
-    """What the design leaves open needs no explaining."""
-    conversion = sample.conversion
-    if not (choices.open and sample.loss(choices)):
-        return sample
-    breaks = np.concatenate(
-        [deviations(choices, conversion, *case) for case in _modelled(conversion, choices, cases)]
-    )
-    allowed = sample.misses(choices).rows & ~breaks.any(axis=1)
-    return sample.ignoring(allowed[:, None], rows=allowed)
-
-
-def _faulty_lanes(sample: Sample, choices: Choices) -> tuple[int, ...]:
-    """The few lanes that hold every unexplained element, if it is so."""
-    counts = sample.misses(choices).elements.sum(axis=0)
-    lanes = np.flatnonzero(counts)
-    are_few = 0 < len(lanes) <= _MOST_LANES and counts[lanes].min() >= _FOR_EACH_LANE
-    return tuple(lanes.tolist()) if are_few and len(counts) == LANE_COUNT else ()
-
-
-def _lane_fault(sample: Sample, choices: Choices, lanes: tuple[int, ...], sorting: Sorting) -> LaneFault:
-    """Those lanes are fitted apart."""
-    alone = sample.ignoring(~np.isin(LANES, lanes), rows=sample.misses(choices).scales)
-    codes = np.unique(alone.results(choices)[:, lanes])
-    if len(codes) == 1:
+def _lane_fault(sample: Sample, choices: Choices) -> LaneFault | None:
+    """If a few lanes hold every unexplained element, return them with what a fit of them alone finds."""
+    misses = sample.misses(choices)
+    counts = misses.elements.sum(axis=0)
+    lanes = tuple(np.flatnonzero(counts).tolist())
+    are_few = len(counts) == LANE_COUNT and 0 < len(lanes) <= _MOST_FAULTY_LANES
+    if not are_few or counts[counts > 0].min() < _FEWEST_WRONG_IN_A_LANE:
+        return None
+    if len(codes := np.unique(sample.results(choices)[:, lanes])) == 1:
         return LaneFault(lanes, f"an output stuck at code {int(codes[0]):#x}")
+    alone = sample.ignoring(~np.isin(LANES, lanes), rows=misses.scales)
     if stuck := stuck_bit(alone, choices, lanes):
-        mistake, trial = stuck[0], alone.bare()
+        trial = alone.uncached()
         trial.stuck_bits, trial.ignored = stuck[1], alone.ignored
-        if not trial.loss(choices):
-            return LaneFault(lanes, mistake.description)
-    theirs = fit_elements(alone, choices)
-    if alone.loss(theirs):
-        return LaneFault(lanes)
-    return LaneFault.of(
-        lanes, findings(alone, theirs, choices, alone.misses(choices).rows, sorting, in_brief=True)
-    )
-
-
-def _leftovers(results: _Results, choices: Choices) -> Sequence[str]:
-    """What the unexplained results have in common."""
-    if choices == results.declared:
-        return results.symptoms
-    lines = symptoms(results.conversion, _modelled(results.conversion, choices, results.cases))
-    return ["against the closest design:", *(f"  {line}" for line in lines)]
+        if not score(trial, choices):
+            return LaneFault(lanes, stuck[0].description)
+    wrong = alone.misses(choices).rows
+    theirs = best_fit(alone, CastMeasurements(alone, choices), [choices], wrong)
+    found = [] if score(alone, theirs) else findings(alone, theirs, choices, wrong)[1]
+    return LaneFault(lanes, " and ".join(map(with_alternatives, found)) or None)

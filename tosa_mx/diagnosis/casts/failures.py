@@ -1,4 +1,4 @@
-"""The first failing block of a case, as codes and values."""
+"""Shows the first failing block of a case as a table of codes and values."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tosa_mx.designs import LANE_COUNT, CastKind, Conversion, codes_of, scale_words, values_of
-from tosa_mx.diagnosis.casts.evidence import Evidence
+from tosa_mx.diagnosis.evidence import Evidence
 from tosa_mx.formats import NumberFormat
 from tosa_mx.numerics import Array, Tensor
 
@@ -23,7 +23,7 @@ class Cell(NamedTuple):
 
 @dataclass(frozen=True)
 class Line:
-    """A lane, or the block's scale. A cell is None on a side that has no scale."""
+    """The table's line for a lane or for the scale. A cell is None where that side has no scale."""
 
     label: str
     input: Cell | None
@@ -40,7 +40,7 @@ class Failure:
     lines: tuple[Line, ...]
 
     def table(self, brief: bool = False) -> Iterator[str]:
-        """When `brief`, only the scale, the maximum and the first lanes that are wrong."""
+        """Yield the table's lines. `brief` keeps only the scale, the maximum and the first wrong lanes."""
         wrong = [line for line in self.lines if not line.exact][:_BRIEF_LINES]
         lines = [
             line
@@ -60,7 +60,7 @@ class Failure:
 
 
 def first_failure(conversion: Conversion, evidence: Evidence, wrong: Array, forbidden: Array) -> Failure:
-    """The first row beyond the tolerance, or else the first that differs."""
+    """Return the first row that `forbidden` marks as beyond the tolerance, or else the first `wrong` one."""
     number = int((forbidden if forbidden.any() else wrong).any(axis=1).argmax())
     operand, expected, actual = (
         codes_of(tensor).reshape(-1, conversion.lanes)[number].tolist() for tensor in evidence
@@ -88,6 +88,7 @@ def first_failure(conversion: Conversion, evidence: Evidence, wrong: Array, forb
 
 
 def _scale(tensor: Tensor, block: int) -> Cell | None:
+    """Return the cell for a block's scale, or None if the tensor has no scales."""
     if tensor.scales is None:
         return None
     byte = int(tensor.scales.reshape(-1)[block])
@@ -96,6 +97,7 @@ def _scale(tensor: Tensor, block: int) -> Cell | None:
 
 @lru_cache(maxsize=4096)  # a wrong suite shows the same few codes a thousand times
 def cell_of(code: int, format: NumberFormat, unsigned: bool = False) -> Cell:
+    """Return a code in hexadecimal, with its value."""
     value = code if unsigned else format.value_of(code % (1 << format.bits))
     digits = -(-format.bits // 4)
     return Cell(f"0x{code:0{digits}x}", str(value) if isinstance(value, int) else f"{value:.9g}")

@@ -1,141 +1,157 @@
-"""Weighs each departure of a fit: is it sure, and what else would do as well?
+"""Turns the changes in a converter's fit into findings: which are sure, and what are their alternatives."""
 
-A departure's *witnesses* are the results that it changes.
-"""
-
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
-from tosa_mx.designs import spread
-from tosa_mx.designs.converter import Choices
-from tosa_mx.diagnosis.casts.aspects import Sorting
-from tosa_mx.diagnosis.casts.certainty import is_sure
+from tosa_mx.designs import Stage, keys_in
+from tosa_mx.designs.converter import KEYS, Choices
+from tosa_mx.diagnosis.casts.aspects import Aspects
+from tosa_mx.diagnosis.casts.brackets import brackets
+from tosa_mx.diagnosis.casts.changes import applied, choice_key, holds, undone, value_of
 from tosa_mx.diagnosis.casts.departures import Departure, departures
-from tosa_mx.diagnosis.casts.moves import listed_moves, rests_on_another
+from tosa_mx.diagnosis.casts.measurements import (
+    SPECIALS_KEYS,
+    CastMeasurements,
+    is_worth_trying,
+    listed_changes,
+)
 from tosa_mx.diagnosis.casts.names import named_departures
-from tosa_mx.diagnosis.casts.reach import Reach
 from tosa_mx.diagnosis.casts.sample import Sample
 from tosa_mx.diagnosis.casts.scale_measures import measured_bytes
-from tosa_mx.diagnosis.casts.settings import FINE_POINTS, applied, differing, holds, undone
+from tosa_mx.diagnosis.certainty import is_sure, spoiled_groups
+from tosa_mx.diagnosis.fits import Finding
+from tosa_mx.diagnosis.search import AsGoodAs, alternatives, minimise, score
 from tosa_mx.numerics import Array
 
-_OF_SPECIAL_BLOCKS = frozenset({"nan", "infinity", "nan_scale", "infinity_scale", "zero_block_scale"})
-_WIDE_KEYS = frozenset(
-    {"maximum", "maximum_through", "maximum_without", "scale_from", "lane_order"}
-    | {"bias_error", "scale_offset"}
-    | {"threshold_type", "ratio_type", "log2_type", "log2_of", "scale_applied"}
-    | {*FINE_POINTS}
+# The keys whose values are fitted numbers, or which move only a few results by one step.
+_EASILY_OVERFITTED = frozenset(
+    {"lowest_scale", "highest_scale", "scale_meanings", *keys_in(KEYS, Stage.PRECISION)}
 )
-_FEW = 2  # departures
-_PROBE_ELEMENTS = 1024
-_WITNESS_ELEMENTS = 128  # that a stand-in meets first
-
-
-class Finding(NamedTuple):
-    alternatives: tuple[Departure, ...]  # that the results cannot tell apart
-    is_sure: bool
-    rivals: tuple[Choices, ...] = ()  # the fit, with each other alternative in this departure's place
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return tuple(
-            dict.fromkeys(name for each in self.alternatives for name in (each.name, *each.synonyms))
-        )
+# These keys change results far and wide, so they are seldom an alternative to another key. To save time, they
+# are tried as one only in a fit with few changes.
+_FAR_REACHING = frozenset(
+    keys_in(
+        KEYS,
+        Stage.MAXIMUM,
+        Stage.SCALE_ARITHMETIC,
+        Stage.SCALE_SOURCE,
+        Stage.PRECISION,
+        Stage.LANES,
+    )
+).difference(SPECIALS_KEYS)
+_FEW_CHANGES = 2
 
 
 def findings(
-    sample: Sample,
-    choices: Choices,
-    declared: Choices,
-    departing: Array,
-    sorting: Sorting,
-    in_brief: bool = False,
-) -> list[Finding]:
-    """Of the departures that the design does not allow. `departing` has the rows that break it."""
-    probe = sample.take(spread(np.flatnonzero(departing), _PROBE_ELEMENTS // sample.conversion.lanes))
-    found = []
-    listed = departures(sample.conversion, choices, declared)
-    guesses = _guesses(sample, choices, declared, listed, sorting) if sample.loss(choices) else []
-    for departure in listed:
-        if declared.open.issuperset(departure.keys):
-            continue
-        without = undone(choices, departure.keys, declared)
-        # These may only keep what the design has, beside a departure that would change it.
-        may_be_allowed = declared.open or _OF_SPECIAL_BLOCKS.issuperset(departure.keys)
-        among = departing if may_be_allowed else True
-        witnesses = _witnesses(probe, choices, without, True) or _witnesses(sample, choices, without, among)
-        if witnesses is None:
-            continue
-        sure = departure not in guesses
-        others = (
-            dict(_stand_ins(sample, (witnesses, probe), choices, without, in_brief or len(listed) > _FEW))
-            if sure
-            else {}
-        )
-        found.append(Finding(_in_order([departure, *others], sample), sure, tuple(others.values())))
-    return found
+    sample: Sample, choices: Choices, declared: Choices, mismatched: Array
+) -> tuple[Choices, list[Finding]]:
+    """Return the fit, and a finding for each of its changes that the design does not allow.
 
-
-def _guesses(
-    sample: Sample, choices: Choices, declared: Choices, listed: list[Departure], sorting: Sorting
-) -> list[Departure]:
-    """Those that are not sure. A rounding mode must also stand without a guess at a fine point."""
-
-    def stands(departure: Departure, fit: Choices) -> bool:
-        return is_sure(sample, fit, undone(fit, departure.keys, declared), departure.keys, sorting)
-
-    guesses = [each for each in listed if not stands(each, choices)]
-    if props := [key for each in guesses for key in each.keys if key in FINE_POINTS]:
-        unpropped = undone(choices, props, declared)
-        guesses += [each for each in listed if "rounding" in each.keys and not stands(each, unpropped)]
-    return guesses
-
-
-def _witnesses(sample: Sample, choices: Choices, without: Choices, among: Array | bool) -> Sample | None:
-    mended = sample.misses(without).less(sample.misses(choices))
-    rows = mended.scales & among if (mended.scales & among).any() else mended.rows & among
-    most = _WITNESS_ELEMENTS // sample.conversion.lanes
-    return sample.take(spread(np.flatnonzero(rows), most)) if rows.any() else None
-
-
-def _stand_ins(
-    sample: Sample, probes: tuple[Sample, Sample], choices: Choices, without: Choices, in_brief: bool
-) -> Iterator[tuple[Departure, Choices]]:
-    """The other single departures that leave no more unexplained.
-
-    `in_brief` leaves out those that would show far and wide, unless this departure is of their kind.
+    `mismatched` marks the rows that break the design. If the alternative to one change makes another change
+    needless, the fit that is returned is that simpler one.
     """
-    witnesses, conversion = probes[0], sample.conversion
-    mended = witnesses.misses(without).less(witnesses.misses(choices))
+    conversion, found = sample.conversion, []
+    changes = departures(conversion, choices, declared)
+    for change in changes:
+        without = undone(choices, change.keys, declared)
+        mended = sample.misses(without).less(sample.misses(choices))
+        # A change that mends no mismatch only keeps what the design allows, beside another change.
+        if declared.open.issuperset(change.keys) or not (mended.rows & mismatched).any():
+            continue
+        sure, caveat = (
+            _certainty(sample, choices, without, change.keys) if score(sample, choices) else (True, "")
+        )
+        skipped = _FAR_REACHING.difference(change.keys) if len(changes) > _FEW_CHANGES else frozenset()
+        others = _alternatives(sample, choices, without, skipped) if sure else []
+        for other in others if len(changes) > 1 else ():
+            simplifications = CastMeasurements(sample, declared).simplifications
+            simpler = minimise(AsGoodAs(other, sample, mismatched), simplifications)
+            if len(departures(conversion, simpler, declared)) < len(changes):
+                return findings(sample, simpler, declared, mismatched)
+        options = [change, *(departures(conversion, other, without)[0] for other in others)]
+        found.append(_worded(sample, choices, options, sure, caveat))
+    return choices, found
+
+
+def _alternatives(
+    sample: Sample, choices: Choices, without: Choices, skipped: frozenset[str]
+) -> list[Choices]:
+    """Return the candidates that make one other change to `without`, and are as good as `choices`.
+
+    Changes to the `skipped` keys are not tried.
+    """
+    mended = sample.misses(without).less(sample.misses(choices))
     of_scales = bool(mended.scales.any())
-    reach = Reach(witnesses, without, mended.scales if of_scales else mended.elements)
-    measured = measured_bytes(witnesses, without) if of_scales else ()
-    named = {each.name for each in departures(conversion, choices, without)}
-    far_fetched = _WIDE_KEYS - differing(choices, without).keys() if in_brief else frozenset()
-    right_scales = ~witnesses.misses(choices).scales
-    for move in filter(reach.all_by, (*listed_moves(conversion, of_scales), *measured)):
-        if not far_fetched.isdisjoint(move) or any(isinstance(value, float) for value in move.values()):
-            continue
-        if holds(without, move) or holds(choices, move) or rests_on_another(move, without):
-            continue
-        trial = applied(without, move)
-        if of_scales and (witnesses.wrong_scales(trial) & right_scales).any():
-            continue
-        if any(_is_worse(probe, trial, choices) for probe in probes):
-            continue
-        found = departures(conversion, trial, without)
-        if len(found) == 1 and found[0].name not in named and not _is_worse(sample, trial, choices):
-            named.add(found[0].name)
-            yield found[0], trial
+    rows = mended.scales if of_scales else mended.rows
+    changes = list(listed_changes(sample.conversion, of_scales))
+    if not sample.has_specials[rows].all():
+        changes = [change for change in changes if not SPECIALS_KEYS.issuperset(change)]
+    excerpt = sample.take(sample.pick(rows))
+    changes += measured_bytes(excerpt, without) if of_scales else ()
+    candidates = [
+        applied(without, change)
+        for change in changes
+        if skipped.isdisjoint(change) and not any(isinstance(value, float) for value in change.values())
+        if is_worth_trying(sample, without, change) and not holds(choices, change)
+    ]
+    if of_scales:  # Scales are much quicker to check than elements.
+        candidates = [candidate for candidate in candidates if not excerpt.wrong_scales(candidate).any()]
+
+    def name_of_change(candidate: Choices) -> str | None:
+        named = departures(sample.conversion, candidate, without)
+        return named[0].name if len(named) == 1 else None
+
+    return alternatives(AsGoodAs(choices, sample, rows), candidates, name_of_change)
 
 
-def _is_worse(sample: Sample, trial: Choices, choices: Choices) -> bool:
-    return sample.misses(trial).less(sample.misses(choices)).weight > 0
+def _certainty(sample: Sample, choices: Choices, without: Choices, keys: Sequence[str]) -> tuple[bool, str]:
+    """Return whether the change from `without` to `choices`, which sets these keys, is a sure finding.
+
+    Also return a caveat for its description, if it holds only because some results were set aside.
+    The arrays here have a row for each block, with a column for each element and a last one for the scale.
+    """
+    misses, chosen = sample.misses(choices), sample.chosen_bytes(choices)
+    unexplained = np.column_stack([misses.elements, misses.scales])
+    changed = np.column_stack(
+        [sample.codes(choices) != sample.codes(without), chosen != sample.chosen_bytes(without)]
+    )
+    wrong_without = np.column_stack(sample.misses(without)[::-1])
+    changed &= unexplained | wrong_without  # This leaves out the results that are not judged.
+    has_exceptions = (changed & unexplained).any()
+    if sample.encodes and changed[~sample.has_specials].any():
+        changed[sample.has_specials] = False  # Encoders often leave a block with NaN or Inf to chance.
+
+    is_scale = np.arange(changed.shape[1]) == sample.conversion.lanes
+    # Scales and elements are grouped apart: by the fit's byte, the actual byte, and whether they differ.
+    groupings = (2 * byte[:, None] + is_scale for byte in (chosen, sample.scales, misses.scales))
+    spoiled = spoiled_groups(changed.ravel(), unexplained.ravel(), (groups.ravel() for groups in groupings))
+    judged = ~spoiled.reshape(changed.shape)
+    changed, unexplained = changed & judged, unexplained & judged
+    is_number = any(
+        choice_key(key) in _EASILY_OVERFITTED or isinstance(value_of(choices, key), float) for key in keys
+    )
+    sure = is_sure(changed, unexplained, Aspects(sample, choices).most_like(changed), is_number)
+    return sure, " (except in blocks that an unknown fault spoils)" if sure and has_exceptions else ""
 
 
-def _in_order(alternatives: list[Departure], sample: Sample) -> tuple[Departure, ...]:
-    """That of the vocabulary, so that it does not matter which the search met first."""
-    places = {each.name: place for place, each in enumerate(named_departures(sample.conversion))}
-    return tuple(sorted(alternatives, key=lambda each: places.get(each.name, len(places))))
+def _worded(
+    sample: Sample, choices: Choices, options: Sequence[Departure], sure: bool, caveat: str
+) -> Finding:
+    """Return the finding for a change and its alternatives, in the fixed order of their names."""
+    places = {named.name: place for place, named in enumerate(named_departures(sample.conversion))}
+    ordered = sorted(options, key=lambda option: places.get(option.name, len(places)))
+    names = dict.fromkeys(name for option in ordered for name in (option.name, *option.synonyms))
+    descriptions = tuple(_description(sample, choices, option) + caveat for option in ordered)
+    return Finding(options[0].keys, tuple(names), descriptions, sure)
+
+
+def _description(sample: Sample, choices: Choices, change: Departure) -> str:
+    """Return the change in words. A number that the results only bracket is given as that bracket."""
+    for prefix, key, words in (
+        ("step-at-", "scale_rule", "a scale that steps up where the maximum's significand reaches a number"),
+        ("tie-window-", "tie_window", "anything near a tie taken for a tie, up to a distance"),
+    ):
+        if change.name.startswith(prefix) and (bracket := brackets(sample, choices).get(key)):
+            return f"{words} between {bracket[0]:.9g} and {bracket[1]:.9g}"
+    return change.description

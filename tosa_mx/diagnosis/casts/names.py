@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from tosa_mx.designs import LANE_COUNT, CastKind, Changes, Conversion, Name, lane_words
 from tosa_mx.designs.converter import KEYS, NARROWINGS
-from tosa_mx.diagnosis.casts.settings import choice_key, meaning_key
+from tosa_mx.diagnosis.casts.changes import choice_key, meaning_key
 from tosa_mx.formats import FloatFormat
 from tosa_mx.numerics import NAN_SCALE, limit_of
 

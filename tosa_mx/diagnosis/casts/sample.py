@@ -1,20 +1,32 @@
-"""A conversion's results in rows, against which choices are tried.
+"""A converter's results in rows, against which candidates are tried.
 
-Scales and elements are judged apart: the elements under the scales that the converter itself gave.
+Scales and elements are judged separately: the elements under the scales that the converter really gave.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from operator import attrgetter
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from tosa_mx.designs import E8M0, CastKind, Conversion, Shape, codes_of, count, unequal_codes, values_of
+from tosa_mx.designs import (
+    E8M0,
+    LANE_COUNT,
+    CastKind,
+    Conversion,
+    Shape,
+    Stage,
+    codes_of,
+    keys_in,
+    spread,
+    unequal_codes,
+    values_of,
+)
 from tosa_mx.designs.converter import (
     BYTE_VALUES,
-    MAXIMUM_KEYS,
-    READING_KEYS,
+    KEYS,
     TOSA,
     Choices,
     Scales,
@@ -28,27 +40,32 @@ from tosa_mx.designs.converter import (
     read,
     write,
 )
-from tosa_mx.diagnosis.casts.evidence import Evidence, gathered
+from tosa_mx.diagnosis.evidence import Evidence, gathered
 from tosa_mx.numerics import NAN_SCALE, Array, power_of_two
 
-_reading, _finding_maxima = attrgetter(*READING_KEYS), attrgetter(*READING_KEYS, *MAXIMUM_KEYS)
+# Cached arrays are looked up by the values of the keys that they depend on.
+_reading = attrgetter(*keys_in(KEYS, Stage.READING))
+_finding_maxima = attrgetter(*keys_in(KEYS, Stage.READING, Stage.MAXIMUM))
 Key = TypeVar("Key")
 Value = TypeVar("Value")
 _KEPT = 4  # arrays in each cache
+_BLOCKS_PICKED, _SCALES_PICKED = 16, 96
+# Encoders often leave a block with NaN or Inf to chance, so such blocks must not outvote the others.
+_WEIGHT_OF_SPECIAL_BLOCKS = 1 / 64
 
 
 class StuckBits(NamedTuple):
-    """Of every output code."""
+    """Masks of the bits that are stuck low, and stuck high, in every output code."""
 
     low: int = 0
     high: int = 0
 
-    def laid_over(self, codes: Array) -> Array:
+    def applied_to(self, codes: Array) -> Array:
         return (codes & ~codes.dtype.type(self.low)) | self.high if self.low or self.high else codes
 
 
 class Misses(NamedTuple):
-    """The results that some choices do not give. An element is in the lane of its input."""
+    """Masks of the scales and elements that a candidate does not give, in the lanes of the inputs."""
 
     scales: Array
     elements: Array
@@ -57,24 +74,20 @@ class Misses(NamedTuple):
     def rows(self) -> Array:
         return np.asarray(self.scales | self.elements.any(axis=1))
 
-    @property
-    def weight(self) -> int:
-        """A scale counts for as much as all its elements."""
-        return count(self.scales) * int(self.elements.shape[1]) + count(self.elements)
-
     def less(self, other: "Misses") -> "Misses":
+        """Return the misses that `other` does not have."""
         return Misses(self.scales & ~other.scales, self.elements & ~other.elements)
 
 
 class Sample:
-    """A row is a block, or one result of a plain cast."""
+    """The search's `Results` for a cast. A row is a block, or one result of a plain cast."""
 
     def __init__(
         self, conversion: Conversion, inputs: Array, outputs: Array, scales: Array, shapes: Sequence[Shape]
     ) -> None:
         self.conversion, self.inputs, self.outputs = conversion, inputs, outputs  # as codes
         self.scales = scales  # the bytes that came out, or went in; 127 in a plain cast
-        self.shapes = shapes  # of the rows of each case
+        self.shapes = shapes  # the shape in which each case holds its rows
         self.encodes = conversion.kind is CastKind.ENCODE
         self.ignored: Misses | None = None  # results that are not judged
         self.stuck_bits = StuckBits()
@@ -82,6 +95,7 @@ class Sample:
         self._values: dict[object, Array] = {}
         self._maxima: dict[object, Array] = {}
         self._misses: dict[Choices, Misses] = {}
+        self._errors: dict[Choices, Array] = {}
 
     @staticmethod
     def of(conversion: Conversion, cases: Sequence[Evidence]) -> "Sample":
@@ -99,16 +113,19 @@ class Sample:
     def __len__(self) -> int:
         return len(self.inputs)
 
+    def pick(self, mask: Array) -> Array:
+        return spread(np.flatnonzero(mask), _BLOCKS_PICKED * LANE_COUNT // self.conversion.lanes)
+
     def take(self, rows: Array) -> "Sample":
-        """Some rows, which still know their neighbours."""
+        """Return some rows. They keep a link to this sample, since a scale may come from another block."""
         part = Sample(self.conversion, self.inputs[rows], self.outputs[rows], self.scales[rows], ())
         part._origin, part.stuck_bits = (self, rows), self.stuck_bits
         part.ignored = self.ignored and Misses(self.ignored.scales[rows], self.ignored.elements[rows])
         return part
 
     def ignoring(self, elements: Array, rows: Array | None = None) -> "Sample":
-        """The same results, with these elements and these whole rows not judged."""
-        other = self.bare()
+        """Return the same results, but with the marked elements and whole rows left unjudged."""
+        other = self.uncached()
         other._origin, other._values, other._maxima = self._origin, self._values, self._maxima
         other._misses = self._misses
         rows = np.zeros(len(self), bool) if rows is None else rows
@@ -117,25 +134,34 @@ class Sample:
             other.ignored = Misses(rows | self.ignored.scales, other.ignored.elements | self.ignored.elements)
         return other
 
-    def bare(self) -> "Sample":
-        """Without what has been worked out, which is many times the size of the results."""
+    def uncached(self) -> "Sample":
+        """Return a copy that judges every result, without the caches, which are far larger than the data."""
         other = Sample(self.conversion, self.inputs, self.outputs, self.scales, self.shapes)
         other.stuck_bits = self.stuck_bits
         return other
 
     @cached_property
     def numbers(self) -> Array:
-        """The inputs as they are meant, as floats."""
+        """Return the true values of the inputs, as floats."""
         return np.asarray(self.values(TOSA), np.float64)
 
+    @cached_property
+    def has_specials(self) -> Array:
+        """Return a mask of the rows that have a NaN or Inf among their inputs."""
+        return np.asarray(~np.isfinite(self.numbers).all(axis=1))
+
+    @cached_property
+    def _weights(self) -> Array | float:
+        return np.where(self.has_specials, _WEIGHT_OF_SPECIAL_BLOCKS, 1) if self.encodes else 1
+
     def values(self, choices: Choices) -> Array:
-        """The inputs as these choices read them."""
+        """Return the inputs as these choices read them."""
         if (key := _reading(choices)) not in self._values:
             _keep(self._values, key, read(choices, self.conversion, self.inputs))
         return self._values[key]
 
     def maxima(self, choices: Choices) -> Array:
-        """From which each block's scale is chosen."""
+        """Return the maximum from which these choices take each block's scale."""
         if choices.scale_from != "own" and self._origin:
             return np.asarray(self._origin[0].maxima(choices)[self._origin[1]])
         if (key := _finding_maxima(choices)) not in self._maxima:
@@ -143,7 +169,7 @@ class Sample:
         return self._from_neighbours(choices, self._maxima[key])
 
     def applied_scales(self, choices: Choices) -> Array:
-        """The byte that each block is decoded under."""
+        """Return the scale byte under which a decoder with these choices decodes each block."""
         if choices.scale_from != "own" and self._origin:
             return np.asarray(self._origin[0].applied_scales(choices)[self._origin[1]])
         return self._from_neighbours(choices, self.scales)
@@ -151,11 +177,15 @@ class Sample:
     def chosen_scales(self, choices: Choices) -> Scales:
         return choose_scales(choices, self.conversion, self.maxima(choices))
 
+    def chosen_bytes(self, choices: Choices) -> Array:
+        """Return the scale bytes that an encoder with these choices stores, or else the given bytes."""
+        return self.chosen_scales(choices).stored if self.encodes else self.scales
+
     def wrong_scales(self, choices: Choices) -> Array:
-        return np.asarray(self.chosen_scales(choices).stored != self.scales)
+        return np.asarray(self.chosen_bytes(choices) != self.scales)
 
     def results(self, choices: Choices) -> Array:
-        """The codes that came out, each in the lane of its input."""
+        """Return the codes that the converter gave, each moved back to the lane of its input."""
         if choices.lane_order == "in-order":
             return self.outputs
         return self.outputs[:, np.argsort(lane_sources(choices.lane_order, self.conversion.lanes))]
@@ -164,10 +194,10 @@ class Sample:
         return np.asarray(values_of(self.results(choices), self.conversion.result), np.float64)
 
     def unrounded(self, choices: Choices) -> Array:
-        """What each result would be if nothing were rounded."""
+        """Return what each result would be if nothing were rounded, under the actual scales."""
         values = np.asarray(self.values(choices), np.float64)
         if self.encodes:
-            _, used, unclamped = self._own(choices, self.chosen_scales(choices))
+            _, used, unclamped = self._actual_scales(choices, self.chosen_scales(choices))
             return np.asarray(values / divisors(choices, used, unclamped)[:, None])
         if self.conversion.kind is CastKind.DECODE:
             exponents = self.applied_scales(choices) - E8M0.bias + choices.bias_error
@@ -175,36 +205,39 @@ class Sample:
         return values
 
     def misses(self, choices: Choices) -> Misses:
+        """Return the judged results that these choices do not give. Elements under a NaN scale are free."""
         if choices not in self._misses:
-            wrong_scales, codes = self.predicted(choices)
+            chosen = self.chosen_scales(choices) if self.encodes else None
+            wrong_scales = chosen.stored != self.scales if chosen else np.zeros(len(self), bool)
+            codes = self.codes(choices, chosen)
             wrong = unequal_codes(
-                self.stuck_bits.laid_over(codes), self.results(choices), self.conversion.result
+                self.stuck_bits.applied_to(codes), self.results(choices), self.conversion.result
             )
             if self.encodes:
                 wrong[self.scales == NAN_SCALE] = False
             _keep(self._misses, choices, Misses(wrong_scales, wrong), most=4 * _KEPT)
         return self._misses[choices].less(self.ignored) if self.ignored else self._misses[choices]
 
-    def loss(self, choices: Choices) -> int:
-        return self.misses(choices).weight
+    def errors(self, choices: Choices) -> Array:
+        """Return the error of each row. A wrong scale counts for as much as all the elements of its block."""
+        if choices not in self._errors:
+            misses = self.misses(choices)
+            errors = misses.scales + misses.elements.sum(axis=1, dtype=np.uint8) / self.conversion.lanes
+            _keep(self._errors, choices, errors * self._weights)
+        return self._errors[choices]
 
-    def predicted(self, choices: Choices) -> tuple[Array, Array]:
-        """Which scales the choices do not give, and the codes that they give under the actual scales."""
+    def codes(self, choices: Choices, chosen: Scales | None = None) -> Array:
+        """Return the codes that these choices give under the actual scales. `chosen` saves choosing anew."""
         conversion, values = self.conversion, self.values(choices)
         if self.encodes:
-            chosen = self.chosen_scales(choices)
-            codes = element_codes(
-                choices, conversion, values, self.maxima(choices), self._own(choices, chosen)
-            )
-            return chosen.stored != self.scales, codes
+            scales = self._actual_scales(choices, chosen or self.chosen_scales(choices))
+            return element_codes(choices, conversion, values, self.maxima(choices), scales)
         if conversion.kind is CastKind.DECODE:
-            codes = decoded(choices, conversion, values, self.applied_scales(choices)[:, None])
-        else:
-            codes = write(choices, conversion, values)
-        return np.zeros(len(self), bool), codes
+            return decoded(choices, conversion, values, self.applied_scales(choices)[:, None])
+        return write(choices, conversion, values)
 
-    def _own(self, choices: Choices, chosen: Scales) -> Scales:
-        """The actual scales. Where the choices give them, they also know what lay behind a clamp."""
+    def _actual_scales(self, choices: Choices, chosen: Scales) -> Scales:
+        """Return the converter's own scales. Where `chosen` agrees, it also supplies the unclamped scale."""
         if (agrees := chosen.stored == self.scales).all():
             return chosen
         used = self.scales - choices.bias_error
@@ -215,6 +248,7 @@ class Sample:
         )
 
     def _from_neighbours(self, choices: Choices, per_block: Array) -> Array:
+        """Return, for each block, the value of the block that `scale_from` pairs it with."""
         if choices.scale_from == "own":
             return per_block
         cases = np.split(per_block, np.cumsum([np.prod(shape) for shape in self.shapes])[:-1])
@@ -222,8 +256,25 @@ class Sample:
         return np.concatenate([from_neighbours(choices, case.reshape(shape)) for case, shape in pairs])
 
 
+@dataclass(frozen=True)
+class ScalesOnly:
+    """An encoder's results without their elements, on which candidates are much quicker to try."""
+
+    sample: Sample
+
+    def errors(self, choices: Choices) -> Array:
+        return self.sample.wrong_scales(choices)
+
+    def pick(self, mask: Array) -> Array:
+        return spread(np.flatnonzero(mask), _SCALES_PICKED)
+
+    def take(self, rows: Array) -> "ScalesOnly":
+        """Return some rows. They keep a link to this sample, since a scale may come from another block."""
+        return ScalesOnly(self.sample.take(rows))
+
+
 def _keep(cache: dict[Key, Value], key: Key, value: Value, most: int = _KEPT) -> None:
-    """The first entry stays, and the one after it makes room."""
+    """Add to a bounded cache. The oldest entry makes room, except the first, which is used most."""
     if len(cache) >= most:
         del cache[list(cache)[1]]
     cache[key] = value

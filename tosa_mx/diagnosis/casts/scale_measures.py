@@ -1,4 +1,4 @@
-"""Reads the scale off the results, as a function of the block's maximum."""
+"""Measures an encoder's scale as a function of the block's maximum, and suggests changes that match."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -6,21 +6,21 @@ from itertools import product
 import numpy as np
 
 from tosa_mx.designs import E8M0, LANE_COUNT, LANES, count
-from tosa_mx.designs.converter import BYTE_VALUES, CHOICES, TOSA, Changes, Choices
+from tosa_mx.designs.converter import BYTE_VALUES, KEYS, TOSA, Changes, Choices
 from tosa_mx.diagnosis.casts.sample import Sample
 from tosa_mx.diagnosis.casts.splits import Split, best_split, commonest, shortest_binary
 from tosa_mx.formats import F32, FloatFormat
 from tosa_mx.numerics import NAN_SCALE, SCALE_RULES, Array, exponent_of, limit_of, power_of_two
 
 _ARITHMETIC = "threshold_type", "ratio_type", "log2_type", "log2_of", "maximum_through"
-_EXACTLY = {key: getattr(TOSA, key) for key in _ARITHMETIC}
-_RULES = sorted(SCALE_RULES, key="tosa-legacy".__eq__)  # the rarest last, since the first of equals is taken
+_EXACT_ARITHMETIC = {key: getattr(TOSA, key) for key in _ARITHMETIC}
+_RULES = sorted(SCALE_RULES, key="tosa-legacy".__eq__)  # Of equal rules the first wins, so this is last.
 _FEWEST_FOR_A_LANE = 3
-_MUCH_SHORTER = 8  # as a ratio of denominators
+_MUCH_SHORTER = 8  # the ratio of two denominators at which the shorter number is preferred
 
 
 def measured_scales(sample: Sample, choices: Choices) -> Iterator[Changes]:
-    """Changes that the wrong scales call for."""
+    """Yield the changes that the wrong scales suggest."""
     wrong, maxima = sample.wrong_scales(choices), sample.maxima(choices)
     ordinary = np.isfinite(maxima) & (maxima > 0)
     if (wrong & ordinary).any():
@@ -34,7 +34,7 @@ def measured_scales(sample: Sample, choices: Choices) -> Iterator[Changes]:
 
 
 def measured_bytes(sample: Sample, choices: Choices) -> Iterator[Changes]:
-    """The clamps, and the bytes of special blocks."""
+    """Yield changes to the clamps, and to the scale bytes of blocks of zeros, or with NaN or Inf."""
     wrong, maxima = sample.wrong_scales(choices), sample.maxima(choices)
     ordinary = np.isfinite(maxima) & (maxima > 0)
     if (wrong & ordinary).any():
@@ -52,10 +52,10 @@ def measured_bytes(sample: Sample, choices: Choices) -> Iterator[Changes]:
 
 
 def step_bracket(sample: Sample, choices: Choices) -> tuple[float, float] | None:
-    """The significands between which the scale steps, unless no input lies between them."""
+    """Return the two significands between which the scale steps up, or None if no input fits between."""
     source, maxima = sample.conversion.source, sample.maxima(choices)
     assert isinstance(source, FloatFormat)
-    if any(getattr(choices, key) != value for key, value in _EXACTLY.items()):
+    if any(getattr(choices, key) != value for key, value in _EXACT_ARITHMETIC.items()):
         return None
     steps, stays = (
         ~sample.wrong_scales(choices.changed({"scale_rule": end, "on_threshold": "steps"}))
@@ -69,7 +69,7 @@ def step_bracket(sample: Sample, choices: Choices) -> tuple[float, float] | None
 
 
 def _used_bytes(sample: Sample, choices: Choices) -> Array:
-    """A bias error leaves the NaN scale as it is, unless the sum wraps onto it."""
+    """Return the actual scale bytes without the bias error, which spares the NaN scale unless it wraps."""
     is_nan = (sample.scales == NAN_SCALE) & (not choices.bias_error_wraps)
     return np.where(is_nan, NAN_SCALE, (sample.scales - choices.bias_error) % BYTE_VALUES)
 
@@ -79,7 +79,10 @@ def _significands(maxima: Array) -> Array:
 
 
 def _steps(sample: Sample, choices: Choices, ordinary: Array) -> Iterator[Changes]:
-    """Each rule with the offset that suits it, and the step wherever it is if no rule comes near."""
+    """Yield the scale rules that come closest, each with its best offset.
+
+    If none is exact, also yield the rules in rounded arithmetic, and a step at a measured significand.
+    """
     value = sample.conversion.result
     used, maxima = _used_bytes(sample, choices)[ordinary], sample.maxima(choices)[ordinary]
     # A clamp says nothing of the step, and is at one end of the bytes.
@@ -104,35 +107,42 @@ def _steps(sample: Sample, choices: Choices, ordinary: Array) -> Iterator[Change
     ranked.sort(key=lambda entry: entry[:3])
     fewest_errors = ranked[0][0]
     close = [changes for errors, *_, changes in ranked if errors <= 2 * fewest_errors]
-    yield from (changes | _EXACTLY for changes in close)
+    yield from (changes | _EXACT_ARITHMETIC for changes in close)
     if not fewest_errors:
         return
     plain = [changes for *_, changes in ranked if changes["on_threshold"] == "rule"]
     for changes in plain:
-        yield from ({**changes, **_EXACTLY, **arithmetic} for arithmetic in _rounded_arithmetic(sample))
+        yield from (
+            {**changes, **_EXACT_ARITHMETIC, **arithmetic} for arithmetic in _rounded_arithmetic(sample)
+        )
 
     counts = np.bincount(above_floor % BYTE_VALUES, minlength=BYTE_VALUES)
     offset = int((counts + np.roll(counts, -1)).argmax())
     steps = (above_floor - offset) % BYTE_VALUES
     split = best_split(significands[steps < 2], steps[steps < 2] == 1, 1.0, 2.0)
     if 2 * split.errors < fewest_errors - count(steps > 1):
-        yield _step_within(split, sample) | {"scale_offset": signed_byte(offset)} | _EXACTLY
+        yield _step_within(split, sample) | {"scale_offset": signed_byte(offset)} | _EXACT_ARITHMETIC
 
 
 def signed_byte(byte: int) -> int:
+    """Return a byte's value in two's complement."""
     return (byte + BYTE_VALUES // 2) % BYTE_VALUES - BYTE_VALUES // 2
 
 
 def _rounded_arithmetic(sample: Sample) -> Iterator[Changes]:
+    """Yield each way in which a scale rule's threshold, division or logarithm may be rounded."""
     yield {"threshold_type": "input"}
     for working_type in ("f32",) if sample.conversion.source is F32 else ("f32", "input"):
         yield {"ratio_type": working_type}
-        yield from ({"log2_type": working_type, "log2_of": of} for of in CHOICES["log2_of"].words)
+        yield from ({"log2_type": working_type, "log2_of": of} for of in KEYS["log2_of"].words)
         yield {"ratio_type": working_type, "log2_type": working_type, "log2_of": "ratio"}
 
 
 def _step_within(split: Split, sample: Sample) -> dict[str, object]:
-    """`x > 1.25` is likelier than `x >= 1.2500001`, and serves for every input type."""
+    """Return a scale rule that steps within the split, at the shortest number that does.
+
+    `x > 1.25` is likelier than `x >= 1.2500001`, and serves for every input type.
+    """
     source = sample.conversion.source
     assert isinstance(source, FloatFormat)
     number = shortest_binary(split.before, split.after)
@@ -143,6 +153,7 @@ def _step_within(split: Split, sample: Sample) -> dict[str, object]:
 
 
 def _clamps(sample: Sample, choices: Choices, ordinary: Array, wrong: Array) -> Iterator[Changes]:
+    """Yield clamps at the commonest wrong bytes, and at the ends of the range that follows the rule."""
     used, unclamped = _used_bytes(sample, choices), sample.chosen_scales(choices).unclamped
     followed = used[ordinary & (used == unclamped) & (used != NAN_SCALE)]
     for key, treatment, beyond, end in (
@@ -151,13 +162,16 @@ def _clamps(sample: Sample, choices: Choices, ordinary: Array, wrong: Array) -> 
     ):
         yield from ({key: byte} for byte in commonest(used[wrong & ordinary & beyond], 2))
         if len(followed):
-            yield from ({key: int(end), treatment: word} for word in CHOICES[treatment].words)
+            yield from ({key: int(end), treatment: word} for word in KEYS[treatment].words)
     if len(followed) and (overflowing := wrong & ordinary & (unclamped > followed.max())).any():
         yield {"highest_scale": int(followed.max()), "above_highest": commonest(used[overflowing])[0]}
 
 
 def _flushed_blocks(sample: Sample, choices: Choices) -> Iterator[Changes]:
-    """Blocks of subnormals that get a zero block's byte would pass for a clamp, and hide the true one."""
+    """Yield a change that flushes inputs, if blocks of subnormals get the same byte as blocks of zeros.
+
+    It sets the low clamp too, because such blocks would otherwise pass for a clamp and hide the real one.
+    """
     source, maxima = sample.conversion.source, sample.maxima(TOSA)
     assert isinstance(source, FloatFormat)
     is_tiny = maxima < 2.0**source.min_exponent
@@ -168,7 +182,7 @@ def _flushed_blocks(sample: Sample, choices: Choices) -> Iterator[Changes]:
 
 
 def _lanes_left_out(sample: Sample, wrong: Array) -> Iterator[Changes]:
-    """The lanes in which the maximum lies far more often when the scale is wrong than it does in others."""
+    """Yield changes that leave out of the maximum the lanes where it most often gets a wrong scale."""
     lanes = np.abs(sample.numbers).argmax(axis=1)
     faults = np.bincount(lanes[wrong], minlength=LANE_COUNT)
     if faults.max() < _FEWEST_FOR_A_LANE:

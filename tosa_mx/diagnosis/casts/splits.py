@@ -9,7 +9,7 @@ from tosa_mx.numerics import Array
 
 
 class Split(NamedTuple):
-    """The last position before a change, and the first after it."""
+    """The last position before a change and the first after it."""
 
     before: float
     after: float
@@ -17,12 +17,16 @@ class Split(NamedTuple):
 
 
 def commonest(values: Array, most: int = 1) -> list[int]:
+    """Return the most frequent values, the commonest first."""
     distinct, counts = np.unique(values, return_counts=True)
     return [int(value) for value in distinct[np.argsort(-counts, kind="stable")[:most]]]
 
 
 def best_split(positions: Array, has_changed: Array, start: float, end: float) -> Split:
-    """`start` is known to lie before the change, and `end` after it."""
+    """Return the split that best separates the unchanged observations from the later, changed ones.
+
+    `start` is known to lie before the change, and `end` after it.
+    """
     points, places = np.unique(positions, return_inverse=True)
     changed = np.bincount(places, has_changed, len(points))
     unchanged = np.bincount(places, ~has_changed, len(points))
@@ -34,7 +38,7 @@ def best_split(positions: Array, has_changed: Array, start: float, end: float) -
 
 
 def shortest_binary(low: float, high: float) -> float:
-    """The number with the fewest bits that is above `low`, and not above `high`."""
+    """Return the number with the fewest bits that is above `low`, and not above `high`."""
     for bits in range(53):
         if (number := math.floor(high * 2**bits) / 2.0**bits) > low:
             return float(number)
@@ -42,7 +46,7 @@ def shortest_binary(low: float, high: float) -> float:
 
 
 def shortest_decimal(low: float, high: float) -> float:
-    """A number with few digits from `low` up to, but not including, `high`."""
+    """Return a number with few digits from `low` up to, but not including, `high`."""
     for digits in range(17):
         for number in (float(f"{near:.{digits}e}") for near in (low, (low + high) / 2)):
             if low <= number < high:

@@ -1,6 +1,6 @@
-"""What the wrong results of a conversion have in common. This needs no fit."""
+"""Says what the wrong results of a cast have in common."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,166 +9,170 @@ from tosa_mx.designs import (
     CastKind,
     Conversion,
     codes_of,
+    count,
     lane_values,
     scale_values,
     smallest_normal,
     spread,
     unequal_codes,
+    values_of,
 )
-from tosa_mx.diagnosis.casts.evidence import Evidence, gathered
-from tosa_mx.numerics import NAN_SCALE, Array, Tensor, exponent_of, is_real, spacing
+from tosa_mx.designs.converter import Choices
+from tosa_mx.diagnosis.casts.sample import Sample
+from tosa_mx.diagnosis.evidence import Evidence, gathered
+from tosa_mx.diagnosis.symptoms import Property, shared_values
+from tosa_mx.numerics import NAN_SCALE, Array, exponent_of, is_real, spacing
 
-_FEW = 4  # values that are worth listing
-_GLANCE, _SOME_ELEMENTS = 256, 8192
-_ENOUGH = 4  # wrong results; fewer have everything in common
-_ACTUAL_BYTE, _ACTUAL_CODE = "the actual byte is", "the actual code is"
-
-# A property of each element or block, and how to say one value of it: "" if that value is no clue.
-_Traits = dict[str, tuple[Array, Callable[[int], str]]]
+_ELEMENTS_FOR_CONTRAST = 8192  # right elements, which show the properties that are no clue
+_MOST_RANGES, _WIDEST_TABULATED = 32, 6  # A format of more bits would need too many ranges.
+_NO_EXPONENT = -1023
+_CLASSES = "", "zero", "subnormal", "infinite", "NaN"
+_PLACES = "", "representable", "below a tie", "a tie", "above a tie"
 
 
-def symptoms(conversion: Conversion, evidence: Sequence[Evidence]) -> list[str]:
-    operand, expected, actual = gathered(evidence, conversion.lanes)
+def symptoms(conversion: Conversion, cases: Sequence[Evidence]) -> list[str]:
+    """Return lines that count the wrong scales and elements, and say what each have in common."""
+    _, expected, actual = joined = gathered(cases, conversion.lanes)
     wrong = unequal_codes(codes_of(expected), codes_of(actual), conversion.result)
-    found, noun = [], "element"
+    lines, noun, wrong_scales = [], "element", np.zeros(len(wrong), bool)
     with np.errstate(all="ignore"):
         if expected.scales is not None and actual.scales is not None:
             wrong[expected.scales.reshape(-1) == NAN_SCALE] = False
             wrong_scales = (expected.scales != actual.scales).reshape(-1)
-            found.append(_headline("scale", wrong_scales))
+            lines.append(_headline("scale", wrong_scales))
             if wrong_scales.any():
-                traits = _block_traits(conversion, evidence, operand, expected, actual)
-                found += _described("scale", wrong_scales, traits)
+                clauses = shared_values(wrong_scales, _block_properties(conversion, cases, joined))
+                lines += [f"in every wrong scale, {clause}" for clause in clauses]
         if wrong.any():
-            found.append(_headline("element", wrong))
-        if expected.scales is not None and wrong[wrong_scales].any():
-            # Under another scale the codes are bound to differ, which is no clue.
+            lines.append(_headline("element", wrong))
+        if wrong[wrong_scales].any():  # Under another scale the codes are bound to differ, which is no clue.
             wrong[wrong_scales] = False
-            found[-1] += f", {np.count_nonzero(wrong)} of them under a right scale"
+            lines[-1] += f", {count(wrong)} of them under a right scale"
             noun = "element under a right scale"
-        is_wrong, some = np.asarray(wrong.any(axis=1)), _SOME_ELEMENTS // conversion.lanes
-        others = spread(np.flatnonzero(~is_wrong), some)  # enough to tell what is no clue
+        is_wrong, some = np.asarray(wrong.any(axis=1)), _ELEMENTS_FOR_CONTRAST // conversion.lanes
+        wrong_rows, right_rows = np.flatnonzero(is_wrong), spread(np.flatnonzero(~is_wrong), some)
 
-        def shared_by(wrong_rows: Array) -> list[str]:
-            rows = np.concatenate([wrong_rows, others])
-            picked = gathered([Evidence(operand, expected, actual)], conversion.lanes, [rows])
-            traits = _position_traits(conversion, evidence, rows) | _element_traits(conversion, *picked)
-            return _described(noun, wrong[rows], traits)
+        def shared_by(chosen: Array) -> list[str]:
+            rows = np.concatenate([chosen, right_rows])
+            properties = _element_properties(
+                conversion, cases, gathered([joined], conversion.lanes, rows), rows
+            )
+            clauses = shared_values(wrong[rows], properties)
+            return [
+                f"in every wrong {noun}, {each}" for each in clauses if " or ".join(_PLACES[1:]) not in each
+            ]
 
-        # What some of them do not share, all do not.
-        wrong_rows = np.flatnonzero(is_wrong)
+        # If some of the wrong rows have nothing in common, there is no need to look at them all.
         if len(wrong_rows) and (len(wrong_rows) <= some or shared_by(spread(wrong_rows, some))):
-            found += shared_by(wrong_rows)
-    return found
+            lines += shared_by(wrong_rows)
+    return lines
+
+
+def wrong_ranges(sample: Sample, fit: Choices, declared: Choices) -> list[str]:
+    """Return lines that describe an encoder's rounding as a table, if no key gives that rounding.
+
+    There is such a table if an element's magnitude depends only on the magnitude of input / scale, in a few
+    ranges. Blocks with NaN or Inf, and subnormal inputs, are left out.
+    """
+    format = sample.conversion.result
+    if not (sample.encodes and format.bits <= _WIDEST_TABULATED and sample.misses(fit).elements.any()):
+        return []
+    is_ordinary = np.abs(sample.numbers) >= smallest_normal(sample.conversion.source)
+    is_ordinary &= (~sample.has_specials & (sample.scales > 0) & (sample.scales < NAN_SCALE - 1))[:, None]
+    if not sample.misses(fit).elements[is_ordinary].any():
+        return []
+    designed = values_of(sample.codes(declared), format)
+    columns = sample.unrounded(declared), designed, sample.result_values(declared)
+    table = np.abs([column[is_ordinary] for column in columns])
+    exact, wanted, got = table[:, np.argsort(table[0])]
+    firsts = np.flatnonzero(np.append(True, (np.diff(wanted) != 0) | (np.diff(got) != 0)))
+    ranges = [(a, b) for a, b in zip(firsts, [*firsts[1:] - 1, -1], strict=True) if wanted[a] != got[a]]
+    if not 0 < len(ranges) <= _MOST_RANGES or (np.diff(exact) == 0)[np.diff(got) != 0].any():
+        return []
+    lines = ["by the magnitude of input / scale, for ordinary inputs:"]
+    for first, last in ranges:
+        span = " to ".join(dict.fromkeys(f"{exact[end]:.8g}" for end in (first, last)))
+        lines.append(f"  {span} gives {got[first]:g}, not {wanted[first]:g}")
+        rounds_up_to_a_power_of_two = wanted[first] > exact[first] and np.frexp(wanted[first])[0] == 0.5
+        if exact[last] < smallest_normal(format):
+            lines[-1] += ", in the subnormal range"
+        elif rounds_up_to_a_power_of_two and got[first] == wanted[first] / 2:
+            lines[-1] += ", as if the carry into the exponent were lost"
+    return lines
 
 
 def _headline(noun: str, wrong: Array) -> str:
-    count = int(np.count_nonzero(wrong))
-    return (
-        f"{count} of {wrong.size} {noun}s {'is' if count == 1 else 'are'} wrong"
-        if count
-        else f"every {noun} is right"
-    )
+    if not wrong.any():
+        return f"every {noun} is right"
+    return f"{count(wrong)} of {wrong.size} {noun}s {'is' if count(wrong) == 1 else 'are'} wrong"
 
 
-def _described(noun: str, wrong: Array, traits: _Traits) -> list[str]:
-    if np.count_nonzero(wrong) < _ENOUGH:
-        return []
-    return [f"in every wrong {noun}, {trait}" for trait in _shared(wrong, traits)]
-
-
-def _shared(wrong: Array, traits: _Traits) -> Iterator[str]:
-    """A stuck output, and the traits with few values among the wrong results and others among the rest."""
-    for subject, (values, say) in traits.items():
-        values = np.broadcast_to(values, wrong.shape)
-        among_wrong = values[wrong]
-        if len(np.unique(spread(among_wrong, _GLANCE))) > _FEW:
-            continue
-        seen = np.unique(among_wrong)
-        is_stuck = subject in (_ACTUAL_BYTE, _ACTUAL_CODE) and len(seen) == 1
-        if is_stuck or (len(seen) <= _FEW and not np.isin(values, seen).all()):
-            words = [say(value) for value in seen.tolist()]
-            if all(words) and words != list(_PLACES[1:]):  # every place is no clue
-                yield f"{subject} {' or '.join(words)}"
-
-
-def _block_traits(
-    conversion: Conversion, evidence: Sequence[Evidence], operand: Tensor, expected: Tensor, actual: Tensor
-) -> _Traits:
-    assert expected.scales is not None and actual.scales is not None
-    inputs = lane_values(conversion, operand)
+def _block_properties(
+    conversion: Conversion, cases: Sequence[Evidence], joined: Evidence
+) -> dict[str, Property]:
+    """Return the properties of each block that a fault in an encoder's scale may depend on."""
+    inputs = lane_values(conversion, joined.operand)
     lanes = np.abs(inputs).argmax(axis=1)
     maxima = inputs[np.arange(len(inputs)), lanes]
-    wanted, got = (scales.reshape(-1).astype(np.int64) for scales in (expected.scales, actual.scales))
-    places = [
-        np.arange(case.operand.data.size // LANE_COUNT) % (case.operand.shape[-1] // LANE_COUNT)
-        for case in evidence
+    wanted, got = (np.asarray(tensor.scales, np.int64).reshape(-1) for tensor in joined[1:])
+    starts_a_row = [
+        np.arange(0, case.operand.data.size, LANE_COUNT) % case.operand.shape[-1] == 0 for case in cases
     ]
     return {
-        "the maximum is in lane": (lanes, str),
-        "the maximum's sign is": (np.signbit(maxima), _sign),
-        "the maximum is": (_class_of(maxima, conversion), _CLASSES.__getitem__),
-        "the block is": (
-            np.concatenate(places) == 0,
-            lambda first: f"{'' if first else 'not '}the first of its row",
+        "the maximum is in lane": Property(lanes),
+        "the maximum's sign is": _signs(maxima),
+        "the maximum is": _classes(maxima, conversion),
+        "the block is": Property(
+            np.concatenate(starts_a_row), lambda first: f"{'' if first else 'not '}the first of its row"
         ),
-        "the expected byte is": (wanted, str),
-        _ACTUAL_BYTE: (got, str),
-        "the byte is off by": (got - wanted, "{:+}".format),
+        "the expected byte is": Property(wanted),
+        "the actual byte is": Property(got, is_output=True),
+        "the byte is off by": Property(got - wanted, "{:+}".format),
     }
 
 
-def _position_traits(conversion: Conversion, evidence: Sequence[Evidence], rows: Array) -> _Traits:
-    if conversion.kind is not CastKind.PLAIN:
-        return {"the lane is": (np.arange(conversion.lanes), str)}
-    positions = np.concatenate([np.arange(case.operand.data.size) for case in evidence])
-    return {f"the flat index modulo {LANE_COUNT} is": (positions[rows, None] % LANE_COUNT, str)}
-
-
-def _element_traits(conversion: Conversion, operand: Tensor, expected: Tensor, actual: Tensor) -> _Traits:
-    inputs = lane_values(conversion, operand).astype(np.float64)
-    given, wanted, got = (codes_of(tensor).astype(np.int64) for tensor in (operand, expected, actual))
-    traits: _Traits = {
-        "the input's sign is": (np.signbit(inputs), _sign),
-        "the input is": (_class_of(inputs, conversion), _CLASSES.__getitem__),
-        "the input's exponent is": (
-            np.where(np.isfinite(inputs), exponent_of(inputs), -1023),
-            lambda e: str(e) if e > -1023 else "",
+def _element_properties(
+    conversion: Conversion, cases: Sequence[Evidence], picked: Evidence, rows: Array
+) -> dict[str, Property]:
+    """Return the properties that a fault may depend on, for the elements `picked` from these rows."""
+    exact = inputs = lane_values(conversion, picked.operand).astype(np.float64)
+    given, wanted, got = (codes_of(tensor).astype(np.int64) for tensor in picked)
+    position = {"the lane is": Property(np.arange(conversion.lanes))}
+    if conversion.kind is CastKind.PLAIN:
+        indices = np.concatenate([np.arange(case.operand.data.size) for case in cases])
+        position = {f"the flat index modulo {LANE_COUNT} is": Property(indices[rows, None] % LANE_COUNT)}
+    properties = position | {
+        "the input's sign is": _signs(inputs),
+        "the input is": _classes(inputs, conversion),
+        "the input's exponent is": Property(
+            np.where(np.isfinite(inputs), exponent_of(inputs), _NO_EXPONENT),
+            lambda exponent: str(exponent) if exponent > _NO_EXPONENT else "",
         ),
-        "the input code is": (given, hex),
-        "the expected code is": (wanted, hex),
-        _ACTUAL_CODE: (got, hex),
-        "the code is off by": (got - wanted, lambda error: f"{error:+}" if abs(error) == 1 else ""),
-        "the only wrong bit is": (
-            wanted ^ got,
-            lambda bits: str(bits.bit_length() - 1) if bits.bit_count() == 1 else "",
+        "the input code is": Property(given, hex),
+        "the expected code is": Property(wanted, hex),
+        "the actual code is": Property(got, hex, is_output=True),
+        "the code is off by": Property(got - wanted, lambda error: f"{error:+}" if abs(error) == 1 else ""),
+        "the only wrong bit is": Property(
+            wanted ^ got, lambda bits: str(bits.bit_length() - 1) if bits.bit_count() == 1 else ""
         ),
     }
-    exact = inputs
-    if conversion.kind in CastKind.ENCODE | CastKind.DECODE:
-        scaled = expected if conversion.kind is CastKind.ENCODE else operand
-        assert scaled.scales is not None
-        traits["the scale byte is"] = (scaled.scales, str)
-        exact = (
-            inputs / scale_values(scaled)
-            if conversion.kind is CastKind.ENCODE
-            else inputs * scale_values(scaled)
-        )
+    for tensor, apply_scale in ((picked.expected, np.divide), (picked.operand, np.multiply)):
+        if tensor.scales is not None:
+            properties["the scale byte is"] = Property(tensor.scales)
+            exact = apply_scale(inputs, scale_values(tensor))
     if is_real(conversion.source) or is_real(conversion.result):
         beyond = np.abs(exact) / spacing(exact, conversion.result) % 1
         place = np.select([beyond == 0, beyond < 0.5, beyond == 0.5, beyond > 0.5], [1, 2, 3, 4])
-        traits["the unrounded magnitude is"] = (place, _PLACES.__getitem__)
-    return traits
+        properties["the unrounded magnitude is"] = Property(place, _PLACES.__getitem__)
+    return properties
 
 
-_CLASSES = ("", "zero", "subnormal", "infinite", "NaN")
-_PLACES = ("", "representable", "below a tie", "a tie", "above a tie")
-
-
-def _class_of(values: Array, conversion: Conversion) -> Array:
+def _classes(values: Array, conversion: Conversion) -> Property:
+    """Return the property of being zero, subnormal, infinite or NaN. To be a normal number is no clue."""
     is_small = np.abs(values) < smallest_normal(conversion.source)
-    return np.select([values == 0, is_small, np.isinf(values), np.isnan(values)], [1, 2, 3, 4])
+    classes = np.select([values == 0, is_small, np.isinf(values), np.isnan(values)], [1, 2, 3, 4])
+    return Property(classes, _CLASSES.__getitem__)
 
 
-def _sign(negative: int) -> str:
-    return "negative" if negative else "positive"
+def _signs(values: Array) -> Property:
+    return Property(np.signbit(values), lambda negative: "negative" if negative else "positive")

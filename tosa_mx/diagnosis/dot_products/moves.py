@@ -1,38 +1,19 @@
-"""The units that are one step from a given one. The numbers among them come from the measures."""
+"""The moves that change an accumulator. The numbers in them are measured from the results."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
-from tosa_mx.designs import LANE_COUNT
-from tosa_mx.designs.accumulator import (
-    ACCUMULATOR_CHOICES,
-    JOINS,
-    NO_FLOOR,
-    READING,
-    WHOLE_ROW,
-    Accumulator,
-    DotProduct,
-)
+from tosa_mx.designs import LANE_COUNT, Changes
+from tosa_mx.designs.accumulator import JOINS, KEYS, NO_FLOOR, WHOLE_ROW, Accumulator, DotProduct
 from tosa_mx.diagnosis.dot_products.measures import Measures
+from tosa_mx.diagnosis.search import Move
 from tosa_mx.formats import span_bits
 
-Move = dict[str, Any]
-
-STRUCTURE = ("align_to", "bits", "cut", "group", "rounding", "type", "join")
-DETAILS = ("result_rounding", "group_rounding", "scaling", "presum", "operands", "lowest_alignment")
-EDGES = ("overflow", "zero", "subnormal_sums", "flush", "subnormal_products", "nan_result")
-EVERY_KEY = (*EDGES, *READING, *DETAILS, *STRUCTURE, "sum")
-
 _GROUPS = (2, 4, 8, 16, 32, 64, 128, WHOLE_ROW)
-_BYTE_WINDOWS = (
-    (-127, 128),
-    (-128, 127),
-    (-254, 1),
-    (-127, 127),
-    (-126, 127),
-)  # by where the bias is taken off
+# The ranges that a sum of scales has in one byte, depending on where the biases are subtracted.
+_BYTE_WINDOWS = (-127, 128), (-128, 127), (-254, 1), (-127, 127), (-126, 127)
 _NO_LIMIT = 512
 
 
@@ -42,20 +23,27 @@ class Moves:
         # The bits from the smallest product of two elements up to the largest.
         self._span = span_bits(product.a) + span_bits(product.b)
 
-    def along(self, key: str, unit: Accumulator) -> list[Accumulator]:
-        """Each has another value for the key, or for those that go with it."""
-        return [] if unit.idled_by(key) else self.made(unit, self._moves(key, unit))
+    def of_keys(self, keys: Sequence[str], unit: Accumulator) -> list[Move[Accumulator]]:
+        """Return the moves for each of these keys that has an effect in the unit."""
+        changes = (change for key in keys if not unit.idled_by(key) for change in self.changes(key, unit))
+        return [partial(self.applied, change) for change in changes]
 
-    def made(self, unit: Accumulator, moves: Iterable[Move]) -> list[Accumulator]:
-        units = (replace(unit, **move).tidied() for move in moves if all(map(_in_range, move.items())))
-        return [
-            each
-            for each in dict.fromkeys(units)
-            if each != unit and not (each.conflict() or self._is_idle(each))
-        ]
+    def applied(self, change: Changes, unit: Accumulator, even_if_needless: bool = False) -> Accumulator:
+        """Return the changed unit, or the same unit if the changed one is invalid or needlessly aligned."""
+        if any(isinstance(value, int) and value not in KEYS[key].numbers for key, value in change.items()):
+            return unit
+        changed = replace(unit, **change).tidied()
+        return (
+            unit
+            if changed.conflict() or (self._aligns_needlessly(changed) and not even_if_needless)
+            else changed
+        )
+
+    def _units(self, unit: Accumulator, changes: Iterable[Changes]) -> list[Accumulator]:
+        return list(dict.fromkeys(self.applied(change, unit) for change in changes))
 
     def starts(self, unit: Accumulator) -> list[Accumulator]:
-        """Each way of adding, with likely numbers."""
+        """Return the unit with each way of adding, and with the likely widths, types and roundings for it."""
         types = dict.fromkeys(["result", "f32", *self._narrow_types()])
         moves = [
             {**way, "type": type_, "rounding": rounding}
@@ -64,10 +52,10 @@ class Moves:
             for rounding in dict.fromkeys([unit.rounding, "ties-even", "toward-zero"])
             if type_ != self._product.result.name
         ]
-        return self.made(unit, moves)
+        return self._units(unit, moves)
 
     def alignments(self, unit: Accumulator) -> list[Accumulator]:
-        """Aligned units, with several choices changed at once. One may cut only a block's very last bits."""
+        """Return aligned units in every combination of the measured widths and the other main choices."""
         depths = [*self._measures.depths, *range(self._span - 4, self._span - 1)]
         choices: dict[str, Iterable[object]] = {
             "join": ("fused", "apart"),
@@ -77,9 +65,10 @@ class Moves:
             "group": dict.fromkeys([unit.group, 8, 16, 32]),
         }
         mixes = (dict(zip(choices, values, strict=True)) for values in itertools.product(*choices.values()))
-        return self.made(unit, ({"sum": "aligned", **mix} for mix in mixes))
+        return self._units(unit, ({"sum": "aligned", **mix} for mix in mixes))
 
-    def _ways(self, depths: list[int]) -> Iterator[Move]:
+    def _ways(self, depths: list[int]) -> Iterator[Changes]:
+        """Yield each way of adding with each of its joins. Aligned sums get each of the given widths."""
         for way, joins in JOINS.items():
             for join in joins:
                 for bits in depths if way == "aligned" else ():
@@ -87,7 +76,8 @@ class Moves:
                 if way != "aligned" or not depths:
                     yield {"sum": way, "join": join}
 
-    def _moves(self, key: str, unit: Accumulator) -> Iterator[Move]:
+    def changes(self, key: str, unit: Accumulator) -> Iterator[Changes]:
+        """Yield the changes that are worth trying for one key of the unit."""
         measures, value = self._measures, getattr(unit, key)
         if key == "sum":
             yield {key: "exact"}
@@ -98,14 +88,15 @@ class Moves:
             yield from ({key: size} for size in [*measures.group_ends, *_GROUPS] if size != 1)
         elif key == "type":
             wide = [f"e8m{depth}" for depth in measures.depths if depth < 50 and depth not in (7, 23)]
-            for type_ in [*ACCUMULATOR_CHOICES[key].words, *self._narrow_types(), *wide, "e10m23"]:
+            for type_ in [*KEYS[key].words, *self._narrow_types(), *wide, "e10m23"]:
                 if type_ != self._product.result.name:
                     yield {key: type_}
                     yield {key: type_, "rounding": "ties-even", "result_rounding": unit.last_rounding}
         elif key == "presum":
             for size in (1, 2, 4, 8, 16, 32):
                 yield {key: size}
-            for size, (bits, group) in itertools.product((16, 32), self._numbers_for_presums(unit)):
+            widths, groups = [unit.bits, *measures.depths], [unit.group, 2 * LANE_COUNT]
+            for size, bits, group in itertools.product((16, 32), widths, groups):
                 yield {key: size, "align_to": "scales", "bits": bits, "group": group}
         elif key == "lowest_alignment":
             floors = [-126, -133, -139, -149] if value == NO_FLOOR else [NO_FLOOR, *_around(value)]
@@ -120,14 +111,14 @@ class Moves:
             for step in _around(0):
                 yield _window(unit.scale_sum, unit.lowest_scale_sum + step, unit.highest_scale_sum + step)
         elif key == "zero" and unit.total_format(self._product.result) is self._product.result:
-            yield from ({key: word} for word in ACCUMULATOR_CHOICES[key].words if word != "positive-total")
+            yield from ({key: word} for word in KEYS[key].words if word != "positive-total")
         else:
-            yield from ({key: word} for word in ACCUMULATOR_CHOICES[key].words)
+            yield from ({key: word} for word in KEYS[key].words)
             yield from self._paired(key, unit)
 
-    def _paired(self, key: str, unit: Accumulator) -> Iterator[Move]:
-        """Where one choice alone would bring no result closer."""
-        for word in ACCUMULATOR_CHOICES[key].words:
+    def _paired(self, key: str, unit: Accumulator) -> Iterator[Changes]:
+        """Yield changes to a key together with another, for where neither alone would explain more."""
+        for word in KEYS[key].words:
             if key == "align_to":
                 yield from ({key: word, "bits": unit.bits + step} for step in (-1, 1))
             elif key == "rounding":
@@ -143,33 +134,27 @@ class Moves:
                 yield from (_window(word, *ends) for ends in _BYTE_WINDOWS)
                 for shift, low, high in self._measures.scale_shifts:
                     for ends in ((low, high), (low, low + 255), (high - 255, high)):
-                        yield _window(word, *ends) | {"scale_offset": shift}
-
-    def _numbers_for_presums(self, unit: Accumulator) -> Iterator[tuple[int, int]]:
-        return itertools.product([unit.bits, *self._measures.depths], [unit.group, 2 * LANE_COUNT])
+                        yield {**_window(word, *ends), "scale_offset": shift}
 
     def _narrow_types(self) -> list[str]:
-        """A total that is narrower than the result shows in every result."""
+        """Return the types for the total that match the results' precision, if that is unusually low."""
         precision = self._measures.precision
         if not 1 < precision < self._product.result.precision:
             return []
         return {8: ["bf16"], 11: ["f16", "e8m10"]}.get(precision, [f"e8m{precision - 1}"])
 
-    def _is_idle(self, unit: Accumulator) -> bool:
-        """Whether it aligns a block's products with room for all their bits, and so is a simpler unit."""
+    def _aligns_needlessly(self, unit: Accumulator) -> bool:
+        """Return whether alignment keeps every bit of a block's products, so that a simpler unit is equal."""
         in_one_block = unit.group != WHOLE_ROW and LANE_COUNT % unit.group == 0
         alone = unit.sum == "aligned" and unit.join in ("apart", "rounded") and in_one_block
         return alone and unit.bits >= self._span - 1 and unit.lowest_alignment == NO_FLOOR
 
 
-def _in_range(choice: tuple[str, Any]) -> bool:
-    key, value = choice
-    return not isinstance(value, int) or value in ACCUMULATOR_CHOICES[key].numbers
-
-
 def _around(number: int) -> list[int]:
+    """Return some numbers near the given one."""
     return [number + sign * step for step in (1, 2, 5) for sign in (-1, 1)]
 
 
-def _window(behaviour: str, low: int, high: int) -> Move:
+def _window(behaviour: str, low: int, high: int) -> Changes:
+    """Return the change that wraps or clamps the sum of scales to a range."""
     return {"scale_sum": behaviour, "lowest_scale_sum": low, "highest_scale_sum": high}

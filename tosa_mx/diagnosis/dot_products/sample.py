@@ -1,4 +1,4 @@
-"""Results of a unit, each beside the two rows that it came from."""
+"""The results of a dot-product unit, each with the two rows of operands that it came from."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tosa_mx.designs import Stage, keys_in, spread
 from tosa_mx.designs.accumulator import (
     EXACT,
-    READING,
+    KEYS,
+    LENGTH,
     TERMS_AT_ONCE,
     Accumulator,
     DotOperands,
@@ -19,11 +21,14 @@ from tosa_mx.designs.accumulator import (
 )
 from tosa_mx.numerics import Array, Tensor, decode, slices
 
+_TERM_KEYS = keys_in(KEYS, Stage.TERMS)
 _READINGS_KEPT = 4
+_FROM_EACH_CASE = 12
+_FEWEST_IN_AN_EXCERPT, _SHARE_IN_AN_EXCERPT = 48, 1 / 64
 
 
 class DotEvidence(NamedTuple):
-    """What a unit made of a case."""
+    """The operands of a case, with the result that the design gives and the result that the unit gave."""
 
     operands: DotOperands
     expected: Tensor
@@ -31,40 +36,43 @@ class DotEvidence(NamedTuple):
 
 
 def unequal(a: Array, b: Array) -> Array:
-    """The sign of a zero counts, and all NaNs are alike."""
+    """Return a mask of the values that differ. The sign of a zero counts, and all NaNs are alike."""
     return np.asarray(((a != b) | (np.signbit(a) != np.signbit(b))) & ~(np.isnan(a) & np.isnan(b)))
 
 
 class DotSample:
-    """Results are numbered through the batches, in each of which the rows have one length."""
+    """The search's `Results` for a dot product. They are kept in batches whose rows have one length."""
 
     def __init__(self, product: DotProduct, batches: Sequence[RowPairs], actual: Array, cases: Array) -> None:
         self.product, self.actual = product, actual
-        self.cases = cases  # a number for each result
+        self.cases = cases  # the number of the case that each result is from
         self._batches = batches
+        self._weights: Array | float = 1 / len(actual)
         self._terms: dict[tuple[object, ...], list[Terms]] = {}
-        self._parts: dict[bytes, DotSample] = {}
         self._wrong: dict[Accumulator, Array] = {}
 
     @classmethod
     def of(cls, product: DotProduct, cases: Sequence[DotEvidence]) -> "DotSample":
-        """A batch for each case, in order."""
+        """Return the results of the cases, in order, with a batch for each case."""
         actual = [decode(case.actual.data, product.result).reshape(-1) for case in cases]
         batches = [
             case.operands.pairs(np.arange(len(each))) for case, each in zip(cases, actual, strict=True)
         ]
         numbers = np.repeat(np.arange(len(cases)), [len(each) for each in actual])
-        return cls(product, batches, np.concatenate(actual), numbers)
+        sample = cls(product, batches, np.concatenate(actual), numbers)
+        sample._weights = 1 / np.bincount(numbers)[numbers]
+        return sample
 
     def __len__(self) -> int:
         return len(self.actual)
 
     @cached_property
     def lengths(self) -> Array:
+        """Return the length of each result's rows."""
         return np.concatenate([np.full(len(batch.a), batch.a.shape[1]) for batch in self._batches])
 
     def take(self, numbers: Array) -> "DotSample":
-        """Some results, at least one, in as few batches as can be."""
+        """Return the results with these numbers, regrouped by the length of their rows."""
         by_length: dict[int, list[tuple[Array, ...]]] = {}
         start = 0
         for batch in self._batches:
@@ -80,14 +88,26 @@ class DotSample:
             self.product, [RowPairs(*parts) for _, *parts in joined], self.actual[order], self.cases[order]
         )
 
-    def part(self, numbers: Array) -> "DotSample":
-        """As `take`, but kept with all that is found out about it."""
-        if (key := numbers.tobytes()) not in self._parts:
-            self._parts[key] = self.take(numbers)
-        return self._parts[key]
+    def from_each_case(self, mask: Array, multiple: int = 1) -> Array:
+        """Return the numbers of some marked results from each case. Short rows are preferred, for speed."""
+        short = mask & (self.lengths <= LENGTH)
+        numbers = np.flatnonzero(short if short.any() else mask)
+        cases = np.split(numbers, np.flatnonzero(np.diff(self.cases[numbers])) + 1)
+        return np.concatenate(
+            [spread(case, multiple * _FROM_EACH_CASE * (1 + 8 // len(cases))) for case in cases]
+        )
+
+    def pick(self, mask: Array) -> Array:
+        return spread(
+            self.from_each_case(mask), max(_FEWEST_IN_AN_EXCERPT, int(len(self) * _SHARE_IN_AN_EXCERPT))
+        )
+
+    def errors(self, unit: Accumulator) -> Array:
+        """Return a weight for each wrong result, such that every case counts alike however large it is."""
+        return np.asarray(self.wrong(unit) * self._weights)
 
     def map(self, function: Callable[[RowPairs, Terms], Array]) -> Array:
-        """A function of the exact terms, whose last axis has an entry for each result."""
+        """Apply a function to the exact terms. Its result's last axis has an entry for each result."""
         with np.errstate(all="ignore"):
             parts = [function(pairs, Terms(EXACT, self.product, pairs)) for pairs in self._pieces()]
         return np.concatenate(parts, axis=-1)
@@ -97,36 +117,27 @@ class DotSample:
             return np.concatenate([results(unit, terms, self.product.result) for terms in self._read(unit)])
 
     def wrong(self, unit: Accumulator) -> Array:
-        """A mask of the results that a unit with these choices would not give."""
+        """Return a mask of the results that this unit would not give."""
         if unit not in self._wrong:
             self._wrong[unit] = unequal(self.predicted(unit), self.actual)
         return self._wrong[unit]
 
     def fits(self, unit: Accumulator) -> bool:
-        """Whether none is wrong. It stops at the first that is."""
-        if unit in self._wrong:
-            return not self._wrong[unit].any()
-        start = 0
-        with np.errstate(all="ignore"):
-            for terms in self._read(unit):
-                values = results(unit, terms, self.product.result)
-                if unequal(values, self.actual[start : start + len(values)]).any():
-                    return False
-                start += len(values)
-        self._wrong[unit] = np.zeros(len(self), bool)
-        return True
+        """Return whether this unit gives every result."""
+        return not self.wrong(unit).any()
 
     def _pieces(self) -> Iterator[RowPairs]:
+        """Yield the pairs of rows in order, in pieces that are small enough to expand into terms."""
         for batch in self._batches:
             for rows in slices(len(batch.a), TERMS_AT_ONCE // batch.a.shape[1] + 1):
                 yield RowPairs(*(part[rows] for part in batch))
 
     def _read(self, unit: Accumulator) -> Iterator[Terms]:
-        """A small sample is tried against many units, most of which form the same terms."""
+        """Return the terms that the unit forms. A small sample caches them, since many units share them."""
         terms = (Terms(unit, self.product, pairs) for pairs in self._pieces())
         if sum(batch.a.size for batch in self._batches) > 2 * TERMS_AT_ONCE:
             return terms
-        key = tuple(getattr(unit, name) for name in READING)
+        key = tuple(getattr(unit, name) for name in _TERM_KEYS)
         self._terms[key] = self._terms.pop(key, []) or list(terms)
         if len(self._terms) > _READINGS_KEPT:
             del self._terms[next(iter(self._terms))]

@@ -1,0 +1,131 @@
+"""Recognises mistakes of the testbench: outputs that are stuck, late or early, and stuck bits.
+
+These checks need no fit. They take the results of a dot product as those of a plain cast to its result type.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from tosa_mx.designs import CastKind, Conversion, codes_of, count
+from tosa_mx.diagnosis.evidence import Evidence, gathered
+from tosa_mx.numerics import NAN_SCALE, Array, Tensor, real_values
+from tosa_mx.support.diagnostics import plural
+
+_LONGEST_DELAY = 8  # in rows
+_LONGEST_SKEW = 2  # between a block's elements and its scale
+_CLEARLY_BETTER = 0.3  # a gain in the share of results that resemble the expected ones
+_FEWEST_STUCK_ROWS = 4  # that should have differed
+_FEWEST_RESULTS = 16  # Fewer could share a bit, or resemble others, by chance.
+
+
+class BenchMistake(NamedTuple):
+    name: str
+    description: str
+    corrected: Callable[[Evidence], Evidence] | None = None  # None if the true results cannot be recovered
+
+
+def stuck_output(conversion: Conversion, cases: Sequence[Evidence], noun: str) -> BenchMistake | None:
+    """Return the mistake if the elements or the scales never change within a case. `noun` names a row."""
+    rows = [gathered([case], conversion.lanes) for case in cases]
+
+    def is_stuck(outputs: Sequence[tuple[Array, Array]]) -> bool:
+        should_differ = sum(count((expected != expected[0]).any(axis=1)) for expected, _ in outputs)
+        return should_differ >= _FEWEST_STUCK_ROWS and all(
+            (actual == actual[0]).all() for _, actual in outputs
+        )
+
+    scales = [(a.scales, b.scales) for _, a, b in rows if a.scales is not None and b.scales is not None]
+    if is_stuck([(codes_of(case.expected), codes_of(case.actual)) for case in rows]):
+        if not scales or is_stuck(scales):
+            description = f"a stuck output: every {noun} of a case is the same, whatever the input"
+            return BenchMistake("stuck", description)
+        description = "stuck elements: they are the same in every block, whatever the input"
+        return BenchMistake("stuck-elements", description)
+    if is_stuck(scales) and any(actual.any() for _, actual in scales):  # A design can clamp all to byte 0.
+        description = "a stuck scale byte: it is the same in every block, whatever the input"
+        return BenchMistake("stuck-scale", description)
+    return None
+
+
+def stuck_bits(actual: Array, expected: Array, width: int) -> Iterator[tuple[int, int]]:
+    """Yield each bit that never changes in the actual codes, though it should, and the level that it has."""
+    for bit in range(width):
+        levels = (actual >> bit) & 1
+        if levels.size and (levels == levels.flat[0]).all():
+            level = int(levels.flat[0])
+            if count((expected >> bit) & 1 != level) >= _FEWEST_RESULTS:
+                yield bit, level
+
+
+def misplaced_output(
+    conversion: Conversion, cases: Sequence[Evidence], noun: str, others: Iterable[BenchMistake]
+) -> BenchMistake | None:
+    """Return the mistake whose correction makes the results clearly more like the expected ones, if any.
+
+    Every delay is tried, and so are the `others`, which are particular to the kind of unit.
+    """
+    to_beat, best = _resemblance(conversion, cases) + _CLEARLY_BETTER, None
+    for mistake in (*_delays(conversion, noun), *others) if to_beat < 1 else ():
+        assert mistake.corrected
+        if (resemblance := _resemblance(conversion, list(map(mistake.corrected, cases)))) > to_beat:
+            to_beat, best = resemblance, mistake
+    return best
+
+
+def _delays(conversion: Conversion, noun: str) -> Iterator[BenchMistake]:
+    """Yield a mistake for each number of rows by which the output, or a part of it, may be late or early."""
+    for sign, side in ((1, "late"), (-1, "early")):
+        for size in range(1, _LONGEST_DELAY + 1):
+            delay, amount = sign * size, f"{'one' if size == 1 else size} {plural(noun, size)} {side}"
+            variants = [("", f"an output that is {amount}", delay, delay)]
+            if conversion.kind is CastKind.ENCODE and size <= _LONGEST_SKEW:
+                variants += [
+                    (
+                        "scale-",
+                        f"a scale byte that comes {amount}, beside elements that are on time",
+                        0,
+                        delay,
+                    ),
+                    (
+                        "elements-",
+                        f"elements that come {amount}, beside a scale byte that is on time",
+                        delay,
+                        0,
+                    ),
+                ]
+            for part, description, element_delay, scale_delay in variants:
+                corrected = partial(_undelayed, conversion, element_delay, scale_delay)
+                yield BenchMistake(f"{part}{side}-{size}", description, corrected)
+
+
+def _undelayed(conversion: Conversion, element_delay: int, scale_delay: int, case: Evidence) -> Evidence:
+    """Return the case with each result moved back beside its input. Rows that then lack one are dropped."""
+    first = -min(element_delay, scale_delay, 0)
+    length = max(case.actual.data.size // conversion.lanes - max(element_delay, scale_delay, 0) - first, 0)
+    on_time, elements, scales = (
+        gathered([case], conversion.lanes, slice(first + delay, first + delay + length))
+        for delay in (0, element_delay, scale_delay)
+    )
+    return on_time._replace(actual=Tensor(case.actual.element, elements.actual.data, scales.actual.scales))
+
+
+def _resemblance(conversion: Conversion, cases: Sequence[Evidence]) -> float:
+    """Return the share of the finite, nonzero results that are as expected.
+
+    In blocks it is enough to be near the expected value times one common power of two, so that a converter
+    with another scale rule or bias is still recognised.
+    """
+    _, expected, actual = gathered(cases, conversion.lanes)
+    wanted, got = (np.asarray(real_values(tensor), np.float64) for tensor in (expected, actual))
+    telling = np.isfinite(wanted) & (wanted != 0)
+    if count(telling) < _FEWEST_RESULTS:
+        return 0
+    if conversion.kind not in CastKind.ENCODE | CastKind.DECODE:
+        return count(wanted[telling] == got[telling]) / count(telling)
+    doublings = np.log2(got[telling] / wanted[telling])
+    is_whole = (np.abs(doublings - np.rint(doublings)) < 0.2) & (np.abs(doublings) < NAN_SCALE)
+    tally = np.bincount(np.rint(doublings[is_whole]).astype(np.int64) + NAN_SCALE, minlength=1)
+    return int(tally.max()) / count(telling)

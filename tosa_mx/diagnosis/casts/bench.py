@@ -1,0 +1,64 @@
+"""Applies the checks for bench mistakes to a converter, and adds one that only block casts can have."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from tosa_mx.designs import E8M0, LANE_COUNT, CastKind, Conversion, codes_of, tensor_of
+from tosa_mx.designs.converter import TOSA, Choices, convert
+from tosa_mx.diagnosis.bench_mistakes import BenchMistake, misplaced_output, stuck_bits, stuck_output
+from tosa_mx.diagnosis.casts.sample import Sample, StuckBits
+from tosa_mx.diagnosis.evidence import Evidence, gathered
+from tosa_mx.numerics import Tensor
+
+_ELEMENTS_COMPARED = 24 * LANE_COUNT  # from the middle of each case
+
+
+def bench_mistake(
+    conversion: Conversion, declared: Choices, cases: Sequence[Evidence]
+) -> BenchMistake | None:
+    """Return the mistake if the output is stuck, late or early, or has its scale at the wrong end."""
+    lanes, noun, middles = conversion.lanes, conversion.row_noun, []
+    for case in cases:
+        start = max(case.operand.data.size - _ELEMENTS_COMPARED, 0) // lanes // 2
+        middles.append(gathered([case], lanes, slice(start, start + _ELEMENTS_COMPARED // lanes)))
+    description = "swapped fields: the scale byte is at the low end of the word, and belongs on top"
+    swapped = BenchMistake("fields-swapped", description, partial(_with_fields_swapped, conversion, declared))
+    others = [swapped] if lanes == LANE_COUNT else []
+    return stuck_output(conversion, cases, noun) or misplaced_output(conversion, middles, noun, others)
+
+
+def stuck_bit(
+    sample: Sample, choices: Choices, lanes: Sequence[int] | slice = slice(None)
+) -> tuple[BenchMistake, StuckBits] | None:
+    """Return a bit that never changes in these lanes, although it does in the fit's results or in TOSA's."""
+    actual, width = sample.results(choices)[:, lanes], sample.conversion.result.bits
+    for model in (choices, TOSA):
+        for bit, level in stuck_bits(actual, sample.codes(model)[:, lanes], width):
+            mistake = BenchMistake(
+                f"bit-{bit}-stuck-at-{level}", f"bit {bit} of every result stuck at {level}"
+            )
+            return mistake, StuckBits(high=1 << bit) if level else StuckBits(low=1 << bit)
+    return None
+
+
+def _with_fields_swapped(conversion: Conversion, declared: Choices, case: Evidence) -> Evidence:
+    """Return the case as the converter saw it, if it keeps the scale in the low byte of a block's word."""
+    operand, expected, actual = case
+    if conversion.kind is CastKind.ENCODE:
+        return Evidence(operand, expected, _with_low_byte_as_scale(actual))
+    as_read = _with_low_byte_as_scale(operand)
+    return Evidence(as_read, convert(declared, conversion, as_read), actual)
+
+
+def _with_low_byte_as_scale(tensor: Tensor) -> Tensor:
+    """Pack each block into a word with the scale on top, and unpack it with the scale at the bottom."""
+    assert tensor.scales is not None
+    width = tensor.format.bits
+    lanes = np.unpackbits(codes_of(tensor).reshape(-1, LANE_COUNT, 1), axis=2, count=width, bitorder="little")
+    top = np.unpackbits(tensor.scales.reshape(-1, 1), axis=1, bitorder="little")
+    words = np.hstack([lanes.reshape(len(top), -1), top])
+    codes = np.packbits(words[:, E8M0.bits :].reshape(-1, LANE_COUNT, width), axis=2, bitorder="little")
+    scales = np.packbits(words[:, : E8M0.bits], axis=1, bitorder="little")
+    return tensor_of(codes.reshape(tensor.shape), tensor.format, scales.reshape(tensor.scales.shape))

@@ -1,0 +1,62 @@
+"""Applies, undoes and compares changes to a converter's choices, one key at a time.
+
+The meaning of each scale byte counts as a key of its own here, with TOML's dotted name: `scale_meanings.255`.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+from tosa_mx.designs import Changes, Stage, keys_in
+from tosa_mx.designs.converter import BYTE_MEANINGS, KEYS, Choices
+
+MEANINGS = "scale_meanings"
+USUAL = "usual"  # the meaning of a byte that the design does not list
+BRACKETS = keys_in(KEYS, Stage.STIMULUS)  # These steer the stimulus, and change no result.
+_PLAIN_KEYS = tuple(key for key in KEYS if key not in (MEANINGS, *BRACKETS))
+
+
+def meaning_key(byte: int) -> str:
+    """Return the dotted key for the meaning of a scale byte."""
+    return f"{MEANINGS}.{byte}"
+
+
+def choice_key(key: str) -> str:
+    """Return the design key that a key belongs to, which for a dotted key is its first part."""
+    return key.partition(".")[0]
+
+
+def value_of(choices: Choices, key: str) -> Any:
+    return getattr(choices, key) if key in KEYS else _meanings(choices).get(key, USUAL)
+
+
+def applied(choices: Choices, changes: Changes) -> Choices:
+    if changes.keys() <= KEYS.keys():
+        return choices.changed(changes)
+    meanings = _meanings(choices) | {key: value for key, value in changes.items() if key not in KEYS}
+    table = {key.partition(".")[2]: text for key, text in meanings.items() if text != USUAL}
+    others = {key: value for key, value in changes.items() if key in KEYS}
+    return choices.changed(others | {MEANINGS: BYTE_MEANINGS.read(table)})
+
+
+def undone(choices: Choices, keys: Iterable[str], base: Choices) -> Choices:
+    """Return the choices with the values that `base` has for these keys."""
+    return applied(choices, {key: value_of(base, key) for key in keys})
+
+
+def holds(choices: Choices, changes: Changes) -> bool:
+    """Return whether the choices already have all of these values."""
+    return all(value_of(choices, key) == value for key, value in changes.items())
+
+
+def differing(choices: Choices, base: Choices) -> dict[str, Any]:
+    """Return the changes that turn `base` into `choices`."""
+    ours, theirs = vars(choices), vars(base)
+    changes = {key: ours[key] for key in _PLAIN_KEYS if ours[key] != theirs[key]}
+    for key in _meanings(choices) | _meanings(base):
+        if value_of(choices, key) != value_of(base, key):
+            changes[key] = value_of(choices, key)
+    return changes
+
+
+def _meanings(choices: Choices) -> dict[str, str]:
+    return {meaning_key(byte): text for byte, text in BYTE_MEANINGS.write(choices.scale_meanings).items()}
