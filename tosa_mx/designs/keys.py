@@ -72,7 +72,9 @@ class Key:
     when: Callable[[Conversion], bool] = bool  # whether a conversion of such a kind has it
     # The key has an effect only while each of these other keys has a value that passes its test.
     needs: Mapping[str, Callable[[Any], bool]] = field(default_factory=dict)
-    moves_with: tuple[str, ...] = ()  # the keys that can hide this one, so that a search changes both
+    # The keys that can hide this one, so that the search tries their values in every combination with its
+    # own. A companion that matters for a single value belongs in the details of that value's `Name`.
+    moves_with: tuple[str, ...] = ()
     # A `Name` (for an accumulator, a phrase) by value, by tuple of values, or under `...` for all others.
     wording: Mapping[Any, Any] = field(default_factory=dict)
     is_main: bool = False  # most designs need it, so it comes first in the manual and in a saved design

@@ -40,13 +40,13 @@ class Accumulator:
         Stage.SUMMING, "How products are added. `sequence` adds one at a time, and `blocks` a group at a "
         "time. `aligned` also aligns a group's terms to the largest and cuts them short. `any` "
         "allows every result within TOSA's bound.",
-        "exact", *JOINS, may_be_any=True, is_main=True, moves_with=("join", "group"), wording={
+        "exact", *JOINS, may_be_any=True, is_main=True, wording={
             "exact": "adds exactly, and rounds once", "sequence": "adds the products in sequence",
             "blocks": "adds the products by groups", "aligned": "aligns terms to the largest"})
     bits: int = row(
         Stage.SUMMING, "The bits that are kept below the exponent that terms are aligned to. If your window "
         "of N bits counts the leading one, write N - 1.",
-        25, whole_between(1, 250), needs=_ALIGNED, is_main=True, moves_with=("align_to",),
+        25, whole_between(1, 250), needs=_ALIGNED, is_main=True,
         wording={...: "keeps {} bits below the exponent that it aligns to"})
     cut: str = row(
         Stage.SUMMING, "How an aligned term loses its other bits. A two's complement shift is `downward`.",
@@ -55,7 +55,7 @@ class Accumulator:
         Stage.SUMMING, "What counts as a product's exponent: the sum of its factors' exponents (`exponents` "
         "and its two variants), its leading bit, or the exponent of the scales.",
         "exponents", "leading-bit", "normalised-exponents", "exponents-of-zeros-too", "scales",
-        needs=_ALIGNED, is_main=True, moves_with=("bits",), wording={
+        needs=_ALIGNED, is_main=True, wording={
             "exponents": "takes a product's exponent as the sum of its factors'",
             "leading-bit": "takes a term's exponent from its leading bit",
             "normalised-exponents": "takes a product's exponent as the sum of its factors', once normalised",
@@ -94,8 +94,7 @@ class Accumulator:
         wording={"products": "scales each product", "group-sums": "rounds a group's sum before it scales it"})
     type: str = row(
         Stage.SUMMING, "The type of the total. Only an aligned sum can have an `exact` total.",
-        "result", *_NAMED_TYPES, "exact", _TYPE_BY_WIDTHS, needs=_INEXACT, is_main=True,
-        moves_with=("result_rounding",), wording={
+        "result", *_NAMED_TYPES, "exact", _TYPE_BY_WIDTHS, needs=_INEXACT, is_main=True, wording={
             "exact": "keeps its total exactly", "result": "keeps its total in the result's type",
             ...: "keeps its total in {}"})
     rounding: str = row(
@@ -138,7 +137,7 @@ class Accumulator:
         wording={"kept": "keeps subnormal products", "flushed": "flushes subnormal products to zero"})
     subnormal_sums: str = row(
         Stage.SUM_EDGES, "Whether subnormal totals and results are flushed to zero.",
-        "kept", "result-flushed", "flushed", moves_with=("flush",), wording={
+        "kept", "result-flushed", "flushed", wording={
             "kept": "keeps subnormal results", "result-flushed": "flushes subnormal results to zero",
             "flushed": "flushes subnormal results and partial sums to zero"})
     flush: str = row(
@@ -147,7 +146,7 @@ class Accumulator:
 
     scale_sum: str = row(
         Stage.TERMS, "How the exponents of two scales are added. `f32` multiplies the scales in that type.",
-        "exact", "wraps", "clamps", "f32", moves_with=("lowest_scale_sum", "highest_scale_sum"), wording={
+        "exact", "wraps", "clamps", "f32", wording={
             "exact": "the scale sum is exact", "wraps": "the scale sum wraps",
             "clamps": "the scale sum is clamped", "f32": "multiplies the scales in f32"})
     lowest_scale_sum: int = row(

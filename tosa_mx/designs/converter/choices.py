@@ -53,8 +53,7 @@ class Choices:
     scale_rule: str | float = _row(
         Stage.SCALE_RULE, "The rule that gives the scale. A number is a threshold: once the maximum's "
         "significand reaches it, the scale is one step above that of `floor`.",
-        *SCALE_RULES, number_between(1, 2), kinds=ENCODE, is_main=True,
-        moves_with=("on_threshold", "scale_offset", "infinity_scale"), wording={
+        *SCALE_RULES, number_between(1, 2), kinds=ENCODE, is_main=True, wording={
             "floor": Name("rule-floor", "the OCP floor scale rule", _INF_IS_255),
             **{rule: Name(f"rule-{rule}", f"the {rule} scale rule", _INF_IS_255)
                for rule in ("ceil", "rceil", "even")},
@@ -74,7 +73,7 @@ class Choices:
         wording={"input": Name("threshold-rounded", "a threshold rounded to the input type")})
     ratio_type: str = _row(
         Stage.SCALE_ARITHMETIC, "The type that maximum / threshold is rounded to.",
-        *_WORKING_TYPES, kinds=ENCODE, moves_with=("ratio_underflow",), wording={
+        *_WORKING_TYPES, kinds=ENCODE, wording={
             "f32": Name("float32-ratio", "a scale whose division is rounded to float32",
                         {"ratio_underflow": "zero-block"}),
             "input": Name("input-type-ratio", "a scale whose division is rounded to {source}",
@@ -84,7 +83,7 @@ class Choices:
         "lowest", "zero-block", kinds=ENCODE, needs={"zero_block_scale": other_than("lowest")})
     log2_type: str = _row(
         Stage.SCALE_ARITHMETIC, "The type that the log2 in the scale rule is rounded to.",
-        *_WORKING_TYPES, kinds=ENCODE, moves_with=("log2_of", "ratio_type"), wording={
+        *_WORKING_TYPES, kinds=ENCODE, wording={
             "f32": Name("float32-log2", "a scale computed with a float32 log2",
                         _OF_RATIO, {"log2_of": "both"}, _OF_RATIO | {"ratio_type": "f32"}),
             "input": Name("input-type-log2", "a scale computed with {a_source} log2", _OF_RATIO,
@@ -94,7 +93,7 @@ class Choices:
         "the maximum's.", "maximum", "ratio", "both", kinds=ENCODE, needs={"log2_type": other_than("exact")})
     scale_offset: int = _row(
         Stage.SCALE_RULE, "The steps that are added to the scale before it is clamped and used.",
-        0, _OFFSET, kinds=ENCODE, is_main=True, moves_with=("lowest_scale", "highest_scale"), wording={
+        0, _OFFSET, kinds=ENCODE, is_main=True, wording={
             1: Name("scale-high", "a scale that is one step too high",
                     {"lowest_scale": 1}, {"lowest_scale": 1, "zero_block_scale": 0}),
             -1: Name("scale-low", "a scale that is one step too low", {"highest_scale": NAN_SCALE - 2}),
@@ -102,11 +101,11 @@ class Choices:
 
     lowest_scale: int = _row(
         Stage.CLAMPS, "The lowest scale byte.", 0, _BYTE, kinds=ENCODE, is_main=True,
-        may_be_any=True, any_of=(), moves_with=("below_lowest", "zero_block_scale"), wording={
+        may_be_any=True, any_of=(), wording={
             1: Name("low-clamp-1", "a scale clamped at byte 1, not byte 0", {"zero_block_scale": 0})})
     highest_scale: int = _row(
         Stage.CLAMPS, "The highest scale byte.", NAN_SCALE - 1, _BYTE, kinds=ENCODE, is_main=True,
-        may_be_any=True, any_of=(), moves_with=("above_highest",), wording={
+        may_be_any=True, any_of=(), wording={
             253: Name("high-clamp-253", "a scale clamped at byte 253, not byte 254"),
             0: Name("scale-always-0", "scale byte 0 for every finite block")})
     below_lowest: str = _row(
@@ -155,7 +154,7 @@ class Choices:
     maximum: str = _row(
         Stage.MAXIMUM, "How elements are compared to find the maximum.",
         "magnitude", "signed", "signed-then-magnitude", "first-by-exponent", "last-by-exponent",
-        kinds=ENCODE, moves_with=("specials_found",), wording={
+        kinds=ENCODE, wording={
             ("signed", "signed-then-magnitude"): Name(
                 "maximum-signed", "a maximum of signed values, not of magnitudes", _BY_MAXIMUM),
             ("first-by-exponent", "last-by-exponent"): Name(
@@ -166,17 +165,17 @@ class Choices:
                 f"maximum-in-{narrow}", f"a maximum narrowed to {narrow}") for narrow in ("bf16", "f16")})
     maximum_without: tuple[int, ...] = _row(
         Stage.MAXIMUM, "The lanes that are left out of the maximum.",
-        (), LANE_LIST, kinds=ENCODE, moves_with=("specials_found",))
+        (), LANE_LIST, kinds=ENCODE)
     specials_found: str = _row(
         Stage.MAXIMUM, "Whether NaN and Inf are detected by separate logic or by the search for the maximum. "
         "The other values say when they are seen.",
         "apart", "by-maximum", "nan-never", "nan-if-all", "nan-in-lane-0", "infinity-never", "never",
-        kinds=ENCODE, is_about_specials=True, moves_with=("special_elements",))
+        kinds=ENCODE, is_about_specials=True)
 
     bias_error: int = _row(
         Stage.STORING, "The steps that are added to the scale byte as it is stored or read. Unlike "
         "`scale_offset`, it does not change the encoded elements.",
-        0, _OFFSET, kinds=BLOCKS, moves_with=("bias_error_wraps",))
+        0, _OFFSET, kinds=BLOCKS)
     bias_error_wraps: bool = _row(
         Stage.STORING, "Whether the byte wraps when `bias_error` is added, instead of being clamped.",
         False, True, kinds=ENCODE, needs={"bias_error": other_than(0)})
@@ -233,7 +232,7 @@ class Choices:
             "number": Name("infinity-as-number", "the code of Inf read as an ordinary number")})
     inputs_through: str = _row(
         Stage.PRECISION, "A type that elements are narrowed to before they are scaled.",
-        *NARROWINGS, kinds=BLOCKS, moves_with=("maximum_through",))
+        *NARROWINGS, kinds=BLOCKS)
     results_through: str = _row(
         Stage.PRECISION, "A type that values are narrowed to between scaling and rounding.", *NARROWINGS)
 
@@ -254,7 +253,7 @@ class Choices:
             "ties-even": Name("ties-even", "rounding to nearest, with ties to even")})
     sticky_bits: str | int = _row(
         Stage.PRECISION, "How many bits below the last place the rounding sees.",
-        "all", whole_between(1, 64), when=_rounds, moves_with=("rounding",), wording={
+        "all", whole_between(1, 64), when=_rounds, wording={
             1: Name("sticky-lost", "rounding without a sticky bit"),
             **dict.fromkeys((2, 3, 4, 8, ...), Name(
                 "sticky-{value}-bits", "rounding that sees only {value} bits below the last place"))})
@@ -275,8 +274,7 @@ class Choices:
 
     subnormal_results: str = _row(
         Stage.WRITING, "Whether subnormal results are flushed to zero.",
-        "kept", "flushed", "flushed-before-rounding", when=_writes_floats, is_main=True,
-        moves_with=("negative_zero",), wording={
+        "kept", "flushed", "flushed-before-rounding", when=_writes_floats, is_main=True, wording={
             "flushed": Name("flushes-{results}", "subnormal {results} flushed to zero", _UNSIGNED_UNDERFLOW),
             "flushed-before-rounding": Name(
                 "flushes-{results}-early", "subnormal {results} flushed to zero before rounding",
