@@ -79,7 +79,7 @@ FLAGS = {
     "c-model": "-o",
     "convert": (
         "-o --upgrade --to --scale-rule --from --select --exclude --max-tensor-bytes --weights-only --keep "
-        "--legalize --axis --allow-overflow --drop-scales"
+        "--legalize --axis --allow-overflow --drop-scales --drop-axis --drop-config"
     ),
     "inspect": "--block --compare --plot --to --scale-rule --from --max-tensor-bytes",
 }

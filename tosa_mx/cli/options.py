@@ -77,7 +77,7 @@ def add_allow_overflow(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--allow-overflow",
         action="store_true",
-        help="let a finite number become Inf or NaN in a type that cannot hold it",
+        help="let a finite number become Inf or NaN, or a whole tensor zeros, in a type that cannot hold it",
     )
 
 
