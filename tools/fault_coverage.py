@@ -26,7 +26,7 @@ from tosa_mx.designs.converter import TOSA, Changes, limit
 from tosa_mx.designs.converter.casting import modelled
 from tosa_mx.diagnosis.casts import Evidence, diagnose
 from tosa_mx.diagnosis.casts.changes import applied
-from tosa_mx.diagnosis.casts.names import Named, lanes_left_out, named_departures
+from tosa_mx.diagnosis.casts.names import Named, known_names, lanes_left_out
 from tosa_mx.formats import BOOL, FloatFormat
 from tosa_mx.ir.attributes import Constant
 from tosa_mx.ir.types import TensorType
@@ -66,7 +66,7 @@ Trial = tuple[Tensor, Tensor]  # an operand, and the right result
 
 @cache
 def suite_trials(conversion: Conversion) -> list[Trial]:
-    """The default suite's, smallest first."""
+    """Return the operand and expected result of each case of the default suite, smallest first."""
     operands = sorted(
         (each.operand(conversion, 0) for each in stimuli(conversion)), key=lambda each: each.data.size
     )
@@ -104,14 +104,14 @@ def search_trial(conversion: Conversion, blocks: int) -> Trial:
 
 
 def faults(conversion: Conversion) -> list[Named]:
-    """The departures that have a name, with each single lane left out of the maximum."""
+    """Return the faults that have a name, and one for each single lane left out of the maximum."""
     lanes = range(LANE_COUNT if conversion.kind is CastKind.ENCODE else 0)
-    named = [_on_its_rule(each, conversion) for each in named_departures(conversion)]
+    named = [_on_its_rule(each, conversion) for each in known_names(conversion)]
     return [*(each for each in named if each.variants), *(lanes_left_out((lane,)) for lane in lanes)]
 
 
 def _on_its_rule(fault: Named, conversion: Conversion) -> Named:
-    """Only a finer input under the floor rule passes the smaller maximum. Else this is just a high scale."""
+    """Restrict the IEEE top exponent to where it shows. Elsewhere it is only a scale that is too high."""
     if fault.name != "ieee-top-exponent":
         return fault
     if conversion.source.precision <= conversion.result.precision:
@@ -131,7 +131,7 @@ def exposes(trials: Sequence[Trial], conversion: Conversion, fault: Changes) -> 
 
 
 def catalogue_coverage(conversion: Conversion, search_blocks: int) -> tuple[int, list[str]]:
-    """How many variants of faults the suite exposes, and those that only the random search does."""
+    """Return how many variants of faults the suite exposes, and those that only a random search does."""
     search, exposed, missed = [search_trial(conversion, search_blocks)], 0, []
     for fault in faults(conversion):
         for number, variant in enumerate(fault.variants):
@@ -142,8 +142,8 @@ def catalogue_coverage(conversion: Conversion, search_blocks: int) -> tuple[int,
     return exposed, missed
 
 
-def suspects(conversion: Conversion, fault: Changes) -> tuple[Sequence[Evidence], tuple[str, ...]]:
-    """A faulty converter's results, and the names that `verify` gives, if they reproduce every result."""
+def names_given(conversion: Conversion, fault: Changes) -> tuple[Sequence[Evidence], tuple[str, ...]]:
+    """Return a faulty converter's results, and the names that `verify` gives if they explain them all."""
     evidence = [
         Evidence(given, right, faulty_result(conversion, fault, given))
         for given, right in suite_trials(conversion)
@@ -153,19 +153,19 @@ def suspects(conversion: Conversion, fault: Changes) -> tuple[Sequence[Evidence]
 
 
 def catalogue_diagnoses(conversion: Conversion) -> dict[str, tuple[str, ...]]:
-    """The suspects for each fault that the suite exposes, in the last of its variants that shows."""
+    """Return the names given to each fault that the suite exposes, in its last variant that shows."""
     diagnoses = {}
     for fault in faults(conversion):
         showing = (
             each for each in fault.variants[::-1] if exposes(suite_trials(conversion), conversion, each)
         )
         if variant := next(showing, None):
-            _, diagnoses[fault.name] = suspects(conversion, variant)
+            _, diagnoses[fault.name] = names_given(conversion, variant)
     return diagnoses
 
 
 def arm_tests(folder: Path, scratch: Path) -> Iterator[tuple[Conversion, Tensor, ArmJudge]]:
-    """Arm's valid CAST tests that have a block-scaled side."""
+    """Yield Arm's valid CAST tests that have a block-scaled side."""
     by_types = {(pair.element("operand"), pair.element("result")): pair for pair in _pairs()}
     arm_suite.generate(folder, ["cast"])
     for test in arm_suite.cases(folder, ["cast"]):
@@ -201,7 +201,7 @@ def print_table(tests: Sequence[tuple[Conversion, Tensor, ArmJudge]]) -> bool:
                 changes = {**fault.variants[0], **DETAILS.get(name, {})}
                 if name == "threshold-side" and limit(TOSA, pair).inclusive:
                     changes = {"on_threshold": "steps"}
-                evidence, named = suspects(pair, changes)
+                evidence, named = names_given(pair, changes)
                 caught = any(differences(pair, case.expected, case.actual).any() for case in evidence)
                 if not (caught or exposes([search_trial(pair, SEARCH_BLOCKS)], pair, changes)):
                     continue

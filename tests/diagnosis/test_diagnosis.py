@@ -166,7 +166,7 @@ def test_a_near_miss_is_not_called_a_match():
 
 
 @slow
-def test_torchaos_departures_are_both_named():
+def test_torchaos_changes_are_both_named():
     torch, mx = outside.library("torch"), outside.library("torchao.prototype.mx_formats.mx_tensor")
 
     def to_mx(conversion, operand):
@@ -199,7 +199,7 @@ def test_the_converter_without_a_fault_is_right():
 def test_every_fault_that_shows_is_named(name):
     diagnoses = catalogue_diagnoses(conversions()[name])
     assert len(diagnoses) >= 10
-    assert [fault for fault, suspects in diagnoses.items() if fault not in suspects] == []
+    assert [fault for fault, found in diagnoses.items() if fault not in found] == []
 
 
 @slow

@@ -140,9 +140,9 @@ def altered(encoder, change):
     return convert
 
 
-@pytest.mark.parametrize("quirk", [garbage_under_one_scale, some_scales_one_high, scale_lingers_after_nan])
-def test_an_unknown_quirk_does_not_cost_the_sure_findings(quirk):
-    case = failing_case(verified(altered(FOUR, quirk)))
+@pytest.mark.parametrize("fault", [garbage_under_one_scale, some_scales_one_high, scale_lingers_after_nan])
+def test_an_unknown_fault_does_not_cost_the_sure_findings(fault):
+    case = failing_case(verified(altered(FOUR, fault)))
     assert (case["findings"], case["faults"]) == (FOUR_NAMES, [])
     assert case["diagnosis"].startswith("no exact match") and case["symptoms"]
     assert any(each["unexplained"] and each["first_unexplained"] for each in case["aspects"])
@@ -182,16 +182,16 @@ def stored_15_low(codes, scales):
         ),
     ],
 )
-def test_departures_that_hide_each_other_are_told_apart(encoder, faults, words):
+def test_faults_that_hide_each_other_are_told_apart(encoder, faults, words):
     report = verified(encoder)
     case = failing_case(report)
     assert [alternatives[0] for alternatives in case["faults"]] == faults and words in case["diagnosis"]
     assert verified(encoder, design=report.design, seed=1)
 
 
-def skipping_specials(nan_code, infinity_code, **departures):
+def skipping_specials(nan_code, infinity_code, **choices):
     def convert(x, value_type):
-        codes, scales = Encoder(**departures)(np.where(np.isfinite(x), x, 0), value_type)
+        codes, scales = Encoder(**choices)(np.where(np.isfinite(x), x, 0), value_type)
         codes[np.isinf(x)] = infinity_code + 8 * np.signbit(x[np.isinf(x)])
         codes[np.isnan(x)] = nan_code
         return codes, scales

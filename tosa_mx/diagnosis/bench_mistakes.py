@@ -105,11 +105,14 @@ def _undelayed(conversion: Conversion, element_delay: int, scale_delay: int, cas
     """Return the case with each result moved back beside its input. Rows that then lack one are dropped."""
     first = -min(element_delay, scale_delay, 0)
     length = max(case.actual.data.size // conversion.lanes - max(element_delay, scale_delay, 0) - first, 0)
-    on_time, elements, scales = (
-        gathered([case], conversion.lanes, slice(first + delay, first + delay + length))
-        for delay in (0, element_delay, scale_delay)
-    )
-    return on_time._replace(actual=Tensor(case.actual.element, elements.actual.data, scales.actual.scales))
+
+    def shifted(tensor: Tensor, elements_by: int = 0, scales_by: int = 0) -> Tensor:
+        data = tensor.data.reshape(-1, conversion.lanes)[first + elements_by :][:length]
+        scales = None if tensor.scales is None else tensor.scales.reshape(-1, 1)[first + scales_by :][:length]
+        return Tensor(tensor.element, data, scales)
+
+    actual = shifted(case.actual, element_delay, scale_delay)
+    return Evidence(shifted(case.operand), shifted(case.expected), actual)
 
 
 def _resemblance(conversion: Conversion, cases: Sequence[Evidence]) -> float:

@@ -109,13 +109,21 @@ def improve(candidate: Candidate, search_pass: Pass[Candidate]) -> Candidate:
             break
         excerpt = _excerpt(search_pass.results, errors > 0)
         least_gain = _LEAST_GAIN_IF_GARBLED if errors.mean() > _GARBLED else 0
-        moves = _helpful_moves(excerpt, candidate, search_pass.moves(candidate), least_gain)
+        scored = []
+        for move in search_pass.moves(candidate):
+            scored.append((score(excerpt, trial := move(candidate)), move))
+            if not scored[-1][0] and not score(search_pass.results, trial):
+                return trial  # It explains every result, so the other moves need not be tried.
+        moves = _helpful_moves(scored, score(excerpt, candidate), least_gain)
         while moves:
             better = _best_trial(search_pass.results, candidate, moves[:_FULL_TRIALS])
             if better == candidate:
                 moves = moves[_FULL_TRIALS : 4 * _FULL_TRIALS]
             else:
-                candidate, moves = better, _helpful_moves(excerpt, better, moves)
+                candidate, current = better, score(excerpt, better)
+                moves = _helpful_moves(
+                    [(score(excerpt, move(better)), move) for move in moves if current], current
+                )
         if candidate == before:
             break
     return candidate
@@ -127,15 +135,13 @@ def _excerpt(results: Results[Candidate], wrong: Array) -> Results[Candidate]:
 
 
 def _helpful_moves(
-    excerpt: Results[Candidate], candidate: Candidate, moves: Iterable[Move[Candidate]], least_gain: float = 0
+    scored: Sequence[tuple[float, Move[Candidate]]], current: float, least_gain: float = 0
 ) -> list[Move[Candidate]]:
-    """Return the moves that lower the score, best first, or none if the best gains too small a share."""
-    if not (current := score(excerpt, candidate)):
+    """Return the moves that beat `current`, best first, or none if the best gains too small a share of it."""
+    ranked = sorted(scored, key=lambda pair: pair[0])
+    if not ranked or ranked[0][0] > current * (1 - least_gain):
         return []
-    scored = sorted(((score(excerpt, move(candidate)), move) for move in moves), key=lambda pair: pair[0])
-    if not scored or scored[0][0] > current * (1 - least_gain):
-        return []
-    return [move for new_score, move in scored if new_score < current]
+    return [move for new_score, move in ranked if new_score < current]
 
 
 def _best_trial(

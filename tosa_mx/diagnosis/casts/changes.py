@@ -26,10 +26,12 @@ def choice_key(key: str) -> str:
 
 
 def value_of(choices: Choices, key: str) -> Any:
+    """Return the value of a key, which may be dotted."""
     return getattr(choices, key) if key in KEYS else _meanings(choices).get(key, USUAL)
 
 
 def applied(choices: Choices, changes: Changes) -> Choices:
+    """Return the choices with these changes, whose keys may be dotted."""
     if changes.keys() <= KEYS.keys():
         return choices.changed(changes)
     meanings = _meanings(choices) | {key: value for key, value in changes.items() if key not in KEYS}

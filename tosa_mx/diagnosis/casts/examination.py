@@ -11,10 +11,10 @@ from tosa_mx.designs.converter import TOSA, Choices, convert, deviations
 from tosa_mx.diagnosis.bench_mistakes import BenchMistake
 from tosa_mx.diagnosis.casts.bench import bench_mistake, stuck_bit
 from tosa_mx.diagnosis.casts.changes import undone
-from tosa_mx.diagnosis.casts.departures import departures
 from tosa_mx.diagnosis.casts.element_measures import divides_by_unrounded_scale
 from tosa_mx.diagnosis.casts.findings import findings
 from tosa_mx.diagnosis.casts.measurements import CastMeasurements
+from tosa_mx.diagnosis.casts.naming import named_changes
 from tosa_mx.diagnosis.casts.sample import Sample
 from tosa_mx.diagnosis.casts.statement import LaneFault, aspect_reports, statement, with_alternatives
 from tosa_mx.diagnosis.casts.symptoms import symptoms, wrong_ranges
@@ -89,6 +89,7 @@ class _Attempt:
 
     @cached_property
     def is_scale_unrounded(self) -> bool:
+        """Return whether this is an encoder that divides its elements by a scale that it has not rounded."""
         return self.sample.encodes and divides_by_unrounded_scale(self.sample)
 
     @cached_property
@@ -107,6 +108,7 @@ class _Attempt:
 
     @cached_property
     def unexplained(self) -> int:
+        """Return the number of rows that the best fit does not give."""
         return count(self.sample.misses(self.choices).rows) if any(self.failing) or self.declared.open else 0
 
     @cached_property
@@ -182,7 +184,7 @@ class _Attempt:
         reported = {key for finding in found for key in finding.keys} | self.declared.open
         slight = [
             change.description
-            for change in departures(self.conversion, choices, self.declared)
+            for change in named_changes(self.conversion, choices, self.declared)
             if not reported.issuperset(change.keys)
             and score(judged, without := undone(choices, change.keys, self.declared))
             == score(judged, choices)

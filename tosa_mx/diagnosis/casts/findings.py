@@ -9,14 +9,14 @@ from tosa_mx.designs.converter import KEYS, Choices
 from tosa_mx.diagnosis.casts.aspects import Aspects
 from tosa_mx.diagnosis.casts.brackets import brackets
 from tosa_mx.diagnosis.casts.changes import applied, choice_key, holds, undone, value_of
-from tosa_mx.diagnosis.casts.departures import Departure, departures
 from tosa_mx.diagnosis.casts.measurements import (
     SPECIALS_KEYS,
     CastMeasurements,
     is_worth_trying,
     listed_changes,
 )
-from tosa_mx.diagnosis.casts.names import named_departures
+from tosa_mx.diagnosis.casts.names import known_names
+from tosa_mx.diagnosis.casts.naming import NamedChange, named_changes
 from tosa_mx.diagnosis.casts.sample import Sample
 from tosa_mx.diagnosis.casts.scale_measures import measured_bytes
 from tosa_mx.diagnosis.certainty import is_sure, spoiled_groups
@@ -52,7 +52,7 @@ def findings(
     needless, the fit that is returned is that simpler one.
     """
     conversion, found = sample.conversion, []
-    changes = departures(conversion, choices, declared)
+    changes = named_changes(conversion, choices, declared)
     for change in changes:
         without = undone(choices, change.keys, declared)
         mended = sample.misses(without).less(sample.misses(choices))
@@ -67,9 +67,9 @@ def findings(
         for other in others if len(changes) > 1 else ():
             simplifications = CastMeasurements(sample, declared).simplifications
             simpler = minimise(AsGoodAs(other, sample, mismatched), simplifications)
-            if len(departures(conversion, simpler, declared)) < len(changes):
+            if len(named_changes(conversion, simpler, declared)) < len(changes):
                 return findings(sample, simpler, declared, mismatched)
-        options = [change, *(departures(conversion, other, without)[0] for other in others)]
+        options = [change, *(named_changes(conversion, other, without)[0] for other in others)]
         found.append(_worded(sample, choices, options, sure, caveat))
     return choices, found
 
@@ -99,7 +99,7 @@ def _alternatives(
         candidates = [candidate for candidate in candidates if not excerpt.wrong_scales(candidate).any()]
 
     def name_of_change(candidate: Choices) -> str | None:
-        named = departures(sample.conversion, candidate, without)
+        named = named_changes(sample.conversion, candidate, without)
         return named[0].name if len(named) == 1 else None
 
     return alternatives(AsGoodAs(choices, sample, rows), candidates, name_of_change)
@@ -136,17 +136,17 @@ def _certainty(sample: Sample, choices: Choices, without: Choices, keys: Sequenc
 
 
 def _worded(
-    sample: Sample, choices: Choices, options: Sequence[Departure], sure: bool, caveat: str
+    sample: Sample, choices: Choices, options: Sequence[NamedChange], sure: bool, caveat: str
 ) -> Finding:
     """Return the finding for a change and its alternatives, in the fixed order of their names."""
-    places = {named.name: place for place, named in enumerate(named_departures(sample.conversion))}
+    places = {named.name: place for place, named in enumerate(known_names(sample.conversion))}
     ordered = sorted(options, key=lambda option: places.get(option.name, len(places)))
     names = dict.fromkeys(name for option in ordered for name in (option.name, *option.synonyms))
     descriptions = tuple(_description(sample, choices, option) + caveat for option in ordered)
     return Finding(options[0].keys, tuple(names), descriptions, sure)
 
 
-def _description(sample: Sample, choices: Choices, change: Departure) -> str:
+def _description(sample: Sample, choices: Choices, change: NamedChange) -> str:
     """Return the change in words. A number that the results only bracket is given as that bracket."""
     for prefix, key, words in (
         ("step-at-", "scale_rule", "a scale that steps up where the maximum's significand reaches a number"),

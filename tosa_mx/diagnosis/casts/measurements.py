@@ -12,9 +12,9 @@ import numpy as np
 
 from tosa_mx.designs import Changes, Conversion, Stage, keys_in
 from tosa_mx.designs.converter import KEYS, TOSA, Choices
-from tosa_mx.diagnosis.casts.changes import applied, choice_key, differing, holds
+from tosa_mx.diagnosis.casts.changes import applied, choice_key, differing, holds, undone
 from tosa_mx.diagnosis.casts.element_measures import aligned, has_random_signs, measured_elements
-from tosa_mx.diagnosis.casts.names import named_departures
+from tosa_mx.diagnosis.casts.names import known_names
 from tosa_mx.diagnosis.casts.sample import Sample, ScalesOnly
 from tosa_mx.diagnosis.casts.scale_measures import measured_scales
 from tosa_mx.diagnosis.search import Move, Pass
@@ -53,16 +53,19 @@ class CastMeasurements:
         )
 
     def simplifications(self, choices: Choices) -> list[Move[Choices]]:
-        """Return a move for each key that differs from the design, which gives it the design's value."""
-        return [
-            partial(applied, changes={key: value}) for key, value in differing(self.declared, choices).items()
-        ]
+        """Return moves that undo each changed key: alone, and with the keys that can hide it."""
+        changed = differing(choices, self.declared)
+        groups = [(key,) for key in changed]
+        groups += [(key, *KEYS[key].moves_with) for key in changed if key in KEYS and KEYS[key].moves_with]
+        return [partial(undone, keys=keys, base=self.declared) for keys in groups]
 
     def _scale_moves(self, choices: Choices) -> list[Move[Choices]]:
+        """Return the moves that may explain more of an encoder's scales."""
         listed = listed_changes(self.sample.conversion, of_scales=True)
         return self._moves(choices, [*measured_scales(self.sample, choices), *listed])
 
     def _element_moves(self, choices: Choices) -> list[Move[Choices]]:
+        """Return the moves that may explain more of the elements."""
         changes = list(measured_elements(self.sample, choices))
         if not has_random_signs(self.sample):  # No choice explains noise, and it is the slowest to search.
             changes += listed_changes(self.sample.conversion, of_scales=False)
@@ -101,7 +104,7 @@ def listed_changes(conversion: Conversion, of_scales: bool) -> tuple[Changes, ..
             return not keys.isdisjoint(_AFFECTING_THE_SCALE)
         return not (conversion.has_scales("result") and keys <= _CHOOSING_THE_SCALE)
 
-    changes = [variant for named in named_departures(conversion) for variant in named.variants]
+    changes = [variant for named in known_names(conversion) for variant in named.variants]
     changes += [{key.name: word} for key in KEYS.values() if key.applies_to(conversion) for word in key.words]
     distinct = {tuple(sorted(change.items())): change for change in changes}
     return tuple(sorted(filter(is_relevant, distinct.values()), key=len))

@@ -29,7 +29,7 @@ def with_details(name: str, description: str, base: Changes, *details: Changes) 
 
 
 @cache
-def named_departures(conversion: Conversion) -> tuple[Named, ...]:
+def known_names(conversion: Conversion) -> tuple[Named, ...]:
     """Return the named faults that the conversion can have, in the order of the table of keys."""
     keys = [name for name, key in KEYS.items() if key.applies_to(conversion)]
     listed = [*_ignored_specials(conversion), *_from_table(conversion), *_narrowings(conversion)]

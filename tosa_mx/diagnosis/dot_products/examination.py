@@ -168,6 +168,7 @@ def _changed_keys(unit: Accumulator, declared: Accumulator) -> list[str]:
 
 
 def _name(key: str, value: object) -> str:
+    """Return the identifier of a choice in the JSON report, such as `bits=25`."""
     return f"{key}={','.join(map(str, value)) if isinstance(value, tuple) else value}"
 
 

@@ -31,11 +31,14 @@ class DotMeasurements:
         self._working_rows = sample.from_each_case(np.ones(len(sample), bool))
 
     def starts(self) -> list[Callable[[Accumulator], Iterator[Accumulator]]]:
+        """Start from the likely ways of adding, and then from the best alignment of a unit that is close."""
         return [self._ways_of_adding, self._best_alignment]
 
     def passes(self, unit: Accumulator) -> list[Pass[Accumulator]]:
-        """Return one pass that moves every key."""
-        return [Pass(self.sample.take(self._rows_to_fit(unit)), partial(self.moves.of_keys, list(KEYS)))]
+        """Return passes for the edge cases of sums, for forming the terms, and for adding them."""
+        results = self.sample.take(self._rows_to_fit(unit))
+        groups = keys_in(KEYS, Stage.SUM_EDGES), keys_in(KEYS, Stage.TERMS), ADDING_KEYS
+        return [Pass(results, partial(self.moves.of_keys, keys)) for keys in groups]
 
     def simplifications(self, unit: Accumulator) -> Iterator[Move[Accumulator]]:
         """Yield moves to a simpler way of adding, and then to each key's declared or default value."""
@@ -66,6 +69,7 @@ class DotMeasurements:
         return self._working_rows
 
     def _improved(self, unit: Accumulator, results: DotSample, keys: Sequence[str]) -> Accumulator:
+        """Return the unit after the moves of these keys that explain more of the results."""
         return improve(unit, Pass(results, partial(self.moves.of_keys, keys)))
 
     def _ways_of_adding(self, _: Accumulator) -> Iterator[Accumulator]:

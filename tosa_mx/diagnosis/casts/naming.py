@@ -10,13 +10,13 @@ from tosa_mx.diagnosis.casts.names import (
     Named,
     bias_error,
     filled_in,
+    known_names,
     lanes_left_out,
-    named_departures,
     scale_meaning,
 )
 
 
-class Departure(NamedTuple):
+class NamedChange(NamedTuple):
     """One named way in which a fit differs from the design."""
 
     name: str
@@ -25,7 +25,7 @@ class Departure(NamedTuple):
     synonyms: tuple[str, ...]  # other names for the very same changes, in this conversion
 
 
-def departures(conversion: Conversion, choices: Choices, declared: Choices) -> list[Departure]:
+def named_changes(conversion: Conversion, choices: Choices, declared: Choices) -> list[NamedChange]:
     """Name all the differences, in the table's order. A name that covers more keys is preferred."""
     changes = differing(choices, declared)
     measured = [_worded(conversion, key, choices, declared) for key in changes]
@@ -40,16 +40,16 @@ def departures(conversion: Conversion, choices: Choices, declared: Choices) -> l
             each.name: None for each, others in fitting if others == keys and each not in (named, *measured)
         }
         taken = tuple(key for key in changes if key in left & keys)
-        found.append(Departure(named.name, named.description, taken, tuple(same)))
+        found.append(NamedChange(named.name, named.description, taken, tuple(same)))
         left -= keys
-    return sorted(found, key=lambda departure: list(changes).index(departure.keys[0]))
+    return sorted(found, key=lambda change: list(changes).index(change.keys[0]))
 
 
 @cache
 def _by_key(conversion: Conversion) -> dict[str, list[tuple[Named, Changes]]]:
     """Return, for each key, the variants of named faults that change it."""
     index: dict[str, list[tuple[Named, Changes]]] = {}
-    for named in named_departures(conversion):
+    for named in known_names(conversion):
         for variant in named.variants:
             for key in variant:
                 index.setdefault(key, []).append((named, variant))
