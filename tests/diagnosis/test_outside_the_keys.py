@@ -61,6 +61,13 @@ def test_a_divisor_that_is_flushed_under_byte_0_is_named(value_type):
     assert "scale byte 0 taken for zero" in text
 
 
+def test_a_flushed_divisor_is_named_beside_flushed_inputs():
+    def flushes_both(x, value_type):
+        return divisor_flushes_to_zero(np.where(np.abs(x) < 2.0**-126, np.copysign(0, x), x), value_type)
+
+    assert verified(flushes_both)[1]["findings"] == [["rule-floor"], ["flushes-inputs"], ["scale-0-as-zero"]]
+
+
 def test_rounding_that_no_key_gives_is_described_by_ranges_and_never_called_flushing():
     text, case = verified(mangles_the_rounding)
     assert case["findings"] == [["rule-floor"]] and "flush" not in text

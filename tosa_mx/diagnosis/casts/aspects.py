@@ -61,9 +61,9 @@ def _element_conditions(sample: Sample, choices: Choices) -> dict[str, Array]:
         return {"values": everything}
     inputs, exact = np.abs(sample.numbers), np.abs(sample.unrounded(choices))
     special = sample.has_specials[:, None] if sample.encodes else ~np.isfinite(inputs)
-    special = special | (sample.scales == NAN_SCALE)[:, None]
+    special = special | (sample.scales == NAN_SCALE)[:, None] | np.isnan(exact)
     largest = choices.largest_element if isinstance(choices.largest_element, float) else result.largest
-    conditions = {"NaN and Inf": special & everything, "overflow": exact > largest}
+    conditions = {"NaN and Inf": special, "overflow": exact > largest}
     small = inputs < smallest_normal(source)
     if isinstance(result, FloatFormat):
         conditions["zeros"] = exact < 2.0 ** (result.min_exponent - result.fraction_bits - 1)

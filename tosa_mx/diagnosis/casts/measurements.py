@@ -55,7 +55,7 @@ class CastMeasurements:
     def simplifications(self, choices: Choices) -> list[Move[Choices]]:
         """Return moves that undo each changed key: alone, and with the keys that can hide it."""
         changed = differing(choices, self.declared)
-        groups = [(key,) for key in changed]
+        groups: list[tuple[str, ...]] = [(key,) for key in changed]
         groups += [(key, *KEYS[key].moves_with) for key in changed if key in KEYS and KEYS[key].moves_with]
         return [partial(undone, keys=keys, base=self.declared) for keys in groups]
 

@@ -222,7 +222,11 @@ class Sample:
         """Return the error of each row. A wrong scale counts for as much as all the elements of its block."""
         if choices not in self._errors:
             misses = self.misses(choices)
-            errors = misses.scales + misses.elements.sum(axis=1, dtype=np.uint8) / self.conversion.lanes
+            wrong = misses.elements
+            if self.encodes and any(meaning == 0 for _, meaning in choices.scale_meanings):
+                # A zero divisor makes a NaN of each zero, whose code is left to chance as well.
+                wrong = np.where(np.isnan(self.unrounded(choices)), _WEIGHT_OF_SPECIAL_BLOCKS, 1) * wrong
+            errors = misses.scales + wrong.sum(axis=1) / self.conversion.lanes
             _keep(self._errors, choices, errors * self._weights)
         return self._errors[choices]
 
