@@ -3,7 +3,7 @@
 An encoder's scales are fitted first. Its elements are then fitted under the scales that it really gave.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import product
@@ -44,13 +44,9 @@ class CastMeasurements:
         ]
 
     def passes(self, _: Choices) -> list[Pass[Choices]]:
-        """Return a pass for the scales, if the conversion has any to choose, and one for the elements."""
-        elements = Pass(self.sample, self._element_moves)
-        return (
-            [Pass(ScalesOnly(self.sample), self._scale_moves), elements]
-            if self.sample.encodes
-            else [elements]
-        )
+        """Return a pass for an encoder's scales, one for the elements, and one for their guard bits."""
+        scales = [Pass(ScalesOnly(self.sample), self._scale_moves)] if self.sample.encodes else []
+        return [*scales, Pass(self.sample, self._element_moves), Pass(self.sample, self._guard_bit_moves)]
 
     def simplifications(self, choices: Choices) -> list[Move[Choices]]:
         """Return moves that undo each changed key: alone, and with the keys that can hide it."""
@@ -69,8 +65,19 @@ class CastMeasurements:
         changes = list(measured_elements(self.sample, choices))
         if not has_random_signs(self.sample):  # No choice explains noise, and it is the slowest to search.
             changes += listed_changes(self.sample.conversion, of_scales=False)
-            changes += _roundings_with_guard_bits(self.sample, choices)
         return self._moves(choices, changes)
+
+    def _guard_bit_moves(self, choices: Choices) -> list[Move[Choices]]:
+        """Return moves to each rounding mode with each number of guard bits, since either can hide the other.
+
+        They are worth trying only if the fit rounds in a way of its own, and finite results are still wrong.
+        """
+        plain = {key: getattr(TOSA, key) for key in keys_in(KEYS, Stage.ROUNDING, Stage.PRECISION)}
+        wrong = self.sample.misses(choices).elements & np.isfinite(self.sample.numbers)
+        if holds(choices, plain) or not wrong.any():
+            return []
+        pairs = product(KEYS["rounding"].words, ("all", *range(1, _MOST_GUARD_BITS + 1)))
+        return self._moves(choices, [plain | {"rounding": mode, "sticky_bits": bits} for mode, bits in pairs])
 
     def _moves(self, choices: Choices, changes: Sequence[Changes]) -> list[Move[Choices]]:
         """Return moves that make the given changes or restore one of TOSA's choices, simplest first."""
@@ -122,15 +129,3 @@ def is_worth_trying(sample: Sample, choices: Choices, change: Changes) -> bool:
     if sample.encodes and change.get("infinity") == "nan":
         return differing(choices, TOSA).keys().isdisjoint({"nan", "nan_scale", "specials_found"})
     return True
-
-
-def _roundings_with_guard_bits(sample: Sample, choices: Choices) -> Iterable[Changes]:
-    """Return each rounding mode with each number of guard bits, since either can hide the other.
-
-    They are worth trying only once the fit rounds in a way of its own, and finite results are still wrong.
-    """
-    plain = {key: getattr(TOSA, key) for key in keys_in(KEYS, Stage.ROUNDING, Stage.PRECISION)}
-    if holds(choices, plain) or not (sample.misses(choices).elements & np.isfinite(sample.numbers)).any():
-        return []
-    pairs = product(KEYS["rounding"].words, ("all", *range(1, _MOST_GUARD_BITS + 1)))
-    return [plain | {"rounding": mode, "sticky_bits": bits} for mode, bits in pairs]

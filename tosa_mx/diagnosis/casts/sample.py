@@ -226,7 +226,8 @@ class Sample:
             if self.encodes and any(meaning == 0 for _, meaning in choices.scale_meanings):
                 # A zero divisor makes a NaN of each zero, whose code is left to chance as well.
                 wrong = np.where(np.isnan(self.unrounded(choices)), _WEIGHT_OF_SPECIAL_BLOCKS, 1) * wrong
-            errors = misses.scales + wrong.sum(axis=1) / self.conversion.lanes
+            lanes = self.conversion.lanes  # A matrix product sums short rows much faster than `sum` does.
+            errors = misses.scales + wrong.astype(np.float32) @ np.full(lanes, 1 / lanes, np.float32)
             _keep(self._errors, choices, errors * self._weights)
         return self._errors[choices]
 
