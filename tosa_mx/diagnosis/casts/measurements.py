@@ -15,16 +15,11 @@ from tosa_mx.designs.converter import KEYS, TOSA, Choices
 from tosa_mx.diagnosis.casts.changes import applied, choice_key, differing, holds, undone
 from tosa_mx.diagnosis.casts.element_measures import aligned, has_random_signs, measured_elements
 from tosa_mx.diagnosis.casts.names import known_names
-from tosa_mx.diagnosis.casts.sample import Sample, ScalesOnly
+from tosa_mx.diagnosis.casts.sample import AFFECTING_THE_SCALE, CHOOSING_THE_SCALE, Sample, ScalesOnly
 from tosa_mx.diagnosis.casts.scale_measures import measured_scales
 from tosa_mx.diagnosis.search import Move, Pass
 from tosa_mx.formats import F32
 
-_CHOOSING_THE_SCALE = frozenset(
-    keys_in(KEYS, Stage.MAXIMUM, Stage.SCALE_RULE, Stage.SCALE_ARITHMETIC, Stage.CLAMPS)
-    + keys_in(KEYS, Stage.SPECIAL_SCALES, Stage.SCALE_SOURCE)
-)
-_AFFECTING_THE_SCALE = _CHOOSING_THE_SCALE.union(keys_in(KEYS, Stage.READING, Stage.STORING))
 SPECIALS_KEYS = frozenset(name for name, key in KEYS.items() if key.is_about_specials)
 _MOST_GUARD_BITS = 8  # that are tried with each rounding mode
 
@@ -108,8 +103,8 @@ def listed_changes(conversion: Conversion, of_scales: bool) -> tuple[Changes, ..
         if conversion.source.bits == 8 and change.get("half_added_in") == "input":  # Nobody adds in fp8.
             return False
         if of_scales:
-            return not keys.isdisjoint(_AFFECTING_THE_SCALE)
-        return not (conversion.has_scales("result") and keys <= _CHOOSING_THE_SCALE)
+            return not keys.isdisjoint(AFFECTING_THE_SCALE)
+        return not (conversion.has_scales("result") and keys <= CHOOSING_THE_SCALE)
 
     changes = [variant for named in known_names(conversion) for variant in named.variants]
     changes += [{key.name: word} for key in KEYS.values() if key.applies_to(conversion) for word in key.words]

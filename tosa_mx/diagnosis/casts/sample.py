@@ -43,12 +43,18 @@ from tosa_mx.designs.converter import (
 from tosa_mx.diagnosis.evidence import Evidence, gathered
 from tosa_mx.numerics import NAN_SCALE, Array, power_of_two
 
+CHOOSING_THE_SCALE = frozenset(
+    keys_in(KEYS, Stage.MAXIMUM, Stage.SCALE_RULE, Stage.SCALE_ARITHMETIC, Stage.CLAMPS)
+    + keys_in(KEYS, Stage.SPECIAL_SCALES, Stage.SCALE_SOURCE)
+)
+AFFECTING_THE_SCALE = CHOOSING_THE_SCALE.union(keys_in(KEYS, Stage.READING, Stage.STORING))
 # Cached arrays are looked up by the values of the keys that they depend on.
 _reading = attrgetter(*keys_in(KEYS, Stage.READING))
 _finding_maxima = attrgetter(*keys_in(KEYS, Stage.READING, Stage.MAXIMUM))
+_choosing_scales = attrgetter(*AFFECTING_THE_SCALE)
 Key = TypeVar("Key")
 Value = TypeVar("Value")
-_KEPT = 4  # arrays in each cache
+_KEPT = 6  # arrays in each cache
 _BLOCKS_PICKED, _SCALES_PICKED = 16, 96
 # Encoders often leave a block with NaN or Inf to chance, so such blocks must not outvote the others.
 _WEIGHT_OF_SPECIAL_BLOCKS = 1 / 64
@@ -94,6 +100,7 @@ class Sample:
         self._origin: tuple[Sample, Array] | None = None
         self._values: dict[object, Array] = {}
         self._maxima: dict[object, Array] = {}
+        self._chosen: dict[object, Scales] = {}
         self._misses: dict[Choices, Misses] = {}
         self._errors: dict[Choices, Array] = {}
 
@@ -127,7 +134,7 @@ class Sample:
         """Return the same results, but with the marked elements and whole rows left unjudged."""
         other = self.uncached()
         other._origin, other._values, other._maxima = self._origin, self._values, self._maxima
-        other._misses = self._misses
+        other._chosen, other._misses = self._chosen, self._misses
         rows = np.zeros(len(self), bool) if rows is None else rows
         other.ignored = Misses(rows, np.broadcast_to(elements | rows[:, None], self.inputs.shape))
         if self.ignored:
@@ -175,7 +182,10 @@ class Sample:
         return self._from_neighbours(choices, self.scales)
 
     def chosen_scales(self, choices: Choices) -> Scales:
-        return choose_scales(choices, self.conversion, self.maxima(choices))
+        """Return the scales that an encoder with these choices gives."""
+        if (key := _choosing_scales(choices)) not in self._chosen:
+            _keep(self._chosen, key, choose_scales(choices, self.conversion, self.maxima(choices)))
+        return self._chosen[key]
 
     def chosen_bytes(self, choices: Choices) -> Array:
         """Return the scale bytes that an encoder with these choices stores, or else the given bytes."""
@@ -207,9 +217,7 @@ class Sample:
     def misses(self, choices: Choices) -> Misses:
         """Return the judged results that these choices do not give. Elements under a NaN scale are free."""
         if choices not in self._misses:
-            chosen = self.chosen_scales(choices) if self.encodes else None
-            wrong_scales = chosen.stored != self.scales if chosen else np.zeros(len(self), bool)
-            codes = self.codes(choices, chosen)
+            wrong_scales, codes = self.wrong_scales(choices), self.codes(choices)
             wrong = unequal_codes(
                 self.stuck_bits.applied_to(codes), self.results(choices), self.conversion.result
             )
@@ -231,11 +239,11 @@ class Sample:
             _keep(self._errors, choices, errors * self._weights)
         return self._errors[choices]
 
-    def codes(self, choices: Choices, chosen: Scales | None = None) -> Array:
-        """Return the codes that these choices give under the actual scales. `chosen` saves choosing anew."""
+    def codes(self, choices: Choices) -> Array:
+        """Return the codes that these choices give under the actual scales."""
         conversion, values = self.conversion, self.values(choices)
         if self.encodes:
-            scales = self._actual_scales(choices, chosen or self.chosen_scales(choices))
+            scales = self._actual_scales(choices, self.chosen_scales(choices))
             return element_codes(choices, conversion, values, self.maxima(choices), scales)
         if conversion.kind is CastKind.DECODE:
             return decoded(choices, conversion, values, self.applied_scales(choices)[:, None])
