@@ -172,8 +172,12 @@ class AsGoodAs(Generic[Candidate]):
         self._add_excerpt(telling)
         self._add_excerpt(~telling)
 
+    def is_plausible(self, other: Candidate) -> bool:
+        """Return whether the candidate is as good as the fit on the excerpts, which is quick to find out."""
+        return not any((excerpt.errors(other) > errors).any() for excerpt, errors in self._excerpts)
+
     def __call__(self, other: Candidate) -> bool:
-        if any((excerpt.errors(other) > errors).any() for excerpt, errors in self._excerpts):
+        if not self.is_plausible(other):
             return False
         is_worse = self._results.errors(other) > self._errors
         self._add_excerpt(is_worse)  # The rows that refute one candidate often refute the next.
@@ -215,6 +219,7 @@ def alternatives(
     """
     found = {identify(is_as_good.fit): is_as_good.fit, None: is_as_good.fit}
     for candidate in candidates:
-        if candidate != is_as_good.fit and is_as_good(candidate):
-            found.setdefault(identify(candidate), candidate)
+        is_new = is_as_good.is_plausible(candidate) and (identity := identify(candidate)) not in found
+        if is_new and is_as_good(candidate):
+            found[identity] = candidate
     return [candidate for candidate in found.values() if candidate != is_as_good.fit]

@@ -55,15 +55,15 @@ def findings(
     changes = named_changes(conversion, choices, declared)
     for change in changes:
         without = undone(choices, change.keys, declared)
-        mended = sample.misses(without).less(sample.misses(choices))
+        mended, of_scales = _mended_rows(sample, choices, without, mismatched)
         # A change that mends no mismatch only keeps what the design allows, beside another change.
-        if declared.open.issuperset(change.keys) or not (mended.rows & mismatched).any():
+        if declared.open.issuperset(change.keys) or not mended.any():
             continue
         sure, caveat = (
             _certainty(sample, choices, without, change.keys) if score(sample, choices) else (True, "")
         )
         skipped = _FAR_REACHING.difference(change.keys) if len(changes) > _FEW_CHANGES else frozenset()
-        others = _alternatives(sample, choices, without, skipped) if sure else []
+        others = _alternatives(sample, choices, without, mended, of_scales, skipped) if sure else []
         for other in others if len(changes) > 1 else ():
             simplifications = CastMeasurements(sample, declared).simplifications
             simpler = minimise(AsGoodAs(other, sample, mismatched), simplifications)
@@ -74,16 +74,29 @@ def findings(
     return choices, found
 
 
+def _mended_rows(sample: Sample, choices: Choices, without: Choices, mismatched: Array) -> tuple[Array, bool]:
+    """Return a mask of some mismatched rows that `choices` gives and `without` does not.
+
+    Also return whether it is their scales that are mended. All rows are tried only if an excerpt shows none.
+    """
+    mended = np.zeros(len(sample), bool)
+    excerpt = sample.pick(mismatched)
+    for rows, results in ((excerpt, sample.take(excerpt)), (np.arange(len(sample)), sample)):
+        gained = results.misses(without).less(results.misses(choices))
+        of_scales = bool((gained.scales & mismatched[rows]).any())
+        mended[rows] = (gained.scales if of_scales else gained.rows) & mismatched[rows]
+        if mended.any():
+            break
+    return mended, of_scales
+
+
 def _alternatives(
-    sample: Sample, choices: Choices, without: Choices, skipped: frozenset[str]
+    sample: Sample, choices: Choices, without: Choices, rows: Array, of_scales: bool, skipped: frozenset[str]
 ) -> list[Choices]:
     """Return the candidates that make one other change to `without`, and are as good as `choices`.
 
-    Changes to the `skipped` keys are not tried.
+    `rows` and `of_scales` say what such a change must mend. Changes to the `skipped` keys are not tried.
     """
-    mended = sample.misses(without).less(sample.misses(choices))
-    of_scales = bool(mended.scales.any())
-    rows = mended.scales if of_scales else mended.rows
     changes = list(listed_changes(sample.conversion, of_scales))
     if not sample.has_specials[rows].all():
         changes = [change for change in changes if not SPECIALS_KEYS.issuperset(change)]
