@@ -128,22 +128,28 @@ lane_order=in-order,pairs-swapped,reversed,interleaved,deinterleaved
 ACCUMULATOR_KEYS = """
 sum=exact,sequence,blocks,aligned bits cut
 align_to=exponents,leading-bit,normalised-exponents,exponents-of-zeros-too,scales lowest_alignment presum
-group join=fused,apart,rounded,fused-uncut,stepwise,pairwise group_rounding scaling=products,group-sums
-type=result,f32,bf16,f16,f64,exact rounding result_rounding operands=exact,rounded
-overflow=ieee,infinity,largest,saturates zero=of-underflow,positive,positive-total,ieee,of-products
+group join=fused,apart,rounded,fused-uncut,stepwise,pairwise,halves group_rounding scaling=products,group-sums
+type=result,f32,bf16,f16,f64,exact rounding result_rounding operands=exact,rounded,f32,tf32,bf16,f16
+overflow=ieee,infinity,largest,saturates,wraps zero=of-underflow,positive,positive-total,ieee,of-products
 subnormal_elements=kept,flushed,flushed-in-a,flushed-in-b subnormal_products=kept,flushed
 subnormal_sums=kept,result-flushed,flushed flush=after-rounding,before-rounding
 scale_sum=exact,wraps,clamps,f32 lowest_scale_sum highest_scale_sum scale_offset
 lowest_scale=2^-127,zero,2^-126 nan_scale=nan,number,zero,one,largest,infinity
 nan_element=nan,number,zero,largest,infinity infinite_element=infinity,number,zero,largest,nan
 nan_product=nan,zero nan_result=nan,zero,infinity lanes_left_out
+order=in-order,reversed total_bits=same total_reach=unlimited sum_through=exact addend=first,last
+terms=products length=row interleave apply_scales=no,both,a-then-b,b-then-a operand_rounding
+subnormal_operands=kept,flushed
 """
 ROUNDINGS = """
 ties-even ties-away ties-toward-zero ties-upward ties-downward ties-to-odd toward-zero away-from-zero upward
 downward to-odd
 """
 NARROWINGS = "exact bf16 f16 f32 bf16-truncated f16-truncated bf16-significand f16-significand"
-PRESETS = "tosa ocp torchao-floor torchao-ceil torchao-even torchao-rceil gfloat gguf mlx microxcaling"
+PRESETS = """
+tosa ocp torchao-floor torchao-ceil torchao-even torchao-rceil gfloat gguf mlx microxcaling
+hopper hopper-wgmma ada blackwell cdna3
+"""
 
 
 def public_names():
@@ -214,7 +220,13 @@ def test_keys_and_words_of_designs(choices, listed):
     words = {key: text.split(",") for key, _, text in (item.partition("=") for item in listed.split())}
     assert set(choices) == set(words)
     for key, choice in choices.items():
-        shared = ROUNDINGS if key.endswith(("rounding", "cut")) else NARROWINGS if "through" in key else ""
+        shared = (
+            ROUNDINGS
+            if key.endswith(("rounding", "cut"))
+            else NARROWINGS
+            if key.endswith("s_through") or key == "maximum_through"
+            else ""
+        )
         assert {*words[key], *shared.split()} <= {"", *choice.words}, key
 
 
@@ -224,6 +236,7 @@ def test_presets_and_methods_of_designs():
         "to_block_scaled": "x, value_type",
         "from_block_scaled": "mx, to='f32'",
         "cast": "x, to",
+        "matmul_t": "a, b, c=None, to='f32'",
         "save": "path, remarks=()",
     }
     assert {name: parameters(getattr(tosa_mx.Design(), name)) for name in methods} == methods

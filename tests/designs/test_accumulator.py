@@ -90,7 +90,7 @@ def test_a_table_within_is_an_exception_that_inherits_nothing(tmp_path):
         ({"width": 3}, "unknown key 'width'"),
         ({"bits": 13}, 'no effect while sum is "exact"'),
         ({"sum": "aligned", "bits": True}, "a whole number from 1"),
-        ({"sum": "sequence", "type": "e3m2"}, "or e4m1 to e10m49"),
+        ({"sum": "sequence", "type": "e3m2"}, "from e4m1 to e10m49"),
         ({"sum": "aligned", "join": "pairwise"}, "join must be one of"),
         ({"lanes_left_out": [32]}, "lanes from 0 to 31"),
         ({"f32-to-*": {"sum": "sequence"}}, "matches no dot product"),

@@ -19,7 +19,7 @@ LOWEST_ELEMENT_EXPONENT = -14  # This is what E5M2's exponent field says of a su
 BLOCKS = {"sum": "blocks", "group": 8, "type": "bf16"}
 ALIGNED = {"sum": "aligned", "group": 8, "type": "bf16", "bits": 3}
 TRIALS = [
-    ("join", ["fused", "rounded", "stepwise", "pairwise"], BLOCKS),
+    ("join", ["fused", "rounded", "stepwise", "pairwise", "halves"], BLOCKS),
     ("join", ["fused", "rounded", "apart", "fused-uncut"], ALIGNED | {"bits": 8}),
     (
         "align_to",
@@ -80,6 +80,8 @@ def next_total(choices, total, factors):
         terms = [reduce(lambda so_far, term: rounded(so_far + term), map(rounded, terms))]
     elif join == "pairwise":
         terms = [tree(terms)]
+    elif join == "halves":
+        terms = [tree([terms[lane] for lane in (0, 4, 2, 6, 1, 5, 3, 7)])]
     return rounded(total + sum(terms))
 
 

@@ -6,7 +6,7 @@ import pytest
 import tosa_mx
 from support import dot_checks
 from support.dot_units import IntegerUnit, elements, pseudocode, scales
-from tosa_mx.designs.accumulator import EXACT, dot_products
+from tosa_mx.designs.accumulator import DotOperands, EXACT, dot_products
 from tosa_mx.diagnosis.dot_products import DotEvidence
 from tosa_mx.diagnosis.dot_products.measurements import DotMeasurements
 from tosa_mx.diagnosis.dot_products.measures import Measures
@@ -37,7 +37,7 @@ def graded(unit, name=SMALL, stimuli=("products", "lanes", "gaussian-1", "gaussi
 
 def sample_of(unit, stimuli):
     tensors = (case.tensors(0) for case in dot_checks.cases(SMALL) if case.stimulus.name in stimuli)
-    cases = [DotEvidence(x, y, Tensor(y.format, unit(*map(to_user, x)))) for x, y in tensors]
+    cases = [DotEvidence(DotOperands(*x), y, Tensor(y.format, unit(*map(to_user, x)))) for x, y in tensors]
     return DotSample.of(dot_products()[SMALL], cases)
 
 
@@ -149,9 +149,9 @@ def test_a_change_that_only_makes_up_for_another_goes_with_it():
     """Every sum here is exact or overflows, so nothing shows the rounding."""
     product = dot_products()[SMALL]
     (case,) = (each for each in dot_checks.cases(SMALL) if each.stimulus.name == "carries")
-    operands, _ = case.tensors(0)
+    operands = DotOperands(*case.tensors(0)[0])
     operands.a.scales[0, 0] = 254
-    actual = Tensor(product.result, IntegerUnit()(*map(to_user, operands)))
+    actual = Tensor(product.result, IntegerUnit()(*map(to_user, operands.tensors())))
     sample = DotSample.of(product, [DotEvidence(operands, actual, actual)])
     found = EXACT.changed({"rounding": "toward-zero", "overflow": "infinity"})
     assert sample.fits(found)

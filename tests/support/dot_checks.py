@@ -119,7 +119,7 @@ def reproduces(design, unit, name):
     return not any(
         unequal(
             all_results(accumulators_of(design).of(product), product, each),
-            unit(*map(to_user, each)).reshape(-1),
+            unit(*map(to_user, each.tensors())).reshape(-1),
         ).any()
         for each in data
     )

@@ -149,18 +149,28 @@ def document_of(tables: Tables) -> dict[str, Any]:
 def toml_lines(tables: Tables, guesses: Collection[str] = ()) -> Iterator[str]:
     """Yield the lines of a design file. Each table has its main keys first, and its guesses last.
 
-    `guesses` has the keys to mark, with "accumulator." before those of an accumulator.
+    `guesses` has the keys to mark, with "accumulator." before those of an accumulator, and "terms." after
+    that for each inner level.
     """
     yield "# A tosa-mx design. A key that is left out is as in TOSA."
     for title, table in tables.items():
-        keys, prefix = keys_of_table(title), "accumulator." if is_of_dot_products(title) else ""
-        if title:
-            yield from ("", f"[{'.'.join(part if part.isalpha() else json.dumps(part) for part in title)}]")
-        shown = accumulator.with_main_keys(table) if prefix else table
-        marked = {name: prefix + name in guesses for name in keys if name in shown}
-        for name in sorted(marked, key=lambda name: (marked[name], not keys[name].is_main)):
-            yield from textwrap.wrap(keys[name].meaning, 100, initial_indent="# ", subsequent_indent="# ")
-            yield assignment(name, shown[name], title) + ("  # only a guess" if marked[name] else "")
+        yield from _table_lines(title, table, guesses)
+
+
+def _table_lines(title: Title, table: Mapping[str, Any], guesses: Collection[str]) -> Iterator[str]:
+    keys, prefix = keys_of_table(title), "accumulator." if is_of_dot_products(title) else ""
+    if title:
+        yield from ("", f"[{'.'.join(part if part.isalpha() else json.dumps(part) for part in title)}]")
+    shown = dict(accumulator.with_main_keys(table) if prefix else table)
+    inner_level = shown.pop("terms", None)
+    path = prefix + "terms." * title.count("terms")
+    marked = {name: path + name in guesses for name in keys if name in shown}
+    for name in sorted(marked, key=lambda name: (marked[name], not keys[name].is_main)):
+        yield from textwrap.wrap(keys[name].meaning, 100, initial_indent="# ", subsequent_indent="# ")
+        yield assignment(name, shown[name], title) + ("  # only a guess" if marked[name] else "")
+    if inner_level is not None:
+        choices = {key: getattr(inner_level, key) for key in ("length", *inner_level.departures())}
+        yield from _table_lines((*title, "terms"), choices, guesses)
 
 
 def assignment(key: str, value: Any, title: Title = TOP) -> str:

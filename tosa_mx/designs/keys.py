@@ -39,7 +39,11 @@ class Stage(Enum):
     SUMMING = "The structure of the sum"
     SUM_DETAILS = "Details of the sum"
     SUM_EDGES = "Overflow, zeros and subnormal sums"
-    TERMS = "Forming the products"
+    LEVELS = "Sums of sums"
+    INNER = "The keys of an inner level alone"
+    TERMS = "Reading the elements and scales"
+    OPERANDS = "Feeding the multipliers"
+    RESULT = "Making the result"
 
 
 class Name:

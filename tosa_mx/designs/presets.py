@@ -14,6 +14,33 @@ def _torchao(rule: str, byte_0: str = "2^-126", **arithmetic: str) -> Document:
     }
 
 
+def _tensor_core(bits: int, group: int, type_: str, lowest_alignment: int) -> Document:
+    """Return the step of NVIDIA's tensor cores: align a group and the total, cut them, add, and cut again."""
+    return {
+        **{"sum": "aligned", "bits": bits, "group": group, "lowest_alignment": lowest_alignment},
+        **{"type": type_, "rounding": "toward-zero", "overflow": "infinity", "zero": "positive"},
+    }
+
+
+def _only(accumulators: dict[str, Document]) -> Document:
+    """Return a design that leaves the sum open for every dot product that no glob matches."""
+    # A narrower result is a cast of the f32 one.
+    tables = {glob: table | {"result_rounding": "ties-even"} for glob, table in accumulators.items()}
+    return {"accumulator": {"sum": "any", **tables}}
+
+
+_FP8, _FP4 = "*f8E*f8E*-to-*", "*f4E*f4E*-to-*"
+_FUSED_MULTIPLY_ADD = {"sum": "sequence", "type": "f32", "zero": "ieee"}
+_HOPPER_FP8 = _tensor_core(13, 32, "e8m13", -133)
+_CDNA3_FP8 = {
+    **{"sum": "aligned", "group": 1, "bits": 32, "cut": "downward", "lowest_alignment": -126},
+    **{"total_bits": 24, "total_reach": 25, "sum_through": "e8m31", "type": "f32"},
+    "terms": {
+        **{"length": 16, "sum": "aligned", "bits": 24, "cut": "downward", "type": "exact"},
+        "terms": {"length": 16, "interleave": 2, "sum": "aligned", "bits": 24, "type": "exact"},
+    },
+}
+
 PRESETS: dict[str, Document] = {
     "tosa": {},
     # OCP MX 1.0 does not say what the scale of these blocks is, and lets mxint8 leave -2 unused.
@@ -67,4 +94,23 @@ PRESETS: dict[str, Document] = {
         },
         "*-to-mxint8": {"zero_block_scale": 1},
     },
+    # Hopper's instructions take no scales, so these are the kernels that apply them, as recorded on an H100.
+    "hopper": _only(
+        {
+            _FP8: _FUSED_MULTIPLY_ADD
+            | {"scale_sum": "f32", "terms": {"length": 32, **_HOPPER_FP8, "apply_scales": "both"}},
+            "*int8*int8-to-*": _FUSED_MULTIPLY_ADD | {"terms": {"length": 32, "apply_scales": "a-then-b"}},
+            _FP4: _tensor_core(25, 16, "f32", -133) | {"operands": "bf16", "lowest_scale": "zero"},
+        }
+    ),
+    # The rest are single instructions, whose total stays in the unit. Only Blackwell's take scales.
+    "hopper-wgmma": _only({_FP8: _HOPPER_FP8}),
+    "ada": _only({_FP8: _tensor_core(13, 16, "e8m13", -132)}),
+    "blackwell": _only(
+        {
+            _FP4: _tensor_core(35, 64, "f32", -139) | {"presum": 16, "align_to": "scales"},
+            "*f?E*f?E*-to-*": _tensor_core(25, 32, "f32", -133),
+        }
+    ),
+    "cdna3": _only({_FP8: _CDNA3_FP8}),
 }

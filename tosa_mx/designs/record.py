@@ -43,7 +43,7 @@ from tosa_mx.numerics import (
     to_user,
 )
 from tosa_mx.support.diagnostics import clip, printable, quoted
-from tosa_mx.support.errors import UsageError
+from tosa_mx.support.errors import UnsupportedError, UsageError
 from tosa_mx.support.output import atomic_file
 
 
@@ -86,6 +86,35 @@ class Design:
             hint = "; convert the input to f32 first" if isinstance(conversion.source, FloatFormat) else ""
             raise UsageError(f"TOSA has no CAST from {conversion.source} to {conversion.result}{hint}")
         result = self._convert(conversion, Tensor(conversion.source, array.view(conversion.source.storage)))
+        assert not isinstance(result, BlockScaled)
+        return result
+
+    def matmul_t(
+        self,
+        a: BlockScaled | ArrayLike,
+        b: BlockScaled | ArrayLike,
+        c: ArrayLike | None = None,
+        to: str | DTypeLike = "f32",
+    ) -> Array:
+        """Multiply each row of `a` by each row of `b`, and sum as this design's accumulator does.
+
+        Args:
+            a: A `BlockScaled` of shape [N, H, C], or an ml_dtypes array for a unit that takes no scales.
+            b: Likewise, of shape [N, W, C] or [1, W, C].
+            c: An addend of shape [N, H, W], from which each total starts.
+            to: The type of the addend and of the result: "f32", "bf16" or "f16".
+
+        Raises:
+            Error: If the shapes do not fit, or the design leaves the sum of these types open.
+        """
+        product, operands = accumulator.operands_from(a, b, c, to)
+        accumulators = accumulators_of(self)
+        if accumulators.is_open(product):
+            raise UnsupportedError(
+                f'this design does not say how {product.name} is summed, since its sum is "any"; '
+                "state that in its [accumulator] table"
+            )
+        result = to_user(accumulator.expected(accumulators.of(product), product, operands))
         assert not isinstance(result, BlockScaled)
         return result
 

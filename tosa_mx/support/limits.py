@@ -29,4 +29,5 @@ MAX_OWN_CASES = 10_000  # cases from `generate --inputs`; more would exceed the 
 MAX_HEX_BYTES = 16 << 20  # of one `$readmemh` file
 MAX_DESIGN_BYTES = 1 << 20  # of a design file
 MAX_DESIGN_TABLES = 500  # in a design; there are fewer conversions
+MAX_ACCUMULATOR_LEVELS = 6  # sums within sums, in one accumulator of a design
 MAX_DESIGN_WAYS = 256  # combinations of the choices that are "any", each of which is tried

@@ -1,5 +1,9 @@
 """How a dot-product unit sums: its choices, and the bits that follow from them."""
 
+from tosa_mx.designs.accumulator.arguments import operands_from
+from tosa_mx.designs.accumulator.consistency import conflict
+from tosa_mx.designs.accumulator.operations import NO_FLOOR
+from tosa_mx.designs.accumulator.pipeline import pipeline_of
 from tosa_mx.designs.accumulator.product import (
     LENGTH,
     ROW_BLOCKS,
@@ -12,10 +16,9 @@ from tosa_mx.designs.accumulator.record import (
     EXACT,
     JOINS,
     KEYS,
-    NO_FLOOR,
     WHOLE_ROW,
     Accumulator,
 )
-from tosa_mx.designs.accumulator.summing import TERMS_AT_ONCE, all_results, expected, results
+from tosa_mx.designs.accumulator.results import TERMS_AT_ONCE, all_results, expected, results
 from tosa_mx.designs.accumulator.tables import ANY_SUM, Accumulators, checked, with_main_keys
 from tosa_mx.designs.accumulator.terms import Terms, leading_bit

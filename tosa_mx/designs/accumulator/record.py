@@ -1,43 +1,76 @@
-"""The table of an accumulator's keys. The defaults give the exact sum, rounded once."""
+"""The table of an accumulator's keys. The defaults give the exact sum, rounded once.
 
-import re
+An `Accumulator` describes one level of a unit: how some terms are added. Those terms are products, or else
+the sums of an inner level, which is another `Accumulator`.
+"""
+
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from tosa_mx.designs.accumulator.operations import ALL_TERMS, NO_FLOOR
+from tosa_mx.designs.accumulator.types import FLOAT_BY_WIDTHS, TYPE_BY_WIDTHS
 from tosa_mx.designs.blocks import LANE_COUNT
 from tosa_mx.designs.keys import Stage, among, other_than, row, table_of
 from tosa_mx.designs.values import LANE_LIST, Reader, whole_between
-from tosa_mx.formats import BF16, F16, F32, F64, FloatFormat
 from tosa_mx.numerics import ROUNDINGS
+from tosa_mx.support.diagnostics import quoted
 from tosa_mx.support.errors import UsageError
+from tosa_mx.support.limits import MAX_ACCUMULATOR_LEVELS
 
-NO_FLOOR = -300  # below every product
-WHOLE_ROW = 0
-_NAMED_TYPES = {format.name: format for format in (F32, BF16, F16, F64)}
-_OTHER_TYPE = re.compile(r"e([4-9]|10)m([1-9]|[1-4][0-9])")
-_MOST_BITS_IN_AN_EXACT_TOTAL = 38  # so that float64 holds the sum of the largest group
-
+WHOLE_ROW = ALL_TERMS
 JOINS = {
     "sequence": ("fused", "rounded"),
-    "blocks": ("fused", "rounded", "stepwise", "pairwise"),
+    "blocks": ("fused", "rounded", "stepwise", "pairwise", "halves"),
     "aligned": ("fused", "apart", "rounded", "fused-uncut"),
 }
-_TYPE_BY_WIDTHS = Reader("e4m1 to e10m49", lambda x: x if _OTHER_TYPE.fullmatch(str(x)) else None)
+_ROUNDING_JOINS = "rounded", "stepwise", "pairwise", "halves"
 
 # These are conditions under which several keys have an effect.
 _INEXACT, _ALIGNED = {"sum": other_than("exact")}, {"sum": among("aligned")}
-_GROUP_IS_ROUNDED = {"sum": among("blocks", "aligned"), "join": among("rounded", "stepwise", "pairwise")}
+_GROUP_IS_ROUNDED = {"sum": among("blocks", "aligned"), "join": among(*_ROUNDING_JOINS)}
+_TOTAL_IS_ALIGNED = _ALIGNED | {"join": among("fused")}
+_OPERANDS_HAVE_A_TYPE = {"operands": other_than("exact", "rounded")}
 _SCALE_SUM_IS_LIMITED = {"scale_sum": among("wraps", "clamps")}
+
+# The keys of these stages describe the whole unit, so only the outermost table has them.
+_OUTERMOST_STAGES = Stage.TERMS, Stage.OPERANDS, Stage.RESULT
+
+
+def _read_inner_level(given: Any) -> "Accumulator | None":
+    if isinstance(given, Accumulator):
+        return given
+    if not isinstance(given, Mapping):
+        return None
+    deepest: object = given
+    depth = 1
+    while isinstance(deepest, Mapping):
+        deepest, depth = deepest.get("terms"), depth + 1
+        if depth > MAX_ACCUMULATOR_LEVELS:
+            raise UsageError(f"an accumulator may have at most {MAX_ACCUMULATOR_LEVELS} levels")
+    if unknown := [key for key in given if key not in KEYS]:
+        raise UsageError(
+            f"unknown key {quoted(str(unknown[0]))} in a table of terms; its keys are {_inner_keys()}"
+        )
+    if "length" not in given:
+        raise UsageError('a table of terms needs a length: the products in each span, such as 32, or "row"')
+    return Accumulator(is_inner=True).changed(given)
+
+
+_INNER_LEVEL = Reader(
+    "a table", _read_inner_level, lambda level: {"length": level.length} | level.departures()
+)
 
 
 @dataclass(frozen=True)
 class Accumulator:
-    """Products are taken in order, a group at a time. Each group joins a total, which is then rounded."""
+    """Terms are taken in order, a group at a time. Each group joins a total, which is then rounded."""
+
+    is_inner: bool = False  # whether this level's sums are the terms of another
 
     # fmt: off
     sum: str = row(
-        Stage.SUMMING, "How products are added. `sequence` adds one at a time, and `blocks` a group at a "
+        Stage.SUMMING, "How terms are added. `sequence` adds one at a time, and `blocks` a group at a "
         "time. `aligned` also aligns a group's terms to the largest and cuts them short. `any` "
         "allows every result within TOSA's bound.",
         "exact", *JOINS, may_be_any=True, is_main=True, wording={
@@ -71,21 +104,39 @@ class Accumulator:
         wording={1: "aligns each product by itself",
                  ...: "adds {} products exactly to make each aligned term"})
     group: int = row(
-        Stage.SUMMING, "How many products are added in one step. 0 means the whole row.",
+        Stage.SUMMING, "How many terms are added in one step. 0 means all of them.",
         LANE_COUNT, whole_between(0, 4096), needs={"sum": among("blocks", "aligned")}, is_main=True,
         wording={WHOLE_ROW: "takes the whole row as one group", ...: "takes groups of {}"})
     join: str = row(
         Stage.SUMMING, "How a group joins the total. `fused` adds both in one step, and `rounded` rounds the "
-        "group's sum first. For `blocks`, `stepwise` and `pairwise` round at each step of a chain or a tree. "
-        "For `aligned`, `apart` leaves the total out of the alignment, and `fused-uncut` aligns to it "
-        "without cutting it.",
+        "group's sum first. For `blocks`, `stepwise` rounds at each step of a chain, `pairwise` at each step "
+        "of a tree of neighbours, and `halves` of a tree that adds the second half to the first. For "
+        "`aligned`, `apart` leaves the total out of the alignment, and `fused-uncut` aligns to it without "
+        "cutting it.",
         *JOINS["aligned"], *JOINS["blocks"], needs=_INEXACT, is_main=True, wording={
             "fused": "adds new terms and the total in one step",
             "apart": "aligns a group apart from the total",
             "rounded": "rounds what it adds to the total first",
             "fused-uncut": "aligns to the total too, but does not cut it",
             "stepwise": "sums a group in sequence, rounding at each step",
-            "pairwise": "sums a group in a tree of pairs, rounding at each step"})
+            "pairwise": "sums a group in a tree of pairs, rounding at each step",
+            "halves": "sums a group by adding its halves, rounding at each step"})
+    order: str = row(
+        Stage.SUM_DETAILS, "The order in which the terms are taken.", "in-order", "reversed",
+        needs=_INEXACT,
+        wording={"in-order": "takes its terms in order", "reversed": "takes its terms in reverse"})
+    total_bits: str | int = row(
+        Stage.SUM_DETAILS, "The bits that the total keeps when it is aligned, if that is not `bits`.",
+        "same", whole_between(1, 250), needs=_TOTAL_IS_ALIGNED,
+        wording={"same": "cuts the total as it cuts the terms", ...: "cuts the total to {} bits"})
+    total_reach: str | int = row(
+        Stage.SUM_DETAILS, "A total whose exponent is more than this below the largest is dropped.",
+        "unlimited", whole_between(1, 250), needs=_TOTAL_IS_ALIGNED,
+        wording={"unlimited": "never drops the total", ...: "drops a total that is over {} binades below"})
+    sum_through: str = row(
+        Stage.SUM_DETAILS, "A type to which each aligned sum is cut, as `cut` says, before it is rounded.",
+        "exact", FLOAT_BY_WIDTHS, needs=_TOTAL_IS_ALIGNED | {"type": other_than("exact")},
+        wording={"exact": "rounds each aligned sum directly", ...: "cuts each sum to {} before rounding it"})
     group_rounding: str = row(
         Stage.SUM_DETAILS, "How a group's own sum is rounded.",
         "same", *ROUNDINGS, needs=_GROUP_IS_ROUNDED, wording={...: "rounds a group's own sum {}"})
@@ -93,25 +144,64 @@ class Accumulator:
         Stage.SUM_DETAILS, "What the scales multiply.", "products", "group-sums", needs=_GROUP_IS_ROUNDED,
         wording={"products": "scales each product", "group-sums": "rounds a group's sum before it scales it"})
     type: str = row(
-        Stage.SUMMING, "The type of the total. Only an aligned sum can have an `exact` total.",
-        "result", *_NAMED_TYPES, "exact", _TYPE_BY_WIDTHS, needs=_INEXACT, is_main=True, wording={
+        Stage.SUMMING, "The type of the total. `e8m13` has 8 exponent and 13 fraction bits. `q24.16` is "
+        "two's complement, with 24 integer bits, the sign included, and 16 fraction bits. An aligned sum can "
+        "stay `exact`. An inner level's exact sum is rounded only if it names a type.",
+        "result", "f32", "bf16", "f16", "f64", "exact", TYPE_BY_WIDTHS, needs=_INEXACT, is_main=True,
+        wording={
             "exact": "keeps its total exactly", "result": "keeps its total in the result's type",
             ...: "keeps its total in {}"})
     rounding: str = row(
         Stage.SUMMING, "How sums are rounded.", *ROUNDINGS, is_main=True, wording={...: "rounds sums {}"})
     result_rounding: str = row(
-        Stage.SUM_DETAILS, "How a total of another type is rounded to the result.", "same", *ROUNDINGS,
+        Stage.RESULT, "How a total of another type is rounded to the result.", "same", *ROUNDINGS,
         needs=_INEXACT | {"type": other_than("result", "exact")},
         wording={...: "rounds the total to the result {}"})
 
+    addend: str = row(
+        Stage.RESULT, "Whether the total starts from the addend, or adds it in one more step at the end.",
+        "first", "last", needs=_INEXACT,
+        wording={"first": "starts its total from the addend", "last": "adds the addend last"})
+
+    terms: "str | Accumulator" = row(  # noqa: RUF009
+        Stage.LEVELS, "A table, `[accumulator.terms]`, that makes each term a sum of its own. It has the "
+        "keys of any sum, and may have `terms` in turn.", "products", _INNER_LEVEL, is_main=True,
+        wording={"products": "adds the products themselves", ...: "adds the sums of an inner level"})
+    length: str | int = row(
+        Stage.INNER, "How many neighbouring products make up each of these sums.",
+        "row", whole_between(1, 4096), is_main=True,
+        wording={"row": "spans the whole row", ...: "spans {} products"})
+    interleave: int = row(
+        Stage.INNER, "Each `length` products give this many sums, which take their terms in turn. With 2, "
+        "the even and the odd terms are summed apart.", 1, whole_between(1, 256),
+        wording={1: "sums neighbouring terms", ...: "deals its terms to {} sums in turn"})
+    apply_scales: str = row(
+        Stage.INNER, "Whether these sums are of unscaled products, and are multiplied by the scales "
+        "afterwards. The last two values round to f32 after the first scale.",
+        "no", "both", "a-then-b", "b-then-a", is_main=True, wording={
+            "no": "leaves the scales to another stage", "both": "multiplies each sum by both scales",
+            "a-then-b": "multiplies each sum by the scale of arg0 in f32, and then by that of arg1",
+            "b-then-a": "multiplies each sum by the scale of arg1 in f32, and then by that of arg0"})
+
     operands: str = row(
-        Stage.SUM_DETAILS, "Whether element * scale is rounded to the total's type, as it is in the "
-        "specification's pseudocode.", "exact", "rounded", wording={
-            "exact": "multiplies exact operands",
+        Stage.OPERANDS, "The type that the multipliers are fed. Each element is rounded to it, after it is "
+        "scaled unless the scales are applied later, and then has that type's exponent. `rounded` means the "
+        "total's type and rounding, as in the specification's pseudocode.",
+        "exact", "rounded", "f32", "tf32", "bf16", "f16", "f8E4M3FN", "f8E5M2", FLOAT_BY_WIDTHS, wording={
+            "exact": "multiplies exact operands", ...: "converts its operands to {}",
             "rounded": "rounds each element times its scale to the total's type"})
+    operand_rounding: str = row(
+        Stage.OPERANDS, "How an operand is rounded to that type.", *ROUNDINGS, needs=_OPERANDS_HAVE_A_TYPE,
+        wording={...: "rounds its operands {}"})
+    subnormal_operands: str = row(
+        Stage.OPERANDS, "Whether operands that are subnormal in that type are flushed to zero.",
+        "kept", "flushed", needs=_OPERANDS_HAVE_A_TYPE,
+        wording={"kept": "keeps subnormal operands", "flushed": "flushes subnormal operands to zero"})
     overflow: str = row(
         Stage.SUM_EDGES, "What a sum that is too large becomes. `infinity` holds under any rounding, and "
-        "`saturates` also makes an infinity finite.", "ieee", "infinity", "largest", "saturates", wording={
+        "`saturates` also makes an infinity finite. Fixed point stops at its limits unless it `wraps`.",
+        "ieee", "infinity", "largest", "saturates", "wraps", wording={
+            "wraps": "lets a fixed-point sum wrap around",
             "ieee": "overflows as IEEE 754 says for its rounding",
             "infinity": "overflows to infinity whatever the rounding",
             "largest": "stops at the largest finite sum",
@@ -132,7 +222,7 @@ class Accumulator:
             "flushed-in-a": "flushes the subnormal elements of arg0 to zero",
             "flushed-in-b": "flushes the subnormal elements of arg1 to zero"})
     subnormal_products: str = row(
-        Stage.SUM_EDGES, "Whether scaled products below the total's normal range are flushed to zero.",
+        Stage.SUM_EDGES, "Whether terms below the total's normal range are flushed to zero.",
         "kept", "flushed",
         wording={"kept": "keeps subnormal products", "flushed": "flushes subnormal products to zero"})
     subnormal_sums: str = row(
@@ -174,81 +264,84 @@ class Accumulator:
         Stage.TERMS, "What a product that is NaN counts as.",
         "nan", "zero", wording={...: "counts a NaN product as {}"})
     nan_result: str = row(
-        Stage.SUM_EDGES, "What a sum that is NaN comes out as.",
+        Stage.RESULT, "What a sum that is NaN comes out as.",
         "nan", "zero", "infinity", wording={...: "gives {} where the sum is NaN"})
     lanes_left_out: tuple[int, ...] = row(
         Stage.TERMS, "The lanes whose products are dropped.", (), LANE_LIST, wording={...: "leaves out {}"})
     # fmt: on
 
     @property
-    def rounds_once(self) -> bool:
-        return "exact" in (self.sum, self.type)
-
-    @property
     def last_rounding(self) -> str:
         """How the total becomes the result."""
         return self.rounding if self.result_rounding == "same" else self.result_rounding
 
-    def total_format(self, result: FloatFormat) -> FloatFormat:
-        """Return the total's format, which for an exact total is the result's."""
-        if self.type == "result" or self.rounds_once:
-            return result
-        if match := _OTHER_TYPE.fullmatch(self.type):
-            exponent, fraction = map(int, match.groups())
-            return FloatFormat(self.type, 1 + exponent + fraction, "float64", None, exponent, fraction, True)
-        return _NAMED_TYPES[self.type]
+    @property
+    def sums_groups_apart(self) -> bool:
+        """Whether each group has a sum of its own, which then joins the total."""
+        return self.sum in ("blocks", "aligned") and self.join in ("apart", *_ROUNDING_JOINS)
+
+    @property
+    def is_one_group(self) -> bool:
+        """Whether each sum of this inner level takes all its terms as a single group."""
+        span = self.span()
+        return self.is_inner and (self.group == WHOLE_ROW or 0 < span <= self.group * self.interleave)
+
+    def levels(self) -> list["Accumulator"]:
+        """Return the levels in the order in which they work: the innermost first, and this one last."""
+        return [*self.terms.levels(), self] if isinstance(self.terms, Accumulator) else [self]
+
+    def span(self) -> int:
+        """Return the number of terms in `length` products, or `WHOLE_ROW`."""
+        if not isinstance(self.length, int):
+            return WHOLE_ROW
+        inner = self.terms
+        if isinstance(inner, Accumulator) and isinstance(inner.length, int):
+            return self.length // inner.length * inner.interleave
+        return self.length
+
+    def has_key(self, key: str) -> bool:
+        """Return whether a key belongs in this level's table."""
+        return KEYS[key].stage not in (_OUTERMOST_STAGES if self.is_inner else (Stage.INNER,))
 
     def idled_by(self, key: str) -> str | None:
         """Return the name of another key whose value leaves this one without effect, if there is one."""
+        if self.is_inner and self.sum == "exact" and key in ("type", "rounding"):
+            return "type" if key == "rounding" and self.type == "result" else None
         return KEYS[key].idled_by(self)
 
-    def conflict(self) -> str | None:
-        """Return why the choices do not make a unit, if so. Keys without effect must have their defaults."""
-        if self.sum != "exact" and self.join not in JOINS[self.sum]:
-            return f'with sum "{self.sum}", join must be one of {", ".join(JOINS[self.sum])}'
-        if self.scaling == "group-sums" and (
-            self.sum != "blocks" or not self.group or LANE_COUNT % self.group
-        ):
-            return f'scaling "group-sums" needs sum "blocks", and a group that divides {LANE_COUNT}'
-        if LANE_COUNT % self.presum or self.group % self.presum:
-            return f"presum must divide both the group and a block of {LANE_COUNT}"
-        if self.operands == "rounded":
-            for key in ("scaling", "scale_sum", "scale_offset", "nan_product"):
-                if getattr(self, key) != getattr(EXACT, key):
-                    return f'operands "rounded" cannot go with a choice of {key}'
-        if self.type == "f64" and (self.rounding != "ties-even" or self.group_rounding != "same"):
-            return "a total in f64 is rounded to nearest even; result_rounding says how it becomes the result"
-        if self.type == "exact" and (self.sum != "aligned" or self.join not in ("fused", "apart")):
-            return 'type "exact" needs sum "aligned", and join "fused" or "apart"'
-        if self.type == "exact" and self.join == "fused" and self.bits > _MOST_BITS_IN_AN_EXACT_TOTAL:
-            return f'with type "exact" and join "fused", bits is at most {_MOST_BITS_IN_AN_EXACT_TOTAL}'
-        return None
-
     def changed(self, choices: Mapping[str, object]) -> "Accumulator":
-        """Return a copy with choices that a user gave, after checking that they make a unit."""
+        """Return a copy with choices that a user gave, after checking that each has an effect."""
         result = replace(self, **{key: KEYS[key].read(value) for key, value in choices.items()})
         for key in choices:
+            if not result.has_key(key):
+                place = "the outermost table" if self.is_inner else "a table of terms, [accumulator.terms]"
+                raise UsageError(f"the accumulator's {key} belongs in {place}")
             if (other := result.idled_by(key)) and getattr(result, key) != getattr(EXACT, key):
                 raise UsageError(
                     f'the accumulator\'s {key} has no effect while {other} is "{getattr(result, other)}"'
                 )
-        if conflict := result.tidied().conflict():
-            raise UsageError(f"in the accumulator, {conflict}")
         return result.tidied()
 
     def choices(self) -> dict[str, Any]:
         """Return the choices that have an effect."""
-        return {key: getattr(self, key) for key in KEYS if not self.idled_by(key)}
+        return {key: getattr(self, key) for key in KEYS if self.has_key(key) and not self.idled_by(key)}
 
     def departures(self) -> dict[str, Any]:
         """Return the choices that differ from the exact sum, as TOML and JSON hold them."""
         changed = {key: value for key, value in self.choices().items() if value != getattr(EXACT, key)}
-        return {key: list(value) if isinstance(value, tuple) else value for key, value in changed.items()}
+        return {key: KEYS[key].plain(value) for key, value in changed.items()}
 
     def tidied(self) -> "Accumulator":
         """Return the same unit, with the default for each key that has no effect."""
-        return Accumulator(**self.choices())
+        choices = self.choices()
+        if isinstance(self.terms, Accumulator):
+            choices["terms"] = self.terms.tidied()
+        return Accumulator(self.is_inner, **choices)
 
 
 EXACT = Accumulator()
 KEYS = table_of(Accumulator)
+
+
+def _inner_keys() -> str:
+    return ", ".join(filter(Accumulator(is_inner=True).has_key, KEYS))

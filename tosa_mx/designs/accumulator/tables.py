@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from tosa_mx.designs.accumulator.consistency import conflict
 from tosa_mx.designs.accumulator.product import DotProduct
 from tosa_mx.designs.accumulator.record import EXACT, KEYS, Accumulator
 from tosa_mx.designs.globs import matches
@@ -36,6 +37,8 @@ def checked(table: Changes) -> dict[str, Any]:
     """Return the table without its defaults. Raise `UsageError` if its choices do not make a unit."""
     if table.get("sum") != ANY:
         unit = EXACT.changed(table)
+        if reason := conflict(unit):
+            raise UsageError(f"in the accumulator, {reason}")
         return {key: getattr(unit, key) for key in unit.departures()}
     if others := sorted(table.keys() - ANY_SUM.keys()):
         raise UsageError(f'the accumulator\'s {others[0]} has no effect while sum is "any"')

@@ -1,12 +1,16 @@
 """The products that a unit forms from codes and scale bytes, before it adds any."""
 
 import math
-from functools import cache, cached_property
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
+from tosa_mx.designs.accumulator.exact import Numbers, rounded
+from tosa_mx.designs.accumulator.operations import NO_FLOOR
+from tosa_mx.designs.accumulator.pipeline import Pipeline
 from tosa_mx.designs.accumulator.product import DotProduct, RowPairs
-from tosa_mx.designs.accumulator.record import NO_FLOOR, Accumulator
+from tosa_mx.designs.accumulator.record import Accumulator
 from tosa_mx.designs.blocks import E8M0, LANE_COUNT
 from tosa_mx.formats import F32, FloatFormat, NumberFormat
 from tosa_mx.numerics import NAN_SCALE, Array, decode, encode
@@ -17,11 +21,22 @@ def leading_bit(values: Array) -> Array:
     return np.where(values == 0, NO_FLOOR, np.frexp(values)[1] - 1)
 
 
+class Products(NamedTuple):
+    """The terms that a pipeline starts from, with a row for each product and a column for each result."""
+
+    values: Array
+    exponents: Array
+    scales: dict[str, Array]  # for each side of a `Scale` operation, with a row for each block
+
+
 class Terms:
-    """Each array has a row for each position in the sum, and a column for each result."""
+    """The elements and scales as a unit reads them, which depends only on the keys of `Stage.TERMS`.
+
+    Each array has a row for each position in the sum, and a column for each result.
+    """
 
     def __init__(self, unit: Accumulator, product: DotProduct, pairs: RowPairs) -> None:
-        self._formats = product.a, product.b
+        self._formats, self.addend = (product.a, product.b), pairs.addend
         self.elements = [
             _element_table(format, flushed, unit.nan_element, unit.infinite_element).take(codes.T)
             for format, codes, flushed in (
@@ -30,34 +45,56 @@ class Terms:
             )
         ]
         for elements in self.elements:
-            elements.reshape(-1, LANE_COUNT, len(pairs.a))[:, list(unit.lanes_left_out)] = 0
+            for lane in unit.lanes_left_out:
+                elements[lane::LANE_COUNT] = 0
         table = _scale_table(unit.lowest_scale, unit.nan_scale)
-        self._block_scales = table.take(pairs.a_scales.T), table.take(pairs.b_scales.T)
-        self.scales = np.repeat(_combined(unit, *self._block_scales), LANE_COUNT, axis=0)
+        a, b = table.take(pairs.a_scales.T), table.take(pairs.b_scales.T)
+        self._block_scales = {"a": a, "b": b, "both": _combined(unit, a, b)}
+        self.scales = self._for_each_product("both")
         self.unscaled = self.elements[0] * self.elements[1]
         self.products = self.unscaled * self.scales
         if unit.nan_product == "zero":
             dropped = np.isnan(self.products)
-            self.products[dropped] = self.unscaled[dropped] = self.scales[np.isnan(self.scales)] = 0
-        self._exponents: dict[str, Array] = {}
+            self.products[dropped] = self.unscaled[dropped] = 0
+            for scales in (self.scales, *self._block_scales.values()):
+                scales[np.isnan(scales)] = 0
+        self._products: dict[object, Products] = {}
 
-    @cached_property
-    def operands(self) -> list[Array]:
-        """Each side's elements times its own scales."""
-        sides = zip(self.elements, self._block_scales, strict=True)
-        return [elements * np.repeat(scales, LANE_COUNT, axis=0) for elements, scales in sides]
+    def products_for(self, pipeline: Pipeline) -> Products:
+        """Return the products as the pipeline forms them. A search asks for the same ones many times."""
+        way = pipeline._replace(operations=())
+        if way not in self._products:
+            self._products[way] = self._formed(way)
+        return self._products[way]
 
-    def exponents(self, align_to: str) -> Array:
-        """What alignment takes each product's exponent to be."""
-        if align_to not in self._exponents:
-            exponents = leading_bit(self.scales)
-            if align_to != "scales":
-                for elements, format in zip(self.elements, self._formats, strict=True):
-                    exponents += _element_exponents(elements, format, align_to == "normalised-exponents")
-            if align_to != "exponents-of-zeros-too":
-                exponents[self.products == 0] = NO_FLOOR
-            self._exponents[align_to] = exponents
-        return self._exponents[align_to]
+    def _formed(self, pipeline: Pipeline) -> Products:
+        values = exact = self.products if pipeline.scales_products else self.unscaled
+        factors = zip(self.elements, self._formats, strict=True)
+        exponents = leading_bit(self.scales) if pipeline.scales_products else np.zeros(exact.shape, int)
+        if (rounding := pipeline.operand_rounding) is not None:
+            a, b = (
+                rounded(
+                    Numbers(
+                        elements * self._for_each_product(side) if pipeline.scales_products else elements
+                    ),
+                    rounding,
+                ).values
+                for elements, side in zip(self.elements, "ab", strict=True)
+            )
+            values = a * b
+            if pipeline.operands_have_fields and pipeline.align_to != "scales":
+                assert isinstance(rounding.format, FloatFormat)
+                factors = zip((a, b), [rounding.format] * 2, strict=True)
+                exact, exponents = values, np.zeros_like(exponents)
+        if pipeline.align_to not in (None, "scales"):
+            for elements, format in factors:
+                exponents += _element_exponents(elements, format, pipeline.align_to == "normalised-exponents")
+        if pipeline.align_to != "exponents-of-zeros-too":
+            exponents[exact == 0] = NO_FLOOR
+        return Products(values, exponents, self._block_scales)
+
+    def _for_each_product(self, side: str) -> Array:
+        return np.repeat(self._block_scales[side], LANE_COUNT, axis=0)[: len(self.elements[0])]
 
 
 def _element_exponents(elements: Array, format: NumberFormat, normalised: bool) -> Array:

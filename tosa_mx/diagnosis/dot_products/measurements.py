@@ -16,7 +16,7 @@ from tosa_mx.diagnosis.dot_products.sample import DotSample
 from tosa_mx.diagnosis.search import Move, Pass, improve, score
 from tosa_mx.numerics import Array
 
-ADDING_KEYS = keys_in(KEYS, Stage.SUMMING, Stage.SUM_DETAILS)
+ADDING_KEYS = keys_in(KEYS, Stage.SUMMING, Stage.SUM_DETAILS, Stage.OPERANDS, Stage.RESULT)
 _LONE_PRODUCT_KEYS = "rounding", *keys_in(KEYS, Stage.TERMS, Stage.SUM_EDGES)
 _WAYS_TRIED, _ALIGNMENTS_TRIED = 4, 48
 _NEARLY_RIGHT = 0.03  # the largest share of wrong results for which every alignment is tried

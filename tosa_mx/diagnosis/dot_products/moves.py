@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from tosa_mx.designs import LANE_COUNT, Changes
-from tosa_mx.designs.accumulator import JOINS, KEYS, NO_FLOOR, WHOLE_ROW, Accumulator, DotProduct
+from tosa_mx.designs.accumulator import JOINS, KEYS, NO_FLOOR, WHOLE_ROW, Accumulator, DotProduct, conflict
 from tosa_mx.diagnosis.dot_products.measures import Measures
 from tosa_mx.diagnosis.search import Move
 from tosa_mx.formats import span_bits
@@ -35,7 +35,7 @@ class Moves:
         changed = replace(unit, **change).tidied()
         return (
             unit
-            if changed.conflict() or (self._aligns_needlessly(changed) and not even_if_needless)
+            if conflict(changed) or (self._aligns_needlessly(changed) and not even_if_needless)
             else changed
         )
 
@@ -110,7 +110,7 @@ class Moves:
             yield from ({key: end} for end in [*_around(value), -_NO_LIMIT, _NO_LIMIT])
             for step in _around(0):
                 yield _window(unit.scale_sum, unit.lowest_scale_sum + step, unit.highest_scale_sum + step)
-        elif key == "zero" and unit.total_format(self._product.result) is self._product.result:
+        elif key == "zero" and unit.type in ("result", "exact", self._product.result.name):
             yield from ({key: word} for word in KEYS[key].words if word != "positive-total")
         else:
             yield from ({key: word} for word in KEYS[key].words)

@@ -79,7 +79,7 @@ class DotSample:
             own = numbers[(numbers >= start) & (numbers < start + len(batch.a))]
             if len(own):
                 by_length.setdefault(batch.a.shape[1], []).append(
-                    (own, *(part[own - start] for part in batch))
+                    (own, *(part[own - start] for part in batch.arrays()))
                 )
             start += len(batch.a)
         joined = [list(map(np.concatenate, zip(*parts, strict=True))) for parts in by_length.values()]
@@ -130,7 +130,7 @@ class DotSample:
         """Yield the pairs of rows in order, in pieces that are small enough to expand into terms."""
         for batch in self._batches:
             for rows in slices(len(batch.a), TERMS_AT_ONCE // batch.a.shape[1] + 1):
-                yield RowPairs(*(part[rows] for part in batch))
+                yield RowPairs(*(part[rows] for part in batch.arrays()))
 
     def _read(self, unit: Accumulator) -> Iterator[Terms]:
         """Return the terms that the unit forms. A small sample caches them, since many units share them."""

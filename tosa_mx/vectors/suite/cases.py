@@ -39,7 +39,7 @@ class ValidCase:
         operands: Sequence[Tensor]
         if isinstance(self.stimulus, DotStimulus):
             assert isinstance(self.conversion, DotProduct)
-            operands = self.stimulus.operands(self.conversion, seed)
+            operands = self.stimulus.operands(self.conversion, seed).tensors()
         else:
             assert isinstance(self.conversion, Conversion)
             operands = [self.stimulus.operand(self.conversion, seed)]
