@@ -6,7 +6,7 @@ import pytest
 import tosa_mx
 from support import dot_checks
 from support.dot_units import IntegerUnit, elements, pseudocode, scales
-from tosa_mx.designs.accumulator import DotOperands, EXACT, dot_products
+from tosa_mx.designs.accumulator import EXACT, DotOperands, dot_products
 from tosa_mx.diagnosis.dot_products import DotEvidence
 from tosa_mx.diagnosis.dot_products.measurements import DotMeasurements
 from tosa_mx.diagnosis.dot_products.measures import Measures

@@ -17,9 +17,14 @@ LENGTH = ROW_BLOCKS * LANE_COUNT
 
 @dataclass(frozen=True)
 class DotProduct:
+    """The types of a dot product, and what else a unit's ports fix about it."""
+
     a: NumberFormat  # of the values
     b: NumberFormat
     result: FloatFormat
+    has_scales: bool = True
+    has_addend: bool = False
+    length: int | None = None  # of every row, if the unit takes only one
 
     @property
     def name(self) -> str:
