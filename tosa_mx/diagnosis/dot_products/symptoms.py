@@ -1,6 +1,7 @@
 """Lists what the results that no accumulator gives may have in common."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,10 +11,12 @@ from tosa_mx.designs.accumulator import (
     NO_FLOOR,
     ROW_BLOCKS,
     Accumulator,
+    DotProduct,
     RowPairs,
     Terms,
     leading_bit,
 )
+from tosa_mx.diagnosis.addressing import Case
 from tosa_mx.diagnosis.dot_products.measures import CODE_COUNT, Measures, product_codes
 from tosa_mx.diagnosis.dot_products.sample import DotSample, unequal
 from tosa_mx.diagnosis.symptoms import Kind
@@ -21,6 +24,21 @@ from tosa_mx.formats import NumberFormat
 from tosa_mx.numerics import Array
 
 _MOST_SHARED_PRODUCTS = 3
+
+
+class Symptoms(NamedTuple):
+    """What the unexplained results have in common."""
+
+    words: str  # They complete "the results that ...", and are empty if no kind holds all the unexplained.
+    confined: Array  # a mask of the results of that kind
+    remarks: tuple[str, ...]
+
+
+def symptoms_of(
+    product: DotProduct, unit: Accumulator, cases: Sequence[Case], predicted: Array, usable: Array
+) -> Symptoms:
+    """Describe the usable results that differ from `predicted`, which holds the values that `unit` gives."""
+    return Symptoms("", np.zeros(len(predicted), bool), ())
 
 
 def kinds_of_result(sample: DotSample, measures: Measures, unit: Accumulator) -> list[Kind]:
