@@ -49,7 +49,7 @@ SIGNATURES = {
         "model, value_type, *, weights_only=False, keep=(), scale_rule=None, allow_overflow=False, "
         "verbose=False"
     ),
-    "save": "model, path",
+    "save": "model, path, generic=False",
     "run": (
         "model, inputs=None, *, target=None, entry=None, legalize=False, scale_rule=None, "
         "allow_overflow=False, random=False, seed=None, save_inputs=None, output=None, "
@@ -79,7 +79,7 @@ FLAGS = {
     "c-model": "-o",
     "convert": (
         "-o --upgrade --to --scale-rule --from --select --exclude --max-tensor-bytes --weights-only --keep "
-        "--legalize --axis --allow-overflow --drop-scales --drop-axis --drop-config"
+        "--generic --legalize --axis --allow-overflow --drop-scales --drop-axis --drop-config"
     ),
     "inspect": "--block --compare --plot --to --scale-rule --from --max-tensor-bytes",
 }

@@ -28,6 +28,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--upgrade", action="store_true", help="rewrite a model's deprecated block-scaled operators"
     )
     add_legalize(parser)
+    parser.add_argument(
+        "--generic",
+        action="store_true",
+        help="write a model's text in MLIR's generic form, which IREE, torch-mlir and older tools read",
+    )
     types = ", ".join(convert_tensors.RESULT_FORMATS)
     parser.add_argument(
         "--to",
@@ -73,6 +78,7 @@ def _convert_tensors(options: argparse.Namespace) -> Status:
     for_models = {
         "--upgrade": options.upgrade,
         "--legalize": options.legalize,
+        "--generic": options.generic,
         "--weights-only": options.weights_only,
     }
     for flag, is_given in for_models.items():

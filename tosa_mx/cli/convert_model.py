@@ -24,6 +24,7 @@ def main(options: argparse.Namespace) -> Status:
             options.input,
             options.output,
             upgrade=options.upgrade,
+            generic=options.generic,
             first_rewrite=partial(_prepared, options=options),
             last_rewrite=quantizer,
         )

@@ -40,13 +40,14 @@ def convert_model(
     output: Path,
     *,
     upgrade: bool,
+    generic: bool = False,
     first_rewrite: Callable[[Model], Model] | None = None,
     last_rewrite: Callable[[Model], Model] | None = None,
 ) -> Sequence[Diagnostic]:
     """Convert a model to the form that the suffix of `output` names, and return the warnings."""
     from tosa_mx.rewrites import upgrade_model
 
-    is_flatbuffer = _names_flatbuffer(output)
+    is_flatbuffer = _names_flatbuffer(output, generic)
     model = first_rewrite(load(source)) if first_rewrite else load(source)
     errors = tolerated_errors(model)
     warnings = list(model.warnings)
@@ -60,7 +61,7 @@ def convert_model(
         model = last_rewrite(model)
     if upgrade or last_rewrite:
         errors = tolerated_errors(model)
-    warnings += _write(model, output)
+    warnings += _write(model, output, generic)
     return [*warnings, *_as_warning(errors)]
 
 
@@ -70,27 +71,31 @@ def _as_warning(errors: Sequence[Diagnostic]) -> list[Diagnostic]:
     return [replace(first, severity="warning", notes=(*first.notes, note)) for first in errors[:1]]
 
 
-def save(model: Model, path: str | os.PathLike[str]) -> None:
+def save(model: Model, path: str | os.PathLike[str], generic: bool = False) -> None:
     """Write a model, as `tosa-mx convert` does and with the same warnings, such as about omissions.
 
     Args:
         model: From `load` or `parse`, or from a function that rewrites one.
         path: Ends in `.mlir` for text, or in `.tosa` for a flatbuffer. The file appears whole or not at all.
+        generic: Writes text in MLIR's generic form, which compilers built on other releases of LLVM can read.
     """
     if not isinstance(path, str | os.PathLike):
         raise UsageError(f"save takes a model and then a path, not {type(path).__name__}")
     errors = tolerated_errors(model)
-    model, dropped = _inlined(model) if _names_flatbuffer(Path(path)) else (model, [])
-    for omission in (*dropped, *_write(model, Path(path))):
+    model, dropped = _inlined(model) if _names_flatbuffer(Path(path), generic) else (model, [])
+    for omission in (*dropped, *_write(model, Path(path), generic)):
         warn(omission.message, stacklevel=2)
     for diagnostic in (*model.warnings, *_as_warning(errors)):
         warn(str(diagnostic), stacklevel=2)
 
 
-def _names_flatbuffer(output: Path) -> bool:
+def _names_flatbuffer(output: Path, generic: bool) -> bool:
     if output.suffix.lower() not in MODEL_SUFFIXES and str(output) != "-":
         raise UsageError(f"cannot tell what to write to {output}: end its name in .mlir for text, or .tosa")
-    return output.suffix.lower() == ".tosa"
+    is_flatbuffer = output.suffix.lower() == ".tosa"
+    if is_flatbuffer and generic:
+        raise UsageError(f"the generic form is text, and {output} names a flatbuffer; end its name in .mlir")
+    return is_flatbuffer
 
 
 def _inlined(model: Model) -> tuple[Model, Sequence[Diagnostic]]:
@@ -108,17 +113,18 @@ def _flatbuffer_of(model: Model) -> bytes:
     return write_flatbuffer(inline_calls(model)[0])
 
 
-def _write(model: Model, output: Path) -> Sequence[Diagnostic]:
+def _write(model: Model, output: Path, generic: bool) -> Sequence[Diagnostic]:
     """Write the model, and return a warning for each omission. `-` writes text to standard output."""
-    if _names_flatbuffer(output):
+    if _names_flatbuffer(output, generic):
         from tosa_mx.flatbuffer import omissions, write_flatbuffer
 
         with advising_on_conversion(model, _flatbuffer_of):
             data, omitted = write_flatbuffer(model), list(omissions(model))
     else:
-        from tosa_mx.text import write_text
+        from tosa_mx.text import generic_omissions, write_text
 
-        data, omitted = write_text(model).encode(errors="surrogateescape"), []
+        data = write_text(model, generic).encode(errors="surrogateescape")
+        omitted = list(generic_omissions(model)) if generic else []
     with nullcontext(sys.stdout.buffer) if str(output) == "-" else atomic_file(output) as file:
         rest = memoryview(data)
         while rest:  # Under PYTHONUNBUFFERED, a write to standard output may be partial.

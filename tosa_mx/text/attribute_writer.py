@@ -115,7 +115,8 @@ def _constant(constant: Constant) -> str:
         return f'dense<"0x{data.hex().upper()}"> : {str(constant.type).removesuffix(">>")}, {{{scales}}}>>'
     if not constant.type.size:
         return f"dense<> : {constant.type}"
-    if len(data) > _LONGEST_LIST * width and not format.is_fixed_point:
+    # In hex, LLVM 22 packs eight booleans into a byte and later releases do not, so they stay a list.
+    if len(data) > _LONGEST_LIST * width and not format.is_fixed_point and format is not BOOL:
         return f'dense<"0x{data.hex().upper()}"> : {constant.type}'
     codes = (int.from_bytes(data[at : at + width], "little") for at in range(0, len(data), width))
     items = list(map(cache(lambda code: _number(format, code)), codes))

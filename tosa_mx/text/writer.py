@@ -1,9 +1,10 @@
-"""Writes a model as MLIR text, in the keyword syntax of tosa-tools 2026.11."""
+"""Writes a model as MLIR text, in the keyword syntax of tosa-tools 2026.11 or in the generic form."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from tosa_mx.ir import (
+    TARGET_ENVIRONMENT,
     Attributes,
     FreshNames,
     Function,
@@ -11,20 +12,24 @@ from tosa_mx.ir import (
     Operation,
     Port,
     Region,
+    TargetEnvironment,
     Value,
     carries_scale_rule,
     defined_names,
     locate,
     location_literal,
     marked_location,
+    modules,
     recorded_scale_rule,
     spell,
     string_literal,
     variable_type,
 )
 from tosa_mx.spec import find_operator
+from tosa_mx.support.diagnostics import Diagnostic
 from tosa_mx.support.errors import Problem, UnsupportedError
 from tosa_mx.text.attribute_writer import attribute, dictionary, word
+from tosa_mx.text.property_writer import properties
 
 # This matches a legal value name, or a member of a result group such as `x#1`.
 _SSA_NAME = re.compile(r"(?:[0-9]+|[A-Za-z_$.-][A-Za-z0-9_$.-]*)(?:#[1-9][0-9]*)?")
@@ -32,8 +37,12 @@ _LONGEST_NEW_NAME = 200
 _INDENT = "  "
 
 
-def write_text(model: Model) -> str:
-    printer = _Printer(recorded_scale_rule(model))
+def write_text(model: Model, generic: bool = False) -> str:
+    """Return the model's text. With `generic`, TOSA's operators are in the form that does not change.
+
+    Modules, functions, calls and returns keep their own syntax, which every release of MLIR reads.
+    """
+    printer = _Printer(recorded_scale_rule(model), generic)
     try:
         printer.module(model, "")
     except Problem as problem:
@@ -41,8 +50,21 @@ def write_text(model: Model) -> str:
     return "\n".join([*printer.lines, ""])
 
 
+def generic_omissions(model: Model) -> Iterator[Diagnostic]:
+    """Yield a warning if the generic form leaves something out."""
+    if any(map(_has_unportable_target, modules(model))):
+        message = f"{TARGET_ENVIRONMENT} is left out, because older tools cannot read an empty list in it"
+        yield Problem("omitted", message, severity="warning").diagnostic(model.source)
+
+
+def _has_unportable_target(module: Model) -> bool:
+    target = module.annotations.get(TARGET_ENVIRONMENT)
+    return isinstance(target, TargetEnvironment) and not (target.profiles and target.extensions)
+
+
 class _Printer:
-    def __init__(self, scale_rule: str | None) -> None:
+    def __init__(self, scale_rule: str | None, generic: bool) -> None:
+        self._is_generic = generic
         self._scale_rule = scale_rule
         self.lines: list[str] = []
         self.current: Operation | None = None
@@ -50,7 +72,10 @@ class _Printer:
 
     def module(self, model: Model, indent: str) -> None:
         name = "" if model.name is None else f" @{word(model.name)}"
-        self.lines.append(f"{indent}module{name}{_annotations(model.annotations, ' attributes')} {{")
+        annotations = dict(model.annotations)
+        if self._is_generic and _has_unportable_target(model):
+            del annotations[TARGET_ENVIRONMENT]
+        self.lines.append(f"{indent}module{name}{_annotations(annotations, ' attributes')} {{")
         self._renamed = _legal_names(Region((), model.operations))
         for operation in model.operations:
             self._operation(operation, indent + _INDENT)
@@ -81,9 +106,10 @@ class _Printer:
 
     def _operation(self, operation: Operation, indent: str) -> None:
         self.current = operation
-        head, *after_regions = (
-            self._control_flow(operation) or self._plain(operation) or self._generic(operation)
-        )
+        own_syntax = None
+        if not (self._is_generic and operation.name.startswith("tosa.")):
+            own_syntax = self._control_flow(operation) or self._plain(operation)
+        head, *after_regions = own_syntax or self._generic(operation)
         self.lines.append(indent + self._results(operation.results) + head)
         for index, region in enumerate(operation.regions):
             if region.arguments and (index or not head.startswith("tosa.while_loop")):
@@ -153,7 +179,8 @@ class _Printer:
 
     def _generic(self, operation: Operation) -> list[str]:
         head = f"{string_literal(operation.name)}({', '.join(map(self._name, operation.operands))})"
-        tail = _annotations({**operation.attributes, **operation.annotations})
+        head += properties(operation)
+        tail = _annotations(operation.annotations)
         tail += f" : ({_types(operation.operands)}) -> {_result_types(operation.results)}"
         if not operation.regions:
             return [head + tail]
