@@ -27,7 +27,7 @@ SIGNATURES = {
     "compare": (
         "model, other, inputs=None, *, min_sqnr=None, require='accurate', allow=(), rank=False, "
         "extract=None, plot=None, target=None, entry=None, legalize=False, scale_rule=None, "
-        "allow_overflow=False, random=False, seed=None, save_inputs=None, "
+        "design=None, allow_overflow=False, random=False, seed=None, save_inputs=None, "
         "max_iterations=20000, max_tensor_bytes=4294967296"
     ),
     "from_block_scaled": "mx, to='f32'",
@@ -52,7 +52,7 @@ SIGNATURES = {
     "save": "model, path, generic=False",
     "run": (
         "model, inputs=None, *, target=None, entry=None, legalize=False, scale_rule=None, "
-        "allow_overflow=False, random=False, seed=None, save_inputs=None, output=None, "
+        "design=None, allow_overflow=False, random=False, seed=None, save_inputs=None, output=None, "
         "keep_intermediates=False, max_iterations=20000, max_tensor_bytes=4294967296"
     ),
     "spirv.Requirements": "capabilities, extensions, emulated",
@@ -66,14 +66,14 @@ FLAGS = {
     "check": f"{TARGET} --verify-diagnostics --format --split-input-file --explain --spirv --legalize",
     "run": (
         f"{TARGET} -o --entry --scale-rule --keep-intermediates --max-iterations "
-        "--random --seed --save-inputs --allow-overflow "
+        "--random --seed --save-inputs --allow-overflow --design "
         "--max-tensor-bytes --test-desc --output-dir --load-variables --legalize"
     ),
     "generate": f"{TARGET} -o --list --layout --seed --select --shard --design --scale-rule --inputs",
     "verify": "--against --require --format --select --save-design",
     "compare": (
         f"{TARGET} --inputs --random --seed --save-inputs --min-sqnr --extract --plot --format --entry "
-        "--require --allow --allow-overflow --rank "
+        "--design --require --allow --allow-overflow --rank "
         "--legalize --scale-rule --max-iterations --max-tensor-bytes"
     ),
     "c-model": "-o",

@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -30,6 +31,11 @@ from tosa_mx.support.output import together
 from tosa_mx.tensor_files import fit_inputs, wanted_inputs, write_npz
 from tosa_mx.verdicts import legalize_and_describe, require_valid
 
+if TYPE_CHECKING:
+    from tosa_mx.designs import Design
+
+    DesignSource = Design | str | os.PathLike[str]
+
 __all__ = ["quantize", "run"]
 
 Inputs = Mapping[str, object] | Sequence[object] | None
@@ -49,6 +55,7 @@ def run(
     entry: str | None = None,
     legalize: bool = False,
     scale_rule: str | None = None,
+    design: "DesignSource | None" = None,
     allow_overflow: bool = False,
     random: bool = False,
     seed: int | None = None,
@@ -70,6 +77,7 @@ def run(
         scale_rule: How each cast to a block-scaled type chooses its scales, as in `to_block_scaled`.
             The default is the rule that the model records, or else "tosa". A model from ExecuTorch
             matches PyTorch only under "rceil".
+        design: A `Design`, a preset or a design file, whose casts and block-scaled products replace TOSA's.
         allow_overflow: Whether a finite input or constant may become Inf or NaN, and whether a cast may
             give an integer for a number that has none, such as NaN.
         random: Whether to make up each input that `inputs` lacks.
@@ -90,7 +98,7 @@ def run(
     inputs_file, results_file = npz_path(save_inputs, "save_inputs"), npz_path(output, "output")
     if legalize:
         model, _ = legalize_and_describe(model, allow_overflow)
-    settings = Settings(scale_rule_for(model, scale_rule), max_iterations, max_tensor_bytes)
+    settings = settings_for(model, scale_rule, design, max_iterations, max_tensor_bytes)
     function = checked_entry(model, target, entry, settings)
     given = fit_given_inputs(inputs, function, max_tensor_bytes, random, allow_overflow)
     tensors = with_random_inputs(model, function, given, seed, settings)
@@ -98,10 +106,8 @@ def run(
         model,
         function,
         [_read_only(tensor) for tensor in tensors],
-        scale_rule=settings.scale_rule,
+        **settings._asdict(),
         keep_intermediates=keep_intermediates,
-        max_iterations=max_iterations,
-        max_tensor_bytes=max_tensor_bytes,
         refuse_doubtful_casts=not allow_overflow,
     )
     with together():
@@ -126,6 +132,22 @@ def run(
     }
 
 
+def settings_for(
+    model: Model, scale_rule: str | None, design: "DesignSource | None", max_iterations: int, max_bytes: int
+) -> Settings:
+    """Return how to run a model. A given scale rule overrides the design's, which overrides the model's."""
+    if design is None:
+        return Settings(scale_rule_for(model, scale_rule), max_iterations, max_bytes)
+    from tosa_mx.designs import Design, Emulator  # These are slow to load.
+
+    stated = Design(design, **({} if scale_rule is None else {"scale_rule": scale_rule}))
+    rule = "tosa" if scale_rule is None and stated.scale_rule != "tosa" else scale_rule_for(model, scale_rule)
+    overridable = isinstance(model, Model) and scale_rule is None and other_scale_rules(model, "")
+    return Settings(
+        rule, max_iterations, max_bytes, Emulator(stated, overridable[0] if overridable else None)
+    )
+
+
 def scale_rule_for(model: Model, given: str | None) -> str:
     """Return the rule to run a model under: the one given, else the one that it records, else "tosa".
 
@@ -136,11 +158,11 @@ def scale_rule_for(model: Model, given: str | None) -> str:
     if not isinstance(model, Model) or not chooses_scales(model):
         return given or "tosa"
     if given is None:
-        remind_of_scale_rule(model, stacklevel=4)
+        remind_of_scale_rule(model, stacklevel=5)
         return scale_rule_of(model)
     if overridden := other_scale_rules(model, given):
         recorded = f"{model.source.path} records the scale rule {clip(' and '.join(overridden), 200)}"
-        warnings.warn(f"{recorded}, which the given rule, {given}, overrides", stacklevel=3)
+        warnings.warn(f"{recorded}, which the given rule, {given}, overrides", stacklevel=4)
     return given
 
 
@@ -220,12 +242,11 @@ def npz_path(path: object, keyword: str) -> Path | None:
 
 def checked_entry(model: Model, target: Target | None, entry: str | None, settings: Settings) -> Function:
     """Check the model and a caller's other arguments, and return the function to run."""
-    _, max_iterations, max_tensor_bytes = settings
     if not isinstance(model, Model):
         raise UsageError(f"expected a model from tosa_mx.load or tosa_mx.parse, not {type(model).__name__}")
     if not isinstance(entry, str | None):
         raise UsageError(f"entry must be a function's name or None, not {type(entry).__name__}")
-    for name, limit in (("max_iterations", max_iterations), ("max_tensor_bytes", max_tensor_bytes)):
+    for name, limit in ((name, getattr(settings, name)) for name in ("max_iterations", "max_tensor_bytes")):
         if not (isinstance(limit, int | float | np.integer) and limit >= 0):
             raise UsageError(f"{name} must be a number, 0 or more, not {clip(repr(limit))}")
     require_valid(model, target)

@@ -9,7 +9,6 @@ from tosa_mx.cli import options as flags
 from tosa_mx.cli.inputs import add_random, given_inputs, note_random_inputs
 from tosa_mx.cli.terminal import show
 from tosa_mx.comparing import REQUIREMENTS, Criteria, Job, Subject
-from tosa_mx.interpreter import Settings
 from tosa_mx.ir import entry_function
 from tosa_mx.model_files import load
 from tosa_mx.support.diagnostics import quoted
@@ -72,6 +71,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     flags.add_legalize(parser)
     flags.add_scale_rule(parser, "the rule that each model records, or else tosa")
+    flags.add_design(parser, "hold casts and block-scaled products to its every bit")
     flags.add_allow_overflow(parser)
     flags.add_iteration_limit(parser)
     flags.add_tensor_limit(parser)
@@ -112,9 +112,7 @@ def _subject(path: str, options: argparse.Namespace) -> Subject:
     target = flags.target_from(options)
     model = flags.legalized(load(path), options)
     show(require_valid(model, target).diagnostics)
-    settings = Settings(
-        flags.scale_rule_for(model, options), options.max_iterations, options.max_tensor_bytes
-    )
+    settings = flags.settings_for(model, options)
     return Subject(model, entry_function(model, options.entry), settings)
 
 

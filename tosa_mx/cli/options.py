@@ -3,6 +3,7 @@
 import argparse
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tosa_mx.cli.terminal import say
 from tosa_mx.ir import Model
@@ -10,6 +11,9 @@ from tosa_mx.spec import Target
 from tosa_mx.support.diagnostics import quoted
 from tosa_mx.support.limits import MAX_LOOP_ITERATIONS, MAX_TENSOR_BYTES
 from tosa_mx.verdicts import legalize_and_describe
+
+if TYPE_CHECKING:
+    from tosa_mx.interpreter import Settings
 
 
 def add_target(parser: argparse.ArgumentParser) -> None:
@@ -63,14 +67,22 @@ def add_scale_rule(parser: argparse.ArgumentParser, default: str = "tosa") -> No
     )
 
 
-def scale_rule_for(model: Model, options: argparse.Namespace) -> str:
-    """Return the rule to run the model under, with a note if its record selects another than the default."""
+def add_design(parser: argparse.ArgumentParser, purpose: str) -> None:
+    parser.add_argument("--design", metavar="NAME|FILE", help=f"a preset or a design file: {purpose}")
+
+
+def settings_for(model: Model, options: argparse.Namespace) -> "Settings":
+    """Return how to run the model, with a note if its record selects another scale rule than the default."""
     from tosa_mx import api
 
-    rule = api.scale_rule_for(model, options.scale_rule)
-    if options.scale_rule is None and rule != "tosa":
-        say("note", f"{model.source.path} records the scale rule {rule}, so its casts follow that")
-    return rule
+    limits = options.max_iterations, options.max_tensor_bytes
+    settings = api.settings_for(model, options.scale_rule, options.design, *limits)
+    if options.scale_rule is None and settings.scale_rule != "tosa":
+        say(
+            "note",
+            f"{model.source.path} records the scale rule {settings.scale_rule}, so its casts follow that",
+        )
+    return settings
 
 
 def add_allow_overflow(parser: argparse.ArgumentParser) -> None:

@@ -40,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     flags.add_legalize(parser)
     flags.add_scale_rule(parser, "the rule that the model records, or else tosa")
+    flags.add_design(parser, "cast, and sum block-scaled products, as that device does")
     flags.add_allow_overflow(parser)
     parser.add_argument(
         "--keep-intermediates", action="store_true", help="also save or print every value, by SSA name"
@@ -80,20 +81,23 @@ def _run_model(options: argparse.Namespace) -> None:
         raise UsageError("--output-dir and --load-variables go with --test-desc")
     check_random_flags(options.random, options.seed, options.save_inputs)
     model, function = _checked(options.model, options)
-    rule = flags.scale_rule_for(model, options)
-    inputs = _inputs(model, function, options)
-    results = _execute(model, function, inputs if options.save_inputs else handed_over(inputs), rule, options)
+    settings = flags.settings_for(model, options)
+    inputs = _inputs(model, function, settings, options)
+    results = _execute(
+        model, function, inputs if options.save_inputs else handed_over(inputs), settings, options
+    )
     with together():
         if options.save_inputs is not None:
             write_inputs(options.save_inputs, inputs, function)
         if options.output is not None:
             write_npz(options.output, results)
-    _print(results, model, function, rule, with_values=options.output is None)
+    _print(results, function, _remark(model, settings, options), with_values=options.output is None)
 
 
-def _inputs(model: Model, function: Function, options: argparse.Namespace) -> list[Tensor]:
+def _inputs(
+    model: Model, function: Function, settings: Settings, options: argparse.Namespace
+) -> list[Tensor]:
     given = given_inputs(options.inputs, function, options)
-    settings = Settings(max_iterations=options.max_iterations, max_tensor_bytes=options.max_tensor_bytes)
     inputs = with_random_inputs(model, function, given, options.seed, settings)
     note_random_inputs(function, given, inputs, options)
     return inputs
@@ -117,10 +121,10 @@ def _run_test_folder(options: argparse.Namespace) -> None:
         )
     if options.scale_rule is None and awaits_scale_rule(model):
         options.scale_rule = "tosa"  # as in Arm's model, whatever the exporter did
-    rule = flags.scale_rule_for(model, options)
-    results = _execute(model, function, handed_over(inputs), rule, options, variables)
+    settings = flags.settings_for(model, options)
+    results = _execute(model, function, handed_over(inputs), settings, options, variables)
     folder.write(model, function, results, variables)
-    _print(results, model, function, rule, with_values=False)
+    _print(results, function, _remark(model, settings, options), with_values=False)
 
 
 def _checked(path: str | Path, options: argparse.Namespace) -> tuple[Model, Function]:
@@ -134,7 +138,7 @@ def _execute(
     model: Model,
     function: Function,
     inputs: Iterable[Tensor],
-    rule: str,
+    settings: Settings,
     options: argparse.Namespace,
     variables: dict[str, Tensor] | None = None,
 ) -> dict[str, Tensor]:
@@ -145,10 +149,8 @@ def _execute(
             model,
             function,
             inputs,
-            scale_rule=rule,
+            **settings._asdict(),
             keep_intermediates=options.keep_intermediates,
-            max_iterations=options.max_iterations,
-            max_tensor_bytes=options.max_tensor_bytes,
             variables=variables,
             hook=counter,
             # With --test-desc we stand in for Arm's model, so each cast must give the result that it gives.
@@ -156,10 +158,14 @@ def _execute(
         )
 
 
-def _print(
-    results: Mapping[str, Tensor], model: Model, function: Function, rule: str, with_values: bool
-) -> None:
-    note = f" (scale rule {rule})" if chooses_scales(model) else ""
+def _remark(model: Model, settings: Settings, options: argparse.Namespace) -> str:
+    """Return what follows each output's type, to say whose numerics gave it."""
+    if options.design is not None:
+        return f" (design {printable(options.design)})"
+    return f" (scale rule {settings.scale_rule})" if chooses_scales(model) else ""
+
+
+def _print(results: Mapping[str, Tensor], function: Function, note: str, with_values: bool) -> None:
     for index, (name, tensor) in enumerate(results.items()):
         is_output = index < len(function.outputs)
         print(f"{printable(clip(name, 200))}: {tensor.type}{note if is_output else ''}")

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tosa_mx.api import (
     Inputs,
@@ -12,13 +13,12 @@ from tosa_mx.api import (
     fit_given_inputs,
     globs_from,
     npz_path,
-    scale_rule_for,
+    settings_for,
 )
 from tosa_mx.comparing.criteria import Criteria
 from tosa_mx.comparing.job import Job
 from tosa_mx.comparing.report import Comparison
 from tosa_mx.comparing.tracing import Subject
-from tosa_mx.interpreter import Settings
 from tosa_mx.ir import Model
 from tosa_mx.model_files import load
 from tosa_mx.numerics import Tensor
@@ -28,6 +28,9 @@ from tosa_mx.support.diagnostics import clip
 from tosa_mx.support.errors import UsageError
 from tosa_mx.tensor_files import Results, holds_results, results_in_memory
 from tosa_mx.verdicts import legalize_and_describe
+
+if TYPE_CHECKING:
+    from tosa_mx.api import DesignSource
 
 FilePath = str | os.PathLike[str]
 
@@ -47,6 +50,7 @@ def compare(
     entry: str | None = None,
     legalize: bool = False,
     scale_rule: str | None = None,
+    design: "DesignSource | None" = None,
     allow_overflow: bool = False,
     random: bool = False,
     seed: int | None = None,
@@ -65,6 +69,8 @@ def compare(
             passes if it reaches them.
         require: "accurate", or "spec" to pass whatever is within TOSA's bounds, however wide those are.
         allow: Globs. A value whose name, location or operator matches one is held only to `min_sqnr`.
+        design: A `Design`, a preset or a design file. The casts and block-scaled products that it covers
+            must have its bits, unless `require` is "spec".
         rank: With two models, whether to list the changed operators that add most noise.
         extract: A new folder in which to write the first failure as a case for a bug report.
         plot: A picture in which to draw the SQNR along the graph.
@@ -88,7 +94,7 @@ def compare(
     def checked(each: Model) -> Subject:
         if legalize:
             each, _ = legalize_and_describe(each, allow_overflow)
-        settings = Settings(scale_rule_for(each, scale_rule), max_iterations, max_tensor_bytes)
+        settings = settings_for(each, scale_rule, design, max_iterations, max_tensor_bytes)
         return Subject(each, checked_entry(each, target, entry, settings), settings)
 
     def given() -> dict[int, Tensor]:

@@ -31,6 +31,7 @@ from tosa_mx.support.output import atomic_file, together
 from tosa_mx.tensor_files import write_npz
 
 _MODEL, _INPUTS, _EXPECTED, _ACTUAL = "model.mlir", "inputs.npz", "expected.npz", "actual.npz"
+_DESIGN = "design.toml"
 
 
 def require_empty(folder: Path) -> None:
@@ -62,9 +63,13 @@ def extract(mismatch: Mismatch, criteria: Criteria, folder: Path) -> str | None:
     command = f"tosa-mx compare {_MODEL} {_ACTUAL} --inputs {_INPUTS}"
     if criteria.min_sqnr is not None:
         command += f" --min-sqnr={criteria.min_sqnr:g}"
+    if emulator := mismatch.subject.emulator:
+        command += f" --design {_DESIGN}"
     folder.mkdir(parents=True, exist_ok=True)  # It is not replaced, as it may be the one that the user is in.
     with together():
         save(model, folder / _MODEL)
+        if emulator:
+            emulator.design.save(folder / _DESIGN)
         write_npz(folder / _INPUTS, inputs)
         for name, tensors in ((_EXPECTED, event.tensors), (_ACTUAL, mismatch.actual)):
             write_npz(folder / name, {f"out{index}": tensor for index, tensor in enumerate(tensors)})

@@ -31,6 +31,8 @@ def judge_results(
     subject: Subject, results: Results, inputs: Sequence[Tensor], criteria: Criteria, keeps_case: bool = False
 ) -> Comparison:
     """Judge a device's results. With `keeps_case`, the report holds the tensors that `extract` needs."""
+    if criteria.require == "spec":
+        subject = subject._replace(settings=subject.settings._replace(unit=None))
     judge = _Judge(subject, results, criteria, Lineage(keeps_case))
     with np.errstate(all="ignore"):
         why_stopped = _run(judge, inputs)
@@ -185,7 +187,7 @@ class _Judge(Tracer):
             assert event.operation is not None
             if is_allowed:
                 guess = _Guess(event.name_at(position))
-            elif not is_determined(event.operation, event.operands, event.tensors):
+            elif not self._is_determined(event.operation, event):
                 guess = _Guess(event.name_at(position), event if len(event.tensors) == 1 else None)
         if guess:
             self._guesses[tensor] = guess
@@ -196,6 +198,13 @@ class _Judge(Tracer):
             each in self._flushable for each in sources
         ):
             self._flushable.add(tensor)
+
+    def _is_determined(self, operation: Operation, event: Event) -> bool:
+        """Return whether the device must have our very results, by the design or by the specification."""
+        emulator = self.subject.emulator
+        if emulator and emulator.fixes(operation, event.operands, event.tensors):
+            return True
+        return is_determined(operation, event.operands, event.tensors)
 
     def _read(self, event: Event, position: int) -> dict[Name, Tensor]:
         """Return the device's tensor under each of a value's names. One that overflows fails here."""

@@ -102,7 +102,9 @@ class Comparison:
             counts["different"] = len(rows) - counts["exact"]
         else:
             counts["within tolerance"] = sum(bool(row.accurate) and not row.exact for row in rows)
-            counts["within tolerance but not accurate"] = sum(row.accurate is False for row in rows)
+            counts["within tolerance but not accurate"] = sum(
+                row.accurate is False and not row.exact for row in rows
+            )
             counts["out of tolerance"] = sum(row.conforms is False for row in rows)
             counts["without a bound"] = sum(row.conforms is None for row in rows)
         listed = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)

@@ -61,6 +61,11 @@ class Rulings:
         wrong, (decibels, huge_elements) = masks[claim.position], distance(claim.expected, claim.given)
         row = Row(claim.name.text, claim.event.operator, not wrong.any(), True, decibels)
         row = replace(row, passed=True, accurate=True, is_output=claim.name.is_output)
+        if (
+            not (claim.lacking or claim.has_wider_operand)
+            and (forbidden := self._forbidden(claim)) is not None
+        ):
+            return self._under_the_design(claim, row, forbidden)
         # A chain of conforming operators gives the same bits as ours, even where its values are missing.
         if row.exact and (claim.lacking or not any(mask.any() for mask in masks)):
             return row
@@ -94,6 +99,40 @@ class Rulings:
             self.mismatch = self._mismatch(claim, f"is not a {claim.expected.type}", None, obstacle)
         row = Row(claim.name.text, claim.event.operator, False, False, None, passed=False)
         return replace(row, is_output=claim.name.is_output, remark=f"FAIL: {reason}")
+
+    def _forbidden(self, claim: Claim) -> Array | None:
+        """Return a mask of the elements that the design forbids, or None if no design covers the operator."""
+        emulator, event = self._subject.emulator, claim.event
+        if not (
+            emulator and event.operation and emulator.covers(event.operation, event.operands, event.tensors)
+        ):
+            return None
+        rule = self._subject.settings.scale_rule
+        return emulator.mismatches(event.operation, event.operands, event.tensors, claim.actual, rule)[
+            claim.position
+        ]
+
+    def _under_the_design(self, claim: Claim, row: Row, forbidden: Array) -> Row:
+        """The design's bits decide. TOSA's bound and the accuracy are only reported."""
+        allowance = _allowance(claim)
+        if allowance.violations.any():
+            row = replace(row, conforms=False, accurate=None)
+        elif allowance.inaccuracy:
+            row = replace(row, accurate=False, right_bits=allowance.inaccuracy.right_bits)
+        if not forbidden.any():
+            return replace(
+                row, remark="as designed" + ("" if row.conforms else f", but not {allowance.rule}")
+            )
+        self.casts.note(row.name, claim.event, claim.actual)
+        if claim.is_allowed:
+            return self._by_sqnr(claim, row, forbidden, "differs from the design")
+        self._blame(claim, "differs from the design", forbidden)
+        row = replace(
+            row,
+            passed=False,
+            remark=f"FAIL: {np.count_nonzero(forbidden):,} of {forbidden.size:,} differ from the design",
+        )
+        return row.with_largest_error(claim.expected, claim.given, forbidden)
 
     def _under_a_bound(self, claim: Claim, row: Row, wrong: Array) -> Row:
         allowance = _allowance(claim)

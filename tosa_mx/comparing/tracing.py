@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 from weakref import WeakKeyDictionary
 
 from tosa_mx.interpreter import Hook, Settings, Site, steps
@@ -12,6 +12,9 @@ from tosa_mx.numerics import Tensor
 from tosa_mx.support.diagnostics import quoted
 from tosa_mx.support.errors import UsageError, WrongResultError
 from tosa_mx.tensor_files import Results, open_results, wanted_inputs
+
+if TYPE_CHECKING:
+    from tosa_mx.designs import Emulator
 
 BRANCHES = ("tosa.cond_if", "tosa.while_loop")
 _TERMINATORS = ("tosa.yield", "func.return")
@@ -23,6 +26,11 @@ class Subject(NamedTuple):
     model: Model
     function: Function
     settings: Settings
+
+    @property
+    def emulator(self) -> "Emulator | None":
+        """The design that the model runs under, if it has one."""
+        return cast("Emulator | None", self.settings.unit)
 
     def open_results(self, path: Path) -> AbstractContextManager[Results]:
         outputs, limit = output_names(self.function), self.settings.max_tensor_bytes

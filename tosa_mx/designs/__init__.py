@@ -24,6 +24,7 @@ from tosa_mx.designs.conversions import (
     short_name,
 )
 from tosa_mx.designs.document import assignment, covers
+from tosa_mx.designs.emulation import Emulator
 from tosa_mx.designs.globs import matches
 from tosa_mx.designs.keys import ANY, Changes, Key, Name, Stage, keys_in
 from tosa_mx.designs.presets import PRESETS

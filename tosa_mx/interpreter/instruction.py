@@ -84,7 +84,9 @@ def unrounded(operation: Operation, operands: Sequence[Tensor], like: Sequence[T
     `like` holds its ordinary results, on operands of the same shapes. The operands may be float64 too.
     """
     elements = tuple(F64 if isinstance(each.element, FloatFormat) else each.element for each in like)
-    step = Step(Machine(Source(""), "tosa", 0, 0, {}, {}), operation, elements, [each.shape for each in like])
+    step = Step(
+        Machine(Source(""), "tosa", 0, 0, None, {}, {}), operation, elements, [each.shape for each in like]
+    )
     attributes = {name: operation.attributes.get(name) for name in _keywords(operation.name)}
     return list(_as_tensors(step, KERNELS[operation.name](step, *operands, **attributes)))
 

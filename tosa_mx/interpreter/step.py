@@ -10,6 +10,7 @@ import numpy as np
 from tosa_mx.formats import F32, BlockFormat, NumberFormat, value_format
 from tosa_mx.interpreter.failures import FailedRequire, index_at
 from tosa_mx.interpreter.pieces import Box, for_each
+from tosa_mx.interpreter.unit import Unit
 from tosa_mx.ir import Function, Operation, Region
 from tosa_mx.numerics import Array, Tensor, decode, encode, keeps_subnormals, require_round_to_nearest
 from tosa_mx.support.diagnostics import Source
@@ -60,6 +61,7 @@ class Machine:
     scale_rule: str
     max_iterations: int
     max_tensor_bytes: int
+    unit: Unit | None
     functions: Mapping[str, Function]
     variables: dict[str, Tensor]  # the variables that hold a value, by name
     warned: set[Operation] = field(default_factory=set)  # so that a loop does not repeat a warning

@@ -11,6 +11,7 @@ from tosa_mx.interpreter.failures import RUN_TIME_SHAPE, FailedRequire
 from tosa_mx.interpreter.hook import Hook, Site
 from tosa_mx.interpreter.instruction import Instruction
 from tosa_mx.interpreter.step import Flow, Machine
+from tosa_mx.interpreter.unit import Unit
 from tosa_mx.ir import (
     FileKeys,
     Function,
@@ -40,6 +41,7 @@ class Settings(NamedTuple):
     scale_rule: str = "tosa"
     max_iterations: int = limits.MAX_LOOP_ITERATIONS
     max_tensor_bytes: int = limits.MAX_TENSOR_BYTES
+    unit: Unit | None = None  # the device whose casts and block-scaled products replace TOSA's
 
 
 def execute(
@@ -51,6 +53,7 @@ def execute(
     keep_intermediates: bool = False,
     max_iterations: int = limits.MAX_LOOP_ITERATIONS,
     max_tensor_bytes: int = limits.MAX_TENSOR_BYTES,
+    unit: Unit | None = None,
     variables: dict[str, Tensor] | None = None,
     hook: Hook | None = None,
     refuse_doubtful_casts: bool = False,
@@ -63,7 +66,7 @@ def execute(
     keeper = _Keeper() if keep_intermediates else None
     guard = DoubtfulCasts(model) if refuse_doubtful_casts else None
     hooks = [each for each in (hook, guard, keeper) if each]
-    settings = Settings(scale_rule, max_iterations, max_tensor_bytes)
+    settings = Settings(scale_rule, max_iterations, max_tensor_bytes, unit)
     run = steps(model, function, inputs, settings, hooks, variables)
     with np.errstate(all="ignore"):  # infinities and NaNs are results like any other
         try:

@@ -14,6 +14,7 @@ from tosa_mx.interpreter.kernels.type_conversion import block_scaled
 from tosa_mx.interpreter.pieces import Box, box_shape, boxes, part, per_piece, spans
 from tosa_mx.interpreter.products import Tap, factors, matrix_product, taps, windows
 from tosa_mx.interpreter.step import KERNELS, Step, kernel
+from tosa_mx.interpreter.unit import Unit
 from tosa_mx.numerics import CHUNK_ELEMENTS, Array, Tensor, add_to_odd, real_values, slices
 
 Ints = Sequence[int]
@@ -121,6 +122,8 @@ def _convolve(
     weight_zp: Tensor | None,
     taps_in: TapsInBox,
 ) -> Tensor:
+    if (unit := step.machine.unit) and unit.takes_over_sum(input_, weight, step.format):
+        return _convolve_on(unit, step, input_, weight, bias, taps_in)
     *positions, channels = step.shape
     biases = np.broadcast_to(real_values(bias), channels)
     is_inexact = may_be_inexact(input_, weight, weight.data[0].size)
@@ -151,22 +154,45 @@ def _convolve(
     return step.fill(convolved, ((*box, panel) for box in boxes(positions, most) for panel in panels))
 
 
-def _windows(input_: Tensor, kernel: Ints, positions: Ints, taps_in: TapsInBox) -> Callable[[Box], Factors]:
-    """Return a function that gives, for a box of output positions, the input window of each as a row.
+def _convolve_on(
+    unit: Unit, step: Step, input_: Tensor, weight: Tensor, bias: Tensor, taps_in: TapsInBox
+) -> Tensor:
+    """Let a unit multiply each window by each filter, with the bias as its addend."""
+    *positions, channels = step.shape
+    window_rows = _window_rows(input_, weight.shape[1:-1], positions, taps_in)
+    filters = move(weight, lambda array: array.reshape(1, channels, -1))
+    output = np.empty((math.prod(positions), channels), step.format.storage)
+    for rows in slices(len(output), per_piece(filters.shape[-1])):
+        addend = Tensor(step.format, np.broadcast_to(bias.data, (1, *output[rows].shape)))
+        output[rows] = unit.multiply(
+            move(window_rows(rows), lambda x: x[None]), filters, addend, step.format
+        ).data
+    return Tensor(step.format, output.reshape(step.shape))
+
+
+def _window_rows(
+    input_: Tensor, kernel: Ints, positions: Ints, taps_in: TapsInBox
+) -> Callable[[slice], Tensor]:
+    """Return a function that gives, for a range of output positions, the input window of each as a row.
 
     Padding is filled with the code of zero.
     """
     assert input_.scales is not None
     every_tap = list(taps_in(tuple(slice(0, length) for length in positions[1:])))
     codes, scales = (windows(array, kernel, positions, every_tap) for array in (input_.data, input_.scales))
+    return lambda rows: Tensor(input_.element, codes(rows), scales(rows))
+
+
+def _windows(input_: Tensor, kernel: Ints, positions: Ints, taps_in: TapsInBox) -> Callable[[Box], Factors]:
+    """Return a function that gives the windows of a box of output positions, as the factors of their sums."""
+    window_rows = _window_rows(input_, kernel, positions, taps_in)
 
     def windows_in(box: Box) -> Factors:
         first = int(np.ravel_multi_index([span.start for span in box], tuple(positions)))
 
         def rows(some: slice) -> Array:
             start, stop, _ = some.indices(math.prod(box_shape(box)))
-            chosen = slice(first + start, first + stop)
-            return real_values(Tensor(input_.element, codes(chosen), scales(chosen)))
+            return real_values(window_rows(slice(first + start, first + stop)))
 
         return Factors(rows, input_.format.precision)
 

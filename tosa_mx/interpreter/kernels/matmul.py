@@ -23,6 +23,9 @@ def matmul(step: Step, a: Tensor, b: Tensor, a_zp: Tensor, b_zp: Tensor) -> Tens
 
 @kernel
 def matmul_t(step: Step, a: Tensor, b: Tensor, a_zp: Tensor | None, b_zp: Tensor | None) -> Tensor:
+    if (unit := step.machine.unit) and unit.takes_over_sum(a, b, step.format):
+        product = unit.multiply(_as_batches(a, step.shape), _as_batches(b, step.shape), None, step.format)
+        return Tensor(step.format, product.data.reshape(step.shape))
     *batches, height, width = step.shape
     depth = a.shape[-1]
     # BLAS is faster on large tiles. Integers need more copies of each.
@@ -46,6 +49,15 @@ def matmul_t(step: Step, a: Tensor, b: Tensor, a_zp: Tensor | None, b_zp: Tensor
 @kernel
 def matmul_t_block_scaled(step: Step, a: Tensor, a_scale: Tensor, b: Tensor, b_scale: Tensor) -> Tensor:
     return matmul_t(step, block_scaled(a, a_scale), block_scaled(b, b_scale), None, None)
+
+
+def _as_batches(matrices: Tensor, result_shape: tuple[int, ...]) -> Tensor:
+    """Return the matrices with a single batch axis, which has an entry for each matrix of the result."""
+
+    def flattened(array: Array) -> Array:
+        return np.broadcast_to(array, (*result_shape[:-2], *array.shape[-2:])).reshape(-1, *array.shape[-2:])
+
+    return move(matrices, flattened)
 
 
 def _rows(matrices: Tensor, batch: Box, rows: slice) -> Tensor:

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from tosa_mx.formats import BOOL, I8, I16, I32, I48, MX, UI8, IntFormat
+from tosa_mx.formats import BOOL, I8, I16, I32, I48, MX, UI8, BlockFormat, IntFormat, NumberFormat
 from tosa_mx.interpreter.arithmetic import (
     apply_add,
     apply_scale_16,
@@ -34,19 +34,26 @@ def cast_(step: Step, input_: Tensor, *, input_unsigned: bool) -> Tensor:
         _warn_of_nan(step, input_)
         if step.format is I8:
             _warn_of_uint8(step, input_)
-    rule = step.machine.scale_rule
-    return cast(input_, step.elements[0], input_unsigned=input_unsigned, scale_rule=rule)
+    return _cast(step, input_, step.elements[0], bool(input_unsigned))
+
+
+def _cast(
+    step: Step, operand: Tensor, to: NumberFormat | BlockFormat, input_unsigned: bool = False
+) -> Tensor:
+    machine = step.machine
+    convert = cast if machine.unit is None else machine.unit.cast
+    return convert(operand, to, input_unsigned=input_unsigned, scale_rule=machine.scale_rule)
 
 
 @kernel
 def cast_from_block_scaled(step: Step, input_data: Tensor, input_scale: Tensor) -> Tensor:
-    return cast(block_scaled(input_data, input_scale), step.format)
+    return _cast(step, block_scaled(input_data, input_scale), step.format)
 
 
 @kernel
 def cast_to_block_scaled(step: Step, input_data: Tensor) -> tuple[Tensor, Tensor]:
     block = MX[step.format]
-    output = cast(input_data, block, scale_rule=step.machine.scale_rule)
+    output = _cast(step, input_data, block)
     assert output.scales is not None
     return Tensor(block.value, output.data), Tensor(block.scale, output.scales)
 
