@@ -11,11 +11,12 @@ stable_abi = not sysconfig.get_config_var("Py_GIL_DISABLED")
 kernel = Extension(
     "tosa_mx.numerics._kernel",
     ["tosa_mx/numerics/_kernel.c"],
-    depends=["tosa_mx/numerics/block_casts.h"],
-    extra_compile_args=["/std:c11"] if sys.platform == "win32" else ["-O3"],
+    depends=["tosa_mx/numerics/block_casts.h", "tosa_mx/numerics/dot_products.h"],
+    # Loops that choose between floats are vectorised only if no operation is taken to trap.
+    extra_compile_args=["/std:c11"] if sys.platform == "win32" else ["-O3", "-fno-trapping-math"],
     define_macros=[("Py_LIMITED_API", "0x030B0000")] if stable_abi else [],
     py_limited_api=stable_abi,
-    optional=True,  # without a compiler the install succeeds, and numpy does the casts
+    optional=True,  # without a compiler the install succeeds, and numpy does the work
 )
 
 setup(

@@ -18,7 +18,15 @@ from tosa_mx.numerics.chunks import CHUNK_ELEMENTS, map_elements, slices
 from tosa_mx.numerics.constants import constant_of, tensor_of
 from tosa_mx.numerics.equality import unequal_codes, unequal_elements
 from tosa_mx.numerics.float_mode import keeps_subnormals, require_round_to_nearest
-from tosa_mx.numerics.kernel import describe_kernel, format_fields, rule_fields, thread_count
+from tosa_mx.numerics.kernel import (
+    chosen_kernel,
+    describe_kernel,
+    format_fields,
+    matrix_products,
+    paired_products,
+    rule_fields,
+    thread_count,
+)
 from tosa_mx.numerics.rounding import code_dtype, decode, decode_f32, encode, is_real, to_float64
 from tosa_mx.numerics.rounding_modes import DIRECTED, ROUNDINGS, Rounding, round_to
 from tosa_mx.numerics.scale_rules import NAN_SCALE, SCALE_RULES, Limit, limit_of, scale_bytes

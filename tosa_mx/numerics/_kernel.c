@@ -1,34 +1,48 @@
-/* The loops of block_casts.h, compiled for each instruction set, as a Python module. */
+/* The loops of block_casts.h and dot_products.h, compiled for each instruction set, as a Python module. */
 
+#define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-#include "block_casts.h"
+#include "dot_products.h" /* which includes block_casts.h */
 
-static void run_baseline(Job job) { run(job); }
+typedef struct {
+    const char *name;
+    void (*run)(Job);
+    int (*run_products)(const Unit *, const Products *);
+} Variant;
 
-static struct { const char *name; void (*run)(Job); } variants[3]; /* those this CPU has, fastest first */
+#define VARIANT(name, attributes) \
+    attributes static void run_##name(Job job) { run(job); } \
+    attributes static void sum_##name(const Tile *tile, Place place, Numbers *sum) { sum_at(tile, place, sum); } \
+    attributes static int products_##name(const Unit *unit, const Products *job) { \
+        return run_products(unit, job, sum_##name); \
+    } \
+    static const Variant name = {#name, run_##name, products_##name};
+
+static Variant variants[3]; /* those this CPU has, fastest first */
 static int variant_count;
 
-static void add_variant(const char *name, void (*function)(Job)) {
-    variants[variant_count].name = name;
-    variants[variant_count++].run = function;
-}
+VARIANT(baseline, )
 
 #if defined(__x86_64__) && defined(__GNUC__)
-__attribute__((target("avx512f,avx512bw,avx512vl,avx512dq"))) static void run_avx512(Job job) { run(job); }
-__attribute__((target("avx2"))) static void run_avx2(Job job) { run(job); }
+VARIANT(avx512, __attribute__((target("avx512f,avx512bw,avx512vl,avx512dq"))))
+VARIANT(avx2, __attribute__((target("avx2"))))
 
 static void add_vector_variants(void) {
 #define HAS __builtin_cpu_supports
     if (HAS("avx512f") && HAS("avx512bw") && HAS("avx512vl") && HAS("avx512dq"))
-        add_variant("avx512", run_avx512);
-    if (HAS("avx2")) add_variant("avx2", run_avx2);
+        variants[variant_count++] = avx512;
+    if (HAS("avx2")) variants[variant_count++] = avx2;
 }
 #else
 static void add_vector_variants(void) {} /* on other 64-bit processors, the baseline is vectorised */
 #endif
 
 /* ---- Python ---- */
+
+static PyObject *misfit(void) {
+    return PyErr_Occurred() ? NULL : PyErr_Format(PyExc_ValueError, "the kernel's arguments do not fit");
+}
 
 /* `buffers` are the plain data, the codes, the scales, and, to dequantise, the table. */
 static PyObject *run_job(int variant, int plain, Job job, Py_buffer *buffers, int count) {
@@ -45,7 +59,7 @@ static PyObject *run_job(int variant, int plain, Job job, Py_buffer *buffers, in
         Py_END_ALLOW_THREADS
     }
     while (count--) PyBuffer_Release(&buffers[count]);
-    return valid ? Py_BuildValue("") : PyErr_Format(PyExc_ValueError, "the kernel's arguments do not fit");
+    return valid ? Py_BuildValue("") : misfit();
 }
 
 #define FORMAT_FIELDS(f) \
@@ -71,6 +85,74 @@ static PyObject *py_dequantise(PyObject *module, PyObject *arguments) {
     return run_job(variant, plain, job, b, 4);
 }
 
+#define ROUNDING "(iiiiidd)"
+#define ROUNDING_FIELDS(r) \
+    &r.type, &r.mode, &r.overflow, &r.flush, &r.fraction_bits, &r.smallest_normal, &r.largest
+
+static int read_operation(PyObject *fields, Operation *o) {
+    Add *add = &o->add;
+    Alignment *a = &o->alignment;
+    return PyArg_ParseTuple(fields, "iiii(iiiiiiii)(iiiiiii)(" ROUNDING ROUNDING ")", &o->kind, &o->side,
+                            &o->terms_per_block, &o->rounding_count, &add->span, &add->interleave,
+                            &add->is_reversed, &add->shape, &add->step, &add->negative_zero,
+                            &add->starts_from_positive_zero, &add->takes_addend, &a->bits, &a->cut,
+                            &a->by_leading_bit, &a->lowest, &a->total_bits, &a->total_lowest, &a->total_reach,
+                            ROUNDING_FIELDS(o->roundings[0]), ROUNDING_FIELDS(o->roundings[1]));
+}
+
+/* The tables are `bytes`, so they stay where they are for as long as `fields` lives. */
+static int read_unit(PyObject *fields, Unit *u, Operation *operations) {
+    PyObject *list;
+    Py_ssize_t sizes[3];
+    Elements *a = &u->elements[SIDE_A], *b = &u->elements[SIDE_B];
+    if (!PyArg_ParseTuple(fields, "((y#dd)(y#dd))y#iiiiIiiiiid" ROUNDING "iO", &a->values, &sizes[0], &a->lowest,
+                          &a->highest, &b->values, &sizes[1], &b->lowest, &b->highest, &u->scales, &sizes[2],
+                          &u->scale_sum, &u->lowest_scale_sum, &u->highest_scale_sum, &u->scale_offset,
+                          &u->lanes_left_out, &u->scales_products, &u->rounds_operands,
+                          &u->has_operand_exponents, &u->zeros_have_exponents, &u->drops_nan_products,
+                          &u->nan_result, ROUNDING_FIELDS(u->operand_rounding), &u->operation_count, &list))
+        return 0;
+    int valid = u->operation_count <= MAX_OPERATIONS && u->operation_count == PyTuple_Size(list);
+    for (int i = 0; i < 3; i++) valid &= sizes[i] == 256 * sizeof(double);
+    if (!valid) return misfit() != NULL;
+    for (int i = 0; i < u->operation_count; i++)
+        if (!read_operation(PyTuple_GetItem(list, i), &operations[i])) return 0;
+    u->operations = operations;
+    return 1;
+}
+
+static int read_rows(const Py_buffer *codes, const Py_buffer *scales, size_t length, Rows *rows) {
+    *rows = (Rows){codes->buf, scales->buf, (size_t)codes->len / length};
+    return rows->count && (size_t)scales->len == rows->count * blocks_in(length);
+}
+
+/* A stride of 0 asks for rows in pairs. The addends and the results may run on past the last that is used. */
+static PyObject *py_dot_products(PyObject *module, PyObject *arguments) {
+    int variant, has_memory = 1;
+    PyObject *fields;
+    Py_ssize_t length, stride;
+    Py_buffer b[6];
+    if (!PyArg_ParseTuple(arguments, "iOnny*y*y*y*z*w*", &variant, &fields, &length, &stride, &b[0], &b[1], &b[2],
+                          &b[3], &b[4], &b[5]))
+        return NULL;
+    Unit unit;
+    Operation operations[MAX_OPERATIONS];
+    Products job = {.length = (size_t)length, .stride = (size_t)stride, .in_pairs = !stride,
+                    .addends = b[4].buf, .results = b[5].buf};
+    int valid = read_unit(fields, &unit, operations) && variant >= 0 && variant < variant_count && length > 0 &&
+                stride >= 0 && read_rows(&b[0], &b[1], job.length, &job.a) &&
+                read_rows(&b[2], &b[3], job.length, &job.b) && (stride || job.a.count == job.b.count) &&
+                (size_t)b[5].len / sizeof(double) >= (job.a.count - 1) * job.stride + job.b.count &&
+                (!job.addends || b[4].len == b[5].len);
+    if (valid) {
+        Py_BEGIN_ALLOW_THREADS
+        has_memory = variants[variant].run_products(&unit, &job);
+        Py_END_ALLOW_THREADS
+    }
+    for (int i = 0; i < 6; i++) PyBuffer_Release(&b[i]);
+    return !valid ? misfit() : has_memory ? Py_BuildValue("") : PyErr_NoMemory();
+}
+
 static PyObject *py_instruction_sets(PyObject *module, PyObject *unused) {
     const char *pattern = variant_count == 1 ? "(s)" : variant_count == 2 ? "(ss)" : "(sss)";
     return Py_BuildValue(pattern, variants[0].name, variants[1].name, variants[2].name);
@@ -79,6 +161,7 @@ static PyObject *py_instruction_sets(PyObject *module, PyObject *unused) {
 static PyMethodDef methods[] = {
     {"quantise", py_quantise, METH_VARARGS, NULL},
     {"dequantise", py_dequantise, METH_VARARGS, NULL},
+    {"dot_products", py_dot_products, METH_VARARGS, NULL},
     {"instruction_sets", py_instruction_sets, METH_NOARGS, NULL},
     {0},
 };
@@ -95,7 +178,7 @@ static PyModuleDef definition = {
 PyMODINIT_FUNC PyInit__kernel(void) {
     if (!variant_count) {
         add_vector_variants();
-        add_variant("baseline", run_baseline);
+        variants[variant_count++] = baseline;
     }
     return PyModuleDef_Init(&definition);
 }

@@ -9,3 +9,16 @@ def quantise(
 def dequantise(
     variant: int, plain: int, format: _Fields, table: Array, data: Array, codes: Array, scales: Array, /
 ) -> None: ...
+def dot_products(
+    variant: int,
+    unit: tuple[object, ...],
+    length: int,
+    stride: int,
+    a: Array,
+    a_scales: Array,
+    b: Array,
+    b_scales: Array,
+    addends: Array | None,
+    results: Array,
+    /,
+) -> None: ...

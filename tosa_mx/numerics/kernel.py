@@ -1,8 +1,10 @@
-"""Runs the block casts on the compiled kernel if there is one, or else on the numpy code in `blocks`."""
+"""Calls the compiled kernel. Without one, the block casts run on the numpy code in `blocks`."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
+from itertools import product
+from typing import TypeVar
 
 import numpy as np
 
@@ -24,6 +26,7 @@ from tosa_mx.formats import (
 )
 from tosa_mx.numerics import blocks
 from tosa_mx.numerics.chunks import slices
+from tosa_mx.numerics.float_mode import require_round_to_nearest
 from tosa_mx.numerics.rounding import decode_f32, nan_codes
 from tosa_mx.numerics.scale_rules import limit_of
 from tosa_mx.numerics.tensor import Array
@@ -43,7 +46,12 @@ _COMPILED = {
     BlockFormat(value, F8E8M0FNU, 32) for value in (F8E4M3FN, F8E5M2, F6E3M2FN, F6E2M3FN, F4E2M1FN, MXINT8)
 }
 _TASK_BLOCKS = 1 << 15  # enough work to be worth a thread
+_TASK_PRODUCTS = 1 << 23
+_TILE_ROWS, _BAND_ROWS = 32, 128  # how many rows of b and of a dot_products.h reads at a time
 _MAX_THREADS = 8  # with more threads, memory bandwidth is the limit
+
+_Part = TypeVar("_Part")
+_Rows = tuple[Array, Array]  # codes, and scale bytes
 
 
 def chosen_kernel() -> str:
@@ -78,7 +86,7 @@ def quantise(data: Array, source: NumberFormat, block: BlockFormat, rule: str) -
         given = np.ascontiguousarray(given, plain.storage)
         _kernel.quantise(variant, _PLAIN[plain], *fields, given, codes[part], scales[part])
 
-    _run_in_threads(task, len(data))
+    _run_in_threads(task, slices(len(data), _TASK_BLOCKS))
     return codes, scales
 
 
@@ -92,8 +100,54 @@ def dequantise(codes: Array, scales: Array, block: BlockFormat, to: NumberFormat
         given = np.ascontiguousarray(codes[part]), np.ascontiguousarray(scales[part])
         _kernel.dequantise(variant, _PLAIN[to], format_fields(block.value), table, data[part], *given)
 
-    _run_in_threads(task, len(codes))
+    _run_in_threads(task, slices(len(codes), _TASK_BLOCKS))
     return data
+
+
+def paired_products(unit: tuple[object, ...], a: _Rows, b: _Rows, addends: Array | None) -> Array:
+    """Return the dot product of each row of `a` with the same row of `b`, from the compiled kernel.
+
+    `unit` has the fields of `Unit` in dot_products.h.
+    """
+    require_round_to_nearest()
+    variant, (count, length) = INSTRUCTION_SETS.index(chosen_kernel()), a[0].shape
+    results = np.empty(count)
+
+    def task(part: slice) -> None:
+        rows = [np.ascontiguousarray(array[part], np.uint8) for array in (*a, *b)]
+        given = None if addends is None else np.ascontiguousarray(addends[part], np.float64)
+        _kernel.dot_products(
+            variant, unit, length, 0, rows[0], rows[1], rows[2], rows[3], given, results[part]
+        )
+
+    _run_in_threads(task, slices(count, _tiles_for_a_task(length) * _TILE_ROWS))
+    return results
+
+
+def matrix_products(unit: tuple[object, ...], a: _Rows, b: _Rows, addends: Array | None) -> Array:
+    """Return the dot product of each row of `a` with every row of `b`, batch by batch, in a flat array."""
+    require_round_to_nearest()
+    variant, (batches, height, length) = INSTRUCTION_SETS.index(chosen_kernel()), a[0].shape
+    width = b[0].shape[1]
+    results = np.empty(batches * height * width)
+
+    def task(part: tuple[int, slice, slice]) -> None:
+        batch, rows, columns = part
+        left = [np.ascontiguousarray(array[batch, rows], np.uint8) for array in a]
+        right = [np.ascontiguousarray(array[batch % len(array), columns], np.uint8) for array in b]
+        rest = slice((batch * height + rows.start) * width + columns.start, None)
+        given = None if addends is None else addends[rest]
+        _kernel.dot_products(
+            variant, unit, length, width, left[0], left[1], right[0], right[1], given, results[rest]
+        )
+
+    columns = _tiles_for_a_task(length * min(height, _BAND_ROWS)) * _TILE_ROWS
+    _run_in_threads(task, product(range(batches), slices(height, _BAND_ROWS), slices(width, columns)))
+    return results
+
+
+def _tiles_for_a_task(products_in_a_column: int) -> int:
+    return _TASK_PRODUCTS // (products_in_a_column * _TILE_ROWS + 1) + 1
 
 
 def _variant_for(block: BlockFormat) -> int | None:
@@ -119,11 +173,12 @@ def _f32_bits(value: float) -> int:
     return int(np.float32(value).view(np.int32))
 
 
-def _run_in_threads(task: Callable[[slice], None], block_count: int) -> None:
-    """Run a task on every part of the blocks. The threads end with the call, so a fork inherits none."""
-    parts = list(slices(block_count, _TASK_BLOCKS))
+def _run_in_threads(task: Callable[[_Part], None], every_part: Iterable[_Part]) -> None:
+    """Run a task on every part of a job. The threads end with the call, so a fork inherits none."""
+    parts = list(every_part)
     if len(parts) <= 1:
-        task(slice(None))
+        for part in parts:
+            task(part)
         return
     from concurrent.futures import ThreadPoolExecutor  # it takes longer to import than a small cast does
 

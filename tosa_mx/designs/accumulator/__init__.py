@@ -1,6 +1,7 @@
 """How a dot-product unit sums: its choices, and the bits that follow from them."""
 
 from tosa_mx.designs.accumulator.arguments import operands_from
+from tosa_mx.designs.accumulator.compiled import unit_fields
 from tosa_mx.designs.accumulator.consistency import conflict
 from tosa_mx.designs.accumulator.operations import NO_FLOOR
 from tosa_mx.designs.accumulator.pipeline import pipeline_of
@@ -19,6 +20,6 @@ from tosa_mx.designs.accumulator.record import (
     WHOLE_ROW,
     Accumulator,
 )
-from tosa_mx.designs.accumulator.results import TERMS_AT_ONCE, all_results, expected, results
+from tosa_mx.designs.accumulator.results import TERMS_AT_ONCE, all_results, expected, pair_results, results
 from tosa_mx.designs.accumulator.tables import ANY_SUM, Accumulators, checked, with_main_keys
 from tosa_mx.designs.accumulator.terms import Terms, leading_bit

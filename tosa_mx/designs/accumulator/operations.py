@@ -4,12 +4,14 @@ A pipeline starts with the products of one row, as a list of terms. Each operati
 another, and the last `Add` leaves a single one.
 """
 
+import math
 from typing import Literal, NamedTuple
 
 from tosa_mx.formats import FloatFormat
 
 NO_FLOOR = -300  # This exponent is below that of every product.
 ALL_TERMS = 0
+NAN_RESULTS = {"nan": math.nan, "zero": 0.0, "infinity": math.inf}
 
 
 class FixedPoint(NamedTuple):

@@ -4,15 +4,28 @@ import math
 
 import numpy as np
 
+from tosa_mx.designs.accumulator.compiled import unit_fields
+from tosa_mx.designs.accumulator.operations import NAN_RESULTS
 from tosa_mx.designs.accumulator.pipeline import pipeline_of
-from tosa_mx.designs.accumulator.product import DotOperands, DotProduct
+from tosa_mx.designs.accumulator.product import DotOperands, DotProduct, RowPairs
 from tosa_mx.designs.accumulator.record import Accumulator
 from tosa_mx.designs.accumulator.summing import run_operations
 from tosa_mx.designs.accumulator.terms import Terms
+from tosa_mx.designs.blocks import E8M0, LANE_COUNT
 from tosa_mx.formats import FloatFormat
-from tosa_mx.numerics import Array, Tensor, encode, slices
+from tosa_mx.numerics import (
+    Array,
+    Tensor,
+    chosen_kernel,
+    decode,
+    encode,
+    matrix_products,
+    paired_products,
+    slices,
+)
 
 TERMS_AT_ONCE = 1 << 17
+_FEW_COLUMNS = 8  # With fewer results in a row than this, the compiled kernel is faster on rows in pairs.
 
 
 def expected(unit: Accumulator, product: DotProduct, operands: DotOperands) -> Tensor:
@@ -23,17 +36,37 @@ def expected(unit: Accumulator, product: DotProduct, operands: DotOperands) -> T
 
 def all_results(unit: Accumulator, product: DotProduct, operands: DotOperands) -> Array:
     """Return the values of the unit's results, in a flat array."""
+    fields = _fields_for_kernel(unit, product, operands.c is not None)
+    if fields and operands.result_shape[2] >= _FEW_COLUMNS:
+        a, b, c = operands
+        addends = None if c is None else decode(c.data, c.format).ravel()
+        return matrix_products(fields, (a.data, _scale_bytes(a)), (b.data, _scale_bytes(b)), addends)
     values = np.empty(math.prod(operands.result_shape))
     for part in slices(len(values), TERMS_AT_ONCE // operands.length + 1):
-        pairs = operands.pairs(np.arange(*part.indices(len(values))))
-        with np.errstate(all="ignore"):
-            values[part] = results(unit, Terms(unit, product, pairs), product.result)
+        values[part] = pair_results(unit, product, operands.pairs(np.arange(*part.indices(len(values)))))
     return values
 
 
+def pair_results(unit: Accumulator, product: DotProduct, pairs: RowPairs) -> Array:
+    """Return the value of the unit's result for each pair of rows, from the compiled kernel if it can."""
+    if fields := _fields_for_kernel(unit, product, pairs.addend is not None):
+        return paired_products(fields, (pairs.a, pairs.a_scales), (pairs.b, pairs.b_scales), pairs.addend)
+    with np.errstate(all="ignore"):
+        return results(unit, Terms(unit, product, pairs), product.result)
+
+
+def _fields_for_kernel(unit: Accumulator, product: DotProduct, has_addend: bool) -> tuple[object, ...] | None:
+    return None if chosen_kernel() == "numpy" else unit_fields(unit, product, has_addend)
+
+
+def _scale_bytes(operand: Tensor) -> Array:
+    if operand.scales is not None:
+        return operand.scales
+    return np.full((*operand.shape[:-1], -(-operand.shape[-1] // LANE_COUNT)), E8M0.bias, np.uint8)
+
+
 def results(unit: Accumulator, terms: Terms, format: FloatFormat) -> Array:
-    """Return the values that the unit gives in the result's format. Every NaN is the positive one."""
+    """Return the values that the unit gives, by their definition in numpy. Every NaN is the positive one."""
     pipeline = pipeline_of(unit, format, terms.addend is not None)
     values = run_operations(pipeline.operations, terms.products_for(pipeline), terms.addend)
-    nan = {"nan": math.nan, "zero": 0.0, "infinity": math.inf}[unit.nan_result]
-    return np.where(np.isnan(values), nan, values)
+    return np.where(np.isnan(values), NAN_RESULTS[unit.nan_result], values)

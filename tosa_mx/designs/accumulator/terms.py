@@ -37,17 +37,12 @@ class Terms:
 
     def __init__(self, unit: Accumulator, product: DotProduct, pairs: RowPairs) -> None:
         self._formats, self.addend = (product.a, product.b), pairs.addend
-        self.elements = [
-            _element_table(format, flushed, unit.nan_element, unit.infinite_element).take(codes.T)
-            for format, codes, flushed in (
-                (product.a, pairs.a, unit.subnormal_elements in ("flushed", "flushed-in-a")),
-                (product.b, pairs.b, unit.subnormal_elements in ("flushed", "flushed-in-b")),
-            )
-        ]
+        a_table, b_table = element_tables(unit, product)
+        self.elements = [a_table.take(pairs.a.T), b_table.take(pairs.b.T)]
         for elements in self.elements:
             for lane in unit.lanes_left_out:
                 elements[lane::LANE_COUNT] = 0
-        table = _scale_table(unit.lowest_scale, unit.nan_scale)
+        table = scale_table(unit.lowest_scale, unit.nan_scale)
         a, b = table.take(pairs.a_scales.T), table.take(pairs.b_scales.T)
         self._block_scales = {"a": a, "b": b, "both": _combined(unit, a, b)}
         self.scales = self._for_each_product("both")
@@ -98,11 +93,21 @@ class Terms:
 
 
 def _element_exponents(elements: Array, format: NumberFormat, normalised: bool) -> Array:
-    """An exponent field puts a subnormal number in the lowest binade, and fixed point has only one."""
-    lowest = format.min_exponent if isinstance(format, FloatFormat) else 0
-    return (
-        leading_bit(elements) if normalised else leading_bit(elements).clip(lowest, format.max_exponent + 1)
-    )
+    return leading_bit(elements) if normalised else leading_bit(elements).clip(*exponent_range(format))
+
+
+def exponent_range(format: NumberFormat) -> tuple[int, int]:
+    """Return the limits of an exponent field. It puts a subnormal number in the lowest binade."""
+    return format.min_exponent if isinstance(format, FloatFormat) else 0, format.max_exponent + 1
+
+
+def element_tables(unit: Accumulator, product: DotProduct) -> list[Array]:
+    """Return the value that each code is read as, for each of the two operands."""
+    flushed = unit.subnormal_elements
+    return [
+        _element_table(format, flushed in ("flushed", side), unit.nan_element, unit.infinite_element)
+        for format, side in ((product.a, "flushed-in-a"), (product.b, "flushed-in-b"))
+    ]
 
 
 @cache
@@ -126,7 +131,8 @@ def _element_table(format: NumberFormat, flushed: bool, nan: str, infinity: str)
 
 
 @cache
-def _scale_table(lowest: str, nan: str) -> Array:
+def scale_table(lowest: str, nan: str) -> Array:
+    """Return the value that each scale byte is read as."""
     scales = np.ldexp(1.0, np.arange(256) - E8M0.bias)
     scales[0] *= {"2^-127": 1, "2^-126": 2, "zero": 0}[lowest]
     readings = {"nan": math.nan, "zero": 0, "one": 1, "largest": E8M0.largest, "infinity": math.inf}

@@ -1,0 +1,63 @@
+"""The compiled kernel gives the bits of the definition in numpy, for every accumulator."""
+
+import numpy as np
+import pytest
+
+from support.random_accumulators import random_operands, random_product, random_unit
+from tosa_mx import Design
+from tosa_mx.designs import accumulators_of
+from tosa_mx.designs.accumulator import (
+    DotOperands,
+    DotProduct,
+    Terms,
+    all_results,
+    pair_results,
+    results,
+)
+from tosa_mx.formats import F8E4M3FN, F8E5M2, F32
+from tosa_mx.numerics import Tensor, kernel
+
+pytestmark = pytest.mark.skipif(not kernel.INSTRUCTION_SETS, reason="installed without a C compiler")
+
+
+def assert_kernels_agree(monkeypatch, unit, product, operands):
+    pairs = operands.pairs(np.arange(np.prod(operands.result_shape)))
+    with np.errstate(all="ignore"):
+        defined = results(unit, Terms(unit, product, pairs), product.result)
+    for name in kernel.INSTRUCTION_SETS:
+        monkeypatch.setenv("TOSA_MX_KERNEL", name)
+        for compiled in all_results(unit, product, operands), pair_results(unit, product, pairs):
+            assert compiled.tobytes() == defined.tobytes(), (name, product.name, unit.departures())
+
+
+@pytest.mark.parametrize(
+    "seeds", [range(600), pytest.param(range(600, 6000), marks=pytest.mark.slow)], ids=["quick", "long"]
+)
+def test_random_units(seeds, monkeypatch):
+    for seed in seeds:
+        random = np.random.default_rng(seed)
+        unit, product = random_unit(random), random_product(random)
+        assert_kernels_agree(monkeypatch, unit, product, random_operands(random, product))
+
+
+@pytest.mark.parametrize("b_batches", [1, 2])
+def test_a_product_that_is_shared_among_threads(b_batches, monkeypatch):
+    monkeypatch.setattr(kernel, "_TASK_PRODUCTS", 1 << 12)
+    random = np.random.default_rng(0)
+    a = Tensor(F8E4M3FN, random.integers(120, size=(2, 5, 163), dtype=np.uint8).mT)
+    b = Tensor(F8E5M2, random.integers(120, size=(b_batches, 70, 5), dtype=np.uint8))
+    c = Tensor(F32, random.normal(size=(2, 70, 163)).astype(np.float32).mT)
+    product = DotProduct(F8E4M3FN, F8E5M2, F32)
+    assert_kernels_agree(
+        monkeypatch, accumulators_of(Design("ada")).of(product), product, DotOperands(a, b, c)
+    )
+
+
+def test_numpy_can_be_forced(monkeypatch):
+    random = np.random.default_rng(1)
+    unit, product = random_unit(random), random_product(random)
+    operands = random_operands(random, product)
+    compiled = all_results(unit, product, operands)
+    monkeypatch.setenv("TOSA_MX_KERNEL", "numpy")
+    monkeypatch.setattr(kernel, "_kernel", None)
+    assert all_results(unit, product, operands).tobytes() == compiled.tobytes()
