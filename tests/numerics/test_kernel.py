@@ -19,9 +19,11 @@ from support.casting import assert_every_kernel_gives, assert_same_bits, using
 from support.one_operator import run_operator
 from support.oracle import VALUE_TYPES, as_codes, as_stored
 from support.outside import ROOT, missing, program
+from support.random_accumulators import random_operands, random_product, random_unit
 from tools import sweep
+from tosa_mx.designs.accumulator import all_results
 from tosa_mx.formats import F8E8M0FNU, F32, F64, FORMATS
-from tosa_mx.numerics import blocks, kernel, rounding
+from tosa_mx.numerics import blocks, kernel, rounding, slices
 from tosa_mx.numerics.float_mode import keeps_subnormals
 from tosa_mx.support.errors import UnsupportedError, UsageError
 
@@ -89,7 +91,7 @@ def test_a_failure_on_any_thread_reaches_the_caller(small_tasks):
             raise MemoryError
 
     with pytest.raises(MemoryError):
-        kernel._run_in_threads(task, 1000)
+        kernel._run_in_threads(task, slices(1000, 1))
 
 
 def test_callers_on_many_threads_do_not_disturb_each_other(small_tasks):
@@ -272,3 +274,15 @@ def test_numpy_runs_when_the_kernel_was_not_built(package_copy):
         "print(describe_kernel(), tosa_mx.to_block_scaled(numpy.full(32, 7, 'f4'), 'f4E2M1FN').scales)"
     )
     assert run(code) == "numpy (installed without a C compiler) [128]"
+
+
+def test_flush_to_zero_does_not_change_dot_products(processor):
+    def job_for(seed):
+        random = np.random.default_rng(seed)
+        unit, product = random_unit(random), random_product(random)
+        return unit, product, random_operands(random, product)
+
+    jobs = list(map(job_for, range(100)))
+    usual = [all_results(*job).tobytes() for job in jobs]
+    processor.flush_to_zero()
+    assert [all_results(*job).tobytes() for job in jobs] == usual
