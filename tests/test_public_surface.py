@@ -58,7 +58,10 @@ SIGNATURES = {
     "spirv.Requirements": "capabilities, extensions, emulated",
     "spirv.requirements": "model",
     "to_block_scaled": "x, value_type, scale_rule='tosa'",
-    "verify": "function, conversion, design='tosa', *, seed=0, require='exact', reference=None",
+    "verify": (
+        "function, conversion, design='tosa', *, seed=0, require='exact', "
+        "length=None, addend=False, batch=False, reference=None"
+    ),
 }
 
 TARGET = "--spec-version --profiles --extensions --level"
@@ -69,8 +72,11 @@ FLAGS = {
         "--random --seed --save-inputs --allow-overflow --design "
         "--max-tensor-bytes --test-desc --output-dir --load-variables --legalize"
     ),
-    "generate": f"{TARGET} -o --list --layout --seed --select --shard --design --scale-rule --inputs",
-    "verify": "--against --require --format --select --save-design",
+    "generate": (
+        f"{TARGET} -o --list --layout --seed --select --exclude --shard --design --scale-rule --inputs "
+        "--length --addend --batch"
+    ),
+    "verify": "--against --require --format --select --exclude --save-design",
     "compare": (
         f"{TARGET} --inputs --random --seed --save-inputs --min-sqnr --extract --plot --format --entry "
         "--design --require --allow --allow-overflow --rank "

@@ -8,8 +8,10 @@ from pathlib import Path
 from tosa_mx.cli.options import add_scale_rule, add_target, natural, target_from
 from tosa_mx.cli.terminal import progress, say
 from tosa_mx.designs import PRESETS, Design, unused_choices
+from tosa_mx.designs.accumulator import DotProduct
 from tosa_mx.support.diagnostics import plural, printable, quoted
 from tosa_mx.support.errors import Status, UsageError
+from tosa_mx.support.limits import MAX_DOT_LENGTH
 from tosa_mx.tensor_files import open_tensors
 from tosa_mx.vectors import LAYOUTS, Case, all_cases, choose, own_cases, shard, write_suite
 
@@ -37,6 +39,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="only these cases, as 'f32-to-mx*', or 'dot-*' for dot products; repeatable",
     )
     parser.add_argument(
+        "--exclude",
+        action="append",
+        default=[],
+        metavar="GLOB",
+        help="leave these cases out, as '*-large-*' for the large dot products; repeatable",
+    )
+    parser.add_argument(
         "--shard", type=_shard, default=(1, 1), metavar="K/N", help="part K of N, counting from 1"
     )
     parser.add_argument(
@@ -47,6 +56,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_scale_rule(parser, "the design's")
     parser.add_argument("--inputs", type=Path, metavar="FILE", help="make the cases from your own tensors")
+    unit = parser.add_argument_group("dot products")
+    unit.add_argument("--length", type=_length, metavar="N", help="give every row N elements")
+    unit.add_argument("--addend", action="store_true", help="add arg2, from which each total starts")
+    unit.add_argument("--batch", action="store_true", help="add cases with a batch above 1")
     add_target(parser)
 
 
@@ -54,7 +67,7 @@ def main(options: argparse.Namespace) -> Status:
     overrides = {"scale_rule": options.scale_rule} if options.scale_rule else {}
     design = Design(options.design, **overrides)
     if options.inputs is None:
-        return _generate(all_cases(design), design, options)
+        return _generate(all_cases(design, options.length, options.addend, options.batch), design, options)
     with open_tensors(options.inputs) as tensors:
         cases, notes = own_cases(tensors.values(), design, options.select)
         for note in notes:
@@ -67,7 +80,13 @@ def main(options: argparse.Namespace) -> Status:
 
 def _generate(offered: Sequence[Case], design: Design, options: argparse.Namespace) -> Status:
     layout = LAYOUTS[options.layout]
-    chosen = choose(offered, target_from(options), options.select)
+    chosen = choose(offered, target_from(options), options.select, options.exclude)
+    has_dot_products = any(isinstance(getattr(case, "conversion", None), DotProduct) for case in chosen)
+    if (options.length or options.addend or options.batch) and not has_dot_products:
+        raise UsageError(
+            "--length, --addend and --batch are for dot products, and none is selected; "
+            "add a glob such as --select 'dot-mxf4E2M1FN-mxf4E2M1FN-to-f32-*'"
+        )
     held = [case for case in chosen if layout.holds(case)]
     if not held:
         raise UsageError(f"the {layout.name} layout can hold none of the cases selected; use --layout npz")
@@ -81,6 +100,9 @@ def _generate(offered: Sequence[Case], design: Design, options: argparse.Namespa
     write_suite(options.output, cases, layout, options.seed, design, track, may_fork)
     facts = [f"{len(cases)} {plural('case', len(cases))}", f"{layout.name} layout"]
     facts += [f"from {options.inputs}" if options.inputs else f"seed {options.seed}"]
+    facts += [f"rows of {options.length}"] if options.length else []
+    facts += ["with an addend"] if options.addend else []
+    facts += ["with batches"] if options.batch else []
     facts += [f"design {options.design}"] if options.design != "tosa" else []
     facts += [f"scale rule {options.scale_rule}"] if options.scale_rule else []
     print(printable(f"{options.output}: {', '.join(facts)}"))
@@ -89,6 +111,13 @@ def _generate(offered: Sequence[Case], design: Design, options: argparse.Namespa
     if len(held) < len(chosen):
         say("note", f"the {layout.name} layout cannot hold {len(chosen) - len(held)} of the cases; npz can")
     return Status.OK
+
+
+def _length(text: str) -> int:
+    length = natural(text)
+    if not 1 <= length <= MAX_DOT_LENGTH:
+        raise argparse.ArgumentTypeError(f"a row has from 1 to {MAX_DOT_LENGTH} elements, not {quoted(text)}")
+    return length
 
 
 def _shard(text: str) -> tuple[int, int]:

@@ -17,6 +17,7 @@ from tosa_mx.vectors import (
     read_manifest,
     refusal_grade,
     text_report,
+    without,
 )
 
 
@@ -50,6 +51,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--select", action="append", default=[], metavar="GLOB", help="only these cases; repeatable"
     )
     parser.add_argument(
+        "--exclude",
+        action="append",
+        default=[],
+        metavar="GLOB",
+        help="leave these cases out, as '*-large-*' for the large dot products; repeatable",
+    )
+    parser.add_argument(
         "--save-design",
         type=Path,
         metavar="FILE.toml",
@@ -65,7 +73,9 @@ def main(options: argparse.Namespace) -> Status:
             raise UsageError(f"{folder} is not a folder of results")
     if against and against.samefile(results):
         raise UsageError(f"--against {against} is the folder being verified; give the reference's results")
-    selected = set(matching([entry.name for entry in manifest.entries], options.select))
+    selected = set(
+        without(matching([entry.name for entry in manifest.entries], options.select), options.exclude)
+    )
     groups = by_conversion([entry for entry in manifest.entries if entry.name in selected])
     reference = str(against) if against else None
     verifier = Verifier(manifest.design, options.save_design is not None, options.format == "json", reference)

@@ -19,5 +19,6 @@ from tosa_mx.vectors.suite import (
     own_cases,
     read_manifest,
     shard,
+    without,
     write_suite,
 )

@@ -35,7 +35,8 @@ def operands_from(
     operands = DotOperands(left, right)
     if c is not None:
         operands = operands._replace(c=_addend(c, result, operands.result_shape))
-    return DotProduct(left.format, right.format, result), operands
+    has_scales = left.scales is not None or right.scales is not None
+    return DotProduct(left.format, right.format, result, has_scales, has_addend=c is not None), operands
 
 
 def _factor(given: BlockScaled | ArrayLike, name: str) -> Tensor:

@@ -20,6 +20,7 @@ from tosa_mx.vectors.dot_stimulus.rows import (
     finite_values,
     has_infinity,
 )
+from tosa_mx.vectors.dot_stimulus.shapes import shape_cases
 from tosa_mx.vectors.stimulus import Draws
 
 _DIRECTED = {
@@ -85,6 +86,7 @@ def dot_stimuli(product: DotProduct) -> Iterator[DotStimulus]:
     for number, content in enumerate(TEST_SETS):
         purpose = f"the specification's test set {number}: {content}"
         yield DotStimulus(f"set-{number}", purpose, partial(_test_set, number), test_set=number)
+    yield from (DotStimulus(*case) for case in shape_cases(product))
 
 
 def _from_rows(

@@ -14,6 +14,7 @@ from tosa_mx.designs import Conversion, Design, conversions
 from tosa_mx.designs.accumulator import DotProduct, dot_products
 from tosa_mx.support.diagnostics import clip, quoted
 from tosa_mx.support.errors import UsageError
+from tosa_mx.support.limits import MAX_DOT_LENGTH
 from tosa_mx.vectors.grading.function_results import Implementation, call
 from tosa_mx.vectors.grading.grade import Grade, Requirement, Results
 from tosa_mx.vectors.grading.reports import json_report, text_report
@@ -64,6 +65,9 @@ def verify(
     *,
     seed: int = 0,
     require: Requirement = "exact",
+    length: int | None = None,
+    addend: bool = False,
+    batch: bool = False,
     reference: Implementation | None = None,
 ) -> Verification:
     """Run a conversion's conformance vectors through a function, and judge and diagnose its results.
@@ -72,10 +76,15 @@ def verify(
         function: Takes a case's operand, which is an array of rank 0 to 6 or a `BlockScaled`. It returns
             an array, a `BlockScaled`, or a pair (codes, scales). Torch tensors may stand for arrays.
             For a dot product it takes two `BlockScaled`, [1, H, C] and [1, W, C], and returns [1, H, W].
+            They are ml_dtypes arrays if the dot product's name has no "mx".
         conversion: Such as "f32-to-mxf4E2M1FN", "f32-to-bf16" or "dot-mxint8-mxint8-to-f32".
         design: What the function is meant to do: a `Design`, a preset such as "ocp", or a TOML file.
         seed: For the random cases.
         require: What passes: "exact" bits, or anything within the "spec"'s tolerance.
+        length: The number of elements in every row of a dot product.
+        addend: Whether the function takes a third argument, of the result's type and shape, from which
+            each total of a dot product starts.
+        batch: Whether to add dot products with a batch above 1. Some have one second operand for it all.
         reference: Your own golden model, which is called as `function` is. Its bits are then the expected
             ones, and the design only chooses the stimulus.
 
@@ -87,11 +96,12 @@ def verify(
         raise UsageError(f"expected a function to verify, not {type(function).__name__}")
     if not (reference is None or callable(reference)):
         raise UsageError(f"reference must be a function, not {type(reference).__name__}")
-    if not (isinstance(seed, int | np.integer) and not isinstance(seed, bool) and seed >= 0):
+    if not (_is_whole(seed) and seed >= 0):
         raise UsageError(f"seed must be a whole number, 0 or more, not {clip(repr(seed))}")
     if require not in ("exact", "spec"):
         raise UsageError(f"require must be 'exact' or 'spec', not {clip(repr(require))}")
     named, design, seed = _conversion_named(conversion), Design(design), int(seed)
+    named = _with_ports(named, length, addend, batch)
     cases = ((case, case.tensors(seed)) for case in cases_of(named, design))
     vectors = {entry_of(case, *tensors): tensors for case, tensors in cases}
 
@@ -104,6 +114,28 @@ def verify(
     name = None if reference is None else str(getattr(reference, "__name__", type(reference).__name__))
     verifier = Verifier(design, fits=True, covers=True, reference=name)
     return Verification(verifier, seed, verifier.grades(list(vectors), results_of), require)
+
+
+def _is_whole(number: object) -> bool:
+    return isinstance(number, int | np.integer) and not isinstance(number, bool)
+
+
+def _with_ports(
+    conversion: Conversion | DotProduct, length: int | None, addend: bool, batch: bool
+) -> Conversion | DotProduct:
+    """Check the arguments that describe a dot-product unit, and return the conversion with them applied."""
+    if not (length is None or (_is_whole(length) and 1 <= length <= MAX_DOT_LENGTH)):
+        raise UsageError(
+            f"length must be a whole number from 1 to {MAX_DOT_LENGTH}, not {clip(repr(length))}"
+        )
+    for name, flag in (("addend", addend), ("batch", batch)):
+        if not isinstance(flag, bool | np.bool_):
+            raise UsageError(f"{name} must be True or False, not {clip(repr(flag))}")
+    if isinstance(conversion, DotProduct):
+        return conversion.with_ports(length and int(length), bool(addend), bool(batch))
+    if length or addend or batch:
+        raise UsageError(f"length, addend and batch are for dot products, and {conversion.name} is a cast")
+    return conversion
 
 
 def _conversion_named(name: object) -> Conversion | DotProduct:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from tosa_mx.designs.accumulator import DotOperands, DotProduct
 from tosa_mx.diagnosis.casts import Diagnosis, Evidence, Failure
 from tosa_mx.numerics import Tensor
 from tosa_mx.vectors.suite import ManifestEntry
@@ -19,6 +20,10 @@ class Results(NamedTuple):
     def of_cast(self) -> Evidence:
         """Return the results as the diagnosis of a cast takes them."""
         return Evidence(self.operands[0], self.expected, self.actual)
+
+    def of_dot_product(self, product: DotProduct) -> DotOperands:
+        """Return the operands as the unit reads them, without the spare lanes of a short block."""
+        return DotOperands(*self.operands).cut(product.length)
 
 
 class NoResultError(Exception):

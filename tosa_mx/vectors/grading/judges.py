@@ -16,7 +16,7 @@ from tosa_mx.designs import (
     scale_words,
     violations,
 )
-from tosa_mx.designs.accumulator import EXACT
+from tosa_mx.designs.accumulator import EXACT, DotOperands
 from tosa_mx.designs.converter import TOSA, deviations
 from tosa_mx.diagnosis.casts import Failure, Line, cell_of, first_failure
 from tosa_mx.numerics import Array, Tensor, decode, encode, real_values
@@ -65,20 +65,22 @@ def _judge_dot_product(entry: ManifestEntry, form: DotForm, results: Results, de
     if broken:
         reason += f"; the errors break the {plural('limit', len(broken))} on {' and '.join(broken)}"
     number = int((wrong & forbidden if (wrong & forbidden).any() else wrong).argmax())
-    return Grade(entry, False, conforms, reason, _dot_failure(results, number, not forbidden[number]))
+    return Grade(entry, False, conforms, reason, _dot_failure(form, results, number, not forbidden[number]))
 
 
 def _dot_violations(form: DotForm, results: Results) -> tuple[Array, list[str]]:
     """Return a flat mask of the results beyond TOSA's bound, and the limits on a test set that are broken."""
     limits, format = form.limits, form.conversion.result
     with np.errstate(all="ignore"):
-        a, b = (real_values(operand)[0] for operand in results.operands)
-        a_magnitudes, b_magnitudes = (dot_magnitudes(operand)[0] for operand in results.operands)
-        bound = a_magnitudes @ b_magnitudes.T
+        factors, addends = results.operands[:2], results.operands[2:]
+        a, b = (real_values(factor)[..., : form.length] for factor in factors)
+        a_magnitudes, b_magnitudes = (dot_magnitudes(factor)[..., : form.length] for factor in factors)
+        exact = a @ b.swapaxes(1, 2) + sum(map(real_values, addends))
+        bound = a_magnitudes @ b_magnitudes.swapaxes(1, 2) + sum(map(dot_magnitudes, addends))
         # The pseudocode holds each operand in the result's type. Where that overflows, so may any unit.
-        a_overflows, b_overflows = (np.isinf(decode(encode(x, format), format)).any(axis=1) for x in (a, b))
-        bound[a_overflows] = bound[:, b_overflows] = np.inf
-        errors = limits.errors(decode(results.actual.data[0], format), a @ b.T, bound).reshape(-1)
+        a_overflows, b_overflows = (np.isinf(decode(encode(x, format), format)).any(axis=2) for x in (a, b))
+        bound[np.expand_dims(a_overflows, 2) | np.expand_dims(b_overflows, 1)] = np.inf
+        errors = limits.errors(decode(results.actual.data, format), exact, bound).reshape(-1)
         if form.test_set is None:
             return limits.violations(errors), []
         met = {"variance": limits.allows_variance(errors), "bias": limits.allows_bias(errors, form.test_set)}
@@ -87,26 +89,35 @@ def _dot_violations(form: DotForm, results: Results) -> tuple[Array, list[str]]:
 
 @dataclass(frozen=True)
 class _DotFailure(Failure):
-    """A failing dot product. Its only line is the result."""
+    """A failing dot product. Its only line is the result, with any addend as its input."""
 
     products: tuple[str, ...] = ()
+    has_batch: bool = False
 
     def table(self, brief: bool = False) -> Iterator[str]:
-        (line,), (_, row, column) = self.lines, self.index
+        (line,), (batch, row, column) = self.lines, self.index
         assert line.expected and line.actual
-        yield f"first failing result: number {self.number}, row {row} of arg0 times row {column} of arg1"
+        place = f"row {row} of arg0 times row {column} of arg1"
+        place += f", in batch {batch}" if self.has_batch else ""
+        yield f"first failing result: number {self.number}, {place}"
         yield f"  expected {line.expected.hex} {line.expected.value}"
         remark = "differs" if line.conforms else "beyond the tolerance"
         yield f"  actual   {line.actual.hex} {line.actual.value}  <- {remark}"
+        if line.input:
+            yield f"  addend   {line.input.hex} {line.input.value}"
         yield from () if brief else (f"  {text}" for text in self.products)
 
 
-def _dot_failure(results: Results, number: int, conforms: bool) -> Failure:
-    (a, b), *pair = results
-    expected, actual = (cell_of(int(codes_of(each).flat[number]), each.format) for each in pair)
-    row, column = divmod(number, b.shape[1])
-    line = Line("", None, expected, actual, False, conforms)
-    return _DotFailure(number, (0, row, column), (line,), tuple(_products(_row(a, row), _row(b, column))))
+def _dot_failure(form: DotForm, results: Results, number: int, conforms: bool) -> Failure:
+    operands = DotOperands(*results.operands)
+    addend, expected, actual = (
+        None if each is None else cell_of(int(codes_of(each).flat[number]), each.format)
+        for each in (operands.c, results.expected, results.actual)
+    )
+    batch, row, column = map(int, np.unravel_index(number, form.shape))
+    rows = _row(operands.a, batch, row), _row(operands.b, 0 if form.broadcasts else batch, column)
+    line = Line("", addend, expected, actual, False, conforms)
+    return _DotFailure(number, (batch, row, column), (line,), tuple(_products(*rows)), form.shape[0] > 1)
 
 
 def _products(a: Tensor, b: Tensor) -> Iterator[str]:
@@ -118,19 +129,20 @@ def _products(a: Tensor, b: Tensor) -> Iterator[str]:
     for position in sorted(largest_first[: min(count, _PRODUCTS_SHOWN)].tolist()):
         block, lane = divmod(position, LANE_COUNT)
         factors = " times ".join(_factor(each, position) for each in (a, b))
-        yield f"block {block}, lane {lane}: {factors} is {products[position]:.9g}"
+        place = f"element {position}" if a.scales is None else f"block {block}, lane {lane}"
+        yield f"{place}: {factors} is {products[position]:.9g}"
     if count > _PRODUCTS_SHOWN:
         yield f"and {count - _PRODUCTS_SHOWN} more that are no larger"
     elif not count:
         yield "every product is zero"
 
 
-def _row(operand: Tensor, number: int) -> Tensor:
-    assert operand.scales is not None
-    return Tensor(operand.element, operand.data[0, number], operand.scales[0, number])
+def _row(operand: Tensor, batch: int, number: int) -> Tensor:
+    scales = None if operand.scales is None else operand.scales[batch, number]
+    return Tensor(operand.element, operand.data[batch, number], scales)
 
 
 def _factor(row: Tensor, position: int) -> str:
-    assert row.scales is not None
-    element, scale = cell_of(int(row.data[position]), row.format), int(row.scales[position // LANE_COUNT])
-    return f"{element.hex} ({element.value} * {scale_words(scale)})"
+    element = cell_of(int(row.data[position]), row.format)
+    scale = "" if row.scales is None else f" * {scale_words(int(row.scales[position // LANE_COUNT]))}"
+    return f"{element.hex} ({element.value}{scale})"

@@ -12,7 +12,7 @@ from tosa_mx.numerics import Tensor
 from tosa_mx.spec import Target
 from tosa_mx.vectors.dot_stimulus import DotStimulus, dot_stimuli
 from tosa_mx.vectors.stimulus import Stimulus, stimuli
-from tosa_mx.vectors.suite.forms import CastForm, DotForm, ValidForm
+from tosa_mx.vectors.suite.forms import CastForm, DotForm, ValidForm, is_in_tosa
 from tosa_mx.vectors.suite.refusals import RefusalCase, refusals
 from tosa_mx.vectors.suite.targets import allows, smallest_target
 
@@ -39,7 +39,8 @@ class ValidCase:
         operands: Sequence[Tensor]
         if isinstance(self.stimulus, DotStimulus):
             assert isinstance(self.conversion, DotProduct)
-            operands = self.stimulus.operands(self.conversion, seed).tensors()
+            rows = self.stimulus.operands(self.conversion, seed)
+            operands = rows.cut(self.conversion.length).filled().tensors()
         else:
             assert isinstance(self.conversion, Conversion)
             operands = [self.stimulus.operand(self.conversion, seed)]
@@ -49,12 +50,16 @@ class ValidCase:
         if isinstance(self.conversion, Conversion):
             return CastForm(self.conversion, result.shape, self._is_constant)
         assert isinstance(self.stimulus, DotStimulus)
-        return DotForm(self.conversion, result.shape, operands[0].shape[-1], self.stimulus.test_set)
+        a, b = operands[:2]
+        length = self.conversion.length or a.shape[-1]
+        return DotForm(self.conversion, result.shape, length, self.stimulus.test_set, a.shape[0] > b.shape[0])
 
     @property
     def is_tosa(self) -> bool:
         """Whether a TOSA model can express the case."""
-        return isinstance(self.conversion, DotProduct) or self.conversion.kind is not CastKind.NVVM
+        if isinstance(self.conversion, DotProduct):
+            return is_in_tosa(self.conversion)
+        return self.conversion.kind is not CastKind.NVVM
 
     @property
     def target(self) -> Target | None:
@@ -78,7 +83,8 @@ Case = ValidCase | RefusalCase
 def result_of(design: Design, conversion: Conversion | DotProduct, operands: Sequence[Tensor]) -> Tensor:
     """Return the result that the design gives for these operands."""
     if isinstance(conversion, DotProduct):
-        return expected(accumulators_of(design).of(conversion), conversion, DotOperands(*operands))
+        rows = DotOperands(*operands).cut(conversion.length)
+        return expected(accumulators_of(design).of(conversion), conversion, rows)
     return convert(choices_of(design, conversion), conversion, *operands)
 
 
@@ -90,7 +96,11 @@ def cases_of(conversion: Conversion | DotProduct, design: Design) -> list[ValidC
 
 
 @lru_cache(maxsize=4)
-def all_cases(design: Design) -> tuple[Case, ...]:
+def all_cases(
+    design: Design, length: int | None = None, addend: bool = False, batch: bool = False
+) -> tuple[Case, ...]:
+    """Return every case. The other arguments describe the ports of a dot-product unit."""
     casts = [case for cast in conversions().values() for case in cases_of(cast, design)]
-    dots = [case for product in dot_products().values() for case in cases_of(product, design)]
+    products = (product.with_ports(length, addend, batch) for product in dot_products().values())
+    dots = [case for product in products for case in cases_of(product, design)]
     return (*casts, *refusals(), *dots)

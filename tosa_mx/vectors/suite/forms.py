@@ -6,13 +6,15 @@ products alike. A new kind of case needs only a new form.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
+from tosa_mx.checker import check
 from tosa_mx.designs import LANE_COUNT, Conversion, Shape, Side
 from tosa_mx.designs.accumulator import DotProduct
-from tosa_mx.formats import F32, MX, BlockFormat, NumberFormat
+from tosa_mx.formats import F32, BlockFormat, NumberFormat
 from tosa_mx.ir import Model, TensorType
 from tosa_mx.numerics import Tensor
 from tosa_mx.precision import DotLimits, dot_limits
@@ -64,6 +66,11 @@ class Form:
     def model(self, target: Target | None, operands: Sequence[Tensor]) -> Model:
         constants = self.to_ports("operand", operands) if self.constant else {}
         return self.graph.model(target, list(constants.values()))
+
+    @property
+    def has_model(self) -> bool:
+        """Whether a model can express the case."""
+        return True
 
     def for_function(self) -> "Form":
         """Return the form whose ports are the arguments and the result of a Python function."""
@@ -122,31 +129,70 @@ class DotForm(Form):
     shape: Shape  # of the result: the batch, the rows of arg0, and the rows of arg1
     length: int  # the number of elements in a row
     test_set: int | None = None  # its number in the specification
+    broadcasts: bool = False  # whether one arg1 serves the whole of a batch above 1
 
     @property
     def graph(self) -> Graph:
         product, (batch, height, width) = self.conversion, self.shape
+        a, b = product.elements
+        stored = self._blocks * LANE_COUNT if product.has_scales else self.length
         inputs = {
-            "arg0": TensorType((batch, height, self.length), MX[product.a]),
-            "arg1": TensorType((batch, width, self.length), MX[product.b]),
+            "arg0": TensorType((batch, height, stored), a),
+            "arg1": TensorType((self._batch_of_arg1, width, stored), b),
         }
-        outputs = {"out0": TensorType(self.shape, product.result)}
-        zero_point = Tensor(F32, np.zeros(1, np.float32))
-        return Graph("tosa.matmul_t", {}, inputs, outputs, (zero_point, zero_point))
+        result = TensorType(self.shape, product.result)
+        inputs |= {"arg2": result} if product.has_addend else {}
+        formats = (F32, F32) if product.has_scales else (product.a, product.b)
+        zero_points = [Tensor(format, np.zeros(1, format.storage)) for format in formats]
+        return Graph("tosa.matmul_t", {}, inputs, {"out0": result}, zero_points)
+
+    @property
+    def has_model(self) -> bool:
+        return is_in_tosa(self.conversion)
 
     @property
     def limits(self) -> DotLimits:
-        """The limits that the specification puts on the errors."""
+        """The limits that the specification puts on the errors. An addend counts as a bias does."""
         product = self.conversion
-        return dot_limits([MX[product.a], MX[product.b]], product.result, self.length)
+        return dot_limits(product.elements, product.result, self.length, has_bias=product.has_addend)
 
     def bench_sizes(self) -> dict[str, int]:
-        _, height, width = self.shape
-        return {"rows of arg0": height, "rows of arg1": width, "blocks in a row": self.length // LANE_COUNT}
+        batch, height, width = self.shape
+        sizes = {"rows of arg0": height, "rows of arg1": width}
+        if self.conversion.has_scales:
+            sizes["blocks in a row"] = self._blocks
+        else:
+            sizes["elements in a row"] = self.length
+        if self.conversion.has_batch:
+            sizes |= {"batch of arg0": batch, "batch of arg1": self._batch_of_arg1}
+        return sizes
 
     def manifest_fields(self) -> dict[str, object]:
-        name = self.conversion.name
-        return {"dot_product": name, "shape": self.shape, "length": self.length, "test_set": self.test_set}
+        product = self.conversion
+        flags = {
+            "fixed_length": product.length is not None,
+            "addend": product.has_addend,
+            "batch": product.has_batch,
+            "broadcast": self.broadcasts,
+        }
+        sizes = {"shape": self.shape, "length": self.length, "test_set": self.test_set}
+        return {"dot_product": product.name, **sizes, **{key: True for key in flags if flags[key]}}
+
+    @property
+    def _blocks(self) -> int:
+        return -(-self.length // LANE_COUNT)
+
+    @property
+    def _batch_of_arg1(self) -> int:
+        return 1 if self.broadcasts else self.shape[0]
+
+
+@cache
+def is_in_tosa(product: DotProduct) -> bool:
+    """Return whether MATMUL_T computes the dot product. An ADD after it would round a second time."""
+    if product.has_addend or (product.has_scales and (product.length or 0) % LANE_COUNT):
+        return False
+    return product.is_basic or check(DotForm(product, (1, 1, 1), LANE_COUNT).graph.model()).ok
 
 
 ValidForm = CastForm | DotForm

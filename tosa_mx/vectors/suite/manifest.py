@@ -15,7 +15,7 @@ from tosa_mx.numerics import Tensor
 from tosa_mx.spec import specification_commit
 from tosa_mx.support.diagnostics import clip, quoted
 from tosa_mx.support.errors import UsageError
-from tosa_mx.support.limits import MAX_CASE_ELEMENTS, MAX_FILE_RANK, MAX_MANIFEST_BYTES
+from tosa_mx.support.limits import MAX_CASE_ELEMENTS, MAX_CASE_PRODUCTS, MAX_FILE_RANK, MAX_MANIFEST_BYTES
 from tosa_mx.support.output import note_input
 from tosa_mx.vectors.dot_stimulus import TEST_SETS
 from tosa_mx.vectors.suite.arm_layout import ArmLayout
@@ -26,7 +26,9 @@ from tosa_mx.vectors.suite.layout import Layout
 from tosa_mx.vectors.suite.npz_layout import NpzLayout
 
 MANIFEST = "manifest.json"
-FORMAT_VERSION = 2  # version 1 is the same, but has no dot products and only TOSA's expected values
+# Version 1 has no dot products, and only TOSA's expected values. Version 2 has only the basic dot products.
+# A suite is written as version 2 if that can hold it, so that more releases can read it.
+FORMAT_VERSION = 3
 LAYOUTS: dict[str, Layout] = {layout.name: layout for layout in (NpzLayout(), ArmLayout(), HexLayout())}
 
 # A case's name is used as a path and is printed, so its characters are restricted.
@@ -71,8 +73,9 @@ def digest(*tensors: Tensor) -> str:
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
+    products = (entry.form.conversion for entry in manifest.entries if isinstance(entry.form, DotForm))
     document: dict[str, object] = {
-        "format_version": FORMAT_VERSION,
+        "format_version": 2 if all(product.is_basic for product in products) else FORMAT_VERSION,
         "specification_commit": specification_commit(),
         "seed": manifest.seed,
         "layout": manifest.layout.name,
@@ -109,6 +112,8 @@ def read_manifest(folder: Path) -> Manifest:
         entries = [_entry(record) for record in _field(document, "cases", list)]
         _require(bool(entries), "it lists no case")
         _require(len({entry.name for entry in entries}) == len(entries), "two cases have the same name")
+        tested = {entry.form.conversion for entry in entries if entry.form}
+        _require(len({each.name for each in tested}) == len(tested), "a dot product's cases differ in ports")
         return Manifest(LAYOUTS[layout], _field(document, "seed", int), _design(document), entries)
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is damaged: {clip(str(error), 200)}; generate the suite again") from None
@@ -149,12 +154,18 @@ def _dot_form(name: str, shape: Shape, record: Any) -> DotForm:
     if product is None:
         raise ValueError(f"{name} has an unknown dot product")
     length, test_set = _field(record, "length", int), record.get("test_set")
-    is_possible = len(shape) == 3 and shape[0] == 1 and length % LANE_COUNT == 0
+    is_fixed, addend, batch, broadcasts = (
+        key in record and _field(record, key, bool)
+        for key in ("fixed_length", "addend", "batch", "broadcast")
+    )
+    is_possible = len(shape) == 3 and (batch or shape[0] == 1)
+    is_possible &= is_fixed or not product.has_scales or length % LANE_COUNT == 0
     _require(
-        is_possible and 0 < math.prod(shape) * length <= MAX_CASE_ELEMENTS, f"{name} has an impossible shape"
+        is_possible and 0 < math.prod(shape) * length <= MAX_CASE_PRODUCTS, f"{name} has an impossible shape"
     )
     _require(test_set in (None, *range(len(TEST_SETS))), f"{name} has an unknown test set")
-    return DotForm(product, shape, length, test_set)
+    product = product.with_ports(length if is_fixed else None, addend, batch)
+    return DotForm(product, shape, length, test_set, broadcasts)
 
 
 def _field(record: Any, key: str, kind: type[Field]) -> Field:

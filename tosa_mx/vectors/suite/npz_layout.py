@@ -21,7 +21,8 @@ class NpzLayout(Layout):
 
     def file_names(self, form: Form | None) -> set[str]:
         tensors = (f"{operand_role(form)}.npz", "expected.npz") if form else ()
-        return {"model.mlir", "inputs.npz", *tensors}
+        model = ["model.mlir"] if form is None or form.has_model else []
+        return {*model, "inputs.npz", *tensors}
 
     def read(self, folder: Path, role: Role, form: Form) -> Sequence[Tensor]:
         ports = form.ports(side_of(role)).items()
@@ -32,6 +33,8 @@ class NpzLayout(Layout):
         write_npz(folder / f"{role}.npz", form.to_ports(side_of(role), tensors))
 
     def write_description(self, folder: Path, case: Case, form: Form, operands: Sequence[Tensor]) -> None:
+        if not form.has_model:
+            return
         if form.constant:  # an empty file lets one command run every case
             write_npz(folder / "inputs.npz", {})
         if isinstance(form, CastForm) and case.target is None:

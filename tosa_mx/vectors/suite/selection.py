@@ -1,10 +1,12 @@
 """Selects cases by name, by target and by shard."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 
 from tosa_mx.designs import matches
+from tosa_mx.designs.accumulator import DotProduct
+from tosa_mx.formats import F16
 from tosa_mx.spec import DRAFT_EXTENSIONS, VERSIONS, Target
 from tosa_mx.support.diagnostics import quoted
 from tosa_mx.support.errors import UsageError
@@ -13,16 +15,23 @@ from tosa_mx.vectors.suite.cases import Case, ValidCase
 _ON_REQUEST = ("nvvm", "dot")  # cases with such a prefix are selected only by a glob that contains it
 
 
-def choose(offered: Sequence[Case], target: Target, patterns: Sequence[str] = ()) -> list[Case]:
-    names = [case.name for case in offered]
+def choose(
+    offered: Sequence[Case], target: Target, patterns: Sequence[str] = (), excluded: Sequence[str] = ()
+) -> list[Case]:
+    """Return the cases that a glob of `patterns` selects, none of `excluded` does, and the target allows."""
+    by_name = {case.name: case for case in offered}
     selected: set[str] = set()
     for pattern in patterns or ["*"]:
         excluded_prefixes = tuple(word for word in _ON_REQUEST if word not in pattern.lower())
-        selected.update(name for name in matching(names, [pattern]) if not name.startswith(excluded_prefixes))
+        names = (
+            name for name in matching(list(by_name), [pattern]) if not name.startswith(excluded_prefixes)
+        )
+        selected.update(preferred({name: getattr(by_name[name], "conversion", None) for name in names}))
     if not selected:
         raise UsageError(
             "--select matches only cases that need 'nvvm' or 'dot' in the glob, as in 'dot-*-cancel'"
         )
+    selected = set(without(list(selected), excluded))
     cases = [case for case in offered if case.name in selected and case.suits(target)]
     if not any(isinstance(case, ValidCase) for case in cases) and not (patterns and cases):
         raise UsageError(f"the target {target} allows none of the {len(selected)} cases selected")
@@ -32,6 +41,29 @@ def choose(offered: Sequence[Case], target: Target, patterns: Sequence[str] = ()
             replace(case, version=VERSIONS[-1]) if isinstance(case, ValidCase) else case for case in cases
         ]
     return cases
+
+
+def preferred(conversions: Mapping[str, object]) -> list[str]:
+    """Return the names that a glob selects, given the conversion of each case that it matches.
+
+    Dot products without scales, and those to f16, are selected only by a glob that matches no others.
+    """
+
+    def remoteness(conversion: object) -> tuple[bool, bool]:
+        if not isinstance(conversion, DotProduct):
+            return False, False
+        return not conversion.has_scales, conversion.result is F16
+
+    nearest = min(map(remoteness, conversions.values()), default=None)
+    return [name for name, conversion in conversions.items() if remoteness(conversion) == nearest]
+
+
+def without(names: Sequence[str], excluded: Sequence[str]) -> list[str]:
+    """Return the names that match none of the globs."""
+    kept = [name for name in names if not any(matches(name, pattern) for pattern in excluded)]
+    if not kept:
+        raise UsageError(f"--exclude leaves none of the {len(names)} cases selected")
+    return kept
 
 
 def matching(names: Sequence[str], patterns: Sequence[str]) -> list[str]:

@@ -1,0 +1,155 @@
+"""The shapes that kernels get wrong, with data that tests where a kernel reads, and not how it rounds.
+
+No element is zero, and the scales differ from block to block and from row to row, so a value that is
+read from the wrong place changes a result. But the terms of one result are all small multiples of one
+power of two, and their running total stays small, so even a narrow accumulator adds them exactly.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from tosa_mx.designs import E8M0, LANE_COUNT
+from tosa_mx.designs.accumulator import DotOperands, DotProduct
+from tosa_mx.formats import BF16, MX, NumberFormat
+from tosa_mx.numerics import Array, Tensor, encode
+from tosa_mx.vectors.stimulus import Draws
+
+
+class _Sizes(NamedTuple):
+    height: int
+    width: int
+    length: int
+    batch: int = 1
+    broadcasts: bool = False  # whether the second operand has a batch of 1 all the same
+
+
+# Each size is (H, W, length). No operand has over 4,096 blocks, so that a bench's memories can stay small.
+_VECTORS = [(1, 1, 96), (1, 5, 512), (5, 1, 512), (1, 17, 64), (17, 1, 64), (1, 129, 128), (129, 1, 128)]
+_TILES = [(15, 17, 96), (17, 15, 128), (16, 16, 256)]
+_TALL = [(31, 3, 160), (33, 3, 224), (33, 2, 256), (63, 2, 64), (65, 3, 288), (127, 2, 96), (129, 2, 160)]
+_WIDE = [(width, height, length) for height, width, length in _TALL]
+_LONG = [(2, 3, 32), (2, 3, 192), (2, 3, 480), (3, 2, 544), (2, 3, 768), (2, 3, 992), (3, 2, 1024)]
+_PARTIAL_BLOCKS = [(3, 4, length + side) for length in (16, 32, 64, 128) for side in (-1, 1)] + [(3, 4, 16)]
+_LARGE = [
+    *((33, 31, 64), (32, 32, 128), (63, 64, 32), (65, 66, 64), (129, 130, 32), (128, 2, 256), (2, 128, 256)),
+    *((33, 2, 2080), (3, 2, 2048), (2, 3, 4064), (3, 2, 4096), (1, 5, 8224), (3, 2, 16384), (2, 3, 16416)),
+]
+_BATCHES = [
+    *(_Sizes(3, 5, 64, 2), _Sizes(5, 3, 96, 2), _Sizes(4, 4, 256, 2), _Sizes(2, 3, 32, 17)),
+    *(_Sizes(1, 4, 128, 3), _Sizes(4, 1, 160, 3), _Sizes(33, 2, 64, 2), _Sizes(2, 33, 64, 2)),
+    *(_Sizes(2, 5, 64, 3, broadcasts=True), _Sizes(5, 2, 96, 2, broadcasts=True)),
+]
+_MOST_SMALL_PRODUCTS = 1 << 16  # in a case that is not called large
+_MOST_PRODUCTS = 2_500_000  # in all the cases together, where --length makes every row long
+
+
+def shape_cases(product: DotProduct) -> Iterator[tuple[str, str, Callable[[DotProduct, Draws], DotOperands]]]:
+    """Yield the name, the purpose and the maker of each case."""
+    small = [*_VECTORS, *_TILES, *_TALL, *_WIDE, *_LONG, *([] if product.has_scales else _PARTIAL_BLOCKS)]
+    all_sizes = [*(_Sizes(*each) for each in small + _LARGE), *(_BATCHES if product.has_batch else [])]
+    if product.length:
+        all_sizes = _at_length(all_sizes, product.length)
+    for sizes in all_sizes:
+        yield _name(sizes, product), _purpose(sizes), partial(_operands, sizes)
+
+
+def _product_count(sizes: _Sizes) -> int:
+    return sizes.batch * sizes.height * sizes.width * sizes.length
+
+
+def _at_length(all_sizes: list[_Sizes], length: int) -> list[_Sizes]:
+    """Give every case this length, and leave out the largest until the rest are few enough products."""
+    kept = list(dict.fromkeys(sizes._replace(length=length) for sizes in all_sizes))
+    while sum(map(_product_count, kept)) > _MOST_PRODUCTS:
+        kept.remove(max(kept, key=_product_count))
+    return kept
+
+
+def _name(sizes: _Sizes, product: DotProduct) -> str:
+    name = f"{sizes.height}x{sizes.width}x{sizes.length}"
+    if sizes.batch > 1:
+        return f"batch-{'broadcast-' if sizes.broadcasts else ''}{sizes.batch}x{name}"
+    is_large = _product_count(sizes) > _MOST_SMALL_PRODUCTS or (not product.length and sizes[:3] in _LARGE)
+    return f"{'large' if is_large else 'shape'}-{name}"
+
+
+def _purpose(sizes: _Sizes) -> str:
+    batch = f", in a batch of {sizes.batch}" if sizes.batch > 1 else ""
+    batch += " that shares arg1" if sizes.broadcasts else ""
+    return (
+        f"small exact sums, to test addressing: {sizes.height} by {sizes.width} rows of {sizes.length}{batch}"
+    )
+
+
+class _Factor(NamedTuple):
+    """An operand, whose values are `integers * 2 ** (row_exponents + block_exponents)`."""
+
+    integers: Array  # of shape [batch, rows, blocks, lanes]; a short last block ends in zeros
+    row_exponents: Array  # of shape [batch, rows, 1]
+    block_exponents: Array  # of shape [batch, rows, blocks]
+
+    def tensor(self, format: NumberFormat, length: int, has_scales: bool) -> Tensor:
+        shift = int(format.largest < 3)  # mxint8 has only half of each integer, so its scale is doubled
+        values = np.ldexp(self.integers, -shift).reshape(*self.integers.shape[:2], -1)
+        codes = encode(np.ascontiguousarray(values[..., :length]), format)
+        if not has_scales:
+            return Tensor(format, codes)
+        scales = E8M0.bias + shift + self.row_exponents + self.block_exponents
+        return Tensor(MX[format], codes, scales.astype(np.uint8))
+
+
+def _operands(sizes: _Sizes, product: DotProduct, draws: Draws) -> DotOperands:
+    a = _factor(product, draws, (sizes.batch, sizes.height), sizes.length, direction=1)
+    b_rows = 1 if sizes.broadcasts else sizes.batch, sizes.width
+    b = _factor(product, draws, b_rows, sizes.length, direction=-1)
+    # The operand with more rows has more signs to choose, for each total that they must keep small.
+    if sizes.broadcasts or sizes.height >= sizes.width:
+        a = _balanced(a, b)
+    else:
+        b = _balanced(b, a)
+    operands = DotOperands(
+        a.tensor(product.a, sizes.length, product.has_scales),
+        b.tensor(product.b, sizes.length, product.has_scales),
+    )
+    if not product.has_addend:
+        return operands
+    integers = _nonzero(draws, 31, operands.result_shape)
+    addends = np.ldexp(integers, a.row_exponents + b.row_exponents.swapaxes(1, 2))
+    return operands._replace(c=Tensor(product.result, encode(addends, product.result)))
+
+
+def _nonzero(draws: Draws, largest: int, shape: tuple[int, ...]) -> Array:
+    """Return integers of either sign, with magnitudes from 1 to `largest`."""
+    return draws.choice(np.delete(np.arange(-largest, largest + 1.0), largest), shape)
+
+
+def _factor(product: DotProduct, draws: Draws, rows: tuple[int, int], length: int, direction: int) -> _Factor:
+    """Return random rows. Along a row, the scales of operands of opposite `direction` nearly cancel."""
+    blocks = math.ceil(length / LANE_COUNT)
+    largest = 2 if product.result is BF16 else 3  # bf16 has the integers only up to 256
+    integers = _nonzero(draws, largest, (*rows, blocks * LANE_COUNT))
+    integers[..., length:] = 0
+    # The periods are odd, so that no stride of a power of two finds the same scales again.
+    batch, row = np.indices((*rows, 1))[:2]
+    row_exponents = (batch + row) % 3 - 1
+    block_exponents = direction * (2 * (np.arange(blocks) % 5) - 3) + draws.below(2, (*rows, blocks))
+    exponents = (each * product.has_scales for each in (row_exponents, block_exponents))
+    return _Factor(integers.reshape(*rows, blocks, LANE_COUNT), *exponents)
+
+
+def _balanced(factor: _Factor, other: _Factor) -> _Factor:
+    """Negate each block of the factor whose sums would move the running totals away from zero."""
+    own, others = (
+        np.ldexp(each.integers, each.block_exponents[..., None]).transpose(2, 0, 1, 3)
+        for each in (factor, other)
+    )
+    block_sums = own @ others.swapaxes(2, 3)  # of shape [blocks, batch, rows, other rows], and exact
+    totals, signs = np.zeros(block_sums.shape[1:]), []
+    for sums in block_sums:
+        signs.append(np.where((totals * sums).sum(axis=2, keepdims=True) > 0, -1, 1))
+        totals += signs[-1] * sums
+    return factor._replace(integers=factor.integers * np.stack(signs, axis=2))
