@@ -71,7 +71,7 @@ WITHOUT_PRESET = {
 }
 
 
-def test_the_model_without_departures_is_the_ordinary_cast():
+def test_the_model_with_tosas_choices_is_the_ordinary_cast():
     for conversion in conversions().values():
         operand = stimuli(conversion)[0 if conversion.lanes < 32 else -2].operand(conversion, 0)
         ours, ordinary = modelled(TOSA, conversion, operand), conversion.expected(operand)
@@ -89,7 +89,7 @@ def test_each_reported_converter_can_be_declared(name):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_a_mixture_of_departures_can_be_declared(seed):
+def test_a_mixture_of_faults_can_be_declared(seed):
     value_type, source = VALUE_TYPES[seed % 6], ("f32", "bf16")[seed // 6]
     encoder = mixture(seed, value_type)
     assert not list(failing_cases(design_of(encoder, value_type), encoder, source, value_type))
@@ -127,10 +127,38 @@ def test_choices_that_only_outside_libraries_make():
     ids=lambda choices: next(iter(choices)),
 )
 def test_any_opens_its_own_choice_and_no_other(choices, allowed, forbidden):
-    def passes(departures):
-        return not any(failing_cases(Design(**choices), Encoder(**departures), "f32", FP4))
+    def passes(faults):
+        return not any(failing_cases(Design(**choices), Encoder(**faults), "f32", FP4))
 
     assert passes({}) and passes(allowed) and not passes(forbidden)
+
+
+def test_one_value_of_an_open_key_must_give_the_whole_block():
+    def with_lanes(sources):
+        def encode(x):
+            mx = tosa_mx.to_block_scaled(x, FP4)
+            return mx.values.reshape(-1, 32)[:, sources].reshape(x.shape), mx.scales
+
+        return tosa_mx.verify(encode, f"f32-to-mx{FP4}", Design(lane_order="any"))
+
+    assert with_lanes(np.arange(32) ^ 1).passed
+    # Each lane is right under some order here, but half of the elements are lost.
+    assert not with_lanes(np.arange(32) | 1).passed
+
+
+@pytest.mark.parametrize(("byte", "passes"), [(1, True), (2, False)])
+def test_a_clamp_further_in_than_any_allows_is_named(byte, passes):
+    encoder = Encoder(lowest_scale=byte)
+    report = tosa_mx.verify(lambda x: encoder(x, FP4), f"f32-to-mx{FP4}", Design(lowest_scale="any"))
+    assert report.passed == passes
+    assert passes or "matches a scale that is held at byte 2 or above" in str(report)
+
+
+@pytest.mark.parametrize(("value_type", "given", "held"), [(FP4, 5.5, 4), ("mxint8", 1.51, 1.5)])
+def test_the_largest_element_is_rounded_down_to_a_value_of_its_type(value_type, given, held):
+    design = Design(largest_element=given, scale_rule="floor")
+    x = np.float32([6 if value_type == FP4 else 1.75] * 32)
+    assert design.from_block_scaled(design.to_block_scaled(x, value_type))[0] == held
 
 
 @pytest.mark.slow

@@ -114,7 +114,7 @@ TRIALS = {
         [E4M3, INT8, "f32-to-f16", "f32-to-i8", "i32-to-i8"],
         {"scale_rule": "floor"},
     ),
-    "largest_element": Trial(["format", 4, 1.5], [FP4, INT8]),
+    "largest_element": Trial(["format", 4, 1.5, 3.7, 1.3], [FP4, INT8]),
     "finite_products": Trial([False, True], [FP4]),
     "integer_range": Trial(["full", "symmetric"], [INT8, DECODE_INT8, "f32-to-i8"]),
     "mxint8": Trial(["twos-complement", "sign-magnitude"], [INT8, DECODE_INT8]),
@@ -171,7 +171,8 @@ def drawn(seed):
 def with_effect(choices, conversion):
     """Return the choices without those that, as the table of keys has it, cannot affect the conversion."""
     record = Choices.of({key: KEYS[key].read(value) for key, value in choices.items()})
-    return {key: choices[key] for key in choices if KEYS[key].has_effect(record, conversions()[conversion])}
+    applicable = [key for key in choices if KEYS[key].applies_to(conversions()[conversion])]
+    return {key: choices[key] for key in applicable if not KEYS[key].idled_by(record)}
 
 
 @pytest.mark.parametrize("seeds", [range(150), pytest.param(range(150, 3000), marks=pytest.mark.slow)])

@@ -88,3 +88,14 @@ def test_one_result_that_contradicts_a_finding_makes_it_a_guess():
     kept = []
     text, case = verified(keeps_one_sign_of_zero)
     assert kept and not case["findings"] and "only a guess" in text
+
+
+@pytest.mark.parametrize("byte", [101, 102])
+def test_division_by_the_unrounded_scale_is_not_named_if_a_few_blocks_contradict_it(byte):
+    def encoder(x, value_type):
+        codes, scales = divides_by_the_unrounded_scale(x, value_type)
+        right_codes = Encoder(rule="rceil")(x, value_type)[0]
+        is_right = (scales == byte).repeat(32).reshape(x.shape)
+        return np.where(is_right, right_codes.reshape(x.shape), codes.reshape(x.shape)), scales
+
+    assert ["unrounded-scale"] not in verified(encoder, FP4)[1]["findings"]

@@ -12,7 +12,7 @@ ORDINARY = np.random.default_rng(0).standard_normal((8, 3, 64), np.float32)
 
 @pytest.mark.parametrize("rule", ["tosa", "floor", "ceil", "rceil", "even"])
 @pytest.mark.parametrize("value_type", VALUE_TYPES)
-def test_an_encoder_without_departures_gives_our_bits(value_type, rule):
+def test_an_encoder_without_faults_gives_our_bits(value_type, rule):
     x = (np.arange(0x7F80, dtype=np.uint32) << 16).view(np.float32).reshape(-1, 4)
     x = np.tile(np.hstack([x, -x]), 4) * np.float32(0.5) ** (np.arange(32, dtype=np.float32) // 8 * 3)
     codes, scales = field_converters.Encoder(rule=rule)(x, value_type)
@@ -20,7 +20,7 @@ def test_an_encoder_without_departures_gives_our_bits(value_type, rule):
     assert np.array_equal(scales, ours.scales) and np.array_equal(codes, ours.values)
 
 
-def test_mixtures_have_five_or_six_departures():
+def test_mixtures_have_five_or_six_faults():
     counts = {len(field_converters.mixture(seed, "f4E2M1FN").departures) for seed in range(50)}
     assert counts == {5, 6}
 

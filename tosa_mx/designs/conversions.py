@@ -16,7 +16,7 @@ from tosa_mx import nvvm
 from tosa_mx.designs.blocks import LANE_COUNT, lane_format
 from tosa_mx.formats import BOOL, F32, MX, UI8, UI16, BlockFormat, FloatFormat, IntFormat, NumberFormat
 from tosa_mx.ir import TensorType
-from tosa_mx.numerics import Tensor, cast
+from tosa_mx.numerics import Tensor, cast, is_real
 from tosa_mx.spec import operator
 
 Side = Literal["operand", "result"]
@@ -61,6 +61,11 @@ class Conversion:
     def row_noun(self) -> str:
         """The word that messages use for those elements."""
         return "block" if self.lanes == LANE_COUNT else "result"
+
+    @property
+    def rounds(self) -> bool:
+        """Whether the cast has a rounding step, which a cast between integers or to a boolean lacks."""
+        return self.result is not BOOL and (is_real(self.source) or is_real(self.result))
 
     def format(self, side: Side) -> NumberFormat:
         return self.source if side == "operand" else self.result

@@ -70,7 +70,8 @@ class Key:
     words: tuple[Any, ...] = ()  # the values that can be listed, which are strings or booleans
     reader: Reader | None = None  # reads the other values, such as numbers and lists
     may_be_any: bool = False
-    # "any" means any of these values. With none, the results that the key affects are not judged.
+    # Under "any", each element may follow any of these values. If the tuple is empty, the results that the
+    # key affects are not judged. With None, each block must follow one of the key's words.
     any_of: tuple[str | bool, ...] | None = None
     kinds: CastKind = CASTS  # the kinds of cast that have this key
     when: Callable[[Conversion], bool] = bool  # whether a conversion of such a kind has it
@@ -96,11 +97,6 @@ class Key:
     def idled_by(self, choices: object) -> str | None:
         """Return the name of another key whose value leaves this one without effect, if there is one."""
         return next((key for key, test in self.needs.items() if not test(getattr(choices, key))), None)
-
-    def has_effect(self, choices: object, conversion: object = None) -> bool:
-        """Return whether this key can affect a result, given a `Choices` or an `Accumulator`."""
-        applies = not isinstance(conversion, Conversion) or self.applies_to(conversion)
-        return applies and self.idled_by(choices) is None
 
     def read(self, given: Any) -> Any:
         """Return the value that a user gave, as the model holds it. Raise `UsageError` if it is invalid."""

@@ -32,6 +32,7 @@ def stuck_output(conversion: Conversion, cases: Sequence[Evidence], noun: str) -
     rows = [gathered([case], conversion.lanes) for case in cases]
 
     def is_stuck(outputs: Sequence[tuple[Array, Array]]) -> bool:
+        """Return whether each case's actual rows are all alike, although its expected rows are not."""
         should_differ = sum(count((expected != expected[0]).any(axis=1)) for expected, _ in outputs)
         return should_differ >= _FEWEST_STUCK_ROWS and all(
             (actual == actual[0]).all() for _, actual in outputs
@@ -82,20 +83,9 @@ def _delays(conversion: Conversion, noun: str) -> Iterator[BenchMistake]:
             delay, amount = sign * size, f"{'one' if size == 1 else size} {plural(noun, size)} {side}"
             variants = [("", f"an output that is {amount}", delay, delay)]
             if conversion.kind is CastKind.ENCODE and size <= _LONGEST_SKEW:
-                variants += [
-                    (
-                        "scale-",
-                        f"a scale byte that comes {amount}, beside elements that are on time",
-                        0,
-                        delay,
-                    ),
-                    (
-                        "elements-",
-                        f"elements that come {amount}, beside a scale byte that is on time",
-                        delay,
-                        0,
-                    ),
-                ]
+                skewed_scale = f"a scale byte that comes {amount}, beside elements that are on time"
+                skewed_elements = f"elements that come {amount}, beside a scale byte that is on time"
+                variants += [("scale-", skewed_scale, 0, delay), ("elements-", skewed_elements, delay, 0)]
             for part, description, element_delay, scale_delay in variants:
                 corrected = partial(_undelayed, conversion, element_delay, scale_delay)
                 yield BenchMistake(f"{part}{side}-{size}", description, corrected)

@@ -24,11 +24,11 @@ from tosa_mx.designs import (
 )
 from tosa_mx.designs.accumulator import Accumulator
 from tosa_mx.designs.converter import KEYS, TOSA, Choices
-from tosa_mx.diagnosis.casts.brackets import Bracket, bracket_words, brackets
-from tosa_mx.diagnosis.casts.changes import BRACKETS, applied, differing, undone
+from tosa_mx.diagnosis.casts.brackets import bracket_words, brackets
+from tosa_mx.diagnosis.casts.changes import BRACKETS, applied, choice_key, differing, undone
 from tosa_mx.diagnosis.casts.sample import Sample
 from tosa_mx.diagnosis.dot_products.sample import DotSample
-from tosa_mx.diagnosis.fits import Fit
+from tosa_mx.diagnosis.fits import Bracket, Fit
 from tosa_mx.diagnosis.search import score
 from tosa_mx.numerics import NAN_SCALE
 from tosa_mx.support.diagnostics import plural
@@ -51,6 +51,7 @@ class _CastFit:
         return self.fit.sample.uncached()  # a copy without caches, so that no large array outlives its use
 
     def is_served_by(self, choices: Choices) -> bool:
+        """Return whether the choices explain this cast's results as well as its own fit does."""
         choices = choices.changed({key: getattr(self.own, key) for key in (*BRACKETS, "open")})
         if choices not in self._verdicts:
             sample = self.sample
@@ -99,7 +100,7 @@ def fitted_design(
     dots = [_DotFit(fit) for fit in fits if isinstance(fit.choices, Accumulator)]
     design, on_casts = _with_casts(declared, sorted(casts, key=lambda each: each.conversion.deprecated))
     design = _with_accumulators(design, dots)
-    guesses = {key.partition(".")[0] for each in casts for key in each.fit.guessed_keys}
+    guesses = {choice_key(key) for each in casts for key in each.fit.guessed_keys}
     guesses |= {"ratio_type" for each in casts if _likeliest_form(each).ratio_type != each.own.ratio_type}
     guesses |= {f"accumulator.{key}" for each in dots for key in each.fit.guessed_keys}
     remarks = [*_remarks([*casts, *dots]), *on_casts, *remarks]
@@ -112,6 +113,7 @@ def _common(candidates: Iterable[Any], fits: Sequence[_CastFit] | Sequence[_DotF
 
 
 def _served_count(candidate: Any, fits: Sequence[_CastFit] | Sequence[_DotFit]) -> int:
+    """Return in how many conversions the candidate explains the results as well as their own fits do."""
     return sum(fit.is_served_by(candidate) for fit in fits)
 
 
@@ -201,26 +203,27 @@ def _likeliest_form(fit: _CastFit) -> Choices:
 
 
 def _bracketed(wanted: dict[_CastFit, Choices]) -> dict[tuple[str, float], Bracket]:
-    """Return each measured number's bracket, narrowed by all casts that share it, and add it to `wanted`."""
+    """Return the bracket of each measured number, by its key and value, and record it in `wanted` too.
+
+    Where several casts measured the same number, its bracket is the range that all of theirs share.
+    """
     found: dict[tuple[str, float], Bracket] = {}
-    numbers = {
-        fit: [
-            (key, value)
-            for key in ("scale_rule", "tie_window")
-            if isinstance(value := getattr(choices, key), float) and value
-        ]
-        for fit, choices in wanted.items()
-    }
     for fit, choices in wanted.items():
-        own = brackets(fit.sample, choices) if numbers[fit] and fit.conversion.kind is CastKind.ENCODE else {}
-        for number in numbers[fit]:
-            if number[0] in own:
-                (low, high), (other_low, other_high) = own[number[0]], found.get(number, own[number[0]])
-                found[number] = max(low, other_low), min(high, other_high)
+        if fit.conversion.kind is CastKind.ENCODE and (numbers := _numbers(choices)):
+            for key, (low, high) in brackets(fit.sample, choices).items():
+                if key in numbers:
+                    other_low, other_high = found.get((key, numbers[key]), (low, high))
+                    found[key, numbers[key]] = max(low, other_low), min(high, other_high)
     for fit, choices in wanted.items():
-        known = {f"{number[0]}_bracket": found[number] for number in numbers[fit] if number in found}
+        known = {f"{key}_bracket": found.get((key, value), ()) for key, value in _numbers(choices).items()}
         wanted[fit] = choices.changed(dict.fromkeys(BRACKETS, ()) | known)
     return found
+
+
+def _numbers(choices: Choices) -> dict[str, float]:
+    """Return those of the choices that are measured numbers, which the results may only bracket."""
+    values = {"scale_rule": choices.scale_rule, "tie_window": choices.tie_window}
+    return {key: value for key, value in values.items() if isinstance(value, float) and value}
 
 
 def _is_unmeasured(key: str, fits: Sequence[_CastFit], wanted: dict[_CastFit, Choices]) -> bool:
@@ -247,9 +250,14 @@ def _unfitted_specials(fit: _CastFit, choices: Choices) -> frozenset[str]:
 def _with_common(
     design: Design, kinds: dict[CastKind, list[_CastFit]], common: dict[CastKind, Choices]
 ) -> Design:
-    """State each choice by kind, or at the top if every kind with its key was measured and agrees."""
+    """Return the design with the common choices of each kind of cast written into it.
+
+    A choice goes at the top of the design if every kind of cast that has its key was measured, and they all
+    agree. Any other choice goes in the table of its own kind, such as `[encode]`.
+    """
     changes = {
-        kind: common[kind].departures(choices_of(design, fits[0].conversion)) for kind, fits in kinds.items()
+        kind: common[kind].changes_from(choices_of(design, fits[0].conversion))
+        for kind, fits in kinds.items()
     }
     on_top = {
         key: value
@@ -260,16 +268,20 @@ def _with_common(
     }
     design = with_table(design, (), on_top)
     for kind, fits in kinds.items():
-        table = common[kind].departures(choices_of(design, fits[0].conversion))
+        table = common[kind].changes_from(choices_of(design, fits[0].conversion))
         design = with_table(design, (str(kind.name).lower(),), table)
     return design
 
 
 def _with_exception(design: Design, fit: _CastFit, wanted: dict[_CastFit, Choices]) -> Design:
-    """Add what one cast still lacks, in the widest table whose measured casts all lack the same."""
+    """Return the design with a table for the choices that one cast needs beyond the common ones.
+
+    The table's title is a glob if all the measured casts that it covers need the same, and otherwise the
+    name of this cast.
+    """
 
     def lacks(each: _CastFit) -> dict[str, Any]:
-        return wanted[each].departures(choices_of(design, each.conversion))
+        return wanted[each].changes_from(choices_of(design, each.conversion))
 
     if not (table := lacks(fit)):
         return design
@@ -303,7 +315,5 @@ def _remarks_on_casts(
             continue
         name, sample = fit.conversion.name, fit.sample
         share = f"{count(sample.misses(choices).rows)} of {len(sample)} {fit.conversion.row_noun}s"
-        if _unfitted_specials(fit, choices):
-            yield f'{name}: {share} are unexplained. All hold a NaN or Inf, which is left as "any".'
-        else:
-            yield f"{name}: {share} are unexplained."
+        reason = ' All hold a NaN or Inf, which is left as "any".' if _unfitted_specials(fit, choices) else ""
+        yield f"{name}: {share} are unexplained.{reason}"

@@ -177,6 +177,7 @@ class AsGoodAs(Generic[Candidate]):
         return not any((excerpt.errors(other) > errors).any() for excerpt, errors in self._excerpts)
 
     def __call__(self, other: Candidate) -> bool:
+        """Return whether the other candidate's error is no larger than the fit's in any row."""
         if not self.is_plausible(other):
             return False
         is_worse = self._results.errors(other) > self._errors
@@ -184,6 +185,7 @@ class AsGoodAs(Generic[Candidate]):
         return not is_worse.any()
 
     def _add_excerpt(self, mask: Array) -> None:
+        """Keep a few of the marked rows, with the fit's errors in them, to try later candidates on."""
         if mask.any():
             excerpt = self._results.take(self._results.pick(mask))
             self._excerpts.append((excerpt, excerpt.errors(self.fit)))

@@ -160,7 +160,8 @@ def _float_code(writer, x, exact):
     if writer.subnormal_results == "flushed-before-rounding" and abs(x) < smallest_normal:
         size = 0
     if writer.largest_element != "format":
-        size = min(size, Fraction(writer.largest_element))
+        limit = min(Fraction(writer.largest_element), largest)
+        size = min(size, limit // last_place(limit, name) * last_place(limit, name))
     if writer.subnormal_results == "flushed" and size < smallest_normal:
         size = 0
     if writer.clears_negatives and negative:

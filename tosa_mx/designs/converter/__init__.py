@@ -2,8 +2,8 @@
 
 from tosa_mx.designs.converter.casting import convert, decoded, element_codes, lane_sources
 from tosa_mx.designs.converter.choices import KEYS, TOSA, Choices
-from tosa_mx.designs.converter.elements import read, write
-from tosa_mx.designs.converter.freedom import deviations
+from tosa_mx.designs.converter.elements import largest_element, read, write
+from tosa_mx.designs.converter.freedom import deviations, leaves_open
 from tosa_mx.designs.converter.narrowings import NARROWINGS
 from tosa_mx.designs.converter.scales import (
     BYTE_VALUES,

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from tosa_mx.designs.blocks import E8M0
 from tosa_mx.designs.codes import codes_of, tensor_of
 from tosa_mx.designs.conversions import CastKind, Conversion
 from tosa_mx.designs.converter.choices import TOSA, Choices
@@ -37,8 +36,9 @@ def modelled(choices: Choices, conversion: Conversion, operand: Tensor) -> Tenso
         if conversion.kind is CastKind.ENCODE:
             shape = conversion.block.scale_shape(operand.shape)
             maxima = from_neighbours(choices, block_maxima(choices, values).reshape(shape))
-            codes, scales = _encoded(choices, conversion, values, maxima)
-            scales = scales.reshape(shape)
+            chosen = choose_scales(choices, conversion, maxima)
+            codes = element_codes(choices, conversion, values, maxima, chosen)
+            scales = chosen.stored.reshape(shape)
         elif operand.scales is not None:
             codes = decoded(choices, conversion, values, from_neighbours(choices, operand.scales)[:, None])
         else:
@@ -46,12 +46,6 @@ def modelled(choices: Choices, conversion: Conversion, operand: Tensor) -> Tenso
     if choices.lane_order != "in-order":
         codes = codes[:, lane_sources(choices.lane_order, conversion.lanes)]
     return tensor_of(codes.reshape(operand.shape), conversion.result, scales)
-
-
-def _encoded(choices: Choices, conversion: Conversion, blocks: Array, maxima: Array) -> tuple[Array, Array]:
-    """Return the codes and the scale bytes of a cast to block-scaled."""
-    scales = choose_scales(choices, conversion, maxima)
-    return element_codes(choices, conversion, blocks, maxima, scales), scales.stored.astype(E8M0.storage)
 
 
 def element_codes(

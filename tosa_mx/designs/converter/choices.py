@@ -4,6 +4,7 @@ Each field is a key of the design file, a keyword of `Design`, and a parameter t
 """
 
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 from tosa_mx.designs.conversions import CastKind, Conversion
@@ -17,6 +18,7 @@ ENCODE, DECODE, PLAIN, NVVM = CastKind.ENCODE, CastKind.DECODE, CastKind.PLAIN, 
 BLOCKS = ENCODE | DECODE
 
 _BYTE, _OFFSET = whole_between(0, NAN_SCALE), whole_between(-NAN_SCALE, NAN_SCALE)
+_rounds = attrgetter("rounds")
 _WORKING_TYPES = "exact", "f32", "input"
 # These are details that several names cover.
 _INF_IS_255, _BY_MAXIMUM = {"infinity_scale": NAN_SCALE}, {"specials_found": "by-maximum"}
@@ -35,10 +37,6 @@ def _reads_floats(conversion: Conversion) -> bool:
 
 def _writes_floats(conversion: Conversion) -> bool:
     return isinstance(conversion.result, FloatFormat)
-
-
-def _rounds(conversion: Conversion) -> bool:
-    return conversion.result is not BOOL and (is_real(conversion.source) or is_real(conversion.result))
 
 
 def _is_not_from_f32(conversion: Conversion) -> bool:
@@ -109,7 +107,8 @@ class Choices:
             253: Name("high-clamp-253", "a scale clamped at byte 253, not byte 254"),
             0: Name("scale-always-0", "scale byte 0 for every finite block")})
     below_lowest: str = _row(
-        Stage.CLAMPS, "Whether a scale below the lowest is clamped, wraps modulo 256, or gets byte 255 or 0.",
+        Stage.CLAMPS, "Whether a scale below the lowest is clamped, wraps modulo 256, or gets byte 255 or 0. "
+        "A scale that comes to zero always gets the lowest byte.",
         "clamped", "wraps", "nan", "zero", kinds=ENCODE, any_of=(), wording={
             "wraps": Name("low-clamp-wraps",
                           "a tiny scale that wraps below the lowest byte, to 255 and down"),
@@ -121,28 +120,32 @@ class Choices:
         "clamped", "wraps", "nan", _BYTE, kinds=ENCODE, any_of=())
     clamped_elements: str = _row(
         Stage.APPLYING, "Whether elements are divided by the stored scale, or by the unclamped one (past "
-        "either clamp, or only the lowest). `zeroed` clears them below the lowest.",
+        "either clamp, or only the lowest). `zeroed` clears them below the lowest. Where the unclamped "
+        "scale is zero, the divisor is 1.",
         "stored", "unclamped", "unclamped-below", "zeroed", kinds=ENCODE, wording={
             ("unclamped", "unclamped-below"): Name(
                 "low-clamp-late", "elements scaled before the scale is clamped"),
             "zeroed": Name("low-clamp-zeroes", "elements zeroed where the scale is clamped from below")})
     zero_block_scale: str | int = _row(
-        Stage.SPECIAL_SCALES, "The scale byte of a block of zeros.",
+        Stage.SPECIAL_SCALES, "The scale byte of a block of zeros. It changes only the stored byte, and "
+        "`bias_error` is not added to it.",
         "lowest", _BYTE, kinds=ENCODE, is_main=True, may_be_any=True, any_of=(), wording=dict.fromkeys(
             (1, 127, NAN_SCALE, ...), Name("zero-block-{value}", "scale byte {value} for a zero block")))
     nan_scale: int = _row(
-        Stage.SPECIAL_SCALES, "The scale byte of a block with NaN.",
+        Stage.SPECIAL_SCALES, "The stored scale byte of a block with NaN. Under byte 255, every element gets "
+        "the code of NaN.",
         NAN_SCALE, _BYTE, kinds=ENCODE, is_main=True, may_be_any=True, any_of=(), is_about_specials=True,
         wording={...: Name("nan-scale-{value}", "scale byte {value} for a block with NaN")})
     infinity_scale: str | int = _row(
-        Stage.SPECIAL_SCALES, "The scale byte of a block with Inf. `rule` is the scale rule's own byte, or "
-        "255 if the rule is a number.",
+        Stage.SPECIAL_SCALES, "The stored scale byte of a block with Inf. `rule` is the scale rule's own "
+        "byte, or 255 if the rule is a number.",
         "rule", _BYTE, kinds=ENCODE, is_main=True, may_be_any=True, any_of=(), is_about_specials=True,
         wording=dict.fromkeys(
             (254, ...), Name("infinity-scale-{value}", "scale byte {value} for a block with Inf")))
     special_elements: str = _row(
         Stage.SPECIAL_ELEMENTS, "The code of a NaN or Inf under a finite scale. The last two values convert "
-        "Inf as usual.", "converted", "zero", "nan-zero", "nan-signed-zero",
+        "Inf as usual. A NaN that is `converted` to mxint8 gives 0.",
+        "converted", "zero", "nan-zero", "nan-signed-zero",
         kinds=ENCODE, any_of=(), is_about_specials=True, wording={
             "zero": Name("specials-zeroed", "code 0 for a NaN or Inf under a finite scale"),
             ("nan-zero", "nan-signed-zero"): Name("nan-zeroed", "a zero for a NaN under a finite scale")})
@@ -152,7 +155,9 @@ class Choices:
         wording={"zero": Name("beside-specials-zeroed", "code 0 for the numbers beside a NaN or Inf")})
 
     maximum: str = _row(
-        Stage.MAXIMUM, "How elements are compared to find the maximum.",
+        Stage.MAXIMUM, "How elements are compared to find the maximum. `signed` takes the largest signed "
+        "value, but at least zero, and `signed-then-magnitude` takes that value's magnitude. The last two "
+        "compare only exponents, and keep the first or the last of equals.",
         "magnitude", "signed", "signed-then-magnitude", "first-by-exponent", "last-by-exponent",
         kinds=ENCODE, wording={
             ("signed", "signed-then-magnitude"): Name(
@@ -174,7 +179,8 @@ class Choices:
 
     bias_error: int = _row(
         Stage.STORING, "The steps that are added to the scale byte as it is stored or read. Unlike "
-        "`scale_offset`, it does not change the encoded elements.",
+        "`scale_offset`, it does not change the encoded elements. In encoding, the sum is clamped to bytes 0 "
+        "to 254, and byte 255 stays as it is.",
         0, _OFFSET, kinds=BLOCKS)
     bias_error_wraps: bool = _row(
         Stage.STORING, "Whether the byte wraps when `bias_error` is added, instead of being clamped.",
@@ -189,7 +195,8 @@ class Choices:
                            "a scale converted to the output type before it is applied")})
     scale_applied: str = _row(
         Stage.APPLYING, "Whether the scale multiplies, or is added to an 8-bit exponent field, which wraps "
-        "or carries into the sign.",
+        "or carries into the sign. Byte 255 is then an ordinary exponent. Only the `zeros-too` values add to "
+        "the field of a zero element.",
         "multiplied", "wraps", "wraps-zeros-too", "carries", "carries-zeros-too",
         kinds=DECODE, wording={
             (word, f"{word}-zeros-too"): Name(
@@ -198,7 +205,8 @@ class Choices:
             for word, outcome in (("wraps", "wraps"), ("carries", "carries into the sign"))})
     scale_from: str = _row(
         Stage.SCALE_SOURCE, "The block or blocks that a scale comes from. The three `previous` values give "
-        "the first block the last block's scale, its own, or zero.",
+        "the first block the last block's scale, its own, or zero. `row` and the `so-far` values take the "
+        "largest, where NaN is above every number. `transposed` reads the scales column by column.",
         "own", "previous", "previous-or-own", "previous-or-zero", "row-so-far", "tensor-so-far",
         "row", "first-of-row", "first-row", "transposed", kinds=BLOCKS, wording={
             ("previous", "previous-or-own", "previous-or-zero"): Name(
@@ -211,20 +219,23 @@ class Choices:
             "transposed": Name("scales-transposed", "scales indexed column by column")})
 
     subnormal_inputs: str = _row(
-        Stage.READING, "How a subnormal input is read.",
+        Stage.READING, "How a subnormal input is read. `leading-one` reads it as a normal number whose "
+        "exponent field is 0.",
         "kept", "flushed", "flushed-to-positive", "leading-one", when=_reads_floats, is_main=True, wording={
             ("flushed", "flushed-to-positive"): Name(
                 "flushes-{inputs}", "subnormal {inputs} flushed to zero"),
             "leading-one": Name("leading-one", "subnormal inputs read with a leading one")})
     nan: str = _row(
-        Stage.READING, "What a NaN is taken for. `number` reads its bits as those of an ordinary float.",
+        Stage.READING, "What a NaN is taken for. `number` reads its bits as those of an ordinary float. "
+        "`zero` is +0, and the other readings keep the sign.",
         "nan", "zero", "infinity", "largest", "number", any_of=(), is_about_specials=True,
         when=lambda cast: isinstance(cast.source, FloatFormat) and cast.source.nan_code is not None, wording={
             "infinity": Name("nan-as-infinity", "NaN taken for infinity"),
             "largest": Name("nan-as-largest", "NaN taken for the largest finite input"),
             "number": Name("nan-as-number", "the codes of NaN read as ordinary numbers")})
     infinity: str = _row(
-        Stage.READING, "What Inf is taken for. `number` reads its bits as those of an ordinary float.",
+        Stage.READING, "What Inf is taken for. `number` reads its bits as those of an ordinary float. "
+        "`zero` is +0, and the other readings keep the sign.",
         "infinity", "zero", "largest", "number", "nan", any_of=(), is_about_specials=True,
         when=lambda cast: isinstance(cast.source, FloatFormat) and cast.source.has_infinity, wording={
             "largest": Name("infinity-as-largest", "Inf taken for the largest finite input"),
@@ -289,7 +300,9 @@ class Choices:
             "lost-on-zero": Name("zero-sign-input", "a lost sign of zero when the input is -0")})
     overflow: str = _row(
         Stage.WRITING, "What a result beyond the largest becomes. `tosa` is what CAST does. `unsaturated` "
-        "gives Inf or NaN, or wraps an integer. `early` overflows before rounding.",
+        "gives Inf or NaN, or wraps an integer. `early` overflows before rounding, in a float result that "
+        "does not saturate. `saturates` keeps Inf, except in encoding and NVVM. Both `saturates` values also "
+        "saturate a cast between integers.",
         "tosa", "saturates", "saturates-infinity-too", "unsaturated", "early", is_main=True, wording={
             ("saturates", "saturates-infinity-too"): Name(
                 "saturates", "saturation on overflow", when=lambda cast: cast.kind in DECODE | PLAIN),
@@ -298,7 +311,9 @@ class Choices:
             "unsaturated": Name(
                 "unsaturated", "no saturation on overflow", when=lambda cast: cast.kind is not DECODE)})
     largest_element: str | float = _row(
-        Stage.WRITING, "The magnitude at which elements saturate.", "format", number_between(0, 2**16),
+        Stage.WRITING, "The magnitude at which elements saturate, rounded down to a value of their type. "
+        "In mxint8, negative elements stop one step further out unless `integer_range` is `symmetric`, and "
+        "no element saturates if `overflow` is `unsaturated`.", "format", number_between(0, 2**16),
         kinds=ENCODE, wording={...: Name("largest-{value:.9g}", "elements that saturate at {value:.9g}")})
     finite_products: bool = _row(
         Stage.WRITING, "Whether elements also saturate where element * scale would overflow f32.",
@@ -312,7 +327,8 @@ class Choices:
         when=lambda cast: cast.source is MXINT8 or isinstance(cast.result, IntFormat),
         wording={"symmetric": Name("symmetric", "a symmetric integer range, without the most negative code")})
     mxint8: str = _row(
-        Stage.READING, "How mxint8 is encoded.", "twos-complement", "sign-magnitude", kinds=BLOCKS,
+        Stage.READING, "How mxint8 is encoded. In `sign-magnitude`, encoding never gives -0, and -2 becomes "
+        "-127/64.", "twos-complement", "sign-magnitude", kinds=BLOCKS,
         when=lambda cast: MXINT8 in (cast.source, cast.result),
         wording={"sign-magnitude": Name("sign-magnitude", "mxint8 as sign and magnitude")})
     signedness: str = _row(
@@ -332,7 +348,8 @@ class Choices:
         Stage.WRITING, "Whether relu is applied when it is asked for.", "applied", "ignored", kinds=NVVM,
         when=lambda cast: cast.relu, wording={"ignored": Name("relu-ignored", "relu ignored")})
     lane_order: str = _row(
-        Stage.LANES, "The order of a block's results.",
+        Stage.LANES, "The order of a block's results. `interleaved` gives lanes 0, 16, 1, 17 and so on, and "
+        "`deinterleaved` gives the even lanes and then the odd ones.",
         "in-order", "pairs-swapped", "reversed", "interleaved", "deinterleaved",
         kinds=BLOCKS | NVVM, wording={
             ("pairs-swapped", "reversed"): Name(
@@ -364,7 +381,7 @@ class Choices:
         """Return a key's value as a design states it, which may be "any"."""
         return ANY if key in self.open else getattr(self, key)
 
-    def departures(self, base: "Choices") -> dict[str, Any]:
+    def changes_from(self, base: "Choices") -> dict[str, Any]:
         """Return the choices that a design must state to turn `base` into these."""
         return {key: self.stated(key) for key in KEYS if self.stated(key) != base.stated(key)}
 

@@ -66,12 +66,18 @@ def quotients(choices: Choices, conversion: Conversion, values: Array, divisors:
     return results
 
 
+def largest_element(choices: Choices, conversion: Conversion) -> float:
+    """Return the magnitude at which elements saturate, rounded down to a value that their type holds."""
+    given, format = choices.largest_element, conversion.result
+    if isinstance(given, str) or given >= format.largest:
+        return format.largest
+    return float(given - given % spacing(np.array([given]), format)[0])
+
+
 def write(choices: Choices, conversion: Conversion, exact: Array) -> Array:
     """Round exact values to the result's type, and return their codes."""
     format = conversion.result
-    if choices.results_through != "exact" and (
-        format is BOOL or not (is_real(conversion.source) or is_real(format))
-    ):
+    if choices.results_through != "exact" and not conversion.rounds:
         exact = NARROWINGS[choices.results_through](np.asarray(exact, np.float64))
     if format is BOOL:
         return _truths(choices, exact).view(np.uint8)
@@ -114,7 +120,7 @@ def _write_integers(choices: Choices, conversion: Conversion, format: IntFormat,
         values = np.nan_to_num(NARROWINGS[choices.results_through](values)).clip(-(2.0**55), 2.0**55)
         values = _whole_steps(choices, conversion, unit, values / unit)
         if isinstance(choices.largest_element, float):
-            highest = min(highest, int(choices.largest_element / unit))
+            highest = int(largest_element(choices, conversion) / unit)
     if saturates:
         lowest = 0 if values.dtype.kind == "u" else -highest - (choices.integer_range == "full")
         values = values.clip(lowest, highest)
@@ -151,7 +157,8 @@ def _rounded_floats(choices: Choices, conversion: Conversion, format: FloatForma
         rounding = partial(_whole_steps, choices, conversion, spacing(values, format))
         values = round_to(values, format, rounding, overflow="unbounded", flush=flush)
     if isinstance(choices.largest_element, float):
-        values = values.clip(-choices.largest_element, choices.largest_element)
+        largest = largest_element(choices, conversion)
+        values = values.clip(-largest, largest)
     return flushed(values, format) if choices.subnormal_results == "flushed" else values
 
 

@@ -1,11 +1,13 @@
 """What a design allows where a choice is "any".
 
 An open key about special values or clamps frees the results that it affects: they are not judged. Any other
-open key is tried with each of its values, and a result is allowed if one of them gives it.
+open key is tried with each of its values, and a block is allowed if one of them gives the whole block. The
+exception is a key whose `any_of` lists the extreme values, such as rounding down and rounding up. Each
+element may then follow any of those, which covers every value in between.
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import product
 
 import numpy as np
@@ -29,6 +31,16 @@ def way_count(open_keys: Iterable[str]) -> int:
     return math.prod(map(len, _ways(open_keys).values()))
 
 
+def leaves_open(declared: Choices, choices: Choices, keys: Collection[str]) -> bool:
+    """Return whether the design allows the values that `choices` has for these keys.
+
+    An open clamp frees only the blocks that reach TOSA's clamp, so it may lie at most one byte further in.
+    """
+    too_high = "lowest_scale" in keys and choices.lowest_scale > declared.lowest_scale + 1
+    too_low = "highest_scale" in keys and choices.highest_scale < declared.highest_scale - 1
+    return declared.open.issuperset(keys) and not (too_high or too_low)
+
+
 def deviations(
     choices: Choices, conversion: Conversion, operand: Tensor, expected: Tensor, actual: Tensor
 ) -> Array:
@@ -38,29 +50,36 @@ def deviations(
         return wrong
     with np.errstate(all="ignore"):
         free_scales, free_elements = _freed(choices, conversion, lane_values(conversion, operand))
-    wrong[:] = True
-    for result in _results(choices, conversion, operand, expected):
+
+    def missed_by(variant: Choices) -> Array:
+        """Return a mask of the judged results that are not those of a converter with these choices."""
+        result = expected if variant == choices else convert(variant, conversion, operand)
         if result.scales is None or actual.scales is None:
-            wrong &= differences(conversion, result, actual) & ~free_elements
-        else:
-            wanted, got = result.scales.reshape(-1), actual.scales.reshape(-1)
-            # A zero block under the NaN scale would no longer be zero.
-            is_free = free_scales & ((got != NAN_SCALE) | free_elements.all(axis=1))
-            same_scales = Tensor(result.element, codes_of(result), actual.scales)
-            missed = differences(conversion, same_scales, actual) & ~free_elements
-            wrong &= missed | ((wanted != got) & ~is_free)[:, None]
+            return np.asarray(differences(conversion, result, actual) & ~free_elements)
+        wanted, got = result.scales.reshape(-1), actual.scales.reshape(-1)
+        # A zero block under the NaN scale would no longer be zero.
+        is_free = free_scales & ((got != NAN_SCALE) | free_elements.all(axis=1))
+        same_scales = Tensor(result.element, codes_of(result), actual.scales)
+        missed = differences(conversion, same_scales, actual) & ~free_elements
+        return np.asarray(missed | ((wanted != got) & ~is_free)[:, None])
+
+    by_element = {key for key in choices.open if KEYS[key].any_of}
+    for variant in _variants(choices, choices.open - by_element):
+        missed = np.logical_and.reduce([missed_by(each) for each in _variants(variant, by_element)])
+        is_closer = missed.sum(axis=1) < wrong.sum(axis=1)
+        wrong[is_closer] = missed[is_closer]
         if not wrong.any():
             break
     return wrong
 
 
-def _results(choices: Choices, conversion: Conversion, operand: Tensor, expected: Tensor) -> Iterator[Tensor]:
-    """Yield the results under each combination of values of the open keys."""
-    yield expected
-    ways = _ways(choices.open)
+def _variants(choices: Choices, open_keys: Iterable[str]) -> Iterator[Choices]:
+    """Yield the choices themselves, and then with each other combination of values of these open keys."""
+    yield choices
+    ways = _ways(open_keys)
     for words in product(*ways.values()):
         if (other := choices.changed(dict(zip(ways, words, strict=True)))) != choices:
-            yield convert(other, conversion, operand)
+            yield other
 
 
 def _freed(choices: Choices, conversion: Conversion, values: Array) -> tuple[Array, Array]:
@@ -79,9 +98,8 @@ def _freed(choices: Choices, conversion: Conversion, values: Array) -> tuple[Arr
         is_zero = (unclamped == NO_SCALE) & ~values.any(axis=1)
         low, high = choices.lowest_scale, choices.highest_scale
         past_clamps = if_open(unclamped < low, "below_lowest") | if_open(unclamped <= low, "lowest_scale")
-        past_clamps |= if_open(unclamped > high, "above_highest") | if_open(
-            unclamped >= high, "highest_scale"
-        )
+        past_clamps |= if_open(unclamped > high, "above_highest")
+        past_clamps |= if_open(unclamped >= high, "highest_scale")
         blocks |= past_clamps & ~is_special & ~is_zero
         elements = blocks[:, None] | if_open(special, "special_elements")
         elements |= if_open(is_special[:, None] & ~special, "beside_specials")

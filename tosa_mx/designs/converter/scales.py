@@ -44,12 +44,10 @@ def block_maxima(choices: Choices, blocks: Array) -> Array:
     if choices.maximum_without:
         seen = blocks.copy()
         seen[:, choices.maximum_without] = 0
-    if choices.specials_found == "by-maximum":
-        return NARROWINGS[choices.maximum_through](_MAXIMA[choices.maximum](seen))
     maxima = _MAXIMA[choices.maximum](seen)
     is_plain = seen is blocks and choices.maximum == "magnitude"
     special = ~np.isfinite(maxima) if is_plain else ~np.isfinite(blocks).all(axis=1)
-    if special.any():
+    if choices.specials_found != "by-maximum" and special.any():
         nans = np.isnan(blocks[special])
         infinities = np.isinf(blocks[special])
         others = _MAXIMA[choices.maximum](np.where(nans | infinities, 0, seen[special]))
@@ -144,18 +142,12 @@ def choose_scales(choices: Choices, conversion: Conversion, maxima: Array) -> Sc
     if isinstance(choices.zero_block_scale, int):
         stored[is_zero if choices.ratio_underflow == "zero-block" else maxima == 0] = choices.zero_block_scale
     if not np.isfinite(maxima).all():
-        for found, byte in (
-            (np.isinf(maxima), _infinity_byte(choices, conversion)),
-            (np.isnan(maxima), choices.nan_scale),
-        ):
+        given = choices.infinity_scale
+        infinity_byte = given if isinstance(given, int) else limit(choices, conversion).infinity_scale
+        for found, byte in ((np.isinf(maxima), infinity_byte), (np.isnan(maxima), choices.nan_scale)):
             stored[found], meant = byte, byte - choices.bias_error
             used[found] = unclamped[found] = meant % BYTE_VALUES if choices.bias_error_wraps else meant
     return Scales(stored, used, unclamped)
-
-
-def _infinity_byte(choices: Choices, conversion: Conversion) -> int:
-    given = choices.infinity_scale
-    return given if isinstance(given, int) else limit(choices, conversion).infinity_scale
 
 
 def divisors(choices: Choices, used: Array, unclamped: Array) -> Array:
@@ -191,6 +183,7 @@ def scaled(choices: Choices, conversion: Conversion, elements: Array, scale_byte
 
 
 def _with_meanings(choices: Choices, values: Array) -> Array:
+    """Write the design's `scale_meanings` into a table of each scale byte's value, and return the table."""
     for byte, meaning in choices.scale_meanings:
         values[byte] = meaning
     return values

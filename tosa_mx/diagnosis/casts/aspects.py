@@ -3,10 +3,10 @@
 import numpy as np
 
 from tosa_mx.designs import count, smallest_normal
-from tosa_mx.designs.converter import Choices
+from tosa_mx.designs.converter import Choices, largest_element
 from tosa_mx.diagnosis.casts.sample import Sample
 from tosa_mx.formats import FloatFormat
-from tosa_mx.numerics import NAN_SCALE, Array, is_real, spacing
+from tosa_mx.numerics import NAN_SCALE, Array, spacing
 
 SCALE_RULE, ROUNDING = "scale rule", "rounding"
 
@@ -57,13 +57,12 @@ def _element_conditions(sample: Sample, choices: Choices) -> dict[str, Array]:
     """Return the condition for each aspect of the elements, most specific first."""
     source, result = sample.conversion.source, sample.conversion.result
     everything = np.ones(sample.inputs.shape, bool)
-    if not (is_real(source) or is_real(result)) or result.bits == 1:
+    if not sample.conversion.rounds:
         return {"values": everything}
     inputs, exact = np.abs(sample.numbers), np.abs(sample.unrounded(choices))
     special = sample.has_specials[:, None] if sample.encodes else ~np.isfinite(inputs)
     special = special | (sample.scales == NAN_SCALE)[:, None] | np.isnan(exact)
-    largest = choices.largest_element if isinstance(choices.largest_element, float) else result.largest
-    conditions = {"NaN and Inf": special, "overflow": exact > largest}
+    conditions = {"NaN and Inf": special, "overflow": exact > largest_element(choices, sample.conversion)}
     small = inputs < smallest_normal(source)
     if isinstance(result, FloatFormat):
         conditions["zeros"] = exact < 2.0 ** (result.min_exponent - result.fraction_bits - 1)

@@ -4,8 +4,7 @@ from tosa_mx.designs.converter import Choices
 from tosa_mx.diagnosis.casts.element_measures import window_bracket
 from tosa_mx.diagnosis.casts.sample import Sample
 from tosa_mx.diagnosis.casts.scale_measures import step_bracket
-
-Bracket = tuple[float, float]
+from tosa_mx.diagnosis.fits import Bracket
 
 
 def brackets(sample: Sample, choices: Choices) -> dict[str, Bracket]:

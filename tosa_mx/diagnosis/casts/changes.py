@@ -61,4 +61,5 @@ def differing(choices: Choices, base: Choices) -> dict[str, Any]:
 
 
 def _meanings(choices: Choices) -> dict[str, str]:
+    """Return the entries of `scale_meanings` as text, by their dotted keys."""
     return {meaning_key(byte): text for byte, text in BYTE_MEANINGS.write(choices.scale_meanings).items()}

@@ -63,8 +63,14 @@ def has_random_signs(sample: Sample) -> bool:
 
 def divides_by_unrounded_scale(sample: Sample) -> bool:
     """Return whether an encoder divides by maximum / largest element, and not by the scale that it stores."""
-    is_moderate = np.abs(sample.scales - E8M0.bias) < _MODERATE
-    part, format = sample.take(spread(np.flatnonzero(is_moderate), _ROWS_READ)), sample.conversion.result
+    rows = np.flatnonzero(np.abs(sample.scales - E8M0.bias) < _MODERATE)
+    # An excerpt rules most encoders out quickly, but the finding is sure only if all these rows agree.
+    return all(_has_unrounded_quotients(sample.take(part)) for part in (spread(rows, _ROWS_READ), rows))
+
+
+def _has_unrounded_quotients(part: Sample) -> bool:
+    """Return whether each element is the one nearest to input / maximum * largest element."""
+    format = part.conversion.result
     maxima, results = np.abs(part.numbers).max(axis=1, keepdims=True), np.abs(part.result_values(TOSA))
     # Where that quotient is a power of two, it is the same as the stored scale.
     telling = np.isfinite(maxima) & (maxima > 0) & (np.frexp(maxima / format.largest)[0] != 0.5)
@@ -89,13 +95,9 @@ def measured_elements(sample: Sample, choices: Choices) -> Iterator[Changes]:
     if not len(wrong_rows) or sample.conversion.result is BOOL:
         return
     part = sample.take(spread(wrong_rows, _ROWS_READ * LANE_COUNT // sample.conversion.lanes))
-    wrong, exact, results = (
-        part.misses(choices).elements,
-        part.unrounded(choices),
-        part.result_values(choices),
-    )
+    wrong, exact = part.misses(choices).elements, part.unrounded(choices)
     if sample.encodes:
-        yield from _largest_elements(sample, exact[wrong], results[wrong])
+        yield from _largest_elements(sample, exact[wrong], part.result_values(choices)[wrong])
         # Only the elements may tell what lies behind a byte at either end.
         if choices.bias_error:
             yield {"bias_error_wraps": True}
@@ -115,7 +117,10 @@ def measured_elements(sample: Sample, choices: Choices) -> Iterator[Changes]:
 
 
 def window_bracket(sample: Sample, choices: Choices) -> tuple[float, float] | None:
-    """Return the two distances between which the tie window ends, or None if no input fits between."""
+    """Return the two distances from a tie between which the results place the edge of `tie_window`.
+
+    Return None if the input type has no value between them, since the edge is then known exactly.
+    """
     source, first_tie = sample.conversion.source, spacing(np.zeros(1), sample.conversion.result) / 2
     low, high, _ = _window_split(sample, choices)
     if not (isinstance(source, FloatFormat) and low <= choices.tie_window < high):

@@ -168,7 +168,7 @@ class _Attempt:
         ]
 
     def _binding_results(self) -> Sample:
-        """Return the sample without the unexplained rows that the design's open keys allow in any case."""
+        """Return the results that need explaining. A row that is right because of an "any" is left out."""
         if not (self.choices.open and self.unexplained):
             return self.sample
         broken = [
@@ -201,7 +201,10 @@ class _Attempt:
 
 
 def _without_bench_mistake(given: _Attempt, mistake: BenchMistake | None) -> _Attempt | None:
-    """Return an attempt that corrects the given mistake, or else a stuck bit, if that explains more."""
+    """Return a second attempt, in which the given mistake is corrected, or else a stuck bit is allowed for.
+
+    Return None if there is nothing to correct, or if the correction explains hardly any more results.
+    """
     if mistake and mistake.corrected:
         cases = [case for case in map(mistake.corrected, given.cases) if case.operand.data.size]
         corrected = _Attempt(given.conversion, given.declared, cases, given.earlier)
@@ -217,7 +220,11 @@ def _without_bench_mistake(given: _Attempt, mistake: BenchMistake | None) -> _At
 
 
 def _of_case_alone(given: _Attempt, case: Evidence, whole: Diagnosis) -> Diagnosis:
-    """Return the conversion's diagnosis, reworded if it has no finding and one fault explains this case."""
+    """Return the diagnosis for one failing case, given `whole`, the diagnosis of all the cases together.
+
+    That is `whole` itself, unless it found nothing. The case is then fitted alone, and if a single fault
+    explains it, the text names that fault and warns that the other cases do not show it.
+    """
     if whole.findings or whole.text.startswith("the lanes differ"):
         return whole
     (alone,) = _Attempt(given.conversion, given.declared, [case], ()).diagnosed().diagnoses
@@ -228,7 +235,10 @@ def _of_case_alone(given: _Attempt, case: Evidence, whole: Diagnosis) -> Diagnos
 
 
 def _lane_fault(sample: Sample, choices: Choices) -> LaneFault | None:
-    """If a few lanes hold every unexplained element, return them with what a fit of them alone finds."""
+    """Return the lanes that hold every unexplained element, or None if those are not confined to a few.
+
+    The description says what these lanes do, if a stuck output, a stuck bit or a fit of their own tells.
+    """
     misses = sample.misses(choices)
     counts = misses.elements.sum(axis=0)
     lanes = tuple(np.flatnonzero(counts).tolist())

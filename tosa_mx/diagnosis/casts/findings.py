@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tosa_mx.designs import Stage, keys_in
-from tosa_mx.designs.converter import KEYS, Choices
+from tosa_mx.designs.converter import KEYS, Choices, leaves_open
 from tosa_mx.diagnosis.casts.aspects import Aspects
 from tosa_mx.diagnosis.casts.brackets import brackets
 from tosa_mx.diagnosis.casts.changes import applied, choice_key, holds, undone, value_of
@@ -31,14 +31,7 @@ _EASILY_OVERFITTED = frozenset(
 # These keys change results far and wide, so they are seldom an alternative to another key. To save time, they
 # are tried as one only in a fit with few changes.
 _FAR_REACHING = frozenset(
-    keys_in(
-        KEYS,
-        Stage.MAXIMUM,
-        Stage.SCALE_ARITHMETIC,
-        Stage.SCALE_SOURCE,
-        Stage.PRECISION,
-        Stage.LANES,
-    )
+    keys_in(KEYS, Stage.MAXIMUM, Stage.SCALE_ARITHMETIC, Stage.SCALE_SOURCE, Stage.PRECISION, Stage.LANES)
 ).difference(SPECIALS_KEYS)
 _FEW_CHANGES = 2
 
@@ -57,7 +50,7 @@ def findings(
         without = undone(choices, change.keys, declared)
         mended, of_scales = _mended_rows(sample, choices, without, mismatched)
         # A change that mends no mismatch only keeps what the design allows, beside another change.
-        if declared.open.issuperset(change.keys) or not mended.any():
+        if leaves_open(declared, choices, change.keys) or not mended.any():
             continue
         sure, caveat = (
             _certainty(sample, choices, without, change.keys) if score(sample, choices) else (True, "")
@@ -112,6 +105,7 @@ def _alternatives(
         candidates = [candidate for candidate in candidates if not excerpt.wrong_scales(candidate).any()]
 
     def name_of_change(candidate: Choices) -> str | None:
+        """Return the name of the fault that turns `without` into the candidate, if it is a single one."""
         named = named_changes(sample.conversion, candidate, without)
         return named[0].name if len(named) == 1 else None
 

@@ -33,7 +33,8 @@ def known_names(conversion: Conversion) -> tuple[Named, ...]:
     """Return the named faults that the conversion can have, in the order of the table of keys."""
     keys = [name for name, key in KEYS.items() if key.applies_to(conversion)]
     listed = [*_ignored_specials(conversion), *_from_table(conversion), *_narrowings(conversion)]
-    listed += _specials_as_numbers(conversion)
+    description = "the codes of NaN and Inf read as ordinary numbers"
+    listed += [with_details("specials-as-numbers", description, _both_specials(conversion, "number"))]
     listed += _scale_rules(conversion) if conversion.kind is CastKind.ENCODE else ()
     listed += _scale_bytes(conversion) if conversion.lanes == LANE_COUNT else ()
     possible = [
@@ -61,12 +62,13 @@ def filled_in(name: Name, key: str, values: tuple[Any, ...], conversion: Convers
 
 
 def _from_table(conversion: Conversion) -> Iterator[Named]:
+    """Yield the faults that the table of keys names for particular values, in this conversion."""
     for key in KEYS.values():
-        for values, name in key.wording.items():
-            if values is not ... and name.when(conversion):
-                yield filled_in(
-                    name, key.name, values if isinstance(values, tuple) else (values,), conversion
-                )
+        for listed, name in key.wording.items():
+            # The wording under `...` is for all other values, so it is used only once a value is measured.
+            if listed is not ... and name.when(conversion):
+                values = listed if isinstance(listed, tuple) else (listed,)
+                yield filled_in(name, key.name, values, conversion)
 
 
 def _both_specials(conversion: Conversion, reading: str) -> Changes:
@@ -75,7 +77,10 @@ def _both_specials(conversion: Conversion, reading: str) -> Changes:
 
 
 def _ignored_specials(conversion: Conversion) -> Iterator[Named]:
-    # In encoding, these names describe the scale alone. The code of the NaN or Inf may be anything.
+    """Yield the faults in which NaN or Inf is ignored, each with the choices that can cause it.
+
+    In encoding, these names describe the scale alone. The code of the NaN or Inf may be anything.
+    """
     encodes = conversion.kind is CastKind.ENCODE
     ignored = "ignored in choosing the scale" if encodes else "ignored, or taken for zero"
     skipping = [{"specials_found": word} for word in ("nan-never", "nan-if-all", "nan-in-lane-0")]
@@ -88,11 +93,6 @@ def _ignored_specials(conversion: Conversion) -> Iterator[Named]:
         yield Named("specials-ignored", f"NaN and Inf {ignored}", variants)
         description = "NaN ignored, and Inf taken for the largest finite input"
         yield with_details("specials-ignored", description, {"nan": "zero", "infinity": "largest"})
-
-
-def _specials_as_numbers(conversion: Conversion) -> Iterator[Named]:
-    description = "the codes of NaN and Inf read as ordinary numbers"
-    yield with_details("specials-as-numbers", description, _both_specials(conversion, "number"))
 
 
 def _narrowings(conversion: Conversion) -> Iterator[Named]:

@@ -192,6 +192,7 @@ class Sample:
         return self.chosen_scales(choices).stored if self.encodes else self.scales
 
     def wrong_scales(self, choices: Choices) -> Array:
+        """Return a mask of the blocks whose scale byte these choices do not give."""
         return np.asarray(self.chosen_bytes(choices) != self.scales)
 
     def results(self, choices: Choices) -> Array:
@@ -207,7 +208,7 @@ class Sample:
         """Return what each result would be if nothing were rounded, under the actual scales."""
         values = np.asarray(self.values(choices), np.float64)
         if self.encodes:
-            _, used, unclamped = self._actual_scales(choices, self.chosen_scales(choices))
+            _, used, unclamped = self._actual_scales(choices)
             return np.asarray(values / divisors(choices, used, unclamped)[:, None])
         if self.conversion.kind is CastKind.DECODE:
             exponents = self.applied_scales(choices) - E8M0.bias + choices.bias_error
@@ -243,14 +244,19 @@ class Sample:
         """Return the codes that these choices give under the actual scales."""
         conversion, values = self.conversion, self.values(choices)
         if self.encodes:
-            scales = self._actual_scales(choices, self.chosen_scales(choices))
+            scales = self._actual_scales(choices)
             return element_codes(choices, conversion, values, self.maxima(choices), scales)
         if conversion.kind is CastKind.DECODE:
             return decoded(choices, conversion, values, self.applied_scales(choices)[:, None])
         return write(choices, conversion, values)
 
-    def _actual_scales(self, choices: Choices, chosen: Scales) -> Scales:
-        """Return the converter's own scales. Where `chosen` agrees, it also supplies the unclamped scale."""
+    def _actual_scales(self, choices: Choices) -> Scales:
+        """Return the scales under which the encoder's elements are judged: the bytes that it really stored.
+
+        A stored byte does not tell what the scale was before clamping. That is taken from the choices where
+        they give the same byte, and elsewhere the scale is assumed not to have been clamped.
+        """
+        chosen = self.chosen_scales(choices)
         if (agrees := chosen.stored == self.scales).all():
             return chosen
         used = self.scales - choices.bias_error
@@ -282,7 +288,6 @@ class ScalesOnly:
         return spread(np.flatnonzero(mask), _SCALES_PICKED)
 
     def take(self, rows: Array) -> "ScalesOnly":
-        """Return some rows. They keep a link to this sample, since a scale may come from another block."""
         return ScalesOnly(self.sample.take(rows))
 
 

@@ -52,7 +52,10 @@ def measured_bytes(sample: Sample, choices: Choices) -> Iterator[Changes]:
 
 
 def step_bracket(sample: Sample, choices: Choices) -> tuple[float, float] | None:
-    """Return the two significands between which the scale steps up, or None if no input fits between."""
+    """Return the two significands of the maximum between which the results show the scale stepping up.
+
+    Return None if the input type has no value between them, since the step is then known exactly.
+    """
     source, maxima = sample.conversion.source, sample.maxima(choices)
     assert isinstance(source, FloatFormat)
     if any(getattr(choices, key) != value for key, value in _EXACT_ARITHMETIC.items()):

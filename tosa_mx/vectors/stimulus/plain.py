@@ -30,7 +30,7 @@ _RANDOM_ELEMENTS = 1001
 
 def plain_stimuli(conversion: Conversion, choices: Choices = TOSA) -> list[Stimulus]:
     source, result = conversion.source, conversion.result
-    if conversion.unsigned and _rounds(source, result):
+    if conversion.unsigned and conversion.rounds:
         source = FORMATS[f"u{source}"]
     shape = _SHAPES[Draws(conversion.name).below(len(_SHAPES), 1)[0]]
 
@@ -40,7 +40,7 @@ def plain_stimuli(conversion: Conversion, choices: Choices = TOSA) -> list[Stimu
         return tensor_of(codes, conversion.source)
 
     def edges(draws: Draws) -> Tensor:
-        specials = in_every_lane(rows_of(_specials(source, result)))
+        specials = in_every_lane(rows_of(_specials(source, result, conversion.rounds)))
         return operand(np.append(specials, draws.shuffled(_binade_edges(source, result))))
 
     def every_code(draws: Draws) -> Tensor:
@@ -66,7 +66,7 @@ def plain_stimuli(conversion: Conversion, choices: Choices = TOSA) -> list[Stimu
         ]
     if source.bits <= 8 or (source.bits == 16 and not conversion.unsigned):
         stimuli += [Stimulus("every-code", "every input code", every_code, (-1,))]
-    if source.bits == 32 and _rounds(source, result):
+    if source.bits == 32 and conversion.rounds:
         purpose = "rounding ties with their neighbours, and values one bit off a tie"
         stimuli += [Stimulus("ties", purpose, all_ties, (-1,))]
         if choices.rounding in DIRECTED:
@@ -90,16 +90,12 @@ def _in_pairs(stimulus: Stimulus) -> Stimulus:
     return stimulus._replace(make=make, shape=(-1, 2))
 
 
-def _rounds(source: NumberFormat, result: NumberFormat) -> bool:
-    return result is not BOOL and (isinstance(source, FloatFormat) or isinstance(result, FloatFormat))
-
-
-def _specials(source: NumberFormat, result: NumberFormat) -> Array:
+def _specials(source: NumberFormat, result: NumberFormat, rounds: bool) -> Array:
     """Return the codes to try in each lane: zeros, the ends of both types' ranges, some ties, and NaNs."""
     largest = source.largest_code
     limit = result.largest + spacing(np.array(result.largest), result) / 2
     magnitudes = [np.array([0, 1]), np.add(largest, [0, 1]), around(np.append(1, limit), source).reshape(-1)]
-    if _rounds(source, result) and len(outer := _outer_ties(source, result)) >= 4:
+    if rounds and len(outer := _outer_ties(source, result)) >= 4:
         # Add two ties that have many bits below them, and the first of them with each sticky bit set.
         pair = outer[:2] if isinstance(source, FloatFormat) else outer[-4:-2]
         near = near_ties(pair[:1], source, result)
