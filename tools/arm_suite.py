@@ -21,8 +21,8 @@ from benchmarks.harness import arm_tool
 from tosa_mx.spec.operators import operator_names
 
 # Arm's generator has no tests of its own for these.
-_UNTESTED = ("apply_scale", "const_shape", "custom", "variable", "variable_read", "variable_write", "yield")
-OPERATORS = tuple(name for full in operator_names() if (name := full.removeprefix("tosa.")) not in _UNTESTED)
+_UNTESTED = (*operator_names("mlir", "custom", "variable"), "tosa.const_shape")
+OPERATORS = tuple(name.removeprefix("tosa.") for name in operator_names() if name not in _UNTESTED)
 
 
 class Case(NamedTuple):

@@ -37,3 +37,17 @@ func.func @main(%d: !d, %s: !s, %d3: !d3, %s3: !s3, %f: tensor<48xf32>, %i: tens
   %6:2 = tosa.row_gather_block_scaled %d, %s, %i, %one block_size<BLOCK_SIZE_32> : (!d, !s, tensor<3x1xi32>, tensor<1xi32>) -> (!d, !s) // expect: dimension-mismatch
   return
 }
+// -----
+!mx = tensor<3x64x!tosa.block_scaled<BLOCK_SHAPE_32:f8E8M0FNU:f4E2M1FN>>
+!data = tensor<3x64xf4E2M1FN>
+!scale = tensor<3x2xf8E8M0FNU>
+func.func @main(%d: !data, %s: !scale, %wide: tensor<3x3xf8E8M0FNU>, %f: tensor<3x2xf32>, %mx: !mx) {
+  %0 = tosa.compose_block_scaled %d, %s block_shape<BLOCK_SHAPE_32> : (!data, !scale) -> !mx
+  %1 = tosa.compose_block_scaled %d, %s block_shape<BLOCK_SHAPE_16> : (!data, !scale) -> !mx // expect: attribute-kind
+  %2 = tosa.compose_block_scaled %d, %wide block_shape<BLOCK_SHAPE_32> : (!data, tensor<3x3xf8E8M0FNU>) -> !mx // expect: scale-shape
+  %3 = tosa.compose_block_scaled %d, %f block_shape<BLOCK_SHAPE_32> : (!data, tensor<3x2xf32>) -> !mx // expect: type-combination
+  %4:2 = tosa.decompose_block_scaled %d : (!data) -> (!data, !scale) // expect: type-combination
+  %5:2 = tosa.decompose_block_scaled %mx : (!mx) -> (tensor<3x64xf8E5M2>, !scale) // expect: type-combination
+  %6:2 = tosa.decompose_block_scaled %mx : (!mx) -> (!data, tensor<3x3xf8E8M0FNU>) // expect: result-shape
+  return
+}

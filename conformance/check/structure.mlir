@@ -62,7 +62,6 @@ func.func @public_declaration(tensor<2xf32>) // expect: function-signature
 func.func @main(%x: tensor<2xf32>, %n: i32) {
   %0 = "linalg.generic"(%x) : (tensor<2xf32>) -> tensor<2xf32> // expect: other-dialect
   %1 = "linalg.generic"(%0) : (tensor<2xf32>) -> tensor<2xf32>
-  %2 = "tosa.decompose_block_scaled"(%1) : (tensor<2xf32>) -> tensor<2xf32> // expect: unsupported-operator
   return
 }
 // -----

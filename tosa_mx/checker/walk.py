@@ -23,7 +23,6 @@ from tosa_mx.support.errors import Problem
 from tosa_mx.support.limits import MAX_CHECKED_INDICES
 
 _RETURN, _YIELD, _CALL = "func.return", "tosa.yield", "func.call"
-_UNRELEASED = ("tosa.compose_block_scaled", "tosa.decompose_block_scaled")  # seen in MLIR's development
 _EXPORTER_LEFTOVERS = (
     "arith.constant",
     "tensor.cast",
@@ -186,16 +185,11 @@ class Walk:
 
     def _report_unknown_operator(self, operation: Operation) -> None:
         name = operation.name
-        if _is_foreign(operation) or name in _UNRELEASED:
-            code, message = Code.UNSUPPORTED_OPERATOR, "this operator is newer than the specification in use"
-            if name not in _UNRELEASED:
-                code, message = (
-                    Code.OTHER_DIALECT,
-                    "this is not a TOSA operator, and other dialects are not supported",
-                )
+        if _is_foreign(operation):
+            message = "this is not a TOSA operator, and other dialects are not supported"
             remedy = "use tosa.const" if name == "arith.constant" else None
             if self._ledger.is_new("operator", name):
-                raise Problem(code, message, remedy, severity="unsupported")
+                raise Problem(Code.OTHER_DIALECT, message, remedy, severity="unsupported")
             return
         raise Problem(Code.UNKNOWN_OPERATOR, "TOSA has no such operator", _suggestion(clip(name)))
 

@@ -20,6 +20,7 @@ class Argument:
     name: str
     kind: ValueKind | AttributeKind
     enum: str | None = None
+    mlir_cases: tuple[str, ...] = ()  # the cases of an enum that only MLIR has
     element: str | None = None  # a type variable, or a format's name
     scale_element: str | None = None
     shape: str | None = None  # such as `[N,IH,IW,C]`
@@ -41,7 +42,7 @@ class Argument:
     @property
     def cases(self) -> dict[str, str | None]:
         """An enum's cases, each with the extension that it needs."""
-        return dict(table("operators")["enums"][self.enum])
+        return dict.fromkeys(self.mlir_cases) or dict(table("operators")["enums"][self.enum])
 
 
 class TypeRow(NamedTuple):
@@ -66,12 +67,10 @@ class Operator:
 @cache
 def _facts() -> dict[str, Any]:
     """Return the specification's operators, with the additions and changes of `mlir_operators.json`."""
-    specified = table("operators")["operators"]
-    extra = {
-        name: specified.get(facts.get("like", name), {}) | facts
-        for name, facts in table("mlir_operators").items()
-    }
-    return {f"tosa.{name}": facts for name, facts in (specified | extra).items()}
+    operators = dict(table("operators")["operators"])
+    for name, facts in table("mlir_operators").items():
+        operators[name] = operators.get(facts.get("like", name), {}) | facts
+    return {f"tosa.{name}": facts for name, facts in operators.items()}
 
 
 def operator_names(*groups: str) -> tuple[str, ...]:

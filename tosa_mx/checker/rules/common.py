@@ -88,7 +88,8 @@ def planar_scales(data: Shape | None) -> Shape | None:
 
 def check_planar(node: Node, data: Shape | None, scale: Shape | None, name: str) -> None:
     """Check that `data` consists of whole blocks, and that the scales called `name` have the right shape."""
-    check_block_size(node, scaled=True)
+    if "block_size" in node.attributes:
+        check_block_size(node, scaled=True)
     if differ(scale, wanted := planar_scales(data)):
         message = f"{name} has shape {show(scale)}, but data of shape {show(data)} needs {show(wanted)}"
         raise Problem(Code.SCALE_SHAPE, message)

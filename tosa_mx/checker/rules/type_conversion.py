@@ -1,4 +1,4 @@
-"""CAST, RESCALE and the deprecated block casts."""
+"""CAST, RESCALE, the deprecated block casts, and MLIR's operators that join and split data and scales."""
 
 from tosa_mx.checker.codes import Code
 from tosa_mx.checker.needs import DRAFT, need_of
@@ -26,9 +26,9 @@ def cast(node: Node) -> Shapes:
     return [node.shape("input")]
 
 
-def _data_shape(node: Node) -> Shape | None:
-    """Return the input's shape, with any unknown dimensions taken from the result's."""
-    shape, declared = node.shape("input_data"), node.shape("output_data")
+def _data_shape(node: Node, operand: str = "input_data", result: str = "output_data") -> Shape | None:
+    """Return the operand's shape, with any unknown dimensions taken from the result's."""
+    shape, declared = node.shape(operand), node.shape(result)
     if shape is None or declared is None or differ(shape, declared):
         return shape or declared
     return tuple(map(best_known, shape, declared))
@@ -46,6 +46,19 @@ def cast_from_block_scaled(node: Node) -> Shapes:
     shape = _data_shape(node)
     check_planar(node, shape, node.shape("input_scale"), "input_scale")
     return [shape]
+
+
+@rule("compose_block_scaled")
+def compose_block_scaled(node: Node) -> Shapes:
+    shape = _data_shape(node, "data", "output")
+    check_planar(node, shape, node.shape("scale"), "scale")
+    return [shape]
+
+
+@rule("decompose_block_scaled")
+def decompose_block_scaled(node: Node) -> Shapes:
+    shape = _data_shape(node, "input", "data")
+    return [shape, planar_scales(shape)]
 
 
 @rule("rescale")

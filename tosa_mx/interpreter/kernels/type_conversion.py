@@ -28,6 +28,13 @@ def block_scaled(data: Tensor, scale: Tensor) -> Tensor:
     return Tensor(MX[data.format], data.data, scale.data)
 
 
+def _planes(tensor: Tensor) -> tuple[Tensor, Tensor]:
+    """Split a block-scaled tensor into its values and its scales."""
+    block = MX[tensor.format]
+    assert tensor.scales is not None
+    return Tensor(block.value, tensor.data), Tensor(block.scale, tensor.scales)
+
+
 @kernel
 def cast_(step: Step, input_: Tensor, *, input_unsigned: bool) -> Tensor:
     if is_real(input_.format) and not is_real(step.format) and step.format is not BOOL:
@@ -52,10 +59,17 @@ def cast_from_block_scaled(step: Step, input_data: Tensor, input_scale: Tensor) 
 
 @kernel
 def cast_to_block_scaled(step: Step, input_data: Tensor) -> tuple[Tensor, Tensor]:
-    block = MX[step.format]
-    output = _cast(step, input_data, block)
-    assert output.scales is not None
-    return Tensor(block.value, output.data), Tensor(block.scale, output.scales)
+    return _planes(_cast(step, input_data, MX[step.format]))
+
+
+@kernel
+def compose_block_scaled(step: Step, data: Tensor, scale: Tensor) -> Tensor:
+    return block_scaled(data, scale)
+
+
+@kernel
+def decompose_block_scaled(step: Step, input_: Tensor) -> tuple[Tensor, Tensor]:
+    return _planes(input_)
 
 
 @kernel
