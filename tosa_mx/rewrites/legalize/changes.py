@@ -29,6 +29,10 @@ class Change(Enum):
     BOOLEAN_INVERSE = "bitwise_not of booleans became logical_not", None
     MATMUL = "an integer matmul that TOSA lacks became products and sums in i64", None
     BF16_MATMUL = "a matmul to bf16 gives f32, which is then cast", "the sum is rounded twice"
+    SCALES = (
+        "a reshape or slice of bare scales became a block-scaled operator on placeholder data",
+        "the model reads its scales in row-major order, so undo any swizzle that PyTorch gave them",
+    )
     CAPTURE = "values that a region took from around it are passed in", None
     SIZE = "a size of -1 became the size that it stands for", None
     POWER = "pow by a constant integer was rewritten to allow a negative base", None

@@ -140,6 +140,13 @@ class Emitter:
         data = source.attributes.get("values") if source and source.name in CONSTANTS else None
         return data if isinstance(data, Constant) and not data.unavailable else None
 
+    def entries_of(self, shape: Value) -> tuple[int, ...] | None:
+        """Return the entries of a shape operand, or None if it is not a constant."""
+        data = self.data_of(shape)
+        if data is None or shape.type != ShapeType(data.type.size or 0) or data.format is not INDEX:
+            return None
+        return tuple(map(int, data.values))
+
     def operation(self, name: str, operands: Sequence[Value], given: dict[str, Attribute]) -> Operation:
         """Return an operation with default attributes and no results, without emitting it."""
         signature = operator(f"tosa.{name}")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from tosa_mx.checker import Code, faults_alone
 from tosa_mx.formats import BF16, F32
 from tosa_mx.ir import Operation
-from tosa_mx.rewrites.legalize import integers
+from tosa_mx.rewrites.legalize import integers, scales
 from tosa_mx.rewrites.legalize.casts import legalize_cast
 from tosa_mx.rewrites.legalize.changes import Change
 from tosa_mx.rewrites.legalize.emitter import Emitter, Pass, element_of, with_element
@@ -29,7 +29,9 @@ _HANDLERS: dict[str, Callable[[Operation, Emitter], bool]] = {
     "tosa.clamp": integers.clamp,
     "tosa.gather": integers.widen_indices,
     "tosa.matmul": _matmul,
+    "tosa.reshape": scales.reshape,
     "tosa.scatter": integers.widen_indices,
+    "tosa.slice": scales.slice_,
 }
 
 

@@ -19,7 +19,7 @@ class Sizes(Pass):
         if operation.name not in ("tosa.reshape", "tosa.slice") or len(operation.operands) < 2:
             return False
         tensor, *shapes = operation.operands
-        known = [_entries(shape, emitter) for shape in shapes]
+        known = [emitter.entries_of(shape) for shape in shapes]
         if -1 not in (known[-1] or ()) or None in known or not is_ranked(tensor):
             return False
         if faults_alone(operation, [None, *known]) != {Code.INFERRED_DIMENSION}:
@@ -34,13 +34,6 @@ class Sizes(Pass):
         emitter.keep(replace(operation, operands=(tensor, *shapes[:-1], _joined(sizes, emitter))))
         emitter.record(Change.SIZE)
         return True
-
-
-def _entries(shape: Value, emitter: Emitter) -> tuple[int, ...] | None:
-    data = emitter.data_of(shape)
-    if data is None or shape.type != ShapeType(data.type.size or 0) or data.format.name != "index":
-        return None
-    return tuple(map(int, data.values))
 
 
 def _dimension(tensor: Value, axis: int, emitter: Emitter) -> Size:
