@@ -98,6 +98,15 @@ def check_at_run_time(
     return _result_shapes(Node(operation, operator(operation.name), operand_types, operand_values))
 
 
+def inferred(operation: Operation, values_of: ValuesOf) -> tuple[tuple[Dimensions | None, ...], Shape | None]:
+    """Return the shapes that an operation's rule gives its results, and its value if it is a shape operator.
+
+    The operation is one of a checked model, with operands whose types may since have become more precise.
+    """
+    node = Node(operation, operator(operation.name), [each.type for each in operation.operands], values_of)
+    return _result_shapes(node), node.folded
+
+
 def _values(known: Known) -> Sequence[Any] | None:
     if isinstance(known, Unread):
         return None

@@ -33,6 +33,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="write a model's text in MLIR's generic form, which IREE, torch-mlir and older tools read",
     )
+    parser.add_argument(
+        "--shape",
+        action="append",
+        type=convert_model.named_shape,
+        metavar="NAME=1x128",
+        help="fix the ? sizes of a model's input, and every size that follows from them; may be repeated",
+    )
     types = ", ".join(convert_tensors.RESULT_FORMATS)
     parser.add_argument(
         "--to",
@@ -55,7 +62,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(options: argparse.Namespace) -> Status:
     # A file may be rewritten in place, if it stays the same kind of file and loses nothing.
-    lossy_flags = (options.select, options.exclude, options.legalize, options.drop_axis)
+    lossy_flags = (options.select, options.exclude, options.legalize, options.shape, options.drop_axis)
     keeps_all = options.to is None and not any(lossy_flags)
     in_place = options.input.suffix == options.output.suffix and (
         os.path.realpath(options.input) == os.path.realpath(options.output)
@@ -79,6 +86,7 @@ def _convert_tensors(options: argparse.Namespace) -> Status:
         "--upgrade": options.upgrade,
         "--legalize": options.legalize,
         "--generic": options.generic,
+        "--shape": options.shape,
         "--weights-only": options.weights_only,
     }
     for flag, is_given in for_models.items():

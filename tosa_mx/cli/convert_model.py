@@ -1,18 +1,20 @@
 """`tosa-mx convert` for a model: write it in another form, after any rewrites that were asked for."""
 
 import argparse
+import re
 import sys
+from dataclasses import replace
 from functools import partial
 
 from tosa_mx.api import remind_of_scale_rule, scale_rule_for
 from tosa_mx.cli import convert_tensors
 from tosa_mx.cli.options import legalized
 from tosa_mx.cli.terminal import show
-from tosa_mx.ir import Model, chooses_scales, with_scale_rule
-from tosa_mx.model_files import convert_model
+from tosa_mx.ir import Dimensions, Model, chooses_scales, with_scale_rule
+from tosa_mx.model_files import convert_model, tolerated_errors
 from tosa_mx.numerics import block_format
 from tosa_mx.support.diagnostics import printable
-from tosa_mx.support.errors import Status, UsageError
+from tosa_mx.support.errors import InvalidModelError, Status, UsageError
 from tosa_mx.tensor_files import SUFFIXES, container_named
 
 
@@ -35,8 +37,10 @@ def main(options: argparse.Namespace) -> Status:
 
 
 def _prepared(model: Model, options: argparse.Namespace) -> Model:
-    """Return the model after `--legalize`, and after recording a `--scale-rule` that came without `--to`."""
+    """Return the model after `--legalize` and `--shape`, with any `--scale-rule` that came without `--to`."""
     model = legalized(model, options)
+    if options.shape:
+        model = _sized(model, options.shape)
     if options.scale_rule is None:
         if options.upgrade or options.to is not None:
             remind_of_scale_rule(model)
@@ -47,6 +51,30 @@ def _prepared(model: Model, options: argparse.Namespace) -> Model:
     if not (options.upgrade or chooses_scales(model)):
         raise UsageError(f"--scale-rule needs --to, since {options.input} has no cast to a block-scaled type")
     return with_scale_rule(model, scale_rule_for(model, options.scale_rule))
+
+
+def named_shape(text: str) -> tuple[str, Dimensions]:
+    """Parse the argument of `--shape`, such as `x=1x128`. A size of `?` stays unknown."""
+    name, _, shape = text.rpartition("=")
+    sizes = shape.split("x")
+    if not name or not all(re.fullmatch(r"[1-9][0-9]{0,17}|\?", size) for size in sizes):
+        raise argparse.ArgumentTypeError(
+            f"expected an input's name and its sizes, as in x=1x128, not {text!r}"
+        )
+    return name, tuple(None if size == "?" else int(size) for size in sizes)
+
+
+def _sized(model: Model, shapes: list[tuple[str, Dimensions]]) -> Model:
+    from tosa_mx.rewrites import with_input_shapes
+
+    tolerated_errors(model)
+    sized = with_input_shapes(model, shapes)
+    try:
+        tolerated_errors(sized)
+    except InvalidModelError as error:
+        remedy = "the model does not take the sizes given with --shape"
+        raise InvalidModelError([replace(each, remedy=remedy) for each in error.diagnostics]) from None
+    return sized
 
 
 def _refuse_inapplicable_flags(options: argparse.Namespace) -> None:

@@ -5,5 +5,6 @@ Each is a `walk.Rewrite`. All of them except legalizing need a model that has be
 
 from tosa_mx.rewrites.inline import inline_calls
 from tosa_mx.rewrites.legalize import legalize_model
+from tosa_mx.rewrites.shapes import with_input_shapes
 from tosa_mx.rewrites.upgrade import upgrade_model
 from tosa_mx.rewrites.walk import RegionBuilder, Rewrite

@@ -21,11 +21,16 @@ def inline_calls(model: Model) -> tuple[Model, list[Diagnostic]]:
     entry = _sole_entry(model)
     if entry is None or entry.body is None:
         return model, []  # the flatbuffer writer will say why it refuses this model
-    inlined = replace(model, functions=(_Inliner(model, entry).function(entry),))
+    inlined = replace(model, functions=(without_calls(entry, model),))
     if not (others := [f"@{each.name}" for each in model.functions if each is not entry]):
         return inlined, []
     message = f"a flatbuffer has no place for {clip(', '.join(others), 200)}; any calls are inlined"
     return inlined, [model.source.diagnostic(None, "omitted", message, severity="warning")]
+
+
+def without_calls(function: Function, module: Model) -> Function:
+    """Return a function of `module` with the body of each function that it calls in place of the call."""
+    return _Inliner(module, function).function(function)
 
 
 def _sole_entry(model: Model) -> Function | None:
