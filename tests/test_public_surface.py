@@ -25,7 +25,8 @@ SIGNATURES = {
     "Target": "*, spec_version=None, level=None, profiles=None, extensions=None",
     "check": "model, target=None",
     "compare": (
-        "model, other, inputs=None, *, min_sqnr=None, require='accurate', allow=(), rank=False, "
+        "model, other=None, inputs=None, *, device=None, device_timeout=None, "
+        "min_sqnr=None, require='accurate', allow=(), rank=False, "
         "extract=None, plot=None, target=None, entry=None, legalize=False, scale_rule=None, "
         "design=None, allow_overflow=False, random=False, seed=None, save_inputs=None, "
         "max_iterations=20000, max_tensor_bytes=4294967296"
@@ -79,7 +80,7 @@ FLAGS = {
     "verify": "--against --require --format --select --exclude --save-design",
     "compare": (
         f"{TARGET} --inputs --random --seed --save-inputs --min-sqnr --extract --plot --format --entry "
-        "--design --require --allow --allow-overflow --rank "
+        "--device --device-timeout --design --require --allow --allow-overflow --rank "
         "--legalize --scale-rule --max-iterations --max-tensor-bytes"
     ),
     "c-model": "-o",

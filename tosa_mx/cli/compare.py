@@ -1,4 +1,4 @@
-"""`tosa-mx compare`: a model against an implementation's results, or against a second model."""
+"""`tosa-mx compare`: a model against a device or its results, or against a second model."""
 
 import argparse
 import math
@@ -8,9 +8,11 @@ from tosa_mx.api import check_random_flags
 from tosa_mx.cli import options as flags
 from tosa_mx.cli.inputs import add_random, given_inputs, note_random_inputs
 from tosa_mx.cli.terminal import show
-from tosa_mx.comparing import REQUIREMENTS, Criteria, Job, Subject
+from tosa_mx.comparing import REQUIREMENTS, Criteria, Job, Subject, device_from
 from tosa_mx.ir import entry_function
 from tosa_mx.model_files import load
+from tosa_mx.numerics import Tensor
+from tosa_mx.support import limits
 from tosa_mx.support.diagnostics import quoted
 from tosa_mx.support.errors import Status, UsageError
 from tosa_mx.tensor_files import holds_results
@@ -21,9 +23,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="MLIR text or .tosa; - is standard input")
     parser.add_argument(
         "other",
+        nargs="?",
         type=Path,
         metavar="OTHER",
         help="a second model, or a device's results, with the names of `run --keep-intermediates`",
+    )
+    parser.add_argument(
+        "--device",
+        metavar="COMMAND",
+        help="in place of OTHER, a command that runs {model} or {tosa} on {inputs}, and writes {outputs}",
+    )
+    parser.add_argument(
+        "--device-timeout",
+        type=float,
+        metavar="SECONDS",
+        help=f"the time that each run of the device may take (default {limits.DEVICE_SECONDS})",
     )
     parser.add_argument(
         "--inputs",
@@ -83,13 +97,26 @@ def main(options: argparse.Namespace) -> Status:
     criteria = Criteria(options.min_sqnr, options.require, tuple(options.allow))
     files = options.save_inputs, options.extract, options.plot
     job = Job(criteria, options.seed, options.rank, options.allow_overflow, *files)
+    if (options.other is None) == (options.device is None):
+        raise UsageError(
+            "give exactly one of OTHER, which is results or a second model, and --device COMMAND"
+        )
+    device = device_from(options.device, options.device_timeout)
     if options.model == str(options.other) == "-":
         raise UsageError("only one of the two models can come from standard input")
     if options.rank and options.format == "json":
         raise UsageError("--rank adds to the text report, so does not go with --format json")
     subject = _subject(options.model, options)
     has_inputs = options.inputs or options.random
-    if holds_results(options.other):
+    given: dict[int, Tensor] | None
+    if device:
+        if subject.function.inputs and not has_inputs:
+            raise UsageError(
+                "a device needs inputs: give --inputs FILE, --inputs NAME=FILE for each, or --random"
+            )
+        given = given_inputs(options.inputs, subject.function, options)
+        comparison, inputs = job.run_device(subject, device, given)
+    elif holds_results(options.other):
         with subject.open_results(options.other) as results:
             given = given_inputs(options.inputs, subject.function, options) if has_inputs else None
             comparison, inputs = job.judge(subject, results, given)
@@ -103,7 +130,7 @@ def main(options: argparse.Namespace) -> Status:
         comparison, inputs = job.compare(subject, other, given)
     if given is not None:
         note_random_inputs(subject.function, given, inputs, options)
-    comparison = job.write_files(comparison, subject, inputs, str(options.other))
+    comparison = job.write_files(comparison, subject, inputs, str(options.other or "the device"))
     print(comparison.json() if options.format == "json" else comparison)
     return comparison.status
 

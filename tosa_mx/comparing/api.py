@@ -16,6 +16,7 @@ from tosa_mx.api import (
     settings_for,
 )
 from tosa_mx.comparing.criteria import Criteria
+from tosa_mx.comparing.devices import DeviceFunction, device_from
 from tosa_mx.comparing.job import Job
 from tosa_mx.comparing.report import Comparison
 from tosa_mx.comparing.tracing import Subject
@@ -37,9 +38,11 @@ FilePath = str | os.PathLike[str]
 
 def compare(
     model: Model,
-    other: Model | Mapping[str, object] | FilePath,
+    other: Model | Mapping[str, object] | FilePath | DeviceFunction | None = None,
     inputs: Inputs = None,
     *,
+    device: DeviceFunction | str | None = None,
+    device_timeout: float | None = None,
     min_sqnr: float | None = None,
     require: str = "accurate",
     allow: str | Iterable[str] = (),
@@ -58,13 +61,16 @@ def compare(
     max_iterations: int = limits.MAX_LOOP_ITERATIONS,
     max_tensor_bytes: int = limits.MAX_TENSOR_BYTES,
 ) -> Comparison:
-    """Judge an implementation's results for a model, or run two models and find where they part.
+    """Judge a device or its results for a model, or run two models and find where they part.
 
     Args:
         model: From `load` or `parse`, or from a function that rewrites one.
         other: A second model; or results, named as `run` with `keep_intermediates` names them; or the path
-            of either.
+            of either; or a function, which is taken as `device`.
         inputs: As for `run`. They may be left out if the results hold them.
+        device: In place of `other`, a command as for `--device`, or a function that takes a model and a list
+            of arrays, and returns a list of arrays. It is called several times, with different models.
+        device_timeout: The seconds that each run of a command may take. The default is 600.
         min_sqnr: The decibels that every float output must reach. A float that has no other verdict
             passes if it reaches them.
         require: "accurate", or "spec" to pass whatever is within TOSA's bounds, however wide those are.
@@ -81,12 +87,16 @@ def compare(
 
     Returns:
         A report that is true if it passed, and prints as `tosa-mx compare` does. It has `passed`, `status`,
-        `first_failure`, `suspects`, `draw` and `values`.
+        `first_failure`, `suspects`, `draw`, `shipped` and `values`.
 
     Raises:
-        Error: As `run` does, or if a result has the wrong shape or type.
+        Error: As `run` does, or if a result has the wrong shape or type, or if a device cannot run the
+            model.
     """
     check_random_flags(random, seed, save_inputs)
+    if (other is None) == (device is None):
+        raise UsageError("compare needs exactly one of `other` and `device`")
+    runner = device_from(other if callable(other) else device, device_timeout)
     criteria = Criteria(min_sqnr, require, globs_from(allow, "allow"))
     files = npz_path(save_inputs, "save_inputs"), _path(extract, "extract"), _path(plot, "plot")
     job = Job(criteria, seed, rank, allow_overflow, *files)
@@ -101,6 +111,9 @@ def compare(
         return fit_given_inputs(inputs, subject.function, max_tensor_bytes, random, allow_overflow)
 
     subject = checked(model)
+    if runner:
+        comparison, tensors = job.run_device(subject, runner, given())
+        return job.write_files(comparison, subject, tensors, "the device")
     if isinstance(other, str | os.PathLike) and not holds_results(Path(other)):
         other = load(other)
     if isinstance(other, Model):

@@ -1,31 +1,35 @@
 """Writes the operators that may have caused a failure as a case of their own, for a bug report."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
+from tosa_mx.api import write_inputs
 from tosa_mx.comparing.criteria import Criteria
+from tosa_mx.comparing.devices import Device
 from tosa_mx.comparing.lineage import Link, Step
 from tosa_mx.comparing.mismatch import Mismatch
+from tosa_mx.comparing.tracing import Subject
 from tosa_mx.ir import (
-    TARGET_ENVIRONMENT,
     FreshNames,
-    Function,
     Model,
     Operation,
-    Port,
     Region,
     ShapeType,
     Value,
     chooses_scales,
     defined_names,
+    entry_function,
     modules,
     with_scale_rule,
 )
 from tosa_mx.model_files import save
 from tosa_mx.numerics import Tensor, constant_of
+from tosa_mx.rewrites import cut_graph, uses_variables
 from tosa_mx.spec import find_operator
-from tosa_mx.support.diagnostics import Source, printable, quoted
+from tosa_mx.support.diagnostics import printable, quoted
 from tosa_mx.support.errors import UsageError
 from tosa_mx.support.output import atomic_file, together
 from tosa_mx.tensor_files import write_npz
@@ -40,61 +44,85 @@ def require_empty(folder: Path) -> None:
         raise UsageError(f"{folder} exists, and is not an empty folder; extract to a new one")
 
 
+class Case(NamedTuple):
+    """A model that stands alone, and the data that shows a fault in it."""
+
+    subject: Subject
+    inputs: Sequence[Tensor]
+    expected: Sequence[Tensor]
+    actual: Sequence[Tensor]
+    description: Sequence[str]
+    device: Device | None = None  # the device that gave `actual` for this very model
+
+
 def extract(mismatch: Mismatch, criteria: Criteria, folder: Path) -> str | None:
     """Write the case, or return why the failure cannot stand alone."""
-    event = mismatch.event
+    event, (model, entry, settings) = mismatch.event, mismatch.subject
     if event.operation is None:
         return f"{quoted(mismatch.name)} is an argument, which no operator computes"
     if mismatch.obstacle:
         return mismatch.obstacle
     if any(isinstance(value.type, ShapeType) for value in event.values):
         return f"{quoted(mismatch.name)} is a shape, which no function can return"
-    operations = list(Region((), tuple(step.operation for step in mismatch.steps)).walk())
-    callees = _callees(mismatch, operations)
-    operations += [each for callee in callees if callee.body for each in callee.body.walk()]
-    if any(each.name.startswith("tosa.variable") for each in operations):
+    # The steps take the place of the entry function's body, so that they can call what it could.
+    operations, seen = _unrolled(mismatch.steps)
+    function = replace(entry, body=Region((), (*operations, Operation("func.return", (), ()))))
+    module = next(each for each in modules(model) if entry in each.functions)
+    module = replace(module, functions=(function, *(each for each in module.functions if each is not entry)))
+    piece = cut_graph(replace(model, functions=(), modules=(module,)), function, operations[-1].results, seen)
+    if uses_variables(piece.model):
         return f"{quoted(mismatch.name)} depends on a variable"
-    function, inputs = _function_of(mismatch.steps)
-    annotations = mismatch.subject.model.annotations
-    target = {key: value for key, value in annotations.items() if key == TARGET_ENVIRONMENT}
-    model = Model(Source(_MODEL), (function, *callees), annotations=target)
-    if chooses_scales(model):
-        model = with_scale_rule(model, mismatch.subject.settings.scale_rule)
-    command = f"tosa-mx compare {_MODEL} {_ACTUAL} --inputs {_INPUTS}"
-    if criteria.min_sqnr is not None:
-        command += f" --min-sqnr={criteria.min_sqnr:g}"
-    if emulator := mismatch.subject.emulator:
-        command += f" --design {_DESIGN}"
+    alone = stating_scale_rule(piece.model, settings.scale_rule)
+    subject, inputs = (
+        Subject(alone, entry_function(alone), settings),
+        [seen[name] for name, _ in piece.inputs],
+    )
     folder.mkdir(parents=True, exist_ok=True)  # It is not replaced, as it may be the one that the user is in.
-    with together():
-        save(model, folder / _MODEL)
-        if emulator:
-            emulator.design.save(folder / _DESIGN)
-        write_npz(folder / _INPUTS, inputs)
-        for name, tensors in ((_EXPECTED, event.tensors), (_ACTUAL, mismatch.actual)):
-            write_npz(folder / name, {f"out{index}": tensor for index, tensor in enumerate(tensors)})
-        lines = [*mismatch.lines(), "", "To judge it again:", f"  {command}", ""]
-        with atomic_file(folder / "README.txt") as file:
-            file.write("\n".join(map(printable, lines)).encode())
+    write_case(
+        Case(subject, inputs, event.tensors, mismatch.actual, list(mismatch.lines())), criteria, folder
+    )
     return None
 
 
-def _callees(mismatch: Mismatch, operations: Sequence[Operation]) -> list[Function]:
-    model, entry, _ = mismatch.subject
-    module = next(each for each in modules(model) if entry in each.functions)
-    functions, needed, pending = {each.name: each for each in module.functions}, [], list(operations)
-    while pending:
-        callee = functions.pop(str(pending.pop().attributes.get("callee")), None)
-        if callee is not None and callee.body is not None:
-            needed.append(replace(callee, private=True))
-            pending += callee.body.walk()
-    return needed
+def stating_scale_rule(model: Model, rule: str) -> Model:
+    """Return the model with a record of the rule that it is judged under, if it has casts that need one."""
+    return with_scale_rule(model, rule) if chooses_scales(model) else model
 
 
-def _function_of(steps: Sequence[Step]) -> tuple[Function, dict[str, Tensor]]:
-    """Return a function that takes the steps in order, and its inputs.
+def write_case(case: Case, criteria: Criteria, folder: Path) -> None:
+    flags = ["--inputs", _INPUTS]
+    if criteria.min_sqnr is not None:
+        flags.append(f"--min-sqnr={criteria.min_sqnr:g}")
+    if criteria.require == "spec":
+        flags += ["--require", "spec"]
+    if emulator := case.subject.emulator:
+        flags += ["--design", _DESIGN]
+    lines = list(case.description)
+    if case.device and case.device.command:
+        words = ["tosa-mx", "compare", _MODEL, "--device", case.device.command, *flags]
+        lines += ["", "To run it on the device again:", f"  {shlex.join(words)}"]
+    lines += [
+        "",
+        "To judge it again:",
+        f"  {shlex.join(['tosa-mx', 'compare', _MODEL, _ACTUAL, *flags])}",
+        "",
+    ]
+    with together():
+        save(case.subject.model, folder / _MODEL, generic=case.device is not None)
+        if emulator:
+            emulator.design.save(folder / _DESIGN)
+        write_inputs(folder / _INPUTS, case.inputs, case.subject.function)
+        for name, tensors in ((_EXPECTED, case.expected), (_ACTUAL, case.actual)):
+            write_npz(folder / name, {f"out{index}": tensor for index, tensor in enumerate(tensors)})
+        with atomic_file(folder / "README.txt") as file:
+            file.write("\n".join(map(printable, lines)).encode())
 
-    A value that the steps use but do not compute is an input, or a constant where a compiler must know it.
+
+def _unrolled(steps: Sequence[Step]) -> tuple[list[Operation], dict[str, Tensor]]:
+    """Return the steps as one sequence of operations, and the tensors that they use but do not compute.
+
+    The steps may come from several calls and iterations, so their values get new names. A tensor that a
+    compiler must know becomes a constant.
     """
     regions = [region for step in steps for region in step.operation.regions]
     names = FreshNames(name for region in regions for name in defined_names(region))
@@ -103,8 +131,7 @@ def _function_of(steps: Sequence[Step]) -> tuple[Function, dict[str, Tensor]]:
     must_be_constant = {link.number for step in steps for link in _constant_operands(step)}
     values: dict[int, Value] = {}
     operations: list[Operation] = []
-    arguments: list[Value] = []
-    inputs: dict[str, Tensor] = {}
+    seen: dict[str, Tensor] = {}
 
     def define(name: str, link: Link, declared: Value) -> Value:
         keeps_type = keeps_types or isinstance(declared.type, ShapeType)
@@ -124,16 +151,13 @@ def _function_of(steps: Sequence[Step]) -> tuple[Function, dict[str, Tensor]]:
                 )
                 operations.append(Operation(kind, (), (result,), {"values": constant_of(link.tensor)}))
             else:
-                arguments.append(define(f"input{len(arguments)}", link, declared))
-                inputs[arguments[-1].name] = link.tensor
+                seen[define("seen", link, declared).name] = link.tensor
         stem = "out" if step is steps[-1] else f"step{len(operations)}_"
         declarations = enumerate(zip(step.results, step.operation.results, strict=True))
         results = tuple(define(f"{stem}{position}", *each) for position, each in declarations)
         operands = tuple(values[link.number] for link in step.operands)
         operations.append(replace(step.operation, operands=operands, results=results))
-    body = Region(tuple(arguments), (*operations, Operation("func.return", results, ())))
-    takes, gives = (tuple(Port(each.type) for each in ports) for ports in (arguments, results))
-    return Function("main", takes, gives, body), inputs
+    return operations, seen
 
 
 def _constant_operands(step: Step) -> list[Link]:

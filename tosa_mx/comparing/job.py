@@ -3,14 +3,19 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from tosa_mx.api import with_random_inputs, write_inputs
 from tosa_mx.comparing.criteria import Criteria
+from tosa_mx.comparing.device_judging import judge_device
+from tosa_mx.comparing.devices import Device
+from tosa_mx.comparing.exposing import Bench
 from tosa_mx.comparing.extraction import extract, require_empty
 from tosa_mx.comparing.judging import judge_results
 from tosa_mx.comparing.matching import match
 from tosa_mx.comparing.pairing import ModelPair
 from tosa_mx.comparing.plot import draw
+from tosa_mx.comparing.reducing import extract_cases
 from tosa_mx.comparing.report import Comparison
 from tosa_mx.comparing.searching import search
 from tosa_mx.comparing.tracing import Subject, inputs_among
@@ -48,6 +53,19 @@ class Job:
         inputs = inputs_among(results, subject.function) if given is None else self._completed(subject, given)
         return judge_results(subject, results, inputs, self.criteria, self.extract is not None), inputs
 
+    def run_device(
+        self, subject: Subject, device: Device, given: Mapping[int, Tensor]
+    ) -> tuple[Comparison, Sequence[Tensor]]:
+        """Run a device, judge it and extract any cases from it. Return the inputs too."""
+        if self.rank:
+            raise UsageError("--rank applies only to two models, and not to a device")
+        inputs = self._completed(subject, given)
+        with TemporaryDirectory(prefix="tosa-mx-") as folder:
+            bench = Bench(subject, inputs, device, Path(folder))
+            comparison = judge_device(bench, self.criteria)
+            notes = extract_cases(bench, comparison, self.criteria, self.extract) if self.extract else []
+        return replace(comparison, notes=[*comparison.notes, *notes]), inputs
+
     def compare(
         self, first: Subject, second: Subject, given: Mapping[int, Tensor]
     ) -> tuple[Comparison, Sequence[Tensor]]:
@@ -83,7 +101,7 @@ class Job:
             write_inputs(self.save_inputs, inputs, subject.function)
         if self.plot is not None:
             write_plot(self.plot, draw(comparison, f"{other} against {subject.model.source.path}"))
-        if self.extract is None:
+        if self.extract is None or comparison.shipped is not None:
             return comparison
         if comparison.mismatch is None or comparison.passed:
             why_not: str | None = "no value failed"

@@ -28,9 +28,18 @@ from tosa_mx.tensor_files import Results
 
 
 def judge_results(
-    subject: Subject, results: Results, inputs: Sequence[Tensor], criteria: Criteria, keeps_case: bool = False
+    subject: Subject,
+    results: Results,
+    inputs: Sequence[Tensor],
+    criteria: Criteria,
+    keeps_case: bool = False,
+    is_partial: bool = False,
 ) -> Comparison:
-    """Judge a device's results. With `keeps_case`, the report holds the tensors that `extract` needs."""
+    """Judge a device's results.
+
+    With `keeps_case`, the report holds the tensors that `extract` needs. With `is_partial`, the results may
+    lack outputs, which the caller then judges.
+    """
     if criteria.require == "spec":
         subject = subject._replace(settings=subject.settings._replace(unit=None))
     judge = _Judge(subject, results, criteria, Lineage(keeps_case))
@@ -48,12 +57,13 @@ def judge_results(
             f"{some_of(judge.names.outputs) or 'none'}; found {some_of(sorted(results.names)) or 'none'}. "
             "Rename the results, or give a single output as a .npy"
         )
+    absent = [] if is_partial else judge.absent_outputs()
     return Comparison(
         [replace(row, diagnosis=diagnoses.get(row.name)) for row in judge.rows],
         judge.rulings.mismatch,
         of_models=False,
-        notes=why_stopped or list(judge.notes()),
-        is_incomplete=bool(why_stopped or judge.absent_outputs()),
+        notes=why_stopped or list(judge.notes(absent)),
+        is_incomplete=bool(why_stopped or absent),
     )
 
 
@@ -108,8 +118,8 @@ class _Judge(Tracer):
                 absent += [name.text for name in names if name.is_output and name.text not in given]
         return absent
 
-    def notes(self) -> Iterator[str]:
-        if absent := self.absent_outputs():
+    def notes(self, absent: Sequence[str]) -> Iterator[str]:
+        if absent:
             yield f"the results lack {counted(len(absent), 'output')}, so they cannot pass: {some_of(absent)}"
         aliases = {name for names in input_names(self.subject.function) for name in names}
         if strangers := sorted(self._results.unread() - aliases - {row.name for row in self.rows}):

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 
 from tosa_mx.comparing.measures import largest_error
 from tosa_mx.comparing.mismatch import Mismatch
@@ -45,6 +45,16 @@ class Row:
         return replace(self, largest_error=error).remarking(f"largest error {error:.3g} at {list(index)}")
 
 
+@dataclass(frozen=True)
+class Shipped:
+    """An output of a device that ran the model as it would ship, beside the output of `run`."""
+
+    name: str
+    exact: bool
+    sqnr_db: float | None
+    changed: bool  # whether the device gave other bits when the intermediate values were exposed
+
+
 def huge_elements_remark(count: int) -> str:
     return f"the SQNR leaves out {counted(count, 'huge element')}" if count else ""
 
@@ -60,6 +70,7 @@ class Comparison:
     is_incomplete: bool = False  # whether something went unjudged
     has_stopped: bool = False  # whether the second model refused inputs that the first one took
     draw: str | None = None  # which random inputs showed a difference, if several draws were tried
+    shipped: Sequence[Shipped] | None = None  # only if the comparison ran a device
 
     @property
     def status(self) -> Status:
@@ -89,7 +100,8 @@ class Comparison:
 
     def __str__(self) -> str:
         shown = [row for row in self.values if self.of_models or _is_notable(row)]
-        lines = [*self._table(shown).splitlines(), ""] if shown else []
+        lines = [*self._shipped_table().splitlines(), ""] if self.shipped else []
+        lines += [*self._table(shown).splitlines(), ""] if shown else []
         if self.mismatch and not self.passed:
             lines += [*self.mismatch.lines(), ""]
         lines += [*self._diagnoses(), *self._losses(), *(f"note: {note}" for note in self.notes)]
@@ -117,7 +129,15 @@ class Comparison:
         keys = [each.name for each in fields(Row) if each.repr]
         values = [{key: _for_json(getattr(row, key)) for key in keys} for row in self.values]
         verdict = {"passed": self.passed, "first_failure": self.first_failure, "suspects": self.suspects}
-        return json.dumps(verdict | {"draw": self.draw, "values": values, "notes": list(self.notes)})
+        report: dict[str, object] = {
+            **verdict,
+            "draw": self.draw,
+            "values": values,
+            "notes": list(self.notes),
+        }
+        if self.shipped is not None:
+            report["shipped"] = [asdict(each) | {"sqnr_db": _for_json(each.sqnr_db)} for each in self.shipped]
+        return json.dumps(report)
 
     def worst_layers(self) -> list[Row]:
         """Return the operations that the second model changed and that lose most by themselves."""
@@ -127,6 +147,13 @@ class Comparison:
     def _table(self, rows: Sequence[Row]) -> str:
         cells = [(clip(row.name, _NAME_WIDTH), row.operator, _decibels(row), row.remark) for row in rows]
         return render_table([("value", "operator", "SQNR dB", ""), *cells], "<<><")
+
+    def _shipped_table(self) -> str:
+        cells = [
+            (clip(each.name, _NAME_WIDTH), _decibels(each), "changes when values are exposed" * each.changed)
+            for each in self.shipped or ()
+        ]
+        return render_table([("as it would ship", "SQNR dB", ""), *cells], "<><")
 
     def _diagnoses(self) -> Iterator[str]:
         found: dict[str, list[str]] = {}
@@ -155,5 +182,5 @@ def _is_notable(row: Row) -> bool:
     return row.is_output or not (row.accurate and row.passed)
 
 
-def _decibels(row: Row) -> str:
+def _decibels(row: Row | Shipped) -> str:
     return "exact" if row.exact else "-" if row.sqnr_db is None else f"{row.sqnr_db:.1f}"
