@@ -8,7 +8,7 @@ from pathlib import Path
 from tosa_mx.cli.options import add_scale_rule, add_target, natural, target_from
 from tosa_mx.cli.terminal import progress, say
 from tosa_mx.designs import PRESETS, Design, unused_choices
-from tosa_mx.designs.accumulator import DotProduct
+from tosa_mx.designs.accumulator import DotProduct, dot_products
 from tosa_mx.support.diagnostics import plural, printable, quoted
 from tosa_mx.support.errors import Status, UsageError
 from tosa_mx.support.limits import MAX_DOT_LENGTH
@@ -66,14 +66,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(options: argparse.Namespace) -> Status:
     overrides = {"scale_rule": options.scale_rule} if options.scale_rule else {}
     design = Design(options.design, **overrides)
+    ports = options.length, options.addend, options.batch
+    products = tuple(product.with_ports(*ports) for product in dot_products().values())
     if options.inputs is None:
-        return _generate(all_cases(design, options.length, options.addend, options.batch), design, options)
+        return _generate(all_cases(design, products), design, options)
     with open_tensors(options.inputs) as tensors:
-        cases, notes = own_cases(tensors.values(), design, options.select)
+        cases, notes = own_cases(list(tensors.values()), design, options.select, products)
         for note in notes:
             say("note", note)
         if not cases:
-            selection = " that --select matches, such as 'f32-to-mxint8-inputs-*'" if options.select else ""
+            selection = (
+                " that --select matches, such as 'f32-to-mxint8-inputs-*' or 'dot-*'"
+                if options.select
+                else ""
+            )
             raise UsageError(f"{options.inputs} holds no tensor that makes a case{selection}")
         return _generate(cases, design, options)
 

@@ -96,11 +96,8 @@ def cases_of(conversion: Conversion | DotProduct, design: Design) -> list[ValidC
 
 
 @lru_cache(maxsize=4)
-def all_cases(
-    design: Design, length: int | None = None, addend: bool = False, batch: bool = False
-) -> tuple[Case, ...]:
-    """Return every case. The other arguments describe the ports of a dot-product unit."""
+def all_cases(design: Design, products: tuple[DotProduct, ...] | None = None) -> tuple[Case, ...]:
+    """Return every case. `products` replaces the dot products, for a unit whose ports differ."""
     casts = [case for cast in conversions().values() for case in cases_of(cast, design)]
-    products = (product.with_ports(length, addend, batch) for product in dot_products().values())
-    dots = [case for product in products for case in cases_of(product, design)]
+    dots = [case for product in products or dot_products().values() for case in cases_of(product, design)]
     return (*casts, *refusals(), *dots)

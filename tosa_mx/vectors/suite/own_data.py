@@ -1,48 +1,116 @@
 """Makes cases from a user's own tensors."""
 
+import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 
 import numpy as np
 
 from tosa_mx.designs import LANE_COUNT, CastKind, Conversion, Design, Shape, conversions, matches, short_name
-from tosa_mx.formats import F32, F64, BlockFormat, FloatFormat, IntFormat
+from tosa_mx.designs.accumulator import DotProduct
+from tosa_mx.formats import F32, F64, IntFormat
 from tosa_mx.ir import Element
-from tosa_mx.numerics import Tensor, cast, decode
+from tosa_mx.numerics import Tensor, decode
 from tosa_mx.support.diagnostics import clip, quoted
 from tosa_mx.support.errors import UsageError
 from tosa_mx.support.limits import MAX_OWN_CASES
 from tosa_mx.tensor_files import ListedTensor
+from tosa_mx.vectors.dot_stimulus import DotStimulus
 from tosa_mx.vectors.stimulus import Stimulus
-from tosa_mx.vectors.suite.cases import ValidCase, result_of
+from tosa_mx.vectors.suite.cases import ValidCase
+from tosa_mx.vectors.suite.own_matrices import Matrices, MatrixCases, notes_on, paired
+from tosa_mx.vectors.suite.own_tensors import converted, is_castable
+from tosa_mx.vectors.suite.selection import preferred
 
 _PART_ELEMENTS = 1 << 20  # the most in a case, so that it fits a hex file; half if they have 64 bits
 _HIGHEST_RANK = 6  # that level 8k allows
 _LABEL_LENGTH = 64
+_HALF_LABEL = 30  # for each of the two names in the label of a dot product
 
 Loader = Callable[[ListedTensor], Tensor]
 _Candidate = tuple[Conversion, Stimulus]
+_Notes = dict[str, dict[str, None]]  # each note, with the names of the tensors that it is about, in order
 
 
 def own_cases(
-    tensors: Iterable[ListedTensor], design: Design, patterns: Sequence[str]
+    tensors: Sequence[ListedTensor], design: Design, patterns: Sequence[str], products: Sequence[DotProduct]
 ) -> tuple[list[ValidCase], list[str]]:
-    """Return the cases that the globs select, and notes on the tensors that are cast first or left out."""
+    """Return the cases that the globs select, and notes on the tensors that are changed first or left out.
+
+    `products` are the dot products on offer, with the ports that the user's unit has.
+    """
+    notes: _Notes = {}
+    of_dots = [pattern for pattern in patterns if "dot" in pattern.lower()]
+    of_casts = [pattern for pattern in patterns or ["*"] if not pattern.lower().startswith("dot")]
+    found = itertools.chain(
+        _cast_cases(tensors, design, of_casts, notes) if of_casts else (),
+        _dot_cases(tensors, design, of_dots, products, notes) if of_dots else (),
+    )
+    cases = list(itertools.islice(found, MAX_OWN_CASES + 1))
+    if len(cases) > MAX_OWN_CASES:
+        raise UsageError(f"the tensors make over {MAX_OWN_CASES:,} cases; choose fewer with --select")
+    return cases, [f"{note}: {clip(', '.join(map(quoted, names)), 200)}" for note, names in notes.items()]
+
+
+def _cast_cases(
+    tensors: Sequence[ListedTensor], design: Design, patterns: Sequence[str], notes: _Notes
+) -> Iterator[ValidCase]:
     load = lru_cache(maxsize=1)(lambda listed: listed.load())  # a tensor's cases are made one after another
-    cases: list[ValidCase] = []
-    notes: dict[str, list[str]] = {}
     labels: set[str] = set()
     for listed in tensors:
         selected = _selected(listed, _label(listed.name, labels), design, patterns, load)
         has_whole_blocks = (listed.type.static_shape or (1,))[-1] % LANE_COUNT == 0
         usable = [case for case in selected if has_whole_blocks or case[0].kind is CastKind.PLAIN]
         for note in _notes(listed, selected, usable):
-            notes.setdefault(note, []).append(listed.name)
-        cases += [ValidCase(conversion, part, design) for conversion, part in usable]
-        if len(cases) > MAX_OWN_CASES:
-            raise UsageError(f"the tensors make over {MAX_OWN_CASES:,} cases; choose fewer with --select")
-    return cases, [f"{note}: {clip(', '.join(map(quoted, names)), 200)}" for note, names in notes.items()]
+            notes.setdefault(note, {})[listed.name] = None
+        yield from (ValidCase(conversion, part, design) for conversion, part in usable)
+
+
+def _dot_cases(
+    tensors: Sequence[ListedTensor],
+    design: Design,
+    patterns: Sequence[str],
+    products: Sequence[DotProduct],
+    notes: _Notes,
+) -> Iterator[ValidCase]:
+    cutter, all_matrices = MatrixCases(design), paired(tensors, products[0].has_addend)
+    used = {listed.name for matrices in all_matrices for listed in matrices if listed}
+    if unused := dict.fromkeys(listed.name for listed in tensors if listed.name not in used):
+        notes["in no dot product"] = unused
+    labels: set[str] = set()
+    for matrices in all_matrices:
+        label = _label(f"{matrices.a.name[-_HALF_LABEL:]}_by_{matrices.b.name[-_HALF_LABEL:]}", labels)
+        offered = [product for product in products if matrices.can_feed(product)]
+        for product, stimulus in _selected_parts(matrices, offered, cutter, label, patterns):
+            for note, name in notes_on(matrices, product):
+                notes.setdefault(note, {})[name] = None
+            yield ValidCase(product, stimulus, design)
+
+
+def _selected_parts(
+    matrices: Matrices,
+    offered: Sequence[DotProduct],
+    cutter: MatrixCases,
+    label: str,
+    patterns: Sequence[str],
+) -> Iterator[tuple[DotProduct, DotStimulus]]:
+    """Yield the cases of one pair of matrices that the globs select."""
+    parts = {has_scales: list[DotStimulus]() for has_scales in (True, False)}
+    for product in {product.has_scales: product for product in offered}.values():  # the rest are cut alike
+        parts[product.has_scales] += itertools.islice(
+            cutter.stimuli(matrices, product, label), MAX_OWN_CASES + 1
+        )
+    names = {
+        product: [f"{product.name}-{part.name}" for part in parts[product.has_scales]] for product in offered
+    }
+    chosen: set[str] = set()
+    for pattern in patterns:
+        fitting = {name: product for product in offered for name in names[product] if matches(name, pattern)}
+        chosen.update(preferred(fitting))
+    for product in offered:
+        named = zip(names[product], parts[product.has_scales], strict=True)
+        yield from ((product, part) for name, part in named if name in chosen)
 
 
 def _label(name: str, taken: set[str]) -> str:
@@ -79,8 +147,7 @@ def _can_feed(element: Element, conversion: Conversion) -> bool:
     if conversion.kind is CastKind.NVVM:
         return False
     wanted = conversion.element("operand")
-    is_castable = isinstance(element, FloatFormat) and element.bits > 8
-    return wanted == element or (is_castable and not isinstance(wanted, IntFormat))
+    return wanted == element or (is_castable(element) and not isinstance(wanted, IntFormat))
 
 
 def _notes(listed: ListedTensor, selected: list[_Candidate], usable: list[_Candidate]) -> Iterator[str]:
@@ -123,10 +190,7 @@ def _operand(
     blocks = slice(run.start // LANE_COUNT, run.stop // LANE_COUNT)
     scales = None if whole.scales is None else whole.scales.reshape(-1)[blocks]
     part = Tensor(whole.element, whole.data.reshape(-1)[run], scales)
-    if part.element != wanted and isinstance(wanted, BlockFormat):
-        encoding = Conversion(CastKind.ENCODE, F32, wanted.value)
-        return result_of(design, encoding, [cast(part, F32)])
-    part = part if part.element == wanted else cast(part, wanted)
+    part = converted(part, wanted, design)
     if conversion.kind is CastKind.PLAIN and isinstance(conversion.result, IntFormat):
         # The integer that a NaN becomes is unpredictable, so no case may ask for it.
         is_nan = np.isnan(decode(part.data, part.format))
