@@ -6,8 +6,9 @@ module mxfp4_dot #(
     parameter SCALE_SUM_WRAPS = 0
 ) (
     input  logic         clock,
-    input  logic         first,  // this block starts a row
-    input  logic [135:0] a, b,   // the scale, then lanes 31 to 0
+    input  logic         first,   // this block starts a row
+    input  logic [ 31:0] addend,  // what a row's total starts from
+    input  logic [135:0] a, b,    // the scale, then lanes 31 to 0
     output logic [ 31:0] total
 );
   localparam [31:0] NAN = 32'h7fc00000;
@@ -69,5 +70,5 @@ module mxfp4_dot #(
     return to_f32(sum + (old[31] ? -term : term), top - KEPT_BITS);
   endfunction
 
-  always @(posedge clock) total <= next(first ? 0 : total, a, b);
+  always @(posedge clock) total <= next(first ? addend : total, a, b);
 endmodule
