@@ -152,3 +152,14 @@ def test_the_bits_of_a_register_are_not_taken_for_a_number(dtype):
     with pytest.raises(tosa_mx.Error, match=r"could be f32 codes or numbers; .* b\.view\(np\.float32\)"):
         nvvm.convert_f32x2_to_f4x2(0.0, np.float32([1]).view(dtype))
     assert nvvm.convert_f32x2_to_f4x2(np.int32(1), np.int32(-6)) == 0x2F
+
+
+@pytest.mark.parametrize("relu", [False, True])
+@pytest.mark.parametrize("to", ["f8E4M3FN", "f8E5M2"])
+def test_an_h100_agrees_at_both_ends_of_every_run_of_equal_results(to, relu):
+    """The recording has the first f32 pattern and the result of each run, over all 2^32 patterns."""
+    with np.load(Path(__file__).with_name("recorded_on_h100.npz")) as recording:
+        first, codes = (recording[f"{to}{'_relu' * relu}_{part}"] for part in ("first", "code"))
+    last = np.roll(first, -1) - np.uint32(1)
+    words = convert(first.view(np.float32), last.view(np.float32), to, relu)
+    np.testing.assert_array_equal(words, codes.astype(np.uint16) * 0x101)
