@@ -243,8 +243,8 @@ def test_gather_of_i64_keeps_every_bit(index):
     assert run(text, values, np.int8([[2, 0]])).ravel().tolist() == [-(2**40), 2**62 + 1]
 
 
-def matmul(element, result, zero_point=0):
-    a, b, zero = f"<2x3x4x{element}>", f"<2x4x5x{element}>", f"<1x{element}>"
+def matmul(element, result, zero_point=0, depth=4):
+    a, b, zero = f"<2x3x{depth}x{element}>", f"<2x{depth}x5x{element}>", f"<1x{element}>"
     line = f"%y = tosa.matmul %a, %b, %z, %z : ({a}, {b}, {zero}, {zero}) -> <2x3x5x{result}>"
     return function(f"%a: {a}, %b: {b}", const("z", zero_point, f"1x{element}"), line)
 
@@ -256,6 +256,20 @@ def test_integer_matmul():
     with pytest.raises(tosa_mx.Error, match="does not fit i32"):
         run(matmul("i32", "i32"), a, b)
     assert errors(tosa_mx.legalize(tosa_mx.parse(matmul("i32", "i32", zero_point=1))))
+
+
+@pytest.mark.parametrize("number", [-(2**15), -1, 2**15 - 1])
+def test_a_long_integer_matmul_of_extreme_bytes(number):
+    a, b = (np.full(size, number, np.int16) for size in [(2, 3, 70_000), (2, 70_000, 5)])
+    assert (run(matmul("i16", "i64", depth=70_000), a, b) == 70_000 * number**2).all()
+
+
+def test_an_i64_matmul_reaches_the_ends_of_its_range_and_never_wraps():
+    text, b = matmul("i64", "i64", depth=1), np.ones((2, 1, 5), np.int64)
+    a = np.resize(np.int64([-(2**63), 2**63 - 1, -1]), (2, 3, 1))
+    assert run(text, a, b).tolist() == (a @ b).tolist()
+    with pytest.raises(tosa_mx.Error, match="does not fit i64"):
+        run(text, a, b * 4)
 
 
 @pytest.mark.parametrize(("element", "result"), [("i8", "i16"), ("i16", "i16"), ("bf16", "bf16")])

@@ -27,7 +27,7 @@ class Change(Enum):
     WIDENED = "arithmetic on i1, i8 or i16 is done in i32", None
     BOOLEAN_SUM = "a sum of booleans is true if any is, as in PyTorch", "MLIR's own lowering wraps around"
     BOOLEAN_INVERSE = "bitwise_not of booleans became logical_not", None
-    MATMUL = "an integer matmul that TOSA lacks became products and sums in i64", None
+    MATMUL = "an integer matmul that TOSA lacks became i8 matmuls of its bytes, summed in i64", None
     BF16_MATMUL = "a matmul to bf16 gives f32, which is then cast", "the sum is rounded twice"
     SCALES = (
         "a reshape or slice of bare scales became a block-scaled operator on placeholder data",

@@ -1,11 +1,12 @@
 """Replaces the element types that TOSA lacks (f64, quantized and unsigned) with types that it has."""
 
 import math
-import struct
+from array import array
 from dataclasses import replace
+from itertools import compress, count
 from typing import TypeVar
 
-from tosa_mx.formats import F32, F64, I32, I64, UI32, UI64, IntFormat, NumberFormat
+from tosa_mx.formats import F32, F64, I8, I32, I64, UI32, UI64, IntFormat, NumberFormat
 from tosa_mx.ir import (
     Attribute,
     Constant,
@@ -24,7 +25,6 @@ from tosa_mx.rewrites.legalize.changes import Change
 from tosa_mx.rewrites.legalize.emitter import (
     Emitter,
     Pass,
-    constant_of,
     element_of,
     is_ranked,
     refusal,
@@ -157,13 +157,21 @@ def _constant(constant: Constant, intended: Element | None, allow_overflow: bool
     if format is F64:
         return _in_f32(constant, type_, allow_overflow)
     assert isinstance(format, IntFormat)
-    numbers = [
-        number
-        for (number,) in struct.iter_unpack("<" + "BHIQ"[format.bits.bit_length() - 4], constant.decode())
-    ]
-    if max(numbers, default=0) >> 63:
-        raise refusal(f"the constant holds {max(numbers)}, which no integer type of TOSA does")
-    return constant_of(type_, numbers)
+    return _zero_extended(bytes(constant.decode()), format.code_bytes, type_)
+
+
+def _zero_extended(data: bytes, width: int, type_: TensorType) -> Constant:
+    """Return a constant of a signed type, from unsigned little-endian numbers of `width` bytes."""
+    assert isinstance(type_.element, IntFormat)
+    new_width = type_.element.code_bytes
+    if new_width == width and max(data[width - 1 :: width], default=0) > I8.maximum:
+        raise refusal(
+            f"the constant holds {max(memoryview(data).cast('Q'))}, which no integer type of TOSA does"
+        )
+    extended = bytearray(len(data) // width * new_width)
+    for byte in range(width):
+        extended[byte::new_width] = data[byte::width]
+    return Constant(type_, memoryview(extended).toreadonly)
 
 
 def _in_f32(constant: Constant, type_: TensorType, allow_overflow: bool) -> Constant:
@@ -172,17 +180,16 @@ def _in_f32(constant: Constant, type_: TensorType, allow_overflow: bool) -> Cons
     Masks use the largest f64 to mean "as large as possible", so it becomes the largest f32. Any other finite
     number that overflows is refused, unless `allow_overflow` is set.
     """
-    numbers = [number for (number,) in struct.iter_unpack("<d", constant.decode())]
-    numbers = [_saturated(number) if abs(number) == F64.largest else number for number in numbers]
-    try:
-        data = struct.pack(f"<{len(numbers)}f", *numbers)
-    except OverflowError:
-        if allow_overflow:
-            return constant_of(type_, numbers)
-        worst = max(filter(math.isfinite, numbers), key=abs)
-        remedy = "to let it become infinite, pass --allow-overflow to convert or run"
-        raise refusal(f"the constant holds {worst}, which is beyond the range of f32", remedy) from None
-    return Constant(type_, lambda: data)
+    numbers = memoryview(constant.decode()).cast("B").cast("d")
+    rounded = array("f", numbers)
+    for index in compress(count(), map(math.isinf, rounded)):
+        number = numbers[index]
+        if abs(number) == F64.largest:
+            rounded[index] = _saturated(number)
+        elif math.isfinite(number) and not allow_overflow:
+            remedy = "to let it become infinite, pass --allow-overflow to convert or run"
+            raise refusal(f"the constant holds {number}, which is beyond the range of f32", remedy)
+    return Constant(type_, rounded.tobytes)
 
 
 def _saturated(number: float) -> float:

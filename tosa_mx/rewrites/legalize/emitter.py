@@ -140,6 +140,11 @@ class Emitter:
         data = source.attributes.get("values") if source and source.name in CONSTANTS else None
         return data if isinstance(data, Constant) and not data.unavailable else None
 
+    def is_zero(self, value: Value) -> bool:
+        """Return whether a value is a constant whose bits are all zero."""
+        data = self.data_of(value)
+        return data is not None and not any(data.decode())
+
     def entries_of(self, shape: Value) -> tuple[int, ...] | None:
         """Return the entries of a shape operand, or None if it is not a constant."""
         data = self.data_of(shape)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tosa_mx.formats import BOOL, I8, I16, I32, I64, IntFormat
-from tosa_mx.ir import Operation, Scalar, TensorType, Value
+from tosa_mx.ir import Operation, Scalar
 from tosa_mx.rewrites.legalize.casts import converted
 from tosa_mx.rewrites.legalize.changes import Change
 from tosa_mx.rewrites.legalize.emitter import Emitter, element_of, is_ranked, tensor_type, with_element
@@ -36,7 +36,7 @@ def in_i32(operation: Operation, emitter: Emitter) -> bool:
     is_comparison, is_product = operation.name in COMPARISONS, operation.name == "tosa.mul"
     if target is not (BOOL if is_comparison else source) and not (is_product and target in (I16, I64)):
         return False
-    if not all(_is_zero(each, emitter) for each in shift):
+    if not all(map(emitter.is_zero, shift)):
         return False
     wide = replace(operation, operands=(*(emitter.cast(each, I32) for each in values), *shift))
     if "acc_type" in wide.attributes:
@@ -97,36 +97,3 @@ def clamp(operation: Operation, emitter: Emitter) -> bool:
     emitter.finish(value, result)
     emitter.record(Change.CLAMP)
     return True
-
-
-def matmul(operation: Operation, emitter: Emitter) -> bool:
-    """Replace an integer MATMUL with an elementwise product in i64, followed by a sum."""
-    (left, right, *zero_points), (result,) = operation.operands, operation.results
-    target = element_of(result)
-    if any(element_of(each) not in _SIGNED for each in (left, right, result)):
-        return False
-    shapes = [tensor_type(each).static_shape or () for each in (left, right)]
-    if any(len(shape) != 3 for shape in shapes) or not all(_is_zero(each, emitter) for each in zero_points):
-        return False
-    (batch, height, depth), (other_batch, _, width) = shapes
-    rows = _reshaped(converted(left, I64, emitter), (batch, height, depth, 1), emitter)
-    columns = _reshaped(converted(right, I64, emitter), (other_batch, 1, depth, width), emitter)
-    batch = max(batch, other_batch)
-    products = emitter.product(rows, columns, TensorType((batch, height, depth, width), I64))
-    sums = emitter.add("reduce_sum", [products], TensorType((batch, height, 1, width), I64), axis=2)
-    if isinstance(target, IntFormat) and target is not I64:
-        sums = converted(require_fits(sums, target, emitter), target, emitter)
-    emitter.finish(_reshaped(sums, (batch, height, width), emitter), result)
-    emitter.record(Change.MATMUL)
-    return True
-
-
-def _reshaped(value: Value, shape: tuple[int, ...], emitter: Emitter) -> Value:
-    return emitter.add(
-        "reshape", [value, emitter.shape(shape)], TensorType(shape, tensor_type(value).element)
-    )
-
-
-def _is_zero(value: Value, emitter: Emitter) -> bool:
-    data = emitter.data_of(value)
-    return data is not None and not any(data.decode())

@@ -6,7 +6,7 @@ by 0 if it does not. That check is plain TOSA, and survives any conversion of th
 
 from dataclasses import replace
 
-from tosa_mx.formats import BOOL, F32, I32, IntFormat, NumberFormat
+from tosa_mx.formats import BOOL, F32, I32, I64, IntFormat, NumberFormat
 from tosa_mx.ir import Value
 from tosa_mx.rewrites.legalize.changes import Change
 from tosa_mx.rewrites.legalize.emitter import Emitter, element_of, refusal, with_element
@@ -57,8 +57,9 @@ def _required(value: Value, fits: Value, format: NumberFormat, emitter: Emitter)
 
 def _is_known_to_fit(value: Value, format: IntFormat, emitter: Emitter) -> bool:
     """Return whether a value needs no check, and refuse a constant that does not fit."""
-    if (data := emitter.data_of(value)) and isinstance(data.format, IntFormat):
-        for number in data.values[: len(data.decode()) // data.format.code_bytes]:
+    if (data := emitter.data_of(value)) and data.format in (I32, I64):
+        numbers = memoryview(data.decode()).cast("B").cast("i" if data.format is I32 else "q")
+        for number in (min(numbers, default=0), max(numbers, default=0)):
             if not format.minimum <= number <= format.maximum:
                 raise refusal(f"TOSA has this only through {format}, which cannot hold the constant {number}")
         return True
