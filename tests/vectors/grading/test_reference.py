@@ -162,6 +162,14 @@ def test_against_takes_its_expected_bits_from_the_other_folder(cli, folders, cas
         assert status == 0 and str(reference) in out
 
 
+def test_a_reference_that_links_to_the_units_own_result_is_no_pass(cli, folders):
+    suite, unit, reference = folders
+    (link := reference / "f32-to-bf16-random/outputs.hex").unlink()
+    link.symlink_to(unit / link.relative_to(reference))
+    status, out, _ = cli("verify", suite, unit, "--against", reference)
+    assert status == 1 and "are one file" in out
+
+
 @pytest.mark.parametrize("damage", [lambda path: path.unlink(), lambda path: path.write_text("0\n")])
 def test_a_missing_or_damaged_reference_result_is_no_pass(cli, folders, damage):
     suite, unit, reference = folders

@@ -29,7 +29,17 @@ def read_case(
         expected = _read_result(reference / entry.name, layout, form) if reference else expected
     except NoResultError as error:
         raise NoResultError(f"the reference has no usable result: {error}") from None
-    return Results(operands, expected, _read_result(results / entry.name, layout, form))
+    actual = _read_result(results / entry.name, layout, form)
+    if reference:
+        _refuse_shared_file(results / entry.name, reference / entry.name)
+    return Results(operands, expected, actual)
+
+
+def _refuse_shared_file(folder: Path, reference: Path) -> None:
+    """Raise if a link makes the unit's result and the reference's one file, which would always pass."""
+    for name in _outputs_in(folder).keys() & _outputs_in(reference).keys():
+        if (reference / name).samefile(folder / name):
+            raise NoResultError(f"{reference / name} and {folder / name} are one file, by way of a link")
 
 
 def refusal_grade(results: Path, entry: ManifestEntry) -> Grade:
