@@ -1,12 +1,8 @@
-"""Finds the addressing faults of one dot product, and words them."""
+"""The record of where a unit goes wrong, and how it joins the diagnosis of the unit's arithmetic."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from tosa_mx.designs.accumulator import Accumulator, DotProduct
-from tosa_mx.diagnosis.addressing.cases import Case
+from tosa_mx.designs import count
 from tosa_mx.diagnosis.fits import Diagnosis, Finding
 from tosa_mx.numerics import Array
 
@@ -17,12 +13,28 @@ class Location(NamedTuple):
     usable: Array  # a mask of the results that those faults do not touch, over all the cases in order
     findings: tuple[Finding, ...] = ()
     remarks: tuple[str, ...] = ()
+    text: str = ""
+    is_complete: bool = False  # whether the design gives every result from what the unit is found to read
 
     def added_to(self, arithmetic: Diagnosis | None) -> Diagnosis:
         """Return the whole diagnosis, given that of the usable results if any of them is a mismatch."""
-        return arithmetic or Diagnosis("")
-
-
-def locate(product: DotProduct, declared: Accumulator, cases: Sequence[Case]) -> Location:
-    """Say which results are grossly wrong by position, and what the unit read for them."""
-    return Location(np.ones(sum(case.actual.data.size for case in cases), bool))
+        if arithmetic and (not self.text or (arithmetic.faults and self.usable.all())):
+            return arithmetic
+        names = tuple(finding.names for finding in self.findings if finding.is_sure)
+        if self.is_complete:
+            text = f"{self.text}. With that, the design gives every result"
+            return Diagnosis(text, names, self.remarks, names, symptoms=self.remarks)
+        if arithmetic is None:
+            return Diagnosis(self.text, (), self.remarks, names, symptoms=self.remarks)
+        scope = (
+            "Of the arithmetic"
+            if self.usable.all()
+            else f"On the {count(self.usable)} results that this cannot touch"
+        )
+        return arithmetic._replace(
+            text=f"{self.text}. {scope}: {arithmetic.text}",
+            faults=(),
+            remarks=(*self.remarks, *arithmetic.remarks),
+            findings=(*names, *arithmetic.findings),
+            symptoms=(*self.remarks, *arithmetic.symptoms),
+        )

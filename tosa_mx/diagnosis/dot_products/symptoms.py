@@ -1,11 +1,11 @@
-"""Lists what the results that no accumulator gives may have in common."""
+"""Says what the results that no accumulator gives have in common, and shows the smallest of them."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from tosa_mx.designs import E8M0, LANE_COUNT, every_value, lane_words, smallest_normal, spread
+from tosa_mx.designs import E8M0, LANE_COUNT, count, every_value, lane_words, smallest_normal, spread
 from tosa_mx.designs.accumulator import (
     LENGTH,
     NO_FLOOR,
@@ -16,14 +16,21 @@ from tosa_mx.designs.accumulator import (
     Terms,
     leading_bit,
 )
-from tosa_mx.diagnosis.addressing import Case
+from tosa_mx.diagnosis.addressing import Case, unequal, values_in
+from tosa_mx.diagnosis.dot_products.error_patterns import error_patterns
+from tosa_mx.diagnosis.dot_products.examples import smallest_failure
 from tosa_mx.diagnosis.dot_products.measures import CODE_COUNT, Measures, product_codes
-from tosa_mx.diagnosis.dot_products.sample import DotSample, unequal
-from tosa_mx.diagnosis.symptoms import Kind
+from tosa_mx.diagnosis.dot_products.result_kinds import ResultKinds
+from tosa_mx.diagnosis.dot_products.sample import DotSample
+from tosa_mx.diagnosis.symptoms import Kind, covered
 from tosa_mx.formats import NumberFormat
 from tosa_mx.numerics import Array
 
-_MOST_SHARED_PRODUCTS = 3
+_MOST_CONDITIONS, _MOST_ALTERNATIVES = 3, 4
+_NARROWING = 0.6  # A further condition must leave at most this share of the explained results.
+_MOST_CONFINED = 0.5  # A kind that holds a larger share of the explained results tells nothing.
+_MOSTLY = 0.9
+_CHANCE = 0.01  # Among so many kinds, only one that is this unlikely to hold the results is a clue.
 
 
 class Symptoms(NamedTuple):
@@ -34,11 +41,124 @@ class Symptoms(NamedTuple):
     remarks: tuple[str, ...]
 
 
+class _Part(NamedTuple):
+    """Some of the unexplained results, and the narrowest kind that holds them all, if any does."""
+
+    wrong: Array
+    kind: Kind | None
+
+
 def symptoms_of(
     product: DotProduct, unit: Accumulator, cases: Sequence[Case], predicted: Array, usable: Array
 ) -> Symptoms:
     """Describe the usable results that differ from `predicted`, which holds the values that `unit` gives."""
-    return Symptoms("", np.zeros(len(predicted), bool), ())
+    actual = values_in(case.actual for case in cases)
+    wrong = usable & unequal(actual, predicted)
+    if not wrong.any():
+        return Symptoms("", wrong, ())
+    with np.errstate(all="ignore"):
+        kinds = ResultKinds(product, unit, cases, predicted)
+        parts = _parts(kinds, wrong, usable & ~wrong, list(_outcomes(actual, predicted, wrong)))
+        remarks = []
+        for part in parts:
+            patterns = error_patterns(product, kinds.exact, predicted, actual, part.wrong, usable)
+            if len(parts) > 1:
+                remarks.append(_summary(part, usable, list(patterns)))
+            else:
+                remarks += [f"measured: each unexplained result {pattern}" for pattern in patterns]
+            remarks.append(smallest_failure(cases, kinds.product_counts, part.wrong, predicted, actual))
+    found = [part.kind for part in parts if part.kind]
+    if len(found) < len(parts):
+        return Symptoms("", np.zeros_like(wrong), tuple(remarks))
+    words = ", or ".join(dict.fromkeys(kind.words for kind in found))
+    return Symptoms(words, covered(found) & usable, tuple(remarks))
+
+
+def _summary(part: _Part, usable: Array, patterns: Sequence[str]) -> str:
+    """Return a remark on one of several parts of the unexplained results."""
+    text = f"measured: {count(part.wrong)} of the unexplained results"
+    if part.kind:
+        text += f" are among the {count(part.kind.mask & usable)} that {part.kind.words}"
+    else:
+        text += " have no kind of operand in common"
+    return "; ".join([text, *(f"each {pattern}" for pattern in patterns)])
+
+
+def _outcomes(actual: Array, predicted: Array, wrong: Array) -> Iterator[Array]:
+    """Split the wrong results by what went wrong, since a unit may have a separate fault for each."""
+    for mask in (np.isnan(predicted), np.isnan(actual), np.isinf(predicted), predicted == 0, wrong):
+        if (wrong & mask).any():
+            yield wrong & mask
+        wrong = wrong & ~mask
+
+
+def _parts(kinds: ResultKinds, wrong: Array, right: Array, outcomes: list[Array]) -> list[_Part]:
+    """Return the wrong results as one part, unless their outcomes are described far better apart."""
+    whole = [_Part(wrong, _narrowest(kinds, wrong, right))]
+    if len(outcomes) == 1:
+        return whole
+
+    def looseness(parts: list[_Part]) -> float:
+        return sum(
+            count(each.wrong)
+            * np.log(count(right & each.kind.mask if each.kind else right) / count(each.wrong) + 1)
+            for each in parts
+        )
+
+    apart = [_Part(each, _narrowest(kinds, each, right)) for each in outcomes]
+    if whole[0].kind is None and any(part.kind for part in apart):
+        return apart
+    return apart if 2 * looseness(apart) < looseness(whole) else whole
+
+
+def _narrowest(kinds: ResultKinds, wrong: Array, right: Array) -> Kind | None:
+    """Return a kind that holds every wrong result and few right ones, from the plainest tier that has one."""
+    best: Kind | None = None
+    candidates: list[Kind] = []
+    for tier in kinds.tiers(wrong, right):
+        candidates += tier
+        for option in (_intersection(candidates, wrong, right), _union(candidates, wrong, right)):
+            to_beat = _NARROWING * count(best.mask & right) if best else _MOST_CONFINED * count(right)
+            if option and count(option.mask & right) < to_beat:
+                best = option
+        if best and not (best.mask & right).any():
+            break
+    if best and (count(best.mask & right) / count(right)) ** count(wrong) > _CHANCE:
+        return None
+    return best
+
+
+def _intersection(kinds: Sequence[Kind], wrong: Array, right: Array) -> Kind | None:
+    """Return the results that are of a few kinds at once, each of which holds every wrong result."""
+    numbers = np.flatnonzero(wrong)
+    holding = [kind for kind in kinds if kind.mask[numbers].all()]
+    chosen: list[Kind] = []
+    while holding and len(chosen) < _MOST_CONDITIONS:
+        left = [count(kind.mask & right) for kind in holding]
+        share = min(left) / max(count(right), 1)
+        # A further condition is worth stating only if it rules out many, and is unlikely to hold by chance.
+        if chosen and (
+            share > _NARROWING or share ** len(numbers) > _CHANCE or count(right) * 10 <= len(numbers)
+        ):
+            break
+        chosen.append(holding[int(np.argmin(left))])
+        right = right & chosen[-1].mask
+    if not chosen:
+        return None
+    return Kind(" and ".join(kind.words for kind in chosen), np.all([kind.mask for kind in chosen], axis=0))
+
+
+def _union(kinds: Sequence[Kind], wrong: Array, right: Array) -> Kind | None:
+    """Return the results that are of any of a few kinds, each of whose results are mostly wrong."""
+    telling = [kind for kind in kinds if count(kind.mask & right) <= (1 - _MOSTLY) * count(kind.mask & wrong)]
+    chosen: list[Kind] = []
+    while telling and wrong.any() and len(chosen) < _MOST_ALTERNATIVES:
+        chosen.append(telling[int(np.argmax([count(kind.mask & wrong) for kind in telling]))])
+        wrong = wrong & ~chosen[-1].mask
+    return None if wrong.any() else Kind(" or ".join(kind.words for kind in chosen), covered(chosen))
+
+
+_MOST_SHARED_PRODUCTS = 3
 
 
 def kinds_of_result(sample: DotSample, measures: Measures, unit: Accumulator) -> list[Kind]:

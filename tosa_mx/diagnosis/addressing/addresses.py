@@ -1,0 +1,145 @@
+"""The wrong addresses from which a unit may read the blocks of an operand, or their scales."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tosa_mx.numerics import Array
+
+
+class Index(NamedTuple):
+    """The batch, row and block of each block of an operand, with its sizes and the other operand's rows."""
+
+    batch: Array
+    row: Array
+    block: Array
+    batches: int
+    rows: int
+    blocks: int
+    other_rows: int
+
+    def offsets(self) -> Array:
+        """Return each block's own offset in memory."""
+        return self.strided(self.rows * self.blocks, self.blocks)
+
+    def strided(self, batch_stride: int, row_stride: int, block_stride: int = 1) -> Array:
+        """Return each block's offset in a memory with these strides."""
+        return np.asarray(self.batch * batch_stride + self.row * row_stride + self.block * block_stride)
+
+    def at_block(self, block: Array | int) -> Array:
+        """Return the offsets of other blocks of the same rows. Past either end, that is the end block."""
+        return np.asarray(self.offsets() + np.clip(block, 0, self.blocks - 1) - self.block)
+
+    def at_row(self, row: Array | int) -> Array:
+        """Return the offsets of other rows of the same batch, and -1 where there is no such row."""
+        return np.where((row >= 0) & (row < self.rows), self.offsets() + (row - self.row) * self.blocks, -1)
+
+    def with_row_stride(self, stride: int) -> Array:
+        """Return the offsets that this row stride gives, from the right start of each batch."""
+        return self.strided(self.rows * self.blocks, stride)
+
+    def with_batch_stride(self, stride: int) -> Array:
+        """Return the offsets that this batch stride gives."""
+        return self.strided(stride, self.blocks)
+
+
+class Address(NamedTuple):
+    """A family of wrong addresses. Each of its `numbers` fills the braces, and is given to `offsets`."""
+
+    name: str
+    words: str  # They complete "reads the scales of arg0 ...".
+    offsets: Callable[[Index, int], Array]
+    numbers: Sequence[int] = (0,)
+    may_overrun: bool = False  # whether many of the offsets may lie past the end of the operand
+
+
+def _padded(size: int, multiple: int) -> int:
+    return size + -size % multiple
+
+
+def _reversed_in_groups(at: Index, size: int) -> Array:
+    return at.at_block(np.where(at.block // size < at.blocks // size, at.block ^ (size - 1), at.block))
+
+
+def _transposed_back(at: Index, _: int) -> Array:
+    block, row = np.divmod(at.row * at.blocks + at.block, at.rows)
+    return at._replace(row=row, block=block).offsets()
+
+
+def _swizzled(at: Index, _: int) -> Array:
+    """Return the offsets in tiles of 128 rows by 4 blocks, whose rows are interleaved in runs of 32."""
+    tile = at.row // 128 * (_padded(at.blocks, 4) // 4) + at.block // 4
+    within = at.row % 32 * 16 + at.row % 128 // 32 * 4 + at.block % 4
+    return np.asarray(at.batch * at.rows * at.blocks + tile * 512 + within)
+
+
+# Of two addresses that give the same results, the likelier is first.
+# fmt: off
+ADDRESSES = (
+    Address("from-first-block", "from the first block of the row, for every block",
+            lambda at, _: at.at_block(0)),
+    Address("from-last-block", "from the last block of the row, for every block",
+            lambda at, _: at.at_block(at.blocks - 1)),
+    Address("from-next-block-wrapping", "from the next block, wrapping round in the row",
+            lambda at, _: at.at_block((at.block + 1) % at.blocks)),
+    Address("from-previous-block-wrapping", "from the previous block, wrapping round in the row",
+            lambda at, _: at.at_block((at.block - 1) % at.blocks)),
+    Address("from-next-block-in-row", "from the next block, if the row has one",
+            lambda at, _: at.at_block(at.block + 1)),
+    Address("from-previous-block-in-row", "from the previous block, if the row has one",
+            lambda at, _: at.at_block(at.block - 1)),
+    Address("from-next-block", "from the next block in memory", lambda at, _: at.offsets() + 1),
+    Address("from-previous-block", "from the previous block in memory", lambda at, _: at.offsets() - 1),
+    Address("from-{}-blocks-later", "from {} blocks later, wrapping round in the row",
+            lambda at, n: at.at_block((at.block + n) % at.blocks), (2, 4)),
+    Address("from-{}-blocks-earlier", "from {} blocks earlier, wrapping round in the row",
+            lambda at, n: at.at_block((at.block - n) % at.blocks), (2, 4)),
+    Address("reversed", "from the row's blocks in reverse order",
+            lambda at, _: at.at_block(at.blocks - 1 - at.block)),
+    Address("reversed-in-{}", "in reverse order within each {} blocks", _reversed_in_groups, (2, 4, 8)),
+    Address("first-of-{}", "from the first of each {} blocks",
+            lambda at, n: at.at_block(at.block // n * n), (2, 4, 8)),
+    Address("block-over-{}", "from block k / {} for block k",
+            lambda at, n: at.at_block(at.block // n), (2, 4, 8)),
+    Address("block-times-2", "from block 2k for block k, wrapping round in the row",
+            lambda at, _: at.at_block(2 * at.block % at.blocks)),
+    Address("block-modulo-{}", "from block k modulo {} for block k",
+            lambda at, n: at.at_block(at.block % n), (2, 4, 8, 16, 32, 64, 128, 256)),
+
+    Address("from-first-row", "from its first row, for every row", lambda at, _: at.at_row(0)),
+    Address("from-swapped-rows", "from the other row of each pair", lambda at, _: at.at_row(at.row ^ 1)),
+    Address("from-next-row", "from its next row", lambda at, _: at.at_row(at.row + 1)),
+    Address("from-previous-row", "from its previous row", lambda at, _: at.at_row(at.row - 1)),
+    Address("row-modulo-{}", "from row r modulo {} for row r",
+            lambda at, n: at.at_row(at.row % n), (4, 8, 16, 32, 64, 128)),
+    Address("from-{}-rows-earlier", "from {} rows earlier",
+            lambda at, n: at.at_row(at.row - n), (8, 16, 32, 64)),
+    Address("from-first-batch", "from the first batch, for every batch",
+            lambda at, _: at.with_batch_stride(0)),
+    Address("from-next-batch", "from the next batch", lambda at, _: at.offsets() + at.rows * at.blocks),
+    Address("from-previous-batch", "from the previous batch",
+            lambda at, _: at.offsets() - at.rows * at.blocks),
+
+    Address("transposed", "transposed, as if they were stored block by block and not row by row",
+            lambda at, _: at.strided(at.rows * at.blocks, 1, at.rows)),
+    Address("transposed-back", "transposed, as if they had been rearranged block by block", _transposed_back),
+    Address("other-batch-stride", "with the wrong batch stride: that of the other operand",
+            lambda at, _: at.with_batch_stride(at.other_rows * at.blocks), may_overrun=True),
+    Address("batch-stride-of-row", "with the wrong batch stride: that of one row",
+            lambda at, _: at.with_batch_stride(at.blocks)),
+    Address("batch-stride-of-rows", "with the wrong batch stride: the number of rows",
+            lambda at, _: at.with_batch_stride(at.rows)),
+    Address("batch-stride-padded-to-{}", "with the batch stride of batches padded to a multiple of {} rows",
+            lambda at, n: at.with_batch_stride(_padded(at.rows, n) * at.blocks), (16, 32, 64, 128), True),
+    Address("row-stride-too-long", "with a row stride that is one block too long",
+            lambda at, _: at.with_row_stride(at.blocks + 1), may_overrun=True),
+    Address("row-stride-too-short", "with a row stride that is one block too short",
+            lambda at, _: at.with_row_stride(at.blocks - 1)),
+    Address("row-stride-padded-to-{}", "with the row stride of rows padded to a multiple of {} blocks",
+            lambda at, n: at.with_row_stride(_padded(at.blocks, n)), (2, 4, 8, 16), True),
+    Address("row-stride-cut-to-{}", "with a row stride that is rounded down to a multiple of {} blocks",
+            lambda at, n: at.with_row_stride(at.blocks // n * n), (2, 4, 8)),
+    Address("swizzled", "as if they were swizzled in tiles of 128 rows by 4 blocks", _swizzled, (0,), True),
+)
+# fmt: on
