@@ -83,7 +83,7 @@ FLAGS = {
         "--device --device-timeout --design --require --allow --allow-overflow --rank "
         "--legalize --scale-rule --max-iterations --max-tensor-bytes"
     ),
-    "c-model": "-o",
+    "c-model": "-o --design",
     "convert": (
         "-o --upgrade --to --scale-rule --from --select --exclude --max-tensor-bytes --weights-only --keep "
         "--generic --legalize --axis --allow-overflow --drop-scales --drop-axis --drop-config"
@@ -299,3 +299,12 @@ def test_files_and_names_of_the_c_model(cli, tmp_path):
     assert set(re.findall(r"(?i)\btosa_mx_(\w+)", texts["tosa_mx.h"])) == {"H", *in_c.split()}
     in_sv = f"{enums} mx_encode mx_decode plain_type_e mx_type_e scale_rule_e plain_word_t mx_word_t"
     assert set(in_sv.split()) <= set(re.findall(r"\w+", texts["tosa_mx_pkg.sv"]))
+
+
+def test_files_and_names_that_a_design_adds_to_the_c_model(cli, tmp_path):
+    cli("c-model", "-o", tmp_path, "--design", "hopper")
+    in_c = "DESIGN_RULE OPEN_SUM NO_MEMORY dot"
+    assert set(in_c.split()) <= set(
+        re.findall(r"(?i)\btosa_mx_(\w+)", (tmp_path / "tosa_mx_dot.h").read_text())
+    )
+    assert {"mx_dot", "mx_dot_add"} <= set(re.findall(r"\w+", (tmp_path / "tosa_mx_dot_pkg.sv").read_text()))

@@ -132,3 +132,7 @@ int tosa_mx_decode_word(int from, int to, const uint32_t word[9], uint32_t resul
     }
     return TOSA_MX_OK;
 }
+
+#ifdef TOSA_MX_HAS_DESIGN /* which tosa_mx_tables.h says */
+#include "tosa_mx_dot_calls.h"
+#endif

@@ -3,7 +3,8 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-#include "dot_products.h" /* which includes block_casts.h */
+#include "block_casts.h"
+#include "dot_products.h"
 
 typedef struct {
     const char *name;

@@ -5,13 +5,13 @@
  * each term as it needs it, so no list of terms is ever stored.
  *
  * No double here is ever subnormal, so a flush-to-zero mode changes nothing. Whatever is multiplied and then
- * added is an exact product, so fusing the two changes nothing either. An exponent e is held as 2^e. */
+ * added is an exact product, so fusing the two changes nothing either. An exponent e is held as 2^e.
+ *
+ * Include block_casts.h first. */
 
 #include <math.h>
 #include <stdint.h>
 #include <stdlib.h>
-
-#include "block_casts.h"
 
 #ifdef __FAST_MATH__
 #error "The exact sums depend on IEEE 754 arithmetic, so compile this file without -ffast-math."
