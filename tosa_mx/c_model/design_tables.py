@@ -24,7 +24,7 @@ def scale_rule_of(design: Design) -> str:
         if conversion.kind not in CastKind.ENCODE | CastKind.DECODE:
             continue
         choices = choices_of(design, conversion)
-        for key, value in choices.departures(TOSA).items():
+        for key, value in choices.changes_from(TOSA).items():
             if KEYS[key].has_effect(choices, conversion) and not (
                 key == "scale_rule" and value in SCALE_RULES
             ):

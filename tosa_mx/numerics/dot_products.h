@@ -321,7 +321,7 @@ INLINE void look_up(double *restrict values, const double *table, const uint8_t 
 INLINE void read_elements(const Unit *unit, int side, Rows rows, size_t length, Factors *restrict factors) {
     Elements elements = unit->elements[side];
     int zeros_have_exponents = unit->zeros_have_exponents;
-    double scales[COLUMNS], read[COLUMNS];
+    double scales[COLUMNS] = {0}, read[COLUMNS];
     for (size_t i = 0; i < length; i++, factors++) {
         look_up(read, elements.values, rows.codes + i, length, rows.count);
         if (unit->lanes_left_out >> i % BLOCK & 1) EACH_COLUMN read[c] = 0;
