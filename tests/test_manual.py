@@ -55,7 +55,8 @@ def test_commands(page, tmp_path):
 @pytest.mark.parametrize(
     ("page", "simulators"),
     [
-        ("docs/conformance.md", ["iverilog", "verilator"]),
+        ("docs/c-model.md", ["verilator"]),
+        ("docs/conformance.md", ["iverilog"]),
         ("docs/dot-products.md", ["iverilog"]),
         ("docs/hardware-walkthrough.md", ["iverilog"]),
     ],

@@ -8,7 +8,7 @@ module dot_scoreboard;
 
   logic clock = 0, first;
   logic [135:0] a, b;
-  logic [31:0] total, expected;
+  logic [31:0] addend, total, expected;
   mx_row_t a_row, b_row;
 
   mxfp4_dot #(.KEPT_BITS(KEPT_BITS)) under_test (.*);
@@ -22,6 +22,7 @@ module dot_scoreboard;
     for (int row = 0; row < ROWS; row++) begin
       a_row.delete();
       b_row.delete();
+      addend = {1'($urandom), 8'(112 + $urandom_range(40)), 23'($urandom)};
       for (int block = 0; block <= row % 8; block++) begin
         first = block == 0;
         a = random_block();
@@ -31,7 +32,7 @@ module dot_scoreboard;
         #1 clock = 1;
         #1 clock = 0;
       end
-      expected = mx_dot(a_row, b_row, MXF4E2M1FN, MXF4E2M1FN, F32);
+      expected = mx_dot_add(a_row, b_row, addend, MXF4E2M1FN, MXF4E2M1FN, F32);
       if (total !== expected) $fatal(1, "row %0d gives %h, not %h", row, total, expected);
     end
     $display("%0d dot products agree with the C model", ROWS);

@@ -3,7 +3,9 @@ module dot_bench;
   import tosa_mx_pkg::*;
   import tosa_mx_dot_pkg::*;
 
-  int calls, results, a_type, b_type, to, length, has_addend, addend;
+  int calls, results, length, has_addend, addend;
+  mx_type_e a_type, b_type;
+  plain_type_e to;
   mx_word_t a_word, b_word;
   mx_row_t a, b;
 
@@ -20,8 +22,8 @@ module dot_bench;
       end
       if (length % 32 == 0) length = 0;
       if (has_addend != 0)
-        $fdisplay(results, "%h", mx_dot_add(a, b, addend, mx_type_e'(a_type), mx_type_e'(b_type), plain_type_e'(to), length));
-      else $fdisplay(results, "%h", mx_dot(a, b, mx_type_e'(a_type), mx_type_e'(b_type), plain_type_e'(to), length));
+        $fdisplay(results, "%h", mx_dot_add(a, b, addend, a_type, b_type, to, length));
+      else $fdisplay(results, "%h", mx_dot(a, b, a_type, b_type, to, length));
     end
     $fclose(results);
     $finish;

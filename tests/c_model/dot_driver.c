@@ -15,7 +15,8 @@ static void refuse_bad_calls(void) {
     assert(tosa_mx_dot(FP4, FP4, TOSA_MX_F8E5M2, 1, codes, NULL, codes, NULL, NULL, &result) == BAD);
     assert(tosa_mx_dot(FP4, FP4, TOSA_MX_BF16, 1, codes, NULL, codes, NULL, &wide, &result) == BAD);
     fesetround(FE_UPWARD);
-    assert(tosa_mx_dot(FP4, FP4, F32, 1, codes, NULL, codes, NULL, NULL, &result) == TOSA_MX_BAD_ROUNDING_MODE);
+    assert(tosa_mx_dot(FP4, FP4, F32, 1, codes, NULL, codes, NULL, NULL, &result) ==
+           TOSA_MX_BAD_ROUNDING_MODE);
     fesetround(FE_TONEAREST);
     assert(result == 7);
 }
@@ -29,8 +30,9 @@ int main(void) {
         assert(2 * row <= sizeof bytes && fread(bytes, row, 2, stdin) == 2);
         uint8_t *a = bytes, *b = bytes + row;
         uint32_t answer[2] = {0, 0};
-        answer[0] = tosa_mx_dot(call.a_type, call.b_type, call.to, call.length, a,
-                                call.has_scales ? a + call.length : NULL, b, call.has_scales ? b + call.length : NULL,
+        answer[0] = tosa_mx_dot(call.a_type, call.b_type, call.to, call.length,
+                                a, call.has_scales ? a + call.length : NULL,
+                                b, call.has_scales ? b + call.length : NULL,
                                 call.has_addend ? &call.addend : NULL, &answer[1]);
         fwrite(answer, sizeof answer, 1, stdout);
     }

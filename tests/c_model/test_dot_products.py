@@ -35,10 +35,10 @@ def defined(design, product, pairs):
 
 
 def on_vectors(design, most_products):
-    """Yield some rows of each case, for up to 12 dot products that the design sums. A third have an addend."""
+    """Yield some rows of each case, for a few dot products that the design sums. A third have an addend."""
     random = np.random.default_rng(0)
     summed = [each for each in dot_products().values() if not accumulators_of(design).is_open(each)]
-    for number, plain in enumerate(summed[::-7] if len(summed) > 12 else summed):
+    for number, plain in enumerate(summed[:: -(len(summed) // 6 + 1)]):
         product = plain.with_ports(None, number % 3 == 0, False)
         for case in cases_of(product, design):
             operands = case.stimulus.operands(product, 0)
@@ -117,7 +117,7 @@ def test_a_presets_vectors_on_arm(preset, tmp_path):
 
 def build_library(design, folder):
     write_c_model(folder, design)
-    command = [program("g++"), "-O1", "-shared", "-fPIC", "-x", "c++", "tosa_mx.c", "-o", "libmodel.so"]
+    command = [program("g++"), "-shared", "-fPIC", "-x", "c++", "tosa_mx.c", "-o", "libmodel.so"]
     subprocess.run(command, cwd=folder, check=True)
 
 

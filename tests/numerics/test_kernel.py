@@ -220,7 +220,10 @@ def test_the_sweep_resumes(compiled, monkeypatch, tmp_path, capsys):
 
 
 _UNDER_SANITIZERS = """
+import numpy as np
 from support import casting, oracle
+from support.random_accumulators import random_operands, random_product, random_unit
+from tosa_mx.designs.accumulator import all_results
 from tosa_mx.numerics import _kernel
 
 for name in oracle.VALUE_TYPES:
@@ -233,6 +236,13 @@ for name in oracle.VALUE_TYPES:
         with casting.using("numpy"):
             expected = casting.cast(*case)
         casting.assert_every_kernel_gives(expected, *case)
+for seed in range(300):
+    random = np.random.default_rng(seed)
+    unit, product = random_unit(random), random_product(random)
+    operands = random_operands(random, product, width=seed % 40 + 1)
+    with casting.using("numpy"):
+        expected = all_results(unit, product, operands)
+    assert all_results(unit, product, operands).tobytes() == expected.tobytes()
 print(_kernel.__file__)
 """
 

@@ -25,9 +25,8 @@ def scale_rule_of(design: Design) -> str:
             continue
         choices = choices_of(design, conversion)
         for key, value in choices.changes_from(TOSA).items():
-            if KEYS[key].has_effect(choices, conversion) and not (
-                key == "scale_rule" and value in SCALE_RULES
-            ):
+            is_named_rule = key == "scale_rule" and value in SCALE_RULES
+            if KEYS[key].applies_to(conversion) and not is_named_rule:
                 refused.setdefault(key, assignment(key, value))
         if conversion.kind is CastKind.ENCODE:
             rules.setdefault(str(choices.scale_rule), conversion.name)

@@ -1,5 +1,5 @@
-/* This is the end of tosa_mx.c for a design. It forwards each call of tosa_mx_dot.h to dot_products.h, the core of
- * tosa-mx's compiled kernel. */
+/* This is the end of tosa_mx.c for a design. It forwards each call of tosa_mx_dot.h to dot_products.h, the
+ * core of tosa-mx's compiled kernel. */
 
 #include "tosa_mx_dot.h"
 
@@ -17,7 +17,8 @@ static double value_of(uint32_t code, ResultType type) {
     uint32_t one = 1u << type.fraction_bits, top = (1u << type.exponent_bits) - 1;
     uint32_t exponent = code / one & top, fraction = code % one;
     int place = most((int)exponent, 1) - (int)top / 2 - type.fraction_bits;
-    double magnitude = exponent == top ? (fraction ? NAN : INFINITY) : (fraction + (exponent ? one : 0)) * two_to(place);
+    double magnitude = (fraction + (exponent ? one : 0)) * two_to(place);
+    if (exponent == top) magnitude = fraction ? NAN : INFINITY;
     return code / one > top ? -magnitude : magnitude;
 }
 
@@ -33,7 +34,8 @@ static uint32_t code_of(double value, ResultType type) {
 
 static void sum_of_one_column(const Tile *tile, Place place, Numbers *sum) { sum_at(tile, place, sum); }
 
-int tosa_mx_dot(int a_type, int b_type, int to, size_t length, const uint8_t *a_codes, const uint8_t *a_scales,
+int tosa_mx_dot(int a_type, int b_type, int to, size_t length,
+                const uint8_t *a_codes, const uint8_t *a_scales,
                 const uint8_t *b_codes, const uint8_t *b_scales, const uint32_t *addend, uint32_t *result) {
     if (!is_mx(a_type) || !is_mx(b_type) || to < TOSA_MX_F32 || to > TOSA_MX_F16 || !length)
         return TOSA_MX_BAD_ARGUMENT;
@@ -65,7 +67,10 @@ typedef struct {
     size_t length, blocks;
 } RowsOfWords;
 
-static uint8_t *codes_in(RowsOfWords *rows, int side) { return (uint8_t *)(rows + 1) + side * rows->blocks * (BLOCK + 1); }
+static uint8_t *codes_in(RowsOfWords *rows, int side) {
+    return (uint8_t *)(rows + 1) + side * rows->blocks * (BLOCK + 1);
+}
+
 static uint8_t *scales_in(RowsOfWords *rows, int side) { return codes_in(rows, side) + rows->blocks * BLOCK; }
 
 void *tosa_mx_dot_begin(int a_type, int b_type, int length) {
@@ -82,7 +87,8 @@ void tosa_mx_dot_block(void *given, int block, const uint32_t a[9], const uint32
     for (int side = SIDE_A; side <= SIDE_B; side++) {
         const uint32_t *word = side == SIDE_A ? a : b;
         int bits = CODE_BITS[row_of(rows->types[side])];
-        for (int i = 0; i < BLOCK; i++) codes_in(rows, side)[block * BLOCK + i] = (uint8_t)field(word, i * bits, bits);
+        uint8_t *codes = codes_in(rows, side) + (size_t)block * BLOCK;
+        for (int i = 0; i < BLOCK; i++) codes[i] = (uint8_t)field(word, i * bits, bits);
         scales_in(rows, side)[block] = (uint8_t)field(word, BLOCK * bits, 8);
     }
 }
@@ -91,8 +97,9 @@ int tosa_mx_dot_end(void *given, int to, int has_addend, unsigned addend, unsign
     RowsOfWords *rows = (RowsOfWords *)given;
     if (!rows) return TOSA_MX_NO_MEMORY;
     uint32_t start = addend, bits = 0;
-    int status = tosa_mx_dot(rows->types[SIDE_A], rows->types[SIDE_B], to, rows->length, codes_in(rows, SIDE_A),
-                             scales_in(rows, SIDE_A), codes_in(rows, SIDE_B), scales_in(rows, SIDE_B),
+    int status = tosa_mx_dot(rows->types[SIDE_A], rows->types[SIDE_B], to, rows->length,
+                             codes_in(rows, SIDE_A), scales_in(rows, SIDE_A),
+                             codes_in(rows, SIDE_B), scales_in(rows, SIDE_B),
                              has_addend ? &start : NULL, &bits);
     free(rows);
     if (status == TOSA_MX_OK) *result = bits;

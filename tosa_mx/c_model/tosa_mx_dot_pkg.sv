@@ -11,7 +11,8 @@ package tosa_mx_dot_pkg;
   import "DPI-C" function void tosa_mx_dot_block(
     input chandle rows, input int block, input mx_word_t a, input mx_word_t b);
   import "DPI-C" function int tosa_mx_dot_end(
-    input chandle rows, input int to, input int has_addend, input int unsigned addend, output int unsigned result);
+    input chandle rows, input int to, input int has_addend, input int unsigned addend,
+    output int unsigned result);
 
   function automatic bit [31:0] call_dot(
       mx_row_t a, mx_row_t b, bit has_addend, bit [31:0] addend, mx_type_e a_type, mx_type_e b_type,

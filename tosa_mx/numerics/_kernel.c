@@ -14,7 +14,9 @@ typedef struct {
 
 #define VARIANT(name, attributes) \
     attributes static void run_##name(Job job) { run(job); } \
-    attributes static void sum_##name(const Tile *tile, Place place, Numbers *sum) { sum_at(tile, place, sum); } \
+    attributes static void sum_##name(const Tile *tile, Place place, Numbers *sum) { \
+        sum_at(tile, place, sum); \
+    } \
     attributes static int products_##name(const Unit *unit, const Products *job) { \
         return run_products(unit, job, sum_##name); \
     } \
@@ -106,8 +108,9 @@ static int read_unit(PyObject *fields, Unit *u, Operation *operations) {
     PyObject *list;
     Py_ssize_t sizes[3];
     Elements *a = &u->elements[SIDE_A], *b = &u->elements[SIDE_B];
-    if (!PyArg_ParseTuple(fields, "((y#dd)(y#dd))y#iiiiIiiiiid" ROUNDING "iO", &a->values, &sizes[0], &a->lowest,
-                          &a->highest, &b->values, &sizes[1], &b->lowest, &b->highest, &u->scales, &sizes[2],
+    if (!PyArg_ParseTuple(fields, "((y#dd)(y#dd))y#iiiiIiiiiid" ROUNDING "iO",
+                          &a->values, &sizes[0], &a->lowest, &a->highest,
+                          &b->values, &sizes[1], &b->lowest, &b->highest, &u->scales, &sizes[2],
                           &u->scale_sum, &u->lowest_scale_sum, &u->highest_scale_sum, &u->scale_offset,
                           &u->lanes_left_out, &u->scales_products, &u->rounds_operands,
                           &u->has_operand_exponents, &u->zeros_have_exponents, &u->drops_nan_products,
@@ -133,15 +136,15 @@ static PyObject *py_dot_products(PyObject *module, PyObject *arguments) {
     PyObject *fields;
     Py_ssize_t length, stride;
     Py_buffer b[6];
-    if (!PyArg_ParseTuple(arguments, "iOnny*y*y*y*z*w*", &variant, &fields, &length, &stride, &b[0], &b[1], &b[2],
-                          &b[3], &b[4], &b[5]))
+    if (!PyArg_ParseTuple(arguments, "iOnny*y*y*y*z*w*", &variant, &fields, &length, &stride,
+                          &b[0], &b[1], &b[2], &b[3], &b[4], &b[5]))
         return NULL;
     Unit unit;
     Operation operations[MAX_OPERATIONS];
     Products job = {.length = (size_t)length, .stride = (size_t)stride, .in_pairs = !stride,
                     .addends = b[4].buf, .results = b[5].buf};
-    int valid = read_unit(fields, &unit, operations) && variant >= 0 && variant < variant_count && length > 0 &&
-                stride >= 0 && read_rows(&b[0], &b[1], job.length, &job.a) &&
+    int valid = read_unit(fields, &unit, operations) && variant >= 0 && variant < variant_count &&
+                length > 0 && stride >= 0 && read_rows(&b[0], &b[1], job.length, &job.a) &&
                 read_rows(&b[2], &b[3], job.length, &job.b) && (stride || job.a.count == job.b.count) &&
                 (size_t)b[5].len / sizeof(double) >= (job.a.count - 1) * job.stride + job.b.count &&
                 (!job.addends || b[4].len == b[5].len);

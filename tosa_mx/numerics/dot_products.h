@@ -40,8 +40,9 @@ typedef struct {
     double smallest_normal, largest; /* For fixed point, `largest` is the first number that is too large. */
 } Rounding;
 
+/* A count of bits, or a reach, is 0 if there is no limit. */
 typedef struct {
-    int bits, cut, by_leading_bit, lowest, total_bits, total_lowest, total_reach; /* 0 bits or reach: no limit */
+    int bits, cut, by_leading_bit, lowest, total_bits, total_lowest, total_reach;
 } Alignment;
 
 typedef struct {
@@ -179,7 +180,8 @@ INLINE int carry(double *restrict high, double *restrict low) {
     return changes != 0;
 }
 
-/* Carry until each part is at most half the last place of the one before. Only `add_to` leaves them otherwise. */
+/* Carry until each part is at most half the last place of the one before. Only `add_to` leaves them
+ * otherwise. */
 INLINE void normalise(Numbers *x) {
     for (int has_moved = x->count > 1; has_moved;) {
         has_moved = 0;
@@ -203,7 +205,8 @@ INLINE void add_to(Numbers *x, const double *values) {
     if (++x->count == MAX_PARTS) normalise(x);
 }
 
-/* Give each number rounded to odd, which keeps its sign, its exponent, and how it rounds to a narrower float. */
+/* Give each number rounded to odd, which keeps its sign, its exponent, and how it rounds to a narrower
+ * float. */
 INLINE void odd_values(const Numbers *x, double *restrict values) {
     if (x->count == 1) EACH_COLUMN values[c] = x->parts[0][c];
     else EACH_COLUMN values[c] = to_odd(x->parts[0][c], x->parts[1][c]);
@@ -215,8 +218,9 @@ INLINE void replace(Numbers *x, const double *restrict old, const double *restri
     for (int i = 1; i < x->count; i++) EACH_COLUMN x->parts[i][c] = old[c] != wanted[c] ? 0 : x->parts[i][c];
 }
 
-/* Round numbers of several parts. An even number of places is set aside, such that what is left is small and has
- * the number's sign. Rounding that alone then rounds the whole number, in any mode. This is rarely needed. */
+/* Round numbers of several parts. An even number of places is set aside, such that what is left is small and
+ * has the number's sign. Rounding that alone then rounds the whole number, in any mode. This is rarely
+ * needed. */
 static void long_to_multiples(Numbers *x, const double *place, int mode) {
     Numbers left, aside;
     double first[COLUMNS], piece[COLUMNS];
@@ -296,7 +300,8 @@ INLINE void round_numbers(Numbers *x, const Rounding *rounding) {
 
 /* ---- Operands ---- */
 
-/* These are the elements at one position of some rows, as they are multiplied. A zero may have an exponent of 0. */
+/* These are the elements at one position of some rows, as they are multiplied. A zero that takes no part in
+ * an alignment has 0 in place of a power of two. */
 typedef struct {
     double value[COLUMNS], exponent[COLUMNS];
 } Factors;
@@ -314,7 +319,8 @@ typedef struct {
 
 INLINE size_t blocks_in(size_t length) { return (length + BLOCK - 1) / BLOCK; }
 
-INLINE void look_up(double *restrict values, const double *table, const uint8_t *bytes, size_t stride, size_t rows) {
+INLINE void look_up(double *restrict values, const double *table, const uint8_t *bytes, size_t stride,
+                    size_t rows) {
     EACH_COLUMN values[c] = table[bytes[((size_t)c < rows ? (size_t)c : rows - 1) * stride]];
 }
 
@@ -327,7 +333,8 @@ INLINE void read_elements(const Unit *unit, int side, Rows rows, size_t length, 
         if (unit->lanes_left_out >> i % BLOCK & 1) EACH_COLUMN read[c] = 0;
         EACH_COLUMN factors->value[c] = read[c];
         if (unit->rounds_operands) {
-            if (i % BLOCK == 0) look_up(scales, unit->scales, rows.scales + i / BLOCK, blocks_in(length), rows.count);
+            if (i % BLOCK == 0)
+                look_up(scales, unit->scales, rows.scales + i / BLOCK, blocks_in(length), rows.count);
             if (unit->scales_products) EACH_COLUMN factors->value[c] *= scales[c];
             if (unit->operand_rounding.type == NARROW_FLOAT)
                 round_to_narrow_float(factors->value, &unit->operand_rounding);
@@ -356,7 +363,8 @@ INLINE void combine_scales(const Unit *unit, BlockScales *block) {
     }
     int scales_value = unit->scales_products && !unit->rounds_operands;
     int scales_exponent = unit->scales_products && !unit->has_operand_exponents;
-    double of_zero = unit->zeros_have_exponents ? NO_FLOOR : 0, of_nan = unit->drops_nan_products ? of_zero : 0.5;
+    double of_zero = unit->zeros_have_exponents ? NO_FLOOR : 0;
+    double of_nan = unit->drops_nan_products ? of_zero : 0.5;
     EACH_COLUMN {
         both[c] *= offset;
         double exponent = both[c] == 0 ? of_zero : both[c] != both[c] ? of_nan : leading_bit(both[c]);
@@ -367,7 +375,8 @@ INLINE void combine_scales(const Unit *unit, BlockScales *block) {
 
 /* ---- Operations ---- */
 
-/* This names the sum `index` of an `Add`. In a tree, it names the `node` that is `depth` levels below that sum. */
+/* This names the sum `index` of an `Add`. In a tree, it names the `node` that is `depth` levels below that
+ * sum. */
 typedef struct {
     int operation, depth;
     size_t index, node;
@@ -464,7 +473,8 @@ INLINE void term_of(const Tile *tile, Span span, size_t i, Numbers *x) {
     else fill(x, neutral_zero(&span.operation->add));
 }
 
-/* A step of a sum starts from a total, includes some terms, and finishes. `signs` has the sign bit of a zero sum. */
+/* A step of a sum starts from a total, includes some terms, and finishes. `signs` has the sign bit of a zero
+ * sum. */
 INLINE void start_step(const Numbers *total, uint64_t *restrict signs) {
     EACH_COLUMN signs[c] = word_of(total->parts[0][c]);
 }
@@ -478,7 +488,8 @@ INLINE void include(const Add *add, Numbers *restrict total, uint64_t *restrict 
 INLINE void finish_step(const Operation *operation, Numbers *restrict total, const uint64_t *signs) {
     uint64_t sign_bit = operation->add.negative_zero == NEVER_NEGATIVE ? 0 : word_of(-0.0);
     normalise(total);
-    EACH_COLUMN total->parts[0][c] = total->parts[0][c] == 0 ? double_of(signs[c] & sign_bit) : total->parts[0][c];
+    double *first = total->parts[0];
+    EACH_COLUMN first[c] = first[c] == 0 ? double_of(signs[c] & sign_bit) : first[c];
     for (int i = 0; i < operation->rounding_count; i++) round_numbers(total, &operation->roundings[i]);
 }
 
@@ -495,7 +506,8 @@ INLINE void align_total(const Alignment *alignment, Numbers *total, double *rest
         double reach = two_to(-alignment->total_reach);
         EACH_COLUMN {
             int is_dropped = (own[c] < exponent[c] * reach) & is_finite(values[c]);
-            other[c] = is_dropped ? 0 : values[c], values[c] = is_dropped ? 1 : values[c];
+            other[c] = is_dropped ? 0 : values[c];
+            values[c] = is_dropped ? 1 : values[c]; /* so that a -0 is replaced too */
         }
         replace(total, values, other);
     }
@@ -516,7 +528,8 @@ INLINE void sum_chain(const Tile *tile, Span span, Numbers *total) {
     EACH_COLUMN largest[c] = NO_FLOOR;
     for (size_t first = 0, end; first < span.count; first = end) {
         end = add->step && first + (size_t)add->step < span.count ? first + (size_t)add->step : span.count;
-        if (alignment->bits) { /* Go through the group backwards for its exponent, which leaves its first term. */
+        if (alignment->bits) {
+            /* Go through the group backwards for its exponent, which leaves its first term. */
             EACH_COLUMN exponent[c] = 0;
             for (size_t i = end; i-- > first;) {
                 term_of(tile, span, i, &term);
@@ -572,7 +585,8 @@ INLINE void sum_at(const Tile *tile, Place place, Numbers *sum) {
     const Operation *operation = &tile->unit->operations[place.operation];
     size_t stride = (size_t)operation->add.interleave;
     size_t count = terms_in_each_sum(&operation->add, tile->counts[place.operation]);
-    Span span = {operation, place.operation, count, place.index / stride * count * stride + place.index % stride, stride};
+    size_t first = place.index / stride * count * stride + place.index % stride;
+    Span span = {operation, place.operation, count, first, stride};
     if (operation->add.shape == CHAIN) sum_chain(tile, span, sum);
     else sum_tree(tile, span, place, sum);
 }
@@ -613,7 +627,8 @@ INLINE void run_tile(Tile *tile, const Products *job, size_t first, size_t count
     }
 }
 
-/* Return 0 if memory is short. Rows of `a` are read some tiles at a time, and `b` is read once for each such band. */
+/* Return 0 if memory is short. Rows of `a` are read some tiles at a time, and `b` is read once for each such
+ * band. */
 INLINE int run_products(const Unit *unit, const Products *job, Summer *summer) {
     size_t length = job->length, blocks = blocks_in(length), tiles = (job->a.count + COLUMNS - 1) / COLUMNS;
     size_t band = job->in_pairs || length > 1 << 13 ? 1 : tiles < 4 ? tiles : 4;
@@ -634,15 +649,20 @@ INLINE int run_products(const Unit *unit, const Products *job, Summer *summer) {
     }
     for (size_t top = 0; top < job->a.count; top += band * COLUMNS) {
         size_t height = job->a.count - top < band * COLUMNS ? job->a.count - top : band * COLUMNS;
-        for (size_t i = 0; i * COLUMNS < height; i++)
-            read_elements(unit, SIDE_A, rows_from(job->a, top + i * COLUMNS, length), length, a_band + i * length);
+        for (size_t i = 0; i * COLUMNS < height; i++) {
+            Rows a = rows_from(job->a, top + i * COLUMNS, length);
+            read_elements(unit, SIDE_A, a, length, a_band + i * length);
+        }
         size_t left = job->in_pairs ? top : 0, right = job->in_pairs ? top + height : job->b.count;
         for (; left < right; left += COLUMNS) {
             Rows b = rows_from(job->b, left, length);
             read_elements(unit, SIDE_B, b, length, tile.b), read_scales(&tile, SIDE_B, b, blocks);
             for (size_t i = 0; i < (job->in_pairs ? 1 : height); i++) {
                 Rows a = rows_from(job->a, top + i, length);
-                if (!job->in_pairs) a.count = 1, tile.a = a_band + i / COLUMNS * length, tile.a_column = (int)(i % COLUMNS);
+                if (!job->in_pairs) { /* Every column takes this one row. */
+                    a.count = 1;
+                    tile.a = a_band + i / COLUMNS * length, tile.a_column = (int)(i % COLUMNS);
+                }
                 read_scales(&tile, SIDE_A, a, blocks);
                 run_tile(&tile, job, job->in_pairs ? left : (top + i) * job->stride + left, b.count);
             }

@@ -6,6 +6,7 @@ Each tuple here has the fields of a struct there, in order, and each tuple of wo
 import math
 from functools import lru_cache
 
+from tosa_mx.designs.accumulator.consistency import conflict
 from tosa_mx.designs.accumulator.operations import (
     NAN_RESULTS,
     Add,
@@ -42,11 +43,12 @@ _UNUSED_ROUNDING = Round(F64)
 @lru_cache(maxsize=256)
 def unit_fields(unit: Accumulator, product: DotProduct, has_addend: bool) -> Fields | None:
     """Return the fields of `Unit`, or None for choices that conflict, which only a search ever tries."""
+    if conflict(unit):
+        return None
     pipeline = pipeline_of(unit, product.result, has_addend)
     rounding, align_to = pipeline.operand_rounding, pipeline.align_to
-    changes_scales = pipeline.scales_products and (unit.scale_sum != "exact" or unit.scale_offset)
-    if rounding and (changes_scales or unit.nan_product == "zero"):
-        return None
+    if rounding and pipeline.scales_products and (unit.scale_sum != "exact" or unit.scale_offset):
+        return None  # A key that has no effect was left set, and hid this conflict.
     formats = [product.a, product.b]
     has_operand_exponents = pipeline.operands_have_fields and align_to != "scales"
     if rounding and has_operand_exponents:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tosa_mx.designs.accumulator.compiled import unit_fields
+from tosa_mx.designs.accumulator.compiled import Fields, unit_fields
 from tosa_mx.designs.accumulator.operations import NAN_RESULTS
 from tosa_mx.designs.accumulator.pipeline import pipeline_of
 from tosa_mx.designs.accumulator.product import DotOperands, DotProduct, RowPairs
@@ -25,6 +25,7 @@ from tosa_mx.numerics import (
 )
 
 TERMS_AT_ONCE = 1 << 17
+_LONGEST_COMPILED_ROW = 1 << 18  # Each thread of the kernel holds 1 KiB for each element of a row.
 _FEW_COLUMNS = 8  # With fewer results in a row than this, the compiled kernel is faster on rows in pairs.
 
 
@@ -36,7 +37,7 @@ def expected(unit: Accumulator, product: DotProduct, operands: DotOperands) -> T
 
 def all_results(unit: Accumulator, product: DotProduct, operands: DotOperands) -> Array:
     """Return the values of the unit's results, in a flat array."""
-    fields = _fields_for_kernel(unit, product, operands.c is not None)
+    fields = _fields_for_kernel(unit, product, operands.length, operands.c is not None)
     if fields and operands.result_shape[2] >= _FEW_COLUMNS:
         a, b, c = operands
         addends = None if c is None else decode(c.data, c.format).ravel()
@@ -49,14 +50,17 @@ def all_results(unit: Accumulator, product: DotProduct, operands: DotOperands) -
 
 def pair_results(unit: Accumulator, product: DotProduct, pairs: RowPairs) -> Array:
     """Return the value of the unit's result for each pair of rows, from the compiled kernel if it can."""
-    if fields := _fields_for_kernel(unit, product, pairs.addend is not None):
+    if fields := _fields_for_kernel(unit, product, pairs.a.shape[1], pairs.addend is not None):
         return paired_products(fields, (pairs.a, pairs.a_scales), (pairs.b, pairs.b_scales), pairs.addend)
     with np.errstate(all="ignore"):
         return results(unit, Terms(unit, product, pairs), product.result)
 
 
-def _fields_for_kernel(unit: Accumulator, product: DotProduct, has_addend: bool) -> tuple[object, ...] | None:
-    return None if chosen_kernel() == "numpy" else unit_fields(unit, product, has_addend)
+def _fields_for_kernel(
+    unit: Accumulator, product: DotProduct, length: int, has_addend: bool
+) -> Fields | None:
+    uses_numpy = chosen_kernel() == "numpy" or length > _LONGEST_COMPILED_ROW
+    return None if uses_numpy else unit_fields(unit, product, has_addend)
 
 
 def _scale_bytes(operand: Tensor) -> Array:
