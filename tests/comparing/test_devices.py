@@ -31,7 +31,7 @@ def test_a_right_device_passes_in_two_runs():
     assert [len(model.outputs) for model in device.models] == [1, 3]
     assert [row.name for row in report.values] == ["v0", "v1", "v2", "out0"]
     assert json.loads(report.json())["shipped"] == [
-        {"name": "out0", "exact": True, "sqnr_db": None, "changed": False}
+        {"name": "out0", "exact": True, "sqnr_db": None, "changed": False, "exposed_sqnr_db": None}
     ]
 
 
@@ -212,7 +212,11 @@ def test_a_command_gets_files_that_run_can_use(model, cli):
 @pytest.mark.parametrize(
     ("command", "status", "message"),
     [
-        ("sh -c 'echo no licence >&2; exit 7'", 3, "exited with status 7; the last that it printed was:"),
+        (
+            "sh -c 'echo no licence >&2; exit 7'",
+            3,
+            "no licence\ntosa-mx: error: the device exited with status 7",
+        ),
         ("sh -c 'kill -9 $$'", 3, "killed by signal 9"),
         ("true {outputs}", 3, "wrote no npz file"),
         ("true", 3, "does not mention"),
@@ -232,7 +236,7 @@ def test_a_command_that_gives_no_results(command, status, message, compare):
 
 def test_a_command_that_hangs_is_stopped_with_its_children(compare, tmp_path):
     status, _, err = compare("sh -c 'sleep 60 & echo $! > pid; yes'", "--device-timeout", "0.3")
-    assert (status, "stopped after 0.3 s" in err, len(err) < 1000) == (3, True, True)
+    assert (status, "stopped after 0.3 s" in err, len(err) < 2000) == (3, True, True)
     child = (tmp_path / "pid").read_text().strip()
     state = subprocess.run(["cat", f"/proc/{child}/stat"], capture_output=True, text=True).stdout
     assert not state or ") Z " in state

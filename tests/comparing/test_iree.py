@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+import test_manual
 
 import tosa_mx
 from support.fake_devices import operators_in
@@ -95,3 +96,20 @@ def test_a_softmax_keeps_the_operators_that_iree_fuses(iree, cli, tmp_path):
     needed = ["reduce_max", "sub", "exp", "reduce_sum", "reciprocal", "mul"]
     assert operators_in(tosa_mx.load(tmp_path / "bug/model.mlir")) == needed
     assert fails_again(tmp_path / "bug", iree, cli)
+
+
+def test_bf16_and_booleans_pass_through_the_example(iree):
+    numbers, truths = "tensor<8xbf16>", "tensor<8xi1>"
+    model = tosa_mx.parse(f"""
+    func.func @main(%x: {numbers}, %y: {numbers}, %keep: {truths}) -> {numbers} {{
+      %above = tosa.greater %x, %y : ({numbers}, {numbers}) -> {truths}
+      %both = tosa.logical_and %above, %keep : ({truths}, {truths}) -> {truths}
+      %chosen = tosa.select %both, %x, %y : ({truths}, {numbers}, {numbers}) -> {numbers}
+      return %chosen : {numbers}
+    }}""")
+    assert tosa_mx.compare(model, device=iree, random=True).passed
+
+
+def test_the_manual(tmp_path):
+    library("iree.compiler")
+    test_manual.test_commands("docs/devices.md", tmp_path)

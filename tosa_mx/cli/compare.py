@@ -7,8 +7,8 @@ from pathlib import Path
 from tosa_mx.api import check_random_flags
 from tosa_mx.cli import options as flags
 from tosa_mx.cli.inputs import add_random, given_inputs, note_random_inputs
-from tosa_mx.cli.terminal import show
-from tosa_mx.comparing import REQUIREMENTS, Criteria, Job, Subject, device_from
+from tosa_mx.cli.terminal import say, show
+from tosa_mx.comparing import REQUIREMENTS, Criteria, DeviceError, Job, Subject, device_from
 from tosa_mx.ir import entry_function
 from tosa_mx.model_files import load
 from tosa_mx.numerics import Tensor
@@ -115,7 +115,12 @@ def main(options: argparse.Namespace) -> Status:
                 "a device needs inputs: give --inputs FILE, --inputs NAME=FILE for each, or --random"
             )
         given = given_inputs(options.inputs, subject.function, options)
-        comparison, inputs = job.run_device(subject, device, given)
+        try:
+            comparison, inputs = job.run_device(subject, device, given)
+        except DeviceError as error:
+            for line in error.printed:
+                say("note", f"the device printed: {line}")
+            raise
     elif holds_results(options.other):
         with subject.open_results(options.other) as results:
             given = given_inputs(options.inputs, subject.function, options) if has_inputs else None

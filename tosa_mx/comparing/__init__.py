@@ -9,7 +9,7 @@ those and the outputs that would ship, and `reducing` cuts a failure down.
 
 from tosa_mx.comparing.api import compare
 from tosa_mx.comparing.criteria import REQUIREMENTS, Criteria
-from tosa_mx.comparing.devices import device_from
+from tosa_mx.comparing.devices import DeviceError, device_from
 from tosa_mx.comparing.job import Job
 from tosa_mx.comparing.plot import draw
 from tosa_mx.comparing.report import Comparison

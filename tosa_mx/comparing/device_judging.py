@@ -23,7 +23,8 @@ def judge_device(bench: Bench, criteria: Criteria) -> Comparison:
     try:
         bench.expose()
     except DeviceError as error:
-        notes = f"not every operator was judged, because with their values exposed {error}".splitlines()
+        notes = [f"not every operator was judged, because with their values exposed {error}"]
+        notes += [f"the device printed: {line}" for line in error.printed]
     exposed = {name.text: loader for value, loader in bench.observed.items() for name in names.own[value]}
     outputs = [_described(bench, name, shipped[name], exposed.get(name)) for name in shipped]
     # The exposed values say nothing about an output that differs from them, so that is judged by itself.
@@ -44,20 +45,22 @@ def judge_device(bench: Bench, criteria: Criteria) -> Comparison:
 
 def _judged(bench: Bench, values: Mapping[str, Loader], criteria: Criteria) -> Comparison:
     results = as_results(values)
-    return judge_results(bench.subject, results, bench.inputs, criteria, is_partial=True)
+    return judge_results(bench.subject, results, bench.inputs, criteria, is_from_a_run=True)
 
 
 def _described(bench: Bench, name: str, shipped: Loader, exposed: Loader | None) -> Shipped:
     expected, actual = bench.own_run.outputs[name], shipped().tensor
-    is_changed = exposed is not None and bool(unequal_elements(exposed().tensor, actual).any())
+    other = exposed().tensor if exposed else actual
+    is_exact = not unequal_elements(expected, actual).any()
+    is_changed = bool(unequal_elements(other, actual).any())
     with np.errstate(all="ignore"):
-        decibels, _ = distance(expected, actual)
-    return Shipped(name, not unequal_elements(expected, actual).any(), decibels, is_changed)
+        other_decibels = distance(expected, other)[0] if is_changed else None
+        return Shipped(name, is_exact, distance(expected, actual)[0], is_changed, other_decibels)
 
 
 def _with_outputs(exposed: Comparison, shipped: Comparison, names: list[str]) -> Comparison:
     """Return the verdicts on the operators, with the shipped outputs in place of the exposed ones."""
-    kept = [row for row in exposed.values if not (row.name in names and row.operator == "func.return")]
+    kept = [row for row in exposed.values if not (row.name in names and row.passed)]
     rows = [replace(row, remark="as it would ship").remarking(row.remark) for row in shipped.values]
     mismatches = [each for each in (exposed.mismatch, shipped.mismatch) if each]
     return replace(
@@ -71,6 +74,8 @@ def _with_outputs(exposed: Comparison, shipped: Comparison, names: list[str]) ->
 
 def _note_on(changed: list[str], comparison: Comparison) -> str:
     note = f"exposing the intermediate values changed {some_of(changed)}, as it can if operators are fused"
-    if any(row.name in changed and row.passed is None for row in comparison.values):
+    if any(
+        row.name in changed and row.passed is None and row.sqnr_db is not None for row in comparison.values
+    ):
         note += "; TOSA bounds single operators only, so say how close is close enough with --min-sqnr"
     return note

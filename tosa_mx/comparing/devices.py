@@ -27,11 +27,17 @@ DeviceFunction = Callable[[Model, list[Any]], Sequence[Any]]
 _FILES = {"model": "model.mlir", "tosa": "model.tosa", "inputs": "inputs.npz", "outputs": "outputs.npz"}
 _PLACEHOLDER = re.compile(rf"\{{({'|'.join(_FILES)})\}}")
 _BYTES_KEPT = 4096  # of what a command prints
-_LINES_SHOWN = 12
+_LINES_SHOWN = 20
 
 
 class DeviceError(UnsupportedError):
     """The device gave no results that could be judged."""
+
+    def __init__(self, message: str, printed: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.printed = printed  # the last lines that a command printed
+        for line in printed:
+            self.add_note(printable(line))
 
 
 class Device:
@@ -139,9 +145,7 @@ class _Command(Device):
                 failure = "wrote no npz file to {outputs}"
                 failure += "" if "outputs" in self._wanted else ", which its command does not mention"
             if failure:
-                lines = [f"\n  {printable(line)}" for line in printed.splitlines()[-_LINES_SHOWN:]]
-                ending = "; the last that it printed was:" if lines else ""
-                raise DeviceError("".join([f"the device {failure}{ending}", *lines]))
+                raise DeviceError(f"the device {failure}", printed.splitlines()[-_LINES_SHOWN:])
             with _blaming_the_device():
                 results = stack.enter_context(
                     open_results(paths["outputs"], paths["model"], names, max_bytes)

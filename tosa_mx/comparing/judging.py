@@ -33,16 +33,18 @@ def judge_results(
     inputs: Sequence[Tensor],
     criteria: Criteria,
     keeps_case: bool = False,
-    is_partial: bool = False,
+    is_from_a_run: bool = False,
 ) -> Comparison:
     """Judge a device's results.
 
-    With `keeps_case`, the report holds the tensors that `extract` needs. With `is_partial`, the results may
-    lack outputs, which the caller then judges.
+    With `keeps_case`, the report holds the tensors that `extract` needs. With `is_from_a_run`, the caller ran
+    the device and chose what to judge, so it is no fault if outputs are missing.
     """
     if criteria.require == "spec":
         subject = subject._replace(settings=subject.settings._replace(unit=None))
     judge = _Judge(subject, results, criteria, Lineage(keeps_case))
+    if is_from_a_run:
+        judge.rulings.absence = "that run did not show"
     with np.errstate(all="ignore"):
         why_stopped = _run(judge, inputs)
         if criteria.min_sqnr is not None and not why_stopped:
@@ -57,7 +59,7 @@ def judge_results(
             f"{some_of(judge.names.outputs) or 'none'}; found {some_of(sorted(results.names)) or 'none'}. "
             "Rename the results, or give a single output as a .npy"
         )
-    absent = [] if is_partial else judge.absent_outputs()
+    absent = [] if is_from_a_run else judge.absent_outputs()
     return Comparison(
         [replace(row, diagnosis=diagnoses.get(row.name)) for row in judge.rows],
         judge.rulings.mismatch,

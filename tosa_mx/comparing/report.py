@@ -53,6 +53,11 @@ class Shipped:
     exact: bool
     sqnr_db: float | None
     changed: bool  # whether the device gave other bits when the intermediate values were exposed
+    exposed_sqnr_db: float | None = None  # of those other bits, also beside the output of `run`
+
+    def remark(self) -> str:
+        level = "" if self.exposed_sqnr_db is None else f" to {self.exposed_sqnr_db:.1f} dB"
+        return f"changes{level} when values are exposed" if self.changed else ""
 
 
 def huge_elements_remark(count: int) -> str:
@@ -136,7 +141,9 @@ class Comparison:
             "notes": list(self.notes),
         }
         if self.shipped is not None:
-            report["shipped"] = [asdict(each) | {"sqnr_db": _for_json(each.sqnr_db)} for each in self.shipped]
+            report["shipped"] = [
+                {key: _for_json(value) for key, value in asdict(each).items()} for each in self.shipped
+            ]
         return json.dumps(report)
 
     def worst_layers(self) -> list[Row]:
@@ -150,8 +157,7 @@ class Comparison:
 
     def _shipped_table(self) -> str:
         cells = [
-            (clip(each.name, _NAME_WIDTH), _decibels(each), "changes when values are exposed" * each.changed)
-            for each in self.shipped or ()
+            (clip(each.name, _NAME_WIDTH), _decibels(each), each.remark()) for each in self.shipped or ()
         ]
         return render_table([("as it would ship", "SQNR dB", ""), *cells], "<><")
 

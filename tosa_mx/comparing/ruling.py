@@ -49,6 +49,7 @@ class Rulings:
 
     def __init__(self, subject: Subject, criteria: Criteria, lineage: Lineage) -> None:
         self.mismatch: Mismatch | None = None
+        self.absence = "the results lack"  # how a remark introduces a value that was not given
         self.casts = InexactCasts()
         self._subject, self._criteria, self._lineage = subject, criteria, lineage
 
@@ -70,7 +71,7 @@ class Rulings:
         if row.exact and (claim.lacking or not any(mask.any() for mask in masks)):
             return row
         if claim.lacking:
-            row = self._without_a_bound(claim, row, wrong, f"the results lack {quoted(claim.lacking)}")
+            row = self._without_a_bound(claim, row, wrong, f"{self.absence} {quoted(claim.lacking)}")
         else:
             row = self._under_a_bound(claim, row, wrong)
         return row.remarking(huge_elements_remark(huge_elements))
