@@ -287,7 +287,7 @@ def first_case(**fields):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda manifest: manifest.update(format_version=3), "upgrade tosa-mx"),
+        (lambda manifest: manifest.update(format_version=4), "upgrade tosa-mx"),
         (lambda manifest: manifest.pop("cases"), "'cases' is missing"),
         (lambda manifest: manifest.update(cases=[]), "lists no case"),
         (lambda manifest: manifest.update(cases=[7]), "'name' is missing"),

@@ -8,8 +8,10 @@ import pytest
 
 import tosa_mx
 from tosa_mx.designs.accumulator import dot_products
-from tosa_mx.numerics import to_user
-from tosa_mx.vectors.suite import cases_of
+from tosa_mx.numerics import Tensor, to_user
+from tosa_mx.vectors.grading.grade import Results
+from tosa_mx.vectors.grading.judges import judge
+from tosa_mx.vectors.suite import cases_of, entry_of
 
 FP4 = "dot-mxf4E2M1FN-mxf4E2M1FN-to-f32"
 RELEASED_PRODUCTS = 2_055_744  # in the smallest of the suites that had no shapes
@@ -59,7 +61,7 @@ def test_the_cases_are_few_enough_for_rtl(length):
 def test_the_total_after_each_block_is_exact_even_in_f16(name):
     for case, (a, b, c), expected in shape_cases(name, addend=True):
         terms = values(a)[:, :, None] * values(b)[:, None]
-        assert terms.all(), case
+        assert terms.all() or "tail" in case, case
         totals = values(c)[..., None] + terms.cumsum(-1)
         assert np.array_equal(totals[..., 31::32], totals[..., 31::32].astype(np.float16)), case
         assert np.array_equal(totals[..., -1], expected), case
@@ -99,3 +101,14 @@ def test_a_misplaced_value_shows_in_every_case_that_has_room_for_it(fp4_cases, f
         assert np.array_equal(product(*operands), expected)
         if operands[0].shape[axis] >= least:
             assert not np.array_equal(product(*misread(*operands)), expected), name
+
+
+@pytest.mark.parametrize(("most", "lost"), [(1056, 4), (16384, 2)])
+def test_a_lost_tail_fails_even_where_the_design_leaves_the_sum_open(most, lost):
+    design = tosa_mx.Design("ocp")
+    case = next(case for case in cases_of(dot_products()[FP4], design) if "tail-2x2x16416" in case.name)
+    operands, expected = case.tensors(0)
+    a, b = (values(to_user(each))[..., :most] for each in operands)
+    actual = Tensor(expected.format, (a @ b.swapaxes(1, 2)).astype(np.float32))
+    grade = judge(entry_of(case, operands, expected), Results(operands, expected, actual), design)
+    assert not grade.exact and f"{lost} beyond the tolerance" in grade.reason

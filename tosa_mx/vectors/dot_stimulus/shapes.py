@@ -1,8 +1,9 @@
 """The shapes that kernels get wrong, with data that tests where a kernel reads, and not how it rounds.
 
-No element is zero, and the scales differ from block to block and from row to row, so a value that is
-read from the wrong place changes a result. But the terms of one result are all small multiples of one
-power of two, and their running total stays small, so even a narrow accumulator adds them exactly.
+The scales differ from block to block and from row to row, and no element is zero except before a "tail",
+so a value that is read from the wrong place changes a result. But the terms of one result are all small
+multiples of one power of two, and their running total stays small, so even a narrow accumulator adds
+them exactly.
 """
 
 import math
@@ -25,6 +26,7 @@ class _Sizes(NamedTuple):
     length: int
     batch: int = 1
     broadcasts: bool = False  # whether the second operand has a batch of 1 all the same
+    is_sparse: bool = False  # whether row h of the first operand has numbers only in block -1 - h
 
 
 # Each size is (H, W, length). No operand has over 4,096 blocks, so that a bench's memories can stay small.
@@ -36,13 +38,16 @@ _LONG = [(2, 3, 32), (2, 3, 192), (2, 3, 480), (3, 2, 544), (2, 3, 768), (2, 3, 
 _PARTIAL_BLOCKS = [(3, 4, length + side) for length in (16, 32, 64, 128) for side in (-1, 1)] + [(3, 4, 16)]
 _LARGE = [
     *((33, 31, 64), (32, 32, 128), (63, 64, 32), (65, 66, 64), (129, 130, 32), (128, 2, 256), (2, 128, 256)),
-    *((33, 2, 2080), (3, 2, 2048), (2, 3, 4064), (3, 2, 4096), (1, 5, 8224), (3, 2, 16384), (2, 3, 16416)),
+    *((33, 2, 2080), (3, 2, 2048), (2, 3, 4064), (3, 2, 4096), (1, 5, 8224), (3, 1, 16384), (2, 3, 16416)),
 ]
+# In a long dense row, a lost tail is within TOSA's bound, which is all that holds a sum that is left open.
+_TAILS = [_Sizes(2, 2, length, is_sparse=True) for length in (4096, 16416)]
 _BATCHES = [
     *(_Sizes(3, 5, 64, 2), _Sizes(5, 3, 96, 2), _Sizes(4, 4, 256, 2), _Sizes(2, 3, 32, 17)),
     *(_Sizes(1, 4, 128, 3), _Sizes(4, 1, 160, 3), _Sizes(33, 2, 64, 2), _Sizes(2, 33, 64, 2)),
     *(_Sizes(2, 5, 64, 3, broadcasts=True), _Sizes(5, 2, 96, 2, broadcasts=True)),
 ]
+_LONGEST_WITHOUT_TAILS = 1024
 _MOST_SMALL_PRODUCTS = 1 << 16  # in a case that is not called large
 _MOST_PRODUCTS = 2_500_000  # in all the cases together, where --length makes every row long
 
@@ -50,7 +55,9 @@ _MOST_PRODUCTS = 2_500_000  # in all the cases together, where --length makes ev
 def shape_cases(product: DotProduct) -> Iterator[tuple[str, str, Callable[[DotProduct, Draws], DotOperands]]]:
     """Yield the name, the purpose and the maker of each case."""
     small = [*_VECTORS, *_TILES, *_TALL, *_WIDE, *_LONG, *([] if product.has_scales else _PARTIAL_BLOCKS)]
-    all_sizes = [*(_Sizes(*each) for each in small + _LARGE), *(_BATCHES if product.has_batch else [])]
+    all_sizes = [_Sizes(*each) for each in small + _LARGE]
+    all_sizes += _TAILS if (product.length or math.inf) > _LONGEST_WITHOUT_TAILS else []
+    all_sizes += _BATCHES if product.has_batch else []
     if product.length:
         all_sizes = _at_length(all_sizes, product.length)
     for sizes in all_sizes:
@@ -73,11 +80,14 @@ def _name(sizes: _Sizes, product: DotProduct) -> str:
     name = f"{sizes.height}x{sizes.width}x{sizes.length}"
     if sizes.batch > 1:
         return f"batch-{'broadcast-' if sizes.broadcasts else ''}{sizes.batch}x{name}"
-    is_large = _product_count(sizes) > _MOST_SMALL_PRODUCTS or (not product.length and sizes[:3] in _LARGE)
-    return f"{'large' if is_large else 'shape'}-{name}"
+    is_large = _product_count(sizes) > _MOST_SMALL_PRODUCTS
+    is_large |= not product.length and (sizes[:3] in _LARGE or sizes in _TAILS)
+    return f"{'large' if is_large else 'shape'}-{'tail-' if sizes.is_sparse else ''}{name}"
 
 
 def _purpose(sizes: _Sizes) -> str:
+    if sizes.is_sparse:
+        return f"rows of {sizes.length} in which only one of the last blocks has a product that is not zero"
     batch = f", in a batch of {sizes.batch}" if sizes.batch > 1 else ""
     batch += " that shares arg1" if sizes.broadcasts else ""
     return (
@@ -111,6 +121,9 @@ def _operands(sizes: _Sizes, product: DotProduct, draws: Draws) -> DotOperands:
         a = _balanced(a, b)
     else:
         b = _balanced(b, a)
+    if sizes.is_sparse:
+        is_kept = np.eye(sizes.height, a.integers.shape[2])[:, ::-1, None]
+        a = a._replace(integers=np.where(is_kept, a.integers, 0))
     operands = DotOperands(
         a.tensor(product.a, sizes.length, product.has_scales),
         b.tensor(product.b, sizes.length, product.has_scales),
