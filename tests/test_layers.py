@@ -10,11 +10,11 @@ from support.processes import loaded_modules
 PACKAGE = ROOT / "tosa_mx"
 MODEL, INPUTS = ROOT / "examples/round_trip.mlir", ROOT / "examples/weights.npz"
 
-WITHOUT_NUMPY = ["grammar", "specs", "support", "formats", "ir", "spec"]
+WITHOUT_NUMPY = ["grammar", "specs", "support", "formats", "ir", "port_marks", "spec"]
 WITHOUT_NUMPY += ["text", "checker", "rewrites", "verdicts", "spirv"]
 WITH_NUMPY = ["numerics", "precision", "packing", "flatbuffer", "model_files", "tensor_files", "interpreter"]
 WITH_NUMPY += ["checkpoints", "quantization", "memref", "nvvm", "designs", "diagnosis", "api", "vectors"]
-WITH_NUMPY += ["c_model", "inspection", "comparing", "cli", "__main__"]
+WITH_NUMPY += ["lowering", "c_model", "inspection", "comparing", "cli", "__main__"]
 LAYERS = ["__version__", *WITHOUT_NUMPY, *WITH_NUMPY, "__init__"]
 
 

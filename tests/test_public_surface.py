@@ -33,6 +33,7 @@ SIGNATURES = {
     ),
     "from_block_scaled": "mx, to='f32'",
     "legalize": "model, *, allow_overflow=False, verbose=False",
+    "lower": "model, *, scale_rule=None",
     "load": "path",
     "memref.empty_descriptor": "element_type, rank=None",
     "memref.to_descriptor": "array, *, ranked=True",
@@ -86,7 +87,7 @@ FLAGS = {
     "c-model": "-o --design",
     "convert": (
         "-o --upgrade --to --scale-rule --from --select --exclude --max-tensor-bytes --weights-only --keep "
-        "--generic --legalize --axis --allow-overflow --drop-scales --drop-axis --drop-config"
+        "--lower --generic --legalize --axis --allow-overflow --drop-scales --drop-axis --drop-config"
     ),
     "inspect": "--block --compare --plot --to --scale-rule --from --max-tensor-bytes",
 }
@@ -107,6 +108,7 @@ value-range
 READER_CODES = "syntax bad-type bad-literal bad-alias old-syntax ambiguous-literal other-dialect limit"
 OTHER_CODES = """
 unreadable not-a-model malformed-flatbuffer flatbuffer-version cannot-convert omitted not-upgraded
+cannot-lower not-lowered
 require run-time-shape expectation doubtful-cast
 """
 

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from tosa_mx.api import quantize, run
     from tosa_mx.comparing import compare
     from tosa_mx.designs import Design
+    from tosa_mx.lowering import lower
     from tosa_mx.model_files import load, parse, save
     from tosa_mx.numerics import BlockScaled, from_block_scaled, to_block_scaled
     from tosa_mx.spec import Target
@@ -31,6 +32,7 @@ __all__ = [
     "from_block_scaled",
     "legalize",
     "load",
+    "lower",
     "memref",
     "nvvm",
     "packing",
@@ -56,6 +58,7 @@ _MODULE_OF = {
     "compare": "comparing",
     "from_block_scaled": "numerics",
     "load": "model_files",
+    "lower": "lowering",
     "parse": "model_files",
     "quantize": "api",
     "run": "api",

@@ -29,6 +29,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_legalize(parser)
     parser.add_argument(
+        "--lower",
+        action="store_true",
+        help="rewrite a block-scaled model as plain TOSA 1.0 with the same numerics, for today's compilers",
+    )
+    parser.add_argument(
         "--generic",
         action="store_true",
         help="write a model's text in MLIR's generic form, which IREE, torch-mlir and older tools read",
@@ -62,8 +67,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(options: argparse.Namespace) -> Status:
     # A file may be rewritten in place, if it stays the same kind of file and loses nothing.
-    lossy_flags = (options.select, options.exclude, options.legalize, options.shape, options.drop_axis)
-    keeps_all = options.to is None and not any(lossy_flags)
+    lossy_flags = (options.select, options.exclude, options.drop_axis)
+    lossy_rewrites = (options.legalize, options.shape, options.lower)
+    keeps_all = options.to is None and not any((*lossy_flags, *lossy_rewrites))
     in_place = options.input.suffix == options.output.suffix and (
         os.path.realpath(options.input) == os.path.realpath(options.output)
     )
@@ -85,6 +91,7 @@ def _convert_tensors(options: argparse.Namespace) -> Status:
     for_models = {
         "--upgrade": options.upgrade,
         "--legalize": options.legalize,
+        "--lower": options.lower,
         "--generic": options.generic,
         "--shape": options.shape,
         "--weights-only": options.weights_only,

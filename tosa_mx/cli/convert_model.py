@@ -9,7 +9,8 @@ from functools import partial
 from tosa_mx.api import remind_of_scale_rule, scale_rule_for
 from tosa_mx.cli import convert_tensors
 from tosa_mx.cli.options import legalized
-from tosa_mx.cli.terminal import show
+from tosa_mx.cli.terminal import say, show
+from tosa_mx.interpreter import scale_rule_of
 from tosa_mx.ir import Dimensions, Model, chooses_scales, with_scale_rule
 from tosa_mx.model_files import convert_model, tolerated_errors
 from tosa_mx.numerics import block_format
@@ -21,6 +22,7 @@ from tosa_mx.tensor_files import SUFFIXES, container_named
 def main(options: argparse.Namespace) -> Status:
     _refuse_inapplicable_flags(options)
     quantizer = None if options.to is None else _Quantizer(options)
+    lowerer = _Lowerer() if options.lower else None
     show(
         convert_model(
             options.input,
@@ -28,11 +30,13 @@ def main(options: argparse.Namespace) -> Status:
             upgrade=options.upgrade,
             generic=options.generic,
             first_rewrite=partial(_prepared, options=options),
-            last_rewrite=quantizer,
+            last_rewrites=[rewrite for rewrite in (quantizer, lowerer) if rewrite],
         )
     )
     if quantizer:
         quantizer.report()
+    if lowerer:
+        lowerer.report()
     return Status.OK
 
 
@@ -42,13 +46,13 @@ def _prepared(model: Model, options: argparse.Namespace) -> Model:
     if options.shape:
         model = _sized(model, options.shape)
     if options.scale_rule is None:
-        if options.upgrade or options.to is not None:
+        if options.upgrade or options.lower or options.to is not None:
             remind_of_scale_rule(model)
         return model
     # Quantising records the rule itself, after checking it against the model's existing casts.
     if options.to is not None:
         return model
-    if not (options.upgrade or chooses_scales(model)):
+    if not (options.upgrade or options.lower or chooses_scales(model)):
         raise UsageError(f"--scale-rule needs --to, since {options.input} has no cast to a block-scaled type")
     return with_scale_rule(model, scale_rule_for(model, options.scale_rule))
 
@@ -120,3 +124,18 @@ class _Quantizer:
         output = "<stdout>" if is_piped else self._options.output
         lines = [*self._summary.reasons(), printable(f"{output}: {self._summary.total()}")]
         print(*lines, sep="\n", file=sys.stderr if is_piped else sys.stdout, flush=True)
+
+
+class _Lowerer:
+    """The rewrite for `--lower`. It keeps its notes, to be reported once the file has been written."""
+
+    def __call__(self, model: Model) -> Model:
+        from tosa_mx.lowering import lower_model
+
+        self._lowered = lower_model(model, scale_rule_of(model) if chooses_scales(model) else "tosa")
+        return self._lowered.model
+
+    def report(self) -> None:
+        show(self._lowered.warnings)
+        for note in self._lowered.notes:
+            say("lowered", f"{self._lowered.model.source.path}: {note}")

@@ -42,7 +42,7 @@ def convert_model(
     upgrade: bool,
     generic: bool = False,
     first_rewrite: Callable[[Model], Model] | None = None,
-    last_rewrite: Callable[[Model], Model] | None = None,
+    last_rewrites: Sequence[Callable[[Model], Model]] = (),
 ) -> Sequence[Diagnostic]:
     """Convert a model to the form that the suffix of `output` names, and return the warnings."""
     from tosa_mx.rewrites import upgrade_model
@@ -57,9 +57,9 @@ def convert_model(
     if upgrade:
         model, upgrade_warnings = upgrade_model(model)
         warnings += upgrade_warnings
-    if last_rewrite:
-        model = last_rewrite(model)
-    if upgrade or last_rewrite:
+    for rewrite in last_rewrites:
+        model = rewrite(model)
+    if upgrade or last_rewrites:
         errors = tolerated_errors(model)
     warnings += _write(model, output, generic)
     return [*warnings, *_as_warning(errors)]

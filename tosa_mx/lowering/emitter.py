@@ -1,0 +1,159 @@
+"""The base class of the lowering passes, and the emitter with which they write plain operations."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tosa_mx.formats import BOOL, F32, I8, INDEX, NumberFormat
+from tosa_mx.ir import (
+    Attribute,
+    Constant,
+    Dimensions,
+    Element,
+    Operation,
+    ShapeType,
+    TensorType,
+    Type,
+    Value,
+    stored_type,
+)
+from tosa_mx.numerics import Tensor, constant_of, encode
+from tosa_mx.rewrites import RegionBuilder, Rewrite
+from tosa_mx.spec import operator
+from tosa_mx.support.diagnostics import Source, clip, quoted
+from tosa_mx.support.errors import Problem
+
+Shape = tuple[int, ...]
+
+_COMPARISONS = ("equal", "greater", "greater_equal")
+
+
+def cannot_lower(reason: str, remedy: str | None = None) -> Problem:
+    return Problem("cannot-lower", f"cannot be lowered: {reason}", remedy, severity="unsupported")
+
+
+def element_of(value: Value) -> Element | None:
+    return value.type.element if isinstance(value.type, TensorType) else None
+
+
+def dimensions_of(value: Value) -> Dimensions:
+    """Return the sizes of a value, which may include a `?`. Raise a Problem if its rank is unknown."""
+    shape = stored_type(value.type).shape
+    return shape_of(value) if shape is None else shape
+
+
+def shape_of(value: Value) -> Shape:
+    """Return the shape of a value, or raise a Problem if part of it is unknown."""
+    if (shape := stored_type(value.type).static_shape) is None:
+        raise cannot_lower(
+            f"{quoted(value.name)} is {clip(str(value.type))}, and TOSA 1.0 cannot compute with a size that "
+            "is not known",
+            "fix the size of each input with --shape, as in --shape x=1x128",
+        )
+    return shape
+
+
+class Emitter:
+    """Emits the operations that replace one operation. They take its location, and names made from its own.
+
+    Whatever is emitted is dropped again if nothing uses it.
+    """
+
+    def __init__(self, original: Operation, builder: RegionBuilder, shared: dict[Hashable, Value]) -> None:
+        self.builder, self._original, self._shared = builder, original, shared
+        named = (*original.results, *original.operands)
+        self._stem = named[0].name.replace("#", "_") if named else ""
+
+    def operation(self, name: str, operands: Sequence[Value], **attributes: Attribute) -> Operation:
+        """Return the TOSA operator `name` with default attributes and no results, without emitting it."""
+        signature, place = operator(f"tosa.{name}"), self._original
+        defaults = {each.name: each.default for each in signature.attributes if each.default is not None}
+        return Operation(
+            signature.name, tuple(operands), (), defaults | attributes, (), {}, place.offset, place.location
+        )
+
+    def add(self, name: str, operands: Sequence[Value], type_: Type, **attributes: Attribute) -> Value:
+        """Emit the TOSA operator `name` with one result of type `type_`, and return that result."""
+        return self.add_copy(self.operation(name, operands, **attributes), type_)
+
+    def add_copy(self, template: Operation, type_: Type) -> Value:
+        return self.builder.add(template, f"{template.name.removeprefix('tosa.')}_{self._stem}", type_)
+
+    def define(self, result: Value, value: Value) -> None:
+        """Define a result of the original operation as `value`, with a cast if their types differ."""
+        name = "identity" if element_of(value) == element_of(result) else "cast"
+        self.builder.keep(replace(self.operation(name, [value]), results=(result,)))
+
+    def finish(self, result: Value, last: Value) -> None:
+        """Make the operation that defines `last`, which nothing else uses, define `result` instead."""
+        self.builder.keep(replace(self.builder.writers[last.name], results=(result,)))
+
+    def apply(self, name: str, *operands: Value | float) -> Value:
+        """Emit an elementwise operator on values that broadcast. A number stands for an f32 constant."""
+        shape = np.broadcast_shapes(*(shape_of(each) for each in operands if isinstance(each, Value)))
+        values = [
+            each if isinstance(each, Value) else self.constant(np.full((1,) * len(shape), each))
+            for each in operands
+        ]
+        element = BOOL if name in _COMPARISONS else stored_type(values[-1].type).element
+        shift = [self.constant([0], I8)] if name == "mul" else []
+        return self.add(name, [*values, *shift], TensorType(shape, element))
+
+    def cast(self, value: Value, element: Element) -> Value:
+        type_ = replace(stored_type(value.type), element=element)
+        return value if type_ == value.type else self.add("cast", [value], type_)
+
+    def reshape(self, value: Value, shape: Shape) -> Value:
+        type_ = replace(stored_type(value.type), shape=shape)
+        return value if type_ == value.type else self.add("reshape", [value, self.shape(shape)], type_)
+
+    def constant(self, numbers: ArrayLike, format: NumberFormat = F32) -> Value:
+        """Return a constant that holds `numbers`. A region has only one copy of it."""
+        values = constant_of(Tensor(format, encode(np.asarray(numbers), format)))
+        return self._shared_constant("const", values, values.type)
+
+    def shape(self, sizes: Sequence[int]) -> Value:
+        values = constant_of(Tensor(INDEX, np.array(sizes, np.int64)))
+        return self._shared_constant("const_shape", values, ShapeType(len(sizes)))
+
+    def deferred_constant(self, type_: TensorType, compute: Callable[[], bytes]) -> Value:
+        """Emit a large constant, whose data is computed only if the constant is used."""
+        return self.add("const", [], type_, values=Constant(type_, cache(compute)))
+
+    def integers_in(self, value: Value, role: str) -> Shape:
+        """Return the numbers in an operand, or raise a Problem that names its `role` if it is no constant."""
+        builder: RegionBuilder | None = self.builder
+        while builder and value.name not in builder.writers:
+            builder = builder.outer
+        constant = builder.constant(value) if builder else None
+        if constant is None or constant.unavailable:
+            raise cannot_lower(
+                f"its {role} is not a constant", "if it follows from an input's size, fix that with --shape"
+            )
+        return tuple(map(int, constant.values))
+
+    def _shared_constant(self, name: str, values: Constant, type_: Type) -> Value:
+        key = type_, bytes(values.decode())
+        if key not in self._shared:
+            template = replace(self.operation(name, [], values=values), location=None)
+            self._shared[key] = self.builder.add(template, f"lowered_{name}", type_)
+        return self._shared[key]
+
+
+class Pass(Rewrite):
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self._constants_in: Callable[[RegionBuilder], dict[Hashable, Value]] = cache(lambda _: {})
+
+    def lower(self, operation: Operation, emitter: Emitter) -> bool:
+        """Emit the replacement for an operation and return True, or return False to keep the operation."""
+        raise NotImplementedError
+
+    def operation(self, operation: Operation, builder: RegionBuilder) -> None:
+        if not self.lower(operation, Emitter(operation, builder, self._constants_in(builder))):
+            builder.keep(operation)
+        if operation.name in ("tosa.const", "tosa.const_shape"):
+            builder.expendable.add(operation)

@@ -1,0 +1,131 @@
+"""Narrows i64, which TOSA 1.0 lacks, to i32 in each function where that provably changes no number.
+
+The proof gives each integer value a range. An i64 input is taken to fit i32, since it becomes one.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import product
+from typing import TypeVar
+
+from tosa_mx.formats import I32, I64, IntFormat
+from tosa_mx.ir import (
+    Constant,
+    FreshNames,
+    Function,
+    Model,
+    Operation,
+    Port,
+    TensorType,
+    Value,
+    all_operations,
+)
+from tosa_mx.lowering.emitter import Emitter, Pass, element_of
+from tosa_mx.numerics import Tensor, constant_of, tensor_of
+from tosa_mx.support.diagnostics import Source
+
+Range = tuple[int, int]  # the least and the greatest number
+_Typed = TypeVar("_Typed", Value, Port)
+
+# Each element of the result of these is an element of an operand.
+_CHOOSERS = {
+    *("concat", "gather", "identity", "pad", "reshape", "reverse", "row_gather", "scatter", "slice", "tile"),
+    *("transpose", "select", "maximum", "minimum", "reduce_max", "reduce_min"),
+}
+# These give a result that fits i32 whenever their operands do.
+_CLOSED = {"bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_not"}
+# The extremes of these are at the extremes of their operands.
+_ARITHMETIC: dict[str, Callable[[int, int], int]] = {
+    "add": int.__add__,
+    "sub": int.__sub__,
+    "mul": int.__mul__,
+}
+
+
+class Integers(Pass):
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self.has_narrowed_ports = False
+        self._called: set[object] = set()
+
+    def module(self, model: Model) -> Model:
+        self._called |= {
+            each.attributes.get("callee") for each in all_operations(model) if each.name == "func.call"
+        }
+        return super().module(model)
+
+    def function(self, function: Function) -> Function:
+        if function.name in self._called or not _fits_i32(function):
+            return function
+        inputs, outputs = (tuple(map(_narrowed, ports)) for ports in (function.inputs, function.outputs))
+        self.has_narrowed_ports |= (inputs, outputs) != (function.inputs, function.outputs)
+        return replace(super().function(function), inputs=inputs, outputs=outputs)
+
+    def definition(self, value: Value, names: FreshNames) -> Value:
+        return _narrowed(value)
+
+    def lower(self, operation: Operation, emitter: Emitter) -> bool:
+        values = operation.attributes.get("values")
+        if operation.name == "tosa.const" and isinstance(values, Constant) and values.type.element is I64:
+            narrow = constant_of(Tensor(I32, tensor_of(values).data.astype(I32.storage)))
+            emitter.builder.keep(replace(operation, attributes={"values": narrow}))
+            return True
+        if operation.name == "tosa.cast" and {*map(element_of, operation.operands + operation.results)} == {
+            I32
+        }:
+            emitter.define(operation.results[0], operation.operands[0])
+            return True
+        return False
+
+
+def _narrowed(item: _Typed) -> _Typed:
+    if not (isinstance(item.type, TensorType) and item.type.element is I64):
+        return item
+    type_ = replace(item.type, element=I32)
+    return Value(item.name, type_) if isinstance(item, Value) else Port(type_, item.annotations)
+
+
+def _fits_i32(function: Function) -> bool:
+    """Return whether every i64 in a function fits i32, provided that its inputs do."""
+    if function.body is None:
+        return False
+    ranges: dict[str, Range] = {}
+    for operation in function.body.walk():
+        wide = [each for each in operation.results if element_of(each) is I64]
+        is_opaque = bool(operation.regions) or not operation.name.startswith(("tosa.", "func.return"))
+        if I64 in map(element_of, operation.operands) and (
+            is_opaque or operation.name == "tosa.variable_write"
+        ):
+            return False
+        for result in wide:
+            found = None if is_opaque else _range_of_result(operation, ranges)
+            if found is None or found[0] < I32.minimum or found[1] > I32.maximum:
+                return False
+            ranges[result.name] = found
+    return True
+
+
+def _range_of_result(operation: Operation, ranges: dict[str, Range]) -> Range | None:
+    """Return the range of an operation's i64 result, or None if it is not known."""
+    name, whole = operation.name.removeprefix("tosa."), (I32.minimum, I32.maximum)
+    operands = [ranges.get(each.name, whole) for each in operation.operands if element_of(each) is I64]
+    if name == "const":
+        values = operation.attributes["values"]
+        assert isinstance(values, Constant)
+        return None if values.unavailable else _hull(tensor_of(values).data.reshape(-1).tolist())
+    if name == "cast":
+        source = element_of(operation.operands[0])
+        is_known = isinstance(source, IntFormat) and not operation.attributes.get("input_unsigned")
+        return (source.minimum, source.maximum) if isinstance(source, IntFormat) and is_known else None
+    if name in ("argmax", "argmin"):
+        type_ = operation.operands[0].type
+        return 0, (isinstance(type_, TensorType) and type_.size) or I32.maximum
+    if name in _CHOOSERS:
+        return _hull([bound for operand in operands for bound in operand])
+    if name in _ARITHMETIC:
+        return _hull([_ARITHMETIC[name](*corner) for corner in product(*operands)])
+    return whole if name in _CLOSED else None
+
+
+def _hull(numbers: Sequence[int]) -> Range:
+    return min(numbers, default=0), max(numbers, default=0)

@@ -1,0 +1,81 @@
+"""Runs the lowering passes in order, and says what the user should know about the result."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from tosa_mx.checker import Code, check
+from tosa_mx.flatbuffer import VERSION_ANNOTATION
+from tosa_mx.ir import SCALE_RULE, TARGET_ENVIRONMENT, Model, TargetEnvironment
+from tosa_mx.lowering.blocks import Blocks
+from tosa_mx.lowering.integers import Integers
+from tosa_mx.lowering.operators import Operators
+from tosa_mx.model_files import tolerated_errors
+from tosa_mx.spec import DRAFT_EXTENSIONS, VERSIONS, Target
+from tosa_mx.support.diagnostics import Diagnostic
+from tosa_mx.support.errors import InvalidModelError
+
+_RELEASED = VERSIONS[0]
+_TYPE_ERRORS = (Code.ELEMENT_TYPE, Code.TYPE_COMBINATION)
+
+_SUMS = (
+    "in a product or a convolution, whose sum is now rounded in f32, in the device's order; where a decoded "
+    "value, a product or a partial sum is beyond the range of f32; "
+)
+_CASTS = "on a device that flushes subnormal numbers; and in the sign of a NaN"
+_PORTS = "i64 inputs and outputs became i32, so each number given for such an input must fit i32"
+
+
+class Lowered(NamedTuple):
+    model: Model
+    notes: list[str]  # where a result can differ, and what became of the signature
+    warnings: list[Diagnostic]  # what still needs TOSA 1.1
+
+
+def lower_model(model: Model, scale_rule: str) -> Lowered:
+    """Rewrite a model as plain TOSA 1.0, with casts that follow `scale_rule`."""
+    if errors := [each for each in tolerated_errors(model) if each.code in _TYPE_ERRORS]:
+        raise InvalidModelError(errors)
+    integers, operators = Integers(model.source), Operators(model.source)
+    for rewrite in (Blocks(model.source, scale_rule), integers, operators):
+        model = rewrite.module(model)
+
+    untargeted = _with_target(model, None)
+    newer = check(untargeted, Target(spec_version=_RELEASED)).diagnostics
+    warnings = _summarised(
+        [each for each in newer if each.code in (Code.SPEC_VERSION, Code.MISSING_EXTENSION)]
+    )
+    notes = [f"a result can differ only {_SUMS if operators.has_sums else ''}{_CASTS}"]
+    notes += [_PORTS] if integers.has_narrowed_ports else []
+    return Lowered(_with_target(model, check(untargeted).minimal_target), notes, warnings)
+
+
+def _summarised(errors: list[Diagnostic]) -> list[Diagnostic]:
+    """Return a warning for the first use of each operator that still needs TOSA 1.1."""
+    by_operator: dict[str, list[Diagnostic]] = {}
+    for error in errors:
+        by_operator.setdefault(error.message.split()[0], []).append(error)
+    note = "the model was lowered, but no exact form in TOSA 1.0 was found for this, so it is as it was"
+    return [
+        replace(first, severity="warning", code="not-lowered", remedy=None, notes=(note,))
+        for first, *_ in by_operator.values()
+    ]
+
+
+def _with_target(model: Model, needed: Target | None) -> Model:
+    """Return the model with any `tosa.target_env` changed to allow `needed`, or removed if that is None.
+
+    The model no longer records a scale rule, since the rule is now part of its arithmetic.
+    """
+    outdated = (SCALE_RULE, VERSION_ANNOTATION, TARGET_ENVIRONMENT)
+    annotations = {key: value for key, value in model.annotations.items() if key not in outdated}
+    declared = model.annotations.get(TARGET_ENVIRONMENT)
+    if needed and isinstance(declared, TargetEnvironment):
+        released = [each for each in declared.extensions if each not in DRAFT_EXTENSIONS]
+        annotations[TARGET_ENVIRONMENT] = replace(
+            declared,
+            spec_version=needed.spec_version or _RELEASED,
+            profiles=tuple(dict.fromkeys([*declared.profiles, *(needed.profiles or ())])),
+            extensions=tuple(dict.fromkeys([*released, *(needed.extensions or ())])),
+        )
+    nested = tuple(_with_target(module, needed) for module in model.modules)
+    return replace(model, annotations=annotations, modules=nested)
