@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
-from tosa_mx.formats import F32, I8, MX, BlockFormat, NumberFormat
+from tosa_mx.formats import F32, I8, MX, BlockFormat, FloatFormat, NumberFormat
 from tosa_mx.ir import (
     SCALE_SUFFIX,
     TENSOR_NAME,
@@ -22,7 +22,7 @@ from tosa_mx.ir import (
     output_names,
     stored_type,
 )
-from tosa_mx.lowering.casts import dequantise, quantise, store_scales
+from tosa_mx.lowering.casts import dequantise, quantise, round_for_cast, store_scales
 from tosa_mx.lowering.emitter import Emitter, Pass, cannot_lower, element_of, shape_of
 from tosa_mx.lowering.forms import FP8, Forms, from_constant, from_stored, has_mx_type, moved
 from tosa_mx.lowering.operators import PRODUCTS
@@ -89,7 +89,7 @@ class Blocks(Pass):
         elif name == "cast_to_block_scaled" or (name == "cast" and has_mx_type(values[-1])):
             self._cast_to_blocks(operation, emitter)
         elif name == "cast_from_block_scaled" or (name == "cast" and is_mx):
-            emitter.define(operation.results[0], self._decoded(emitter, *operation.operands))
+            self._cast_from_blocks(operation, emitter)
         elif name in ("matmul_t_block_scaled", "conv2d_block_scaled"):
             self._deprecated_product(operation, emitter)
         elif (name in PRODUCTS or name == "dim") and is_mx:
@@ -181,6 +181,12 @@ class Blocks(Pass):
             emitter.builder.expendable.add(fp8)
         self._record(data, Forms(elements, (codes if has_mx_type(data) else data,)), emitter)
         self._record(deprecated_scales[0], Forms(scale_bytes, (scales,)), emitter)
+
+    def _cast_from_blocks(self, operation: Operation, emitter: Emitter) -> None:
+        (result,), numbers = operation.results, self._decoded(emitter, *operation.operands)
+        if isinstance(format := element_of(result), FloatFormat) and format in FP8:
+            numbers = round_for_cast(emitter, numbers, format)
+        emitter.define(result, numbers)
 
     def _deprecated_product(self, operation: Operation, emitter: Emitter) -> None:
         factors = [self._decoded(emitter, *operation.operands[first : first + 2]) for first in (0, 2)]

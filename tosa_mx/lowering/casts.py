@@ -62,6 +62,15 @@ def dequantise(emitter: Emitter, elements: Value, scale_bytes: Value, block_size
     return emitter.reshape(products, shape_of(elements))
 
 
+def round_for_cast(emitter: Emitter, numbers: Value, format: FloatFormat) -> Value:
+    """Round f32 numbers to an fp8 format, so that a cast to it only has to deal with overflow.
+
+    Compilers emulate that cast, and IREE 3.14 gives zero for a number that rounds up to the smallest normal.
+    """
+    is_in_range = emitter.apply("greater_equal", format.largest, emitter.apply("abs", numbers))
+    return emitter.apply("select", is_in_range, _round_to_float(emitter, numbers, format)[0], numbers)
+
+
 def decode_codes(emitter: Emitter, codes: Value, format: NumberFormat) -> Value:
     """Emit the f32 numbers that `numbers_of` gives for a tensor of i8 codes."""
     positions = emitter.apply("sub", _in_blocks(emitter, emitter.cast(codes, F32), 1), I8.minimum)

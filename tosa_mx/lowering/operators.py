@@ -1,6 +1,7 @@
 """The pass that rewrites operators on plain types which only TOSA 1.1 has. It keeps any that it cannot."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -22,13 +23,8 @@ class Operators(Pass):
 
     def lower(self, operation: Operation, emitter: Emitter) -> bool:
         name = operation.name.removeprefix("tosa.")
-        if name in PRODUCTS:
-            self.has_sums = True
-            last = _product(operation, emitter)
-        elif name in _LOWERINGS:
-            last = _LOWERINGS[name](operation, emitter)
-        else:
-            last = None
+        self.has_sums |= name in PRODUCTS
+        last = _LOWERINGS[name](operation, emitter) if name in _LOWERINGS else None
         if last:
             emitter.finish(operation.results[0], last)
         return last is not None
@@ -52,8 +48,8 @@ def _product(operation: Operation, emitter: Emitter) -> Value:
 
 def _has_released_types(product: Operation) -> bool:
     """Return whether TOSA 1.0 has this product's types, with MATMUL standing in for MATMUL_T."""
-    types = tuple(map(element_of, (*product.operands[:2], *product.results)))
-    types += tuple(filter(None, [product.attributes.get("acc_type")]))  # type: ignore[arg-type]
+    accumulator = [product.attributes["acc_type"]] if "acc_type" in product.attributes else []
+    types = (*map(element_of, (*product.operands[:2], *product.results)), *accumulator)
     rows = operator(product.name.removesuffix("_t")).rows
     return any(row.version == VERSIONS[0] and row.types[: len(types)] == types for row in rows)
 
@@ -156,7 +152,8 @@ def _adaptive_pool(operation: Operation, emitter: Emitter) -> Value | None:
     return emitter.add(name, operands, operation.results[0].type, **operation.attributes, **window)
 
 
-_LOWERINGS = {
+_LOWERINGS: dict[str, Callable[[Operation, Emitter], Value | None]] = {
+    **dict.fromkeys(PRODUCTS, _product),
     "row_gather": _row_gather,
     "gather": _indexed_booleans,
     "scatter": _indexed_booleans,
