@@ -87,7 +87,7 @@ FLAGS = {
     "c-model": "-o --design",
     "convert": (
         "-o --upgrade --to --scale-rule --from --select --exclude --max-tensor-bytes --weights-only --keep "
-        "--lower --generic --legalize --axis --allow-overflow --drop-scales --drop-axis --drop-config"
+        "--lower --shape --generic --legalize --axis --allow-overflow --drop-scales --drop-axis --drop-config"
     ),
     "inspect": "--block --compare --plot --to --scale-rule --from --max-tensor-bytes",
 }

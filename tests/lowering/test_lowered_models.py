@@ -145,6 +145,38 @@ def deprecated_fp8(graph):
     return graph.text(decoded, graph.add("cast", [turned], ((2, 32), "f32")))
 
 
+def composed(graph):
+    results, shape = [], "block_shape = #tosa.block_shape<BLOCK_SHAPE_32>"
+    for name in (FP4, "f8E5M2"):
+        pair = graph.add(
+            "decompose_block_scaled",
+            [graph.quantised((2, 32), f"mx:{name}")],
+            ((2, 32), name),
+            ((2, 1), SCALE),
+        )
+        data = (
+            graph.add("reverse", pair[:1], ((2, 32), name), attributes="axis = 1 : i32")
+            if name != FP4
+            else pair[0]
+        )
+        joined = graph.add("compose_block_scaled", [data, pair[1]], ((2, 32), f"mx:{name}"), attributes=shape)
+        results += [joined, graph.add("cast", [joined], ((2, 32), "f32"))]
+    pair = (
+        graph.constant("[0xFC, 0x7C, 0x7E, 0x80" + ", 0x01" * 28 + "]", (32,), "f8E5M2"),
+        graph.input((1,), SCALE),
+    )
+    return graph.text(
+        *results, graph.add("compose_block_scaled", pair, ((32,), "mx:f8E5M2"), attributes=shape)
+    )
+
+
+def sizes_that_follow(graph):
+    x = graph.quantised((2, 64))
+    rows = graph.add("dim", [x], "!tosa.shape<1>", attributes="axis = 0 : i32")
+    shape = graph.add("concat_shape", [rows, graph.shape(2, 32)], "!tosa.shape<3>")
+    return graph.text(graph.add("reshape", [x, shape], (("?", 2, 32), MX4)))
+
+
 def regions_and_calls(graph):
     mx, plain = tensor_type((2, 32), MX4), tensor_type((2, 32), "f32")
     turn = f'%turned = "tosa.reverse"(%given) {{axis = 0 : i32}} : ({mx}) -> {mx}'
@@ -175,7 +207,8 @@ def newer_operators(graph):
     )
 
 
-MODELS = [moves, products, convolution, deprecated, deprecated_fp8, regions_and_calls, newer_operators]
+MODELS = [moves, products, convolution, deprecated, deprecated_fp8]
+MODELS += [composed, sizes_that_follow, regions_and_calls, newer_operators]
 
 
 def inputs_for(model):
@@ -218,9 +251,7 @@ def test_outside_tools_take_a_lowered_model(write):
 
 def weights_only(batch):
     graph = Graph()
-    weight = graph.constant(
-        "[" + str([[number % 7 - 3.0 for number in range(32)]] * 2) + "]", (1, 2, 32)
-    )
+    weight = graph.constant("[" + str([[number % 7 - 3.0 for number in range(32)]] * 2) + "]", (1, 2, 32))
     operands = [graph.input((1, batch, 32)), weight, graph.zero(), graph.zero()]
     model = tosa_mx.parse(graph.text(graph.add("matmul_t", operands, ((1, batch, 2), "f32"))))
     return tosa_mx.quantize(model, FP4, weights_only=True)
@@ -318,6 +349,7 @@ def test_exports_match_pytorch_in_iree(name):
     folder = reference_data(f"models/{name}")
     with warnings.catch_warnings(action="error"):
         lowered = tosa_mx.lower(tosa_mx.load(folder / "model.tosa"), scale_rule="rceil")
-    (found,) = in_iree(lowered, [np.load(folder / f"{port.name}.npy") for port in lowered.inputs])
+    files = ["mask.npy" if port.type == "i1" else "x.npy" for port in lowered.inputs]
+    (found,) = in_iree(lowered, [np.load(folder / file) for file in files])
     expected = np.load(folder / "eager.npy")
     assert np.linalg.norm(found.view(np.float32) - expected) < 1e-5 * np.linalg.norm(expected)

@@ -116,7 +116,7 @@ def in_iree(model, arrays):
             str(path), input_type="tosa", target_backends=["llvm-cpu"], extra_args=flags
         )
     results = runtime.load_vm_flatbuffer(binary, driver="local-sync").main(*as_inputs(model, arrays))
-    return [bits_of(np.array(each)) for each in (results if len(model.outputs) > 1 else [results])]
+    return [bits_of(each.to_host()) for each in (results if len(model.outputs) > 1 else [results])]
 
 
 def _unnamed(ports):

@@ -22,7 +22,14 @@ from tosa_mx.ir import (
     output_names,
     stored_type,
 )
-from tosa_mx.lowering.casts import dequantise, quantise, round_for_cast, store_scales
+from tosa_mx.lowering.casts import (
+    decode_codes,
+    dequantise,
+    encode_fp8,
+    quantise,
+    round_for_cast,
+    store_scales,
+)
 from tosa_mx.lowering.emitter import Emitter, Pass, cannot_lower, element_of, shape_of
 from tosa_mx.lowering.forms import FP8, Forms, from_constant, from_stored, has_mx_type, moved
 from tosa_mx.lowering.operators import PRODUCTS
@@ -90,6 +97,10 @@ class Blocks(Pass):
             self._cast_to_blocks(operation, emitter)
         elif name == "cast_from_block_scaled" or (name == "cast" and is_mx):
             self._cast_from_blocks(operation, emitter)
+        elif name == "compose_block_scaled":
+            self._compose(operation, emitter)
+        elif name == "decompose_block_scaled":
+            self._decompose(operation, emitter)
         elif name in ("matmul_t_block_scaled", "conv2d_block_scaled"):
             self._deprecated_product(operation, emitter)
         elif (name in PRODUCTS or name == "dim") and is_mx:
@@ -172,15 +183,38 @@ class Blocks(Pass):
         block = _block_of(data)
         elements, codes, scale_bytes = quantise(emitter, operation.operands[0], block, self._scale_rule)
         codes, scales = emitter.cast(codes, I8), store_scales(emitter, scale_bytes)
-        if not deprecated_scales:
+        if deprecated_scales:
+            self._record_pair(operation, Forms(elements, (codes,)), Forms(scale_bytes, (scales,)), emitter)
+        else:
             numbers = dequantise(emitter, elements, scale_bytes, block.size)
             self._record(data, Forms(numbers, (codes, scales)), emitter)
-            return
-        if not has_mx_type(data):
-            emitter.builder.keep(fp8 := replace(emitter.operation("cast", [elements]), results=(data,)))
+
+    def _record_pair(self, operation: Operation, data: Forms, scales: Forms, emitter: Emitter) -> None:
+        """Record the results of an operator that gives data and scales apart. fp8 data keeps its type."""
+        data_result, scales_result = operation.results
+        if not has_mx_type(data_result):
+            fp8 = replace(emitter.operation("cast", [data.numbers]), results=(data_result,))
+            emitter.builder.keep(fp8)
             emitter.builder.expendable.add(fp8)
-        self._record(data, Forms(elements, (codes if has_mx_type(data) else data,)), emitter)
-        self._record(deprecated_scales[0], Forms(scale_bytes, (scales,)), emitter)
+            data = Forms(data.numbers, (data_result,))
+        self._record(data_result, data, emitter)
+        self._record(scales_result, scales, emitter)
+
+    def _compose(self, operation: Operation, emitter: Emitter) -> None:
+        data, scales = (self._forms(each, emitter) for each in operation.operands)
+        (codes,) = data.stored
+        if isinstance(format := element_of(codes), FloatFormat):
+            codes = encode_fp8(emitter, data.numbers, format)
+        numbers = self._decoded(emitter, *operation.operands)
+        self._record(operation.results[0], Forms(numbers, (codes, *scales.stored)), emitter)
+
+    def _decompose(self, operation: Operation, emitter: Emitter) -> None:
+        (joined,) = operation.operands
+        block, (codes, scales) = _block_of(joined), self._forms(joined, emitter).stored
+        data = Forms(decode_codes(emitter, codes, block.value), (codes,))
+        self._record_pair(
+            operation, data, Forms(decode_codes(emitter, scales, block.scale), (scales,)), emitter
+        )
 
     def _cast_from_blocks(self, operation: Operation, emitter: Emitter) -> None:
         (result,), numbers = operation.results, self._decoded(emitter, *operation.operands)

@@ -46,7 +46,7 @@ def quantise(emitter: Emitter, value: Value, block: BlockFormat, rule: str) -> Q
         elements = emitter.apply("mul", codes, unit)
 
     # Every element under a NaN scale gets the code of a positive NaN, as no operator reads a NaN's sign.
-    nan_code = int(encode(np.array([math.nan]), block.value)[0])
+    nan_code = _nan_code(block.value)
     is_nan = emitter.apply("equal", scale_bytes, NAN_SCALE)
     return Quantised(
         emitter.reshape(emitter.apply("select", is_nan, block.value.value_of(nan_code), elements), shape),
@@ -63,12 +63,15 @@ def dequantise(emitter: Emitter, elements: Value, scale_bytes: Value, block_size
 
 
 def round_for_cast(emitter: Emitter, numbers: Value, format: FloatFormat) -> Value:
-    """Round f32 numbers to an fp8 format, so that a cast to it only has to deal with overflow.
+    """Round f32 numbers to the values of an fp8 format, or to infinity if they overflow it.
 
-    Compilers emulate that cast, and IREE 3.14 gives zero for a number that rounds up to the smallest normal.
+    That leaves a cast to the format nothing to round. Compilers emulate the cast, and IREE 3.14 rounds some
+    numbers wrongly at either end of the range.
     """
-    is_in_range = emitter.apply("greater_equal", format.largest, emitter.apply("abs", numbers))
-    return emitter.apply("select", is_in_range, _round_to_float(emitter, numbers, format)[0], numbers)
+    limit, magnitudes = limit_of(format, "tosa"), emitter.apply("abs", numbers)
+    is_in_range = emitter.apply("greater_equal" if limit.inclusive else "greater", limit.value, magnitudes)
+    rounded, _ = _round_to_float(emitter, numbers, format)
+    return emitter.apply("select", is_in_range, rounded, emitter.apply("mul", numbers, math.inf))
 
 
 def decode_codes(emitter: Emitter, codes: Value, format: NumberFormat) -> Value:
@@ -77,6 +80,15 @@ def decode_codes(emitter: Emitter, codes: Value, format: NumberFormat) -> Value:
     every_code = (_BYTES + I8.minimum).astype(np.uint8) & ((1 << format.bits) - 1)
     table = numbers_of(Tensor(format, every_code))
     return emitter.reshape(_look_up(emitter, table[:, None], positions), shape_of(codes))
+
+
+def encode_fp8(emitter: Emitter, numbers: Value, format: FloatFormat) -> Value:
+    """Emit the i8 codes of f32 numbers that are values of an fp8 format."""
+    apply = emitter.apply
+    # The code of an infinity follows that of the largest value, to which rounding saturates it.
+    is_infinite = apply("greater", apply("abs", numbers), format.largest)
+    codes = apply("add", _round_to_float(emitter, numbers, format)[1], apply("select", is_infinite, 1, 0))
+    return emitter.cast(apply("select", apply("equal", numbers, numbers), codes, _nan_code(format)), I8)
 
 
 def numbers_of(tensor: Tensor) -> Array:
@@ -88,6 +100,10 @@ def store_scales(emitter: Emitter, scale_bytes: Value) -> Value:
     """Emit the i8 that has the bits of each scale byte."""
     excess = emitter.apply("select", emitter.apply("greater", scale_bytes, I8.maximum), len(_BYTES), 0)
     return emitter.cast(emitter.apply("sub", scale_bytes, excess), I8)
+
+
+def _nan_code(format: NumberFormat) -> int:
+    return int(encode(np.array([math.nan]), format)[0])
 
 
 def _in_blocks(emitter: Emitter, value: Value, size: int) -> Value:

@@ -1,18 +1,20 @@
 """Runs the lowering passes in order, and says what the user should know about the result."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 from tosa_mx.checker import Code, check
 from tosa_mx.flatbuffer import VERSION_ANNOTATION
-from tosa_mx.ir import SCALE_RULE, TARGET_ENVIRONMENT, Model, TargetEnvironment
+from tosa_mx.ir import SCALE_RULE, TARGET_ENVIRONMENT, Model, TargetEnvironment, TensorType, all_operations
 from tosa_mx.lowering.blocks import Blocks
 from tosa_mx.lowering.integers import Integers
 from tosa_mx.lowering.operators import Operators
 from tosa_mx.model_files import tolerated_errors
+from tosa_mx.rewrites import with_input_shapes
 from tosa_mx.spec import DRAFT_EXTENSIONS, VERSIONS, Target
 from tosa_mx.support.diagnostics import Diagnostic
-from tosa_mx.support.errors import InvalidModelError
+from tosa_mx.support.errors import InvalidModelError, UsageError
 
 _RELEASED = VERSIONS[0]
 _TYPE_ERRORS = (Code.ELEMENT_TYPE, Code.TYPE_COMBINATION)
@@ -21,7 +23,7 @@ _SUMS = (
     "in a product or a convolution, whose sum is now rounded in f32, in the device's order; where a decoded "
     "value, a product or a partial sum is beyond the range of f32; "
 )
-_CASTS = "on a device that flushes subnormal numbers; and in the sign of a NaN"
+_CASTS = "on a device that flushes subnormal numbers; and in which NaN is given"
 _PORTS = "i64 inputs and outputs became i32, so each number given for such an input must fit i32"
 
 
@@ -35,6 +37,7 @@ def lower_model(model: Model, scale_rule: str) -> Lowered:
     """Rewrite a model as plain TOSA 1.0, with casts that follow `scale_rule`."""
     if errors := [each for each in tolerated_errors(model) if each.code in _TYPE_ERRORS]:
         raise InvalidModelError(errors)
+    model = _with_known_sizes(model)
     integers, operators = Integers(model.source), Operators(model.source)
     for rewrite in (Blocks(model.source, scale_rule), integers, operators):
         model = rewrite.module(model)
@@ -47,6 +50,18 @@ def lower_model(model: Model, scale_rule: str) -> Lowered:
     notes = [f"a result can differ only {_SUMS if operators.has_sums else ''}{_CASTS}"]
     notes += [_PORTS] if integers.has_narrowed_ports else []
     return Lowered(_with_target(model, check(untargeted).minimal_target), notes, warnings)
+
+
+def _with_known_sizes(model: Model) -> Model:
+    """Return the model with each size that follows from its inputs' filled in, if it has any to fill."""
+    for operation in all_operations(model):
+        types = (each.type for each in operation.results)
+        is_shape_arithmetic = operation.operands and operation.name.endswith((".dim", "_shape"))
+        if is_shape_arithmetic or any(isinstance(each, TensorType) and each.size is None for each in types):
+            with suppress(UsageError):  # A module may have no entry function, or one that cannot be inlined.
+                return with_input_shapes(model, [])
+            break
+    return model
 
 
 def _summarised(errors: list[Diagnostic]) -> list[Diagnostic]:
