@@ -252,14 +252,13 @@ def _stored_values(value: Value, names: FreshNames) -> tuple[Value, ...]:
 
 
 def _stored_ports(ports: Sequence[Port], names: Sequence[str]) -> tuple[Port, ...]:
-    """Return the ports that replace these. If their positions change, each states the name that it had."""
+    """Return the ports that replace these. If any is an MX tensor, each states the name that it had."""
     lowered: list[Port] = []
-    is_renumbered = any(isinstance(element_of(Value("", port.type)), BlockFormat) for port in ports)
+    needs_names = bool(names) and any(map(has_mx_type, ports))
     for position, port in enumerate(ports):
-        is_mx = has_mx_type(Value("", port.type))
-        types = stored_types(stored_type(port.type)) if is_mx else (port.type,)
+        types = stored_types(stored_type(port.type)) if has_mx_type(port) else (port.type,)
         for type_, suffix in zip(types, ("", SCALE_SUFFIX), strict=False):
-            name = {TENSOR_NAME: names[position] + suffix} if is_renumbered and names else {}
+            name = {TENSOR_NAME: names[position] + suffix} if needs_names else {}
             lowered.append(Port(type_, {**port.annotations, **name}))
     return tuple(lowered)
 

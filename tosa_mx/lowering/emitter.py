@@ -14,6 +14,7 @@ from tosa_mx.ir import (
     Dimensions,
     Element,
     Operation,
+    Port,
     ShapeType,
     TensorType,
     Type,
@@ -35,7 +36,7 @@ def cannot_lower(reason: str, remedy: str | None = None) -> Problem:
     return Problem("cannot-lower", f"cannot be lowered: {reason}", remedy, severity="unsupported")
 
 
-def element_of(value: Value) -> Element | None:
+def element_of(value: Value | Port) -> Element | None:
     return value.type.element if isinstance(value.type, TensorType) else None
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tosa_mx.formats import F8E4M3FN, F8E5M2, F32, MX, BlockFormat, NumberFormat
-from tosa_mx.ir import Constant, Operation, TensorType, Value, stored_type
+from tosa_mx.ir import Constant, Operation, Port, TensorType, Value, stored_type
 from tosa_mx.lowering.casts import decode_codes, dequantise, numbers_of
 from tosa_mx.lowering.emitter import Emitter, cannot_lower, element_of, shape_of
 from tosa_mx.numerics import tensor_of
@@ -27,7 +27,7 @@ class Forms(NamedTuple):
     stored: tuple[Value, ...]  # i8 codes and then any i8 scales, or an fp8 tensor as it is
 
 
-def has_mx_type(value: Value) -> bool:
+def has_mx_type(value: Value | Port) -> bool:
     """Return whether a value has an MX element type that TOSA 1.0 lacks."""
     return isinstance(element := element_of(value), BlockFormat) or element in _BARE_TYPES
 

@@ -21,9 +21,9 @@ _TYPE_ERRORS = (Code.ELEMENT_TYPE, Code.TYPE_COMBINATION)
 
 _SUMS = (
     "in a product or a convolution, whose sum is now rounded in f32, in the device's order; where a decoded "
-    "value, a product or a partial sum is beyond the range of f32; "
+    "value, a product or a partial sum is beyond the range of f32; or "
 )
-_CASTS = "on a device that flushes subnormal numbers; and in which NaN is given"
+_CASTS = "on a device that flushes subnormal numbers, or in which NaN is given"
 _PORTS = "i64 inputs and outputs became i32, so each number given for such an input must fit i32"
 
 
