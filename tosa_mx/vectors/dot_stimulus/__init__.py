@@ -1,4 +1,4 @@
-"""The operands of the dot-product cases."""
+"""Builds the operands of the dot-product cases."""
 
 from tosa_mx.vectors.dot_stimulus.appendix import TEST_SETS
 from tosa_mx.vectors.dot_stimulus.catalogue import DotStimulus, dot_stimuli

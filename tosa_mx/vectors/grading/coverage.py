@@ -54,7 +54,7 @@ def _encoding_coverage(
     _, used, unclamped = choose_scales(choices, conversion, maxima[:, 0])  # a design may store another byte
     exact = (values / divisors(choices, used, unclamped)[:, None])[is_finite]
     return {
-        "scale_bytes": _coverage_by_number(scales, possible) | {"impossible": _runs(~possible)},
+        "scale_bytes": _coverage_by_number(scales, possible) | {"impossible": runs_of(~possible)},
         "codes": _coverage_by_number(codes, finite_codes),
         "lanes": _coverage_by_number(sole_maxima.any(axis=0)),
         "ties": _ties(exact, format),
@@ -164,7 +164,7 @@ def _seen(numbers: Array, count: int) -> Array:
 
 
 def _coverage_by_number(seen: Array | np.bool_, among: Array | bool = True) -> Coverage:
-    return {"covered": _runs(np.asarray(seen & among)), "not_covered": _runs(np.asarray(~seen & among))}
+    return {"covered": runs_of(np.asarray(seen & among)), "not_covered": runs_of(np.asarray(~seen & among))}
 
 
 def _coverage_by_name(seen: Mapping[str, np.bool_]) -> Coverage:
@@ -174,7 +174,7 @@ def _coverage_by_name(seen: Mapping[str, np.bool_]) -> Coverage:
     }
 
 
-def _runs(mask: Array) -> list[list[int]]:
-    """Return the first and last index of each run of true values."""
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
+def runs_of(mask: Array, start: int = 0) -> list[list[int]]:
+    """Return the first and last index of each run of true values, counting from `start`."""
+    edges = start + np.flatnonzero(np.diff(mask, prepend=False, append=False))
     return [[first, after - 1] for first, after in edges.reshape(-1, 2).tolist()]

@@ -6,11 +6,12 @@ from dataclasses import replace
 
 from tosa_mx import __version__
 from tosa_mx.designs import Conversion, Design, accumulators_of, choices_of, relevant_part, unused_choices
-from tosa_mx.designs.accumulator import DotProduct
+from tosa_mx.designs.accumulator import DotOperands, DotProduct
 from tosa_mx.diagnosis.casts import Diagnosis, gathered
 from tosa_mx.spec import specification_commit
 from tosa_mx.support.diagnostics import plural
 from tosa_mx.vectors.grading.coverage import coverage_of
+from tosa_mx.vectors.grading.dot_coverage import dot_coverage_of
 from tosa_mx.vectors.grading.fitting import Fitter
 from tosa_mx.vectors.grading.grade import Grade, NoResultError, Results
 from tosa_mx.vectors.grading.judges import judge
@@ -39,6 +40,8 @@ class Verifier:
         # With a reference, grading needs no fit of the unit, so that waits until it is asked for.
         self._not_yet_fitted: list[tuple[Conversion | DotProduct, dict[str, Results]]] = []
         self._coverage: dict[str, dict[str, object]] = {}
+        # A dot product's bins take longer to count than its grading does, so they wait for `record`.
+        self._not_yet_counted: list[tuple[DotProduct, list[DotOperands]]] = []
         self.has_results = False  # whether there is anything to fit a design to
         self._without_results = 0
 
@@ -79,6 +82,9 @@ class Verifier:
 
     def record(self, seed: int, suite: Sequence[ManifestEntry]) -> dict[str, object]:
         """Return the part of the JSON report that identifies the suite and says what was covered."""
+        while self._not_yet_counted:
+            product, operands = self._not_yet_counted.pop()
+            self._coverage[product.name] |= dot_coverage_of(product, operands)
         lines = sorted(f"{entry.name} {entry.digest}\n" for entry in suite)
         # A conversion that was never judged is listed too, so that its absence shows.
         unjudged = {entry.group: {"cases": 0, "elements": 0} for entry in suite if entry.form}
@@ -117,5 +123,7 @@ class Verifier:
             operand, expected, _ = gathered([case.of_cast() for case in cases], conversion.lanes)
             coverage["left_open"] = [] if self.reference else sorted(choices.open)
             coverage |= coverage_of(conversion, choices, operand, expected)
-        elif not self.reference and accumulators_of(self._design).is_open(conversion):
+            return
+        self._not_yet_counted.append((conversion, [case.of_dot_product(conversion) for case in cases]))
+        if not self.reference and accumulators_of(self._design).is_open(conversion):
             coverage["left_open"] = ["sum"]
