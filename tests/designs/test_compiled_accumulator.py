@@ -7,6 +7,7 @@ from support.random_accumulators import random_operands, random_product, random_
 from tosa_mx import Design
 from tosa_mx.designs import accumulators_of
 from tosa_mx.designs.accumulator import (
+    EXACT,
     DotOperands,
     DotProduct,
     Terms,
@@ -14,8 +15,8 @@ from tosa_mx.designs.accumulator import (
     pair_results,
     results,
 )
-from tosa_mx.formats import F8E4M3FN, F8E5M2, F32
-from tosa_mx.numerics import Tensor, kernel
+from tosa_mx.formats import F8E4M3FN, F8E5M2, F32, MX
+from tosa_mx.numerics import Tensor, encode, kernel
 
 pytestmark = pytest.mark.skipif(not kernel.INSTRUCTION_SETS, reason="installed without a C compiler")
 
@@ -31,13 +32,45 @@ def assert_kernels_agree(monkeypatch, unit, product, operands):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(600), pytest.param(range(600, 6000), marks=pytest.mark.slow)], ids=["quick", "long"]
+    "seeds", [range(900), pytest.param(range(900, 6000), marks=pytest.mark.slow)], ids=["quick", "long"]
 )
 def test_random_units(seeds, monkeypatch):
     for seed in seeds:
         random = np.random.default_rng(seed)
         unit, product = random_unit(random), random_product(random)
         assert_kernels_agree(monkeypatch, unit, product, random_operands(random, product))
+
+
+ZEROS_COUNT = {"sum": "aligned", "align_to": "exponents-of-zeros-too"}
+NAN_IS_DROPPED = {**ZEROS_COUNT, "nan_product": "zero", "group": 64, "bits": 8}
+# Random data seldom reaches these. Each has its choices, and then an element and a scale for each block.
+RARE = {
+    "a tie in f64 that a third term breaks": (
+        {"sum": "blocks", "group": 96, "type": "f64"},
+        [(1, 0), (1, -53), (1, -120), (-1, 0)],
+    ),
+    "the smallest scale of f32": ({"scale_sum": "f32"}, [(2, -149), (256, -150)]),
+    "a total of -0 that is dropped": ({**ZEROS_COUNT, "total_reach": 9, "zero": "of-products"}, [(-0.0, 0)]),
+    "the exponent of a NaN element": (NAN_IS_DROPPED, [(np.nan, 0), (1.125, -8)]),
+    "the exponent of a NaN scale": (NAN_IS_DROPPED, [(1, 256), (1.125, -20)]),
+    "a NaN element without an exponent": (
+        NAN_IS_DROPPED | {"align_to": "exponents"},
+        [(np.nan, 0), (1.125, -8)],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", RARE)
+def test_rare_terms(name, monkeypatch):
+    choices, blocks = RARE[name]
+    elements, exponents = np.array(blocks).T
+    row = np.full((1, 1, 32 * len(blocks)), -0.0)
+    row[..., ::32] = elements
+    halves = np.uint8([[[127 + exponents // 2]], [[127 + exponents - exponents // 2]]])
+    a = Tensor(MX[F8E4M3FN], encode(row, F8E4M3FN), halves[0])
+    b = Tensor(MX[F8E4M3FN], encode(np.ones_like(row), F8E4M3FN), halves[1])
+    product = DotProduct(F8E4M3FN, F8E4M3FN, F32)
+    assert_kernels_agree(monkeypatch, EXACT.changed(choices), product, DotOperands(a, b))
 
 
 @pytest.mark.parametrize("b_batches", [1, 2])

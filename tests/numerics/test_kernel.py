@@ -270,6 +270,7 @@ def test_the_kernel_is_clean_under_address_and_undefined_behaviour_sanitizers(pa
     folder, run = package_copy
     gcc, built = program("gcc"), folder / "_kernel.abi3.so"
     flags = ["-O1", "-Wall", "-Werror", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+    flags.append("-Dalways_inline=unused")  # Inlining everything takes minutes with the sanitizers.
     include = f"-I{sysconfig.get_path('include')}"
     subprocess.run([gcc, *flags, "-shared", "-fPIC", include, folder / "_kernel.c", "-o", built], check=True)
     runtime = subprocess.check_output([gcc, "-print-file-name=libasan.so"], text=True).strip()

@@ -17,7 +17,7 @@ OTHER_VALUES = {
     "presum": [1, 2, 4, 16],
     "group": [0, 1, 2, 3, 4, 7, 8, 16, 32, 64],
     "sum_through": FLOATS,
-    "operands": FLOATS[:-1],
+    "operands": FLOATS,
     "type": [*FLOATS, "q1.0", "q8.4", "q24.16", "q40.40", "q70.2", "q299.299"],
     "length": [1, 2, 4, 6, 8, 16, 32, 32, 64],
     "interleave": [1, 2, 3, 4],
