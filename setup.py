@@ -14,6 +14,7 @@ kernel = Extension(
     depends=["tosa_mx/numerics/block_casts.h", "tosa_mx/numerics/dot_products.h"],
     # Loops that choose between floats are vectorised only if no operation is taken to trap.
     extra_compile_args=["/std:c11"] if sys.platform == "win32" else ["-O3", "-fno-trapping-math"],
+    libraries=[] if sys.platform == "win32" else ["m"],
     define_macros=[("Py_LIMITED_API", "0x030B0000")] if stable_abi else [],
     py_limited_api=stable_abi,
     optional=True,  # without a compiler the install succeeds, and numpy does the work
