@@ -195,6 +195,11 @@ def test_a_device_that_cannot_expose_values_gets_no_verdict():
     assert (report.status, "not every operator was judged" in str(report)) == (3, True)
 
 
+def test_a_model_without_outputs_is_refused():
+    with pytest.raises(tosa_mx.Error, match="has no outputs"):
+        tosa_mx.compare(tosa_mx.parse("func.func @main() { return }"), Miscompiler())
+
+
 @pytest.fixture
 def compare(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -63,8 +63,9 @@ class Bench:
         """Run the model as it would ship, and return its outputs."""
         model = whole_graph(self._original.model, self._original.function)
         outputs = list(map(self._keep, self._run(model, self.inputs, self.returned).outputs))
-        if set(results_of(self.operators)) <= set(self.returned):  # There is nothing more to expose.
-            self.observed = {value.name: each for value, each in zip(self.returned, outputs, strict=True)}
+        given, values = dict(zip(self.returned, outputs, strict=True)), results_of(self.operators)
+        if all(value in given for value in values):  # There is nothing more to expose.
+            self.observed = {value.name: given[value] for value in values}
         return outputs
 
     def expose(self) -> None:

@@ -59,6 +59,10 @@ class Job:
         """Run a device, judge it and extract any cases from it. Return the inputs too."""
         if self.rank:
             raise UsageError("--rank applies only to two models, and not to a device")
+        if not subject.function.outputs:
+            raise UsageError(
+                f"{subject.model.source.path} has no outputs, so a device would have nothing to give"
+            )
         inputs = self._completed(subject, given)
         with TemporaryDirectory(prefix="tosa-mx-") as folder:
             bench = Bench(subject, inputs, device, Path(folder))
