@@ -36,6 +36,10 @@ def only_where(condition, fault):
     return confined
 
 
+def both(first, second):
+    return lambda arithmetic: first(second(arithmetic))
+
+
 def scales_of_a(change):
     return reading(lambda a, b: (with_parts(a, scales=change(a.scales)), b))
 
@@ -64,19 +68,17 @@ def visiting(blocks_of):
     return reading(lambda a, b: [visited(mx, list(blocks_of(a.scales.shape[2]))) for mx in (a, b)])
 
 
-def strided(scales, batch_stride, row_stride):
-    """Return the scales that these strides find. Offsets past the end wrap round."""
-    batch, row, block = np.indices(scales.shape)
-    return scales.take(batch * batch_stride + row * row_stride + block, mode="wrap")
-
-
 def padded_rows(scales):
-    _, rows, blocks = scales.shape
-    return strided(scales, rows * blocks, -(-blocks // 8) * 8)
+    """Return the scales that a row stride of a multiple of 8 finds. Offsets past the end wrap round."""
+    batch, row, block = np.indices(scales.shape)
+    return scales.take(batch * scales[0].size + row * (-(-scales.shape[2] // 8) * 8) + block, mode="wrap")
 
 
 def batch_stride_of_a(a, b):
-    return a, with_parts(b, scales=strided(b.scales, a.scales[0].size, b.scales.shape[2]))
+    """Step through the scales of `b` by the stride of those of `a`. Past the end, the last is read."""
+    batch, row, block = np.indices(b.scales.shape)
+    offsets = batch * a.scales[0].size + row * b.scales.shape[2] + block
+    return a, with_parts(b, scales=b.scales.take(offsets, mode="clip"))
 
 
 def scrambled(scales):
@@ -184,6 +186,7 @@ FAULTS = {
         "column past the last whole tile of 16",
     ),
 }
+FAULTS["two-faults"] = both(FAULTS["odd-last-block"][0], FAULTS["nibbles"][0]), "nibbles", "odd last block"
 BATCH_FAULTS = {
     "batch-stride": (
         reading(batch_stride_of_a),

@@ -10,7 +10,10 @@ from tosa_mx.diagnosis.addressing.cases import Matrices, Operand
 from tosa_mx.diagnosis.addressing.misreads import BlockChoice, Misread
 from tosa_mx.numerics import Array
 
+DOUBLED = "doubled"  # the name of the one fault here that a design can state
+
 _STEPS = (2, 3, 4, 8, 16, 32, 64, 128)  # in blocks
+_COUNTER_LIMITS = (32, 64, 128, 256, 512)
 _TREATMENTS = {
     0: ("left-out", "leaves out {}"),
     2: ("twice", "counts {} twice"),
@@ -21,6 +24,8 @@ _TREATMENTS = {
 def listed_block_faults() -> Iterator[Misread]:
     """Yield the hypotheses about the ends of a row, and about loops that take several blocks at a time."""
     yield _left_out("no-blocks", "adds no product, as if it never computed the result", lambda k, _: k >= 0)
+    yield Misread(DOUBLED, "doubles the sum of the products", partial(_weighted, lambda k, _: k >= 0, 2))
+    yield Misread("negated", "negates the sum of the products", partial(_weighted, lambda k, _: k >= 0, -1))
     for step in _STEPS:
         loop = "takes blocks in pairs, and" if step == 2 else f"takes {step} blocks at a time, and"
         tail = "an odd last block" if step == 2 else "the blocks that are left over at the end"
@@ -34,6 +39,10 @@ def listed_block_faults() -> Iterator[Misread]:
     for step in _STEPS:
         words = f"starts its total again after every {step} blocks"
         yield _left_out(f"restarts-after-{step}", words, partial(in_whole_steps, step, 1))
+    for limit in _COUNTER_LIMITS:
+        words = f"counts blocks modulo {limit}, and adds only that many from the start of the row"
+        yield _left_out(f"count-modulo-{limit}", words, partial(_past_count, limit, 0))
+        yield _left_out(f"last-index-modulo-{limit}", words, partial(_past_count, limit, 1))
     for size in (1, 2, 4, 8, 16):
         words = f"leaves out the last {f'{size} elements' if size > 1 else 'element'} of the row"
         yield Misread(f"last-{size}-elements-left-out", words, partial(_without_last, size))
@@ -70,6 +79,10 @@ def in_whole_steps(step: int, kept_back: int, blocks: Array, total: int) -> Arra
 def in_tail(step: int, blocks: Array, total: int) -> Array:
     """Mark the blocks that are left over after the last whole step."""
     return ~in_whole_steps(step, 0, blocks, total)
+
+
+def _past_count(limit: int, least: int, blocks: Array, total: int) -> Array:
+    return blocks >= (total - least) % limit + least
 
 
 def _only(block: int, blocks: Array, _: int) -> Array:

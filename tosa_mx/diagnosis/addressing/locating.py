@@ -6,6 +6,7 @@ import numpy as np
 
 from tosa_mx.designs import count
 from tosa_mx.designs.accumulator import Accumulator, DotProduct, all_results
+from tosa_mx.diagnosis.addressing.blocks import DOUBLED
 from tosa_mx.diagnosis.addressing.cases import Case, unequal
 from tosa_mx.diagnosis.addressing.errors import Errors
 from tosa_mx.diagnosis.addressing.lanes import LANES_LEFT_OUT
@@ -17,6 +18,7 @@ from tosa_mx.diagnosis.addressing.unrecognised import by_position_alone, never_c
 from tosa_mx.diagnosis.fits import Finding
 from tosa_mx.numerics import Array
 
+_OF_DESIGNS = (LANES_LEFT_OUT, DOUBLED)  # A design can state these, so they are left to the fit.
 _MOST_FAULTS = 3
 _MOST_UNEXPLAINED = 0.05  # the share of severe errors that the recognised faults may leave
 
@@ -33,26 +35,40 @@ def locate(product: DotProduct, declared: Accumulator, cases: Sequence[Case]) ->
             return uncleared
         positions = Positions(cases)
         faults = _recognised_faults(product, errors, positions, wrong)
-        if not faults:
-            return by_position_alone(errors, positions, wrong) or nothing
-        if [(each.misreads[0].name, each.conditions) for each in faults] == [(LANES_LEFT_OUT, [])]:
-            return nothing  # A design can say this, so the fit will.
-        return _of_faults(product, declared, cases, errors, faults)
+        left = wrong & errors.is_severe & ~np.any([~wrong, *(fault.region for fault in faults)], axis=0)
+        is_partial = not faults or count(left) > _MOST_UNEXPLAINED * count(wrong & errors.is_severe)
+        # A hypothesis that holds only in part may be a special case of some other fault.
+        general = by_position_alone(errors, positions, wrong) if is_partial else None
+        if general and (general.findings or not faults or 2 * count(left) > count(wrong)):
+            return general
+        if all(not each.conditions and each.misreads[0].name in _OF_DESIGNS for each in faults):
+            return nothing
+        location = _of_faults(product, declared, cases, errors, faults)
+        return _with_other_errors(location, positions, errors, left)
 
 
 def _recognised_faults(
     product: DotProduct, errors: Errors, positions: Positions, wrong: Array
 ) -> list[Recognised]:
-    """Return a few faults that together explain nearly all the wrong results, or none."""
-    faults, left = list[Recognised](), wrong
-    while len(faults) < _MOST_FAULTS and count(left) >= FEWEST_WRONG:
-        fault = recognise(product, errors, positions, left)
-        if fault is None or not (left & fault.explained).any():
+    """Return a few faults, each of which explains wrong results outside the regions of those before it."""
+    faults = list[Recognised]()
+    while len(faults) < _MOST_FAULTS and count(wrong) >= FEWEST_WRONG:
+        if (fault := recognise(product, errors, positions, wrong)) is None:
             break
         faults.append(fault)
-        left = left & ~fault.region
-    severe = errors.is_severe
-    return faults if count(left & severe) <= _MOST_UNEXPLAINED * count(wrong & severe) else []
+        wrong = wrong & ~fault.region
+    return faults
+
+
+def _with_other_errors(location: Location, positions: Positions, errors: Errors, left: Array) -> Location:
+    """Add a remark on the gross errors that the recognised faults leave, and keep the fit away from them."""
+    if count(left) < FEWEST_WRONG:
+        return location
+    conditions = positions.region(left, errors.is_dense & ~left)
+    where = f", all of which {all_of(conditions)}" if conditions else ""
+    remark = f"not settled: that leaves {count(left)} grossly wrong results{where}"
+    usable = location.usable & ~positions.meeting(conditions) if conditions else location.usable
+    return location._replace(usable=usable, remarks=(*location.remarks, remark))
 
 
 def _of_faults(

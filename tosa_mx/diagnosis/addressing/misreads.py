@@ -24,6 +24,11 @@ class Misread(NamedTuple):
     words: str  # They complete "the unit ...".
     read: Callable[[Matrices], Matrices]
 
+    def then(self, other: "Misread") -> "Misread":
+        """Return the hypothesis that the unit has this fault and the other too."""
+        name, words = f"{self.name}+{other.name}", f"{self.words}; it also {other.words}"
+        return Misread(name, words, lambda matrices: other.read(self.read(matrices)))
+
 
 def listed_misreads(product: DotProduct) -> Iterator[Misread]:
     """Yield the hypotheses about addresses. Of two that fit alike, the likelier is first."""

@@ -108,6 +108,8 @@ class Positions:
                 place = index[wrong.argmax()] % tile
                 yield Kind(f"lie in a {noun} whose number is {place} modulo {tile}", index % tile == place)
                 yield Kind(f"lie in the second half of a tile of {tile} {noun}s", index % tile >= tile // 2)
+        yield Kind("lie above the diagonal", self._column > self._row)
+        yield Kind("lie below the diagonal", self._column < self._row)
         yield from _within("batch", self._batch, wrong, right)
         for in_rows, in_columns in zip(
             *(_at_edges("row or column", *axis[1:]) for axis in axes), strict=True

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,9 +20,11 @@ from tosa_mx.diagnosis.symptoms import Kind
 from tosa_mx.numerics import Array
 
 FEWEST_WRONG = 4  # Fewer results fit some hypothesis by chance.
-_CASES_SCREENED, _RESULTS_SCREENED, _BLOCKS_SCREENED = 5, 16, 1024
-_FINALISTS = 6
-_MOST_DISSENT = 0.02  # the share of a region's results that may contradict its hypothesis
+_CASES_SCREENED, _RESULTS_SCREENED, _BLOCKS_SCREENED = 8, 16, 1024
+_PROMISING = 0.2  # the share of one sample that a hypothesis must explain, to be tried on the later ones
+_FINALISTS = 8
+_AS_MANY = 0.995
+_MOST_DISSENT = 0.02  # the share of a region's results, and of its cases, that may contradict its hypothesis
 
 
 class Recognised(NamedTuple):
@@ -54,33 +57,56 @@ class _Trial(NamedTuple):
 def recognise(product: DotProduct, errors: Errors, positions: Positions, wrong: Array) -> Recognised | None:
     """Return the hypothesis that explains the most of the wrong results, if it holds throughout a region."""
     trials = [_tried(errors, misread) for misread in _finalists(product, errors, wrong)]
-    if not trials:
+    if (found := _best(errors, positions, wrong, trials)) or not trials:
+        return found
+    # The closest hypothesis may be one of two faults, so every other is tried on top of it.
+    closest = max(trials, key=lambda trial: count(trial.agrees & wrong))
+    left = wrong & closest.disagrees
+    if min(count(closest.agrees), count(left)) < FEWEST_WRONG:
         return None
-    most = max(count(trial.agrees & wrong) for trial in trials)
-    # Among those that explain about as much, the best needs the fewest exceptions.
-    trials = [trial for trial in trials if count(trial.agrees & wrong) >= (1 - _MOST_DISSENT / 4) * most]
-    best = min(trials, key=lambda trial: count(trial.disagrees))
-    if count(best.agrees & wrong) < FEWEST_WRONG:
-        return None
-
-    reach = errors.over_cases(lambda matrices: _reach(best.misread, matrices))
-    agrees = best.agrees & (errors.is_gross | errors.is_dense)
-    affected = agrees | (best.unknown & wrong)
-    conditions = positions.region(affected, (best.disagrees | ~reach) & ~affected)
-    region = positions.meeting(conditions)
-    if count(best.disagrees & region) > _MOST_DISSENT * count(agrees):
-        return None
-    alike = [
-        trial.misread
-        for trial in trials
-        if (trial.agrees == best.agrees).all()
-        and count(trial.disagrees & region) <= count(best.disagrees & region)
-        if count(trial.disagrees) == count(best.disagrees)
-    ]
-    return Recognised(alike, conditions, region, agrees, best.unknown & region & errors.is_dense)
+    pairs = [_tried(errors, misread) for misread in _finalists(product, errors, left, closest.misread)]
+    return _best(errors, positions, wrong, pairs)
 
 
-def _finalists(product: DotProduct, errors: Errors, wrong: Array) -> list[Misread]:
+def _best(errors: Errors, positions: Positions, wrong: Array, trials: list[_Trial]) -> Recognised | None:
+    """Return the trial that explains the most wrong results, if its hypothesis holds throughout a region."""
+
+    def credit(trial: _Trial) -> float:
+        return count(trial.agrees & wrong) + count(trial.unknown & wrong) / 2
+
+    trials = [trial for trial in trials if count(trial.agrees & wrong) >= FEWEST_WRONG]
+    most = max(map(credit, trials), default=0)
+    trials = [trial for trial in trials if credit(trial) >= _AS_MANY * most]
+    # Among those that explain about as much, the best needs the fewest conditions.
+    trials.sort(key=lambda trial: len(positions.region(trial.agrees, trial.disagrees)))
+    for trial in trials:
+        reach = errors.over_cases(partial(_reach, trial.misread))
+        affected = trial.agrees | (trial.unknown & wrong)
+        conditions = positions.region(affected, (trial.disagrees | ~reach) & ~affected)
+        region = positions.meeting(conditions)
+        if _holds(errors, trial.agrees, trial.disagrees & region):
+            alike = [each.misread for each in trials if _are_alike(each, trial)]
+            return Recognised(
+                alike, conditions, region, trial.agrees, trial.unknown & region & errors.is_dense
+            )
+    return None
+
+
+def _holds(errors: Errors, agrees: Array, disagrees: Array) -> bool:
+    """Return whether few results contradict a hypothesis, and few whole cases, however small they are."""
+    in_favour, against = (errors.count_by_case(mask & errors.is_dense) for mask in (agrees, disagrees))
+    return count(disagrees) <= _MOST_DISSENT * count(agrees) and count(
+        against > in_favour
+    ) <= _MOST_DISSENT * count(in_favour)
+
+
+def _are_alike(first: _Trial, second: _Trial) -> bool:
+    return bool((first.agrees == second.agrees).all() and (first.disagrees == second.disagrees).all())
+
+
+def _finalists(
+    product: DotProduct, errors: Errors, wrong: Array, first: Misread | None = None
+) -> list[Misread]:
     """Return the few hypotheses that explain the most of a small sample of the wrong results."""
     if count(wrong & errors.is_severe) >= FEWEST_WRONG:
         wrong = wrong & errors.is_severe  # The others may be of a coarse rounding.
@@ -93,7 +119,10 @@ def _finalists(product: DotProduct, errors: Errors, wrong: Array) -> list[Misrea
         excess = (errors.actual - errors.exact)[start + results] / sizes
         faults = measured_block_faults(matrices.block_sums(results) / sizes[:, None], excess)
         measured |= {fault.name: fault for fault in faults}
-    scores = [(_score(errors, misread, samples), misread) for misread in (*misreads, *measured.values())]
+    misreads += measured.values()
+    if first:
+        misreads = [first.then(misread) for misread in misreads]
+    scores = [(_score(errors, misread, samples), misread) for misread in misreads]
     scores.sort(key=lambda each: -each[0])
     return [misread for score, misread in scores[:_FINALISTS] if score > 0.7 * scores[0][0]]
 
@@ -120,20 +149,25 @@ def _samples(errors: Errors, wrong: Array) -> list[_Sample]:
 
 
 def _score(errors: Errors, misread: Misread, samples: Sequence[_Sample]) -> float:
-    """Return the sum of the shares that a hypothesis explains, or 0 if it fails on the first two samples."""
-    score = 0.0
-    for number, (matrices, results, start) in enumerate(samples):
+    """Return the sum of the shares that a hypothesis explains, or 0 as soon as it is plainly wrong."""
+    score = contradicted = 0.0
+    for matrices, results, start in samples:
         read = misread.read(matrices)
         sums = read.block_sums(results).sum(axis=1) + read.addends()[results]
-        score += errors.votes(sums, start + results)[0].mean()
-        if number == 1 and score < 0.2:
+        agrees, disagrees = errors.votes(sums, start + results)
+        score, contradicted = score + agrees.mean(), contradicted + disagrees.mean()
+        if contradicted > 1 and score < _PROMISING:
             return 0
     return score
 
 
 def _tried(errors: Errors, misread: Misread) -> _Trial:
     sums = errors.over_cases(lambda matrices: misread.read(matrices).sums())
-    return _Trial(misread, *errors.votes(sums), np.isnan(sums) & ~np.isnan(errors.exact))
+    agrees, disagrees = errors.votes(sums)
+    # Where a case is mostly wrong in some other way, a few of its results agree by chance.
+    in_favour, against = (errors.count_by_case(mask & errors.is_gross) for mask in (agrees, disagrees))
+    agrees &= errors.is_gross & np.repeat(in_favour >= against, np.diff(errors.starts))
+    return _Trial(misread, agrees, disagrees, np.isnan(sums) & ~np.isnan(errors.exact))
 
 
 def _reach(misread: Misread, matrices: Matrices) -> Array:

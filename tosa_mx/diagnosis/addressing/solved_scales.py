@@ -8,32 +8,46 @@ from tosa_mx.diagnosis.addressing.errors import Errors
 from tosa_mx.numerics import Array
 
 _SPARE_RESULTS = 3  # beyond the number of unknown scales, so that a solution is also a test
-_MOST_BLOCKS = 16
+_MOST_SPARE_RESULTS, _MOST_BLOCKS = 12, 16
 _ROWS_FROM_A_CASE, _FEWEST_ROWS = 6, 3
+_WIDEST_RANGE = 16  # in binades. Among scales further apart, the small ones leave no trace.
 _NEARLY_ALL, _LARGE_SHARE = 0.8, 0.05
 
 
 def other_scales(errors: Errors, wrong: Array) -> tuple[str, str, list[str]] | None:
-    """Return a name, words and any example, if one operand's elements are right but its scales are not.
+    """Return a name, words and any example, if an operand's elements are right but its scales are not.
 
     The results of one row are linear in that row's scales, so with enough columns they can be solved for.
     """
-    found = [each for side in (0, 1) if (each := _of_operand(errors, wrong, side))]
-    return found[0] if len(found) == 1 else None
+    found = {side: each for side in (0, 1) if (each := _of_operand(errors, wrong, side)) is not None}
+    if not found:
+        return None
+    operands = " and ".join(f"arg{side}" for side in found)
+    name = f"wrong-scales-of-{''.join('ab'[side] for side in found)}"
+    examples = [example for each in found.values() for example in each]
+    return name, f"applies the wrong scales to the right elements of {operands}", examples
 
 
-def _of_operand(errors: Errors, wrong: Array, side: int) -> tuple[str, str, list[str]] | None:
+def _of_operand(errors: Errors, wrong: Array, side: int) -> list[str] | None:
+    """Return an example or an empty list if other scales of this operand give the results, or else None."""
     tried, solved, examples = 0, [], []
     for matrices, results, start in errors.by_case(wrong):
+        exponents = np.log2((matrices.a, matrices.b)[side].scales)
+        if not np.ptp(exponents) <= _WIDEST_RANGE:
+            continue
         if matrices.blocks > min(_MOST_BLOCKS, matrices.shape[2 - side] - _SPARE_RESULTS):
             continue
         # The results in each line of this array share one row of the operand.
         lines = np.moveaxis(np.arange(np.prod(matrices.shape)).reshape(matrices.shape), 1 + side, 1)
+        # Only the start of each line is used, since the other operand may be wrong further on.
+        length = matrices.blocks + _MOST_SPARE_RESULTS
+        results = results[np.unravel_index(results, matrices.shape)[2 - side] < length]
         index = np.unravel_index(results, matrices.shape)
         for batch, row in spread(
             np.unique(np.c_[index[0], index[1 + side]], axis=0), _ROWS_FROM_A_CASE
         ).tolist():
-            line = lines[batch, row][errors.is_dense[start + lines[batch, row]]]
+            line = lines[batch, row, :length]
+            line = line[errors.is_dense[start + line]]
             if len(line) >= matrices.blocks + _SPARE_RESULTS:
                 tried += 1
                 if (factors := _factors(errors, matrices, line, start)) is not None:
@@ -45,18 +59,13 @@ def _of_operand(errors: Errors, wrong: Array, side: int) -> tuple[str, str, list
                         examples.append(solved[-1])
     if len(solved) < max(_FEWEST_ROWS, _NEARLY_ALL * tried):
         return None
-    if len(np.unique(np.concatenate([factors[factors != 1] for *_, factors in solved]))) < 2:
+    if len(np.unique(np.concatenate([factors for *_, factors in solved]))) < 2:
         return None  # One factor throughout is not a misread.
-    example = [
+    return [
         f"in one case, row {row} of arg{side} has the scale bytes {_bytes(scales)}, "
         f"and its results are those of {_bytes(scales * factors)}"
         for row, scales, factors in sorted(examples, key=lambda each: abs(len(each[1]) - 3))[:1]
     ]
-    return (
-        f"wrong-scales-of-{'ab'[side]}",
-        f"applies the wrong scales to the right elements of arg{side}",
-        example,
-    )
 
 
 def _factors(errors: Errors, matrices: Matrices, line: Array, start: int) -> Array | None:

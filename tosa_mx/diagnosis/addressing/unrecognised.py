@@ -12,7 +12,7 @@ from tosa_mx.diagnosis.fits import Finding
 from tosa_mx.diagnosis.symptoms import Kind
 from tosa_mx.numerics import Array
 
-_LEAST_WRONG_IN_A_REGION = 0.3  # a share of its dense results
+_LEAST_WRONG_IN_A_REGION = 0.4  # a share of its easy results
 _CONTRAST = 16  # how much larger errors must be inside a region than outside, for it to be no rounding
 _MOST_DISSENT = 0.02
 
@@ -28,6 +28,8 @@ def never_cleared(errors: Errors, wrong: Array) -> Location | None:
 
 def by_position_alone(errors: Errors, positions: Positions, wrong: Array) -> Location | None:
     """Describe the wrong results, if they keep to a region or come from other scales."""
+    if 2 * count(wrong & errors.is_severe) > count(wrong):
+        wrong = wrong & errors.is_severe  # The others may be of a coarse rounding.
     conditions, scales = _sharp_region(errors, positions, wrong), other_scales(errors, wrong)
     if not (conditions or scales):
         return None
@@ -47,7 +49,7 @@ def by_position_alone(errors: Errors, positions: Positions, wrong: Array) -> Loc
         findings.append(Finding((), (name,), (clauses[-1],), True))
     else:
         remarks.append("not settled: no misread that was tried gives those results")
-        of_lengths = {kind.words for kind in positions.of_lengths(wrong, errors.is_dense & ~wrong)}
+        of_lengths = {kind.words for kind in positions.of_lengths(wrong, errors.is_dense & ~errors.is_gross)}
         if all(kind.words in of_lengths for kind in conditions):
             # A narrow total also fails by length, so the fit may yet explain these results.
             region = np.zeros_like(wrong)
@@ -56,9 +58,12 @@ def by_position_alone(errors: Errors, positions: Positions, wrong: Array) -> Loc
 
 def _sharp_region(errors: Errors, positions: Positions, wrong: Array) -> list[Kind]:
     """Return the conditions of a region that has all the wrong results, if it stands out from the rest."""
-    conditions = positions.region(wrong, errors.is_dense & ~wrong)
+    conditions = positions.region(wrong, errors.is_dense & ~errors.is_gross)
     region, relative = positions.meeting(conditions), errors.error / errors.tolerance
-    if not conditions or count(wrong) < _LEAST_WRONG_IN_A_REGION * count(errors.is_dense & region):
+    # Each case has its own kind of data, so a fault of arithmetic can seem to keep to a region too.
+    # But it spares the easy results there.
+    easy = errors.is_easy & region
+    if not conditions or count(easy & errors.is_gross) <= _LEAST_WRONG_IN_A_REGION * count(easy):
         return []
     outside = np.quantile(relative[errors.is_dense & ~region], 0.9)
     return conditions if np.median(relative[wrong]) >= _CONTRAST * outside else []

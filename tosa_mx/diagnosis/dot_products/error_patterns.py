@@ -82,13 +82,14 @@ def _grid(results: Array, got: Array, fit: Array) -> str | None:
 def _stuck_bit(
     format: FloatFormat, predicted: Array, actual: Array, wrong: Array, usable: Array
 ) -> str | None:
-    """Return words if one bit never changes, and is all that is wrong. The bits of a NaN are not known."""
+    """Return words if some bits never change, and are all that is wrong. The bits of a NaN are not known."""
     is_number = usable & ~np.isnan(actual) & ~np.isnan(predicted)
     got, fit = _codes(actual[is_number], format), _codes(predicted[is_number], format)
-    for bit, level in stuck_bits(got, fit, format.bits):
-        if ((got ^ fit)[wrong[is_number]] == 1 << bit).all():
-            return f"has a stuck bit: every result but a NaN has {level} in bit {bit}"
-    return None
+    stuck = dict(stuck_bits(got, fit, format.bits))
+    if not stuck or ((got ^ fit)[wrong[is_number]] & ~sum(1 << bit for bit in stuck)).any():
+        return None
+    levels = ", ".join(f"{level} in bit {bit}" for bit, level in stuck.items())
+    return f"has a stuck bit: every result but a NaN has {levels}"
 
 
 def _of_large_errors(format: FloatFormat, fit: Array, got: Array) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """The kinds of result to which a fault that no accumulator has may be confined."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product as every_pair
 
 import numpy as np
@@ -33,7 +33,11 @@ class ResultKinds:
     def tiers(self, wrong: Array, right: Array) -> Iterator[list[Kind]]:
         """Yield lists of kinds, the plainest first. Those with a threshold take it from the wrong results."""
         yield [*self._of_values, *self._of_classes, *self._of_scales(wrong)]
-        yield [*self._of_shared_products(wrong), *self._of_lanes(wrong, right)]
+        yield [
+            *self._of_shared_products(wrong),
+            *self._of_lanes(wrong, right),
+            *self._of_widths(wrong, right),
+        ]
         yield list(self._steps.kinds(wrong))
         # Each case has its own data, so a position is a clue only if most results there are wrong.
         places = self._positions.conditions(wrong, right)
@@ -177,6 +181,20 @@ class ResultKinds:
                 mask,
             )
 
+    def _of_widths(self, wrong: Array, right: Array) -> Iterator[Kind]:
+        """Yield the kind with a wide product, if lone products are wrong only from some width on."""
+        is_lone = (self.product_counts == 1) & np.isfinite(self.exact)
+        if not ((is_lone & wrong).any() and (is_lone & right).any()):
+            return
+        significands = _odd_part(self._lone_products[1]) * _odd_part(self._lone_products[3])
+        bits = int(significands[is_lone & wrong].min()).bit_length() - 1
+        if bits < 1 or np.mean(wrong[is_lone & (wrong | right) & (significands >> bits > 0)]) < 1 / 2:
+            return
+        mask = np.zeros_like(wrong)
+        for odd in np.unique(_odd_part(every_value(self._product.a))).tolist():
+            mask |= self._count(partial(_has_odd_part, odd), partial(_makes_wide, odd, bits)) > 0
+        yield Kind(f"have a product of more than {bits} significant bits", mask)
+
     @cached_property
     def _lone_products(self) -> Array:
         """Return the lane, both elements, both scales and the addend of each result that has one product."""
@@ -221,6 +239,20 @@ def _is_worth_pairing(first: str, second: str) -> bool:
 
 def _is_nonzero(elements: Array) -> Array:
     return np.asarray(elements != 0)
+
+
+def _odd_part(elements: Array) -> Array:
+    """Return each element's significand as an odd integer, or 0 if it is zero or not finite."""
+    integers = np.ldexp(abs(np.frexp(np.where(np.isfinite(elements), elements, 0))[0]), 8).astype(np.int32)
+    return np.asarray(integers // np.maximum(integers & -integers, 1))
+
+
+def _has_odd_part(odd: int, elements: Array) -> Array:
+    return np.asarray(_odd_part(elements) == odd)
+
+
+def _makes_wide(odd: int, bits: int, elements: Array) -> Array:
+    return np.asarray((odd * _odd_part(elements)) >> bits > 0)
 
 
 def _bits(values: Array) -> Array:

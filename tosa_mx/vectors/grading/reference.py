@@ -6,9 +6,11 @@ unit is diagnosed against it, but only on the cases where that design gives ever
 
 from collections.abc import Mapping
 
-from tosa_mx.designs import Conversion, Design, differences
+from tosa_mx.designs import Conversion, Design, accumulators_of, differences
 from tosa_mx.designs.accumulator import DotProduct
+from tosa_mx.diagnosis.addressing import locate
 from tosa_mx.diagnosis.casts import Diagnosis, symptoms
+from tosa_mx.diagnosis.dot_products import DotEvidence
 from tosa_mx.vectors.grading.fitting import Fitter
 from tosa_mx.vectors.grading.grade import Results
 from tosa_mx.vectors.suite import result_of
@@ -42,6 +44,16 @@ def diagnose_against_reference(
     if isinstance(conversion, Conversion):
         shared = tuple(symptoms(conversion, [case.of_cast() for case in cases.values()]))
     unnamed = Diagnosis(_NOT_NAMED, remarks=shared, symptoms=shared)
+    if isinstance(conversion, DotProduct) and len(described) < len(cases):
+        # Where a unit reads the wrong operands can be found whatever the reference's arithmetic is.
+        dots = [
+            DotEvidence(case.of_dot_product(conversion), case.expected, case.actual)
+            for case in cases.values()
+        ]
+        located = locate(conversion, accumulators_of(fitted).of(conversion), dots)
+        if located.text:
+            unnamed = _reworded(located.added_to(None), len(cases), len(cases))
+            named = named if located.usable.all() else {}
     return [
         _reworded(named[name], len(described), len(cases)) if name in named else unnamed for name in cases
     ]
