@@ -186,6 +186,14 @@ def regions_and_calls(graph):
         for body, last in ((turn, "turned"), ("", "given"))
     ]
     x = graph.add("cond_if", [graph.constant("true", (), "i1"), x], mx, regions=f"({', '.join(branches)})")
+    # This loop turns the tensor once, and then stops because its flag is false.
+    arguments, flag = f"^bb0(%goes: tensor<i1>, %given: {mx}):", "tensor<i1>"
+    stop = f"%stops = tosa.logical_not %goes : ({flag}) -> {flag}"
+    condition = f"{{ {arguments} tosa.yield %goes : {flag} }}"
+    body = f"{{ {arguments} {turn}\n {stop}\n tosa.yield %stops, %turned : {flag}, {mx} }}"
+    _, x = graph.add(
+        "while_loop", [graph.constant("true", (), "i1"), x], flag, mx, regions=f"({condition}, {body})"
+    )
     callee = function({"given": mx}, [turn], {"turned": mx}, "turn").replace("func.func", "func.func private")
     return f"{graph.text(x, graph.add('cast', [x], plain))}\n{callee}"
 
@@ -287,6 +295,13 @@ def test_i64_that_may_not_fit_i32_stays_and_is_named():
     with pytest.warns(UserWarning, match=r"(?s)tosa\.mul.*not-lowered"):
         lowered = tosa_mx.lower(model)
     assert tosa_mx.run(lowered, [np.array([1 << 20, -3])])["out0"].tolist() == [1 << 40, 9]
+
+
+def test_the_argmax_of_integers_keeps_the_i64_result_that_it_needs():
+    graph = Graph()
+    best = graph.add("argmax", [graph.input((2, 3), "i32")], ((2,), "i64"), attributes="axis = 1 : i32")
+    with pytest.warns(UserWarning, match="tosa.argmax"):
+        assert tosa_mx.check(tosa_mx.lower(tosa_mx.parse(graph.text(best)))).ok
 
 
 def test_an_i64_input_becomes_i32_and_a_number_that_does_not_fit_is_refused():

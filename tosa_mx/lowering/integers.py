@@ -19,6 +19,7 @@ from tosa_mx.ir import (
     TensorType,
     Value,
     all_operations,
+    stored_type,
 )
 from tosa_mx.lowering.emitter import Emitter, Pass, element_of
 from tosa_mx.numerics import Tensor, constant_of, tensor_of
@@ -118,8 +119,9 @@ def _range_of_result(operation: Operation, ranges: dict[str, Range]) -> Range | 
         is_known = isinstance(source, IntFormat) and not operation.attributes.get("input_unsigned")
         return (source.minimum, source.maximum) if isinstance(source, IntFormat) and is_known else None
     if name in ("argmax", "argmin"):
-        type_ = operation.operands[0].type
-        return 0, (isinstance(type_, TensorType) and type_.size) or I32.maximum
+        type_ = stored_type(operation.operands[0].type)
+        # TOSA has these operators on i32 and i64 elements only with an i64 result.
+        return None if type_.element in (I32, I64) else (0, type_.size or I32.maximum)
     if name in _CHOOSERS:
         return _hull([bound for operand in operands for bound in operand])
     if name in _ARITHMETIC:

@@ -49,7 +49,8 @@ def lower_model(model: Model, scale_rule: str) -> Lowered:
     )
     notes = [f"a result can differ only {_SUMS if operators.has_sums else ''}{_CASTS}"]
     notes += [_PORTS] if integers.has_narrowed_ports else []
-    return Lowered(_with_target(model, check(untargeted).minimal_target), notes, warnings)
+    # If the model has no verdict, as with an operation from another dialect, its target stays as it was.
+    return Lowered(_with_target(model, check(untargeted).minimal_target or Target()), notes, warnings)
 
 
 def _with_known_sizes(model: Model) -> Model:
@@ -85,10 +86,11 @@ def _with_target(model: Model, needed: Target | None) -> Model:
     annotations = {key: value for key, value in model.annotations.items() if key not in outdated}
     declared = model.annotations.get(TARGET_ENVIRONMENT)
     if needed and isinstance(declared, TargetEnvironment):
-        released = [each for each in declared.extensions if each not in DRAFT_EXTENSIONS]
+        unneeded = DRAFT_EXTENSIONS if needed.spec_version else ()
+        released = [each for each in declared.extensions if each not in unneeded]
         annotations[TARGET_ENVIRONMENT] = replace(
             declared,
-            spec_version=needed.spec_version or _RELEASED,
+            spec_version=needed.spec_version or declared.spec_version,
             profiles=tuple(dict.fromkeys([*declared.profiles, *(needed.profiles or ())])),
             extensions=tuple(dict.fromkeys([*released, *(needed.extensions or ())])),
         )
