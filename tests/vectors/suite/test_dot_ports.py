@@ -187,3 +187,35 @@ def test_the_example_bench_takes_an_addend_and_batches(cli, suite, tmp_path):
     folder = suite(f"--select={FP4}-batch-*x5x*", *flags)
     subprocess.run(["sh", example / "simulate.sh", folder, tmp_path], check=True)
     assert cli("verify", folder, tmp_path).status == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "keywords"),
+    [
+        (FP4, {"length": 4, "addend": True}),
+        ("dot-mxint8-mxint8-to-f16", {"length": 40, "addend": True, "batch": True}),
+        (BARE, {"length": 16}),
+    ],
+)
+def test_a_function_gets_the_ports_that_were_asked_for(name, keywords):
+    batches = set()
+
+    def unit(*operands):
+        a, _, *addend = operands
+        assert isinstance(a, tosa_mx.BlockScaled) == ("mx" in name)
+        assert a.shape[-1] == {4: 32, 40: 64, 16: 16}[keywords["length"]]
+        batches.add(a.shape[0])
+        result = tosa_mx.Design().matmul_t(*operands, to=name.rpartition("-")[2])
+        assert [(c.shape, c.dtype) for c in addend] == [(result.shape, result.dtype)] * ("addend" in keywords)
+        return result
+
+    assert tosa_mx.verify(unit, name, **keywords)
+    assert (batches != {1}) == ("batch" in keywords)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("addend", [[], ["--addend"]])
+def test_a_suite_of_the_longest_rows_can_be_verified(cli, suite, tmp_path, addend):
+    selected = [f"--select=dot-mxf8E5M2-mxf8E5M2-to-f32-{case}" for case in ("step-rounding", "class-pairs")]
+    folder = suite(*selected, "--length=16384", "--layout=hex", *addend)
+    assert cli("verify", folder, perfect_results(folder, tmp_path)).status == 0

@@ -42,7 +42,7 @@ def read_hex(path: Path, format: WordFormat) -> Tensor:
     """Read a file, allowing what simulators write: comments, addresses, short words, and x in a NaN block."""
     shape, element, bits = format.shape, format.element, format.bits
     count, scaled = math.prod(shape) // format.lanes, isinstance(element, BlockFormat)
-    words = _words(path)
+    words = _words(path, max(MAX_HEX_BYTES, count * (math.ceil(bits / 4) + len("_\r\n"))))
     while len(words) > count and not words[-1].strip(b"x"):  # the unused end of a larger memory
         words.pop()
     if len(words) != count:
@@ -68,12 +68,12 @@ def read_hex(path: Path, format: WordFormat) -> Tensor:
     return tensor_of(codes.reshape(shape), element, scales)
 
 
-def _words(path: Path) -> list[bytes]:
+def _words(path: Path, most_bytes: int) -> list[bytes]:
     with path.open("rb") as file:
         note_input(path, os.fstat(file.fileno()))
-        text = file.read(MAX_HEX_BYTES + 1)
-    if len(text) > MAX_HEX_BYTES:
-        raise UsageError(f"{path} is larger than the limit of {MAX_HEX_BYTES} bytes")
+        text = file.read(most_bytes + 1)
+    if len(text) > most_bytes:
+        raise UsageError(f"{path} is larger than the limit of {most_bytes} bytes")
     if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise UsageError(f"{path} is in UTF-16; write it as ASCII")
     text = _COMMENT.sub(b" ", text.removeprefix(codecs.BOM_UTF8)).lower().replace(b"_", b"")

@@ -15,7 +15,13 @@ from tosa_mx.numerics import Tensor
 from tosa_mx.spec import specification_commit
 from tosa_mx.support.diagnostics import clip, quoted
 from tosa_mx.support.errors import UsageError
-from tosa_mx.support.limits import MAX_CASE_ELEMENTS, MAX_CASE_PRODUCTS, MAX_FILE_RANK, MAX_MANIFEST_BYTES
+from tosa_mx.support.limits import (
+    MAX_CASE_ELEMENTS,
+    MAX_CASE_PRODUCTS,
+    MAX_FACTOR_ELEMENTS,
+    MAX_FILE_RANK,
+    MAX_MANIFEST_BYTES,
+)
 from tosa_mx.support.output import note_input
 from tosa_mx.vectors.dot_stimulus import TEST_SETS
 from tosa_mx.vectors.suite.arm_layout import ArmLayout
@@ -159,6 +165,7 @@ def _dot_form(name: str, shape: Shape, record: Any) -> DotForm:
         for key in ("fixed_length", "addend", "batch", "broadcast")
     )
     is_possible = len(shape) == 3 and (batch or shape[0] == 1)
+    is_possible = is_possible and shape[0] * max(shape[1:]) * length <= MAX_FACTOR_ELEMENTS
     is_possible &= is_fixed or not product.has_scales or length % LANE_COUNT == 0
     _require(
         is_possible and 0 < math.prod(shape) * length <= MAX_CASE_PRODUCTS, f"{name} has an impossible shape"
