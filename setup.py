@@ -11,7 +11,7 @@ stable_abi = not sysconfig.get_config_var("Py_GIL_DISABLED")
 kernel = Extension(
     "tosa_mx.numerics._kernel",
     ["tosa_mx/numerics/_kernel.c"],
-    depends=["tosa_mx/numerics/block_casts.h", "tosa_mx/numerics/dot_products.h"],
+    depends=[f"tosa_mx/numerics/{name}.h" for name in ("block_casts", "dot_products", "plain_casts")],
     # Loops that choose between floats are vectorised only if no operation is taken to trap.
     extra_compile_args=["/std:c11"] if sys.platform == "win32" else ["-O3", "-fno-trapping-math"],
     libraries=[] if sys.platform == "win32" else ["m"],

@@ -243,6 +243,12 @@ for seed in range(300):
     with casting.using("numpy"):
         expected = all_results(unit, product, operands)
     assert all_results(unit, product, operands).tobytes() == expected.tobytes()
+for source in (*oracle.PLAIN_FLOATS, "i8", "i16", "i32"):
+    data = oracle.as_stored(casting.random_codes(source, 1500), source)  # nor is this
+    for to in (*oracle.PLAIN_FLOATS, "i1", "i8", "i16", "i32"):
+        with casting.using("numpy"):
+            expected = casting.cast(source, data, to)
+        casting.assert_every_kernel_gives(expected, source, data, to)
 print(_kernel.__file__)
 """
 

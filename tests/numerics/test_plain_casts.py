@@ -9,7 +9,9 @@ from support import casting, oracle
 from support.arm_model import cast_on_arm
 from support.casting import assert_same_bits
 from support.oracle import FLOATS, as_codes, as_stored, bits_of
-from tosa_mx.formats import BlockFormat
+from support.outside import missing
+from tosa_mx.formats import FORMATS, BlockFormat
+from tosa_mx.numerics import encode, kernel, round_results
 from tosa_mx.spec.operators import operator
 
 ALL_ROWS = [row.types for row in operator("tosa.cast").rows]
@@ -47,7 +49,38 @@ def test_the_rows_are_all_here():
 @pytest.mark.parametrize(("source", "to", "unsigned"), CASES)
 def test_equals_the_oracle(source, to, unsigned, count):
     case = (source, inputs(source, to, count), to)
-    assert_same_bits(casting.cast(*case, unsigned), oracle.cast(*case, unsigned))
+    casting.assert_every_kernel_gives(oracle.cast(*case, unsigned), *case, unsigned)
+
+
+@pytest.mark.parametrize("count", [1 << 12, pytest.param(1 << 19, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("source", "to", "unsigned"), CASES)
+def test_the_compiled_kernel_equals_numpy(source, to, unsigned, count):
+    case = (source, inputs(source, to, count)[::-1], to, unsigned)
+    with casting.using("numpy"):
+        expected = casting.cast(*case)
+    casting.assert_every_kernel_gives(expected, *case)
+
+
+def test_the_compiled_kernel_has_the_plain_casts():
+    if not kernel.INSTRUCTION_SETS:
+        missing("the compiled kernel")
+    with casting.using("baseline"):
+        codes = kernel.cast_elements(np.float32([1]), FORMATS["f32"], FORMATS["bf16"], keeps_nan_sign=True)
+    assert codes is not None, "the kernel was built from older source; install the package again"
+    assert codes.tolist() == [0x3F80]
+
+
+@pytest.mark.parametrize("to", ["f32", "f16", "bf16", "f8E4M3FN", "f8E5M2"])
+def test_every_kernel_rounds_a_float64_result_once(to):
+    with np.errstate(invalid="ignore"):
+        near_ties = np.append(inputs("f32", to, 1 << 12).astype(np.float64), [2.0**128, -(2.0**128), -1e300])
+        halfway = (near_ties.view(np.int64) + (1 << 28)).view(np.float64)  # the ties of f32 itself
+        numbers = np.concatenate([near_ties, halfway])
+        numbers = np.concatenate([numbers, np.nextafter(numbers, np.inf), np.nextafter(numbers, -np.inf)])
+    expected = encode(np.where(np.isnan(numbers), np.nan, numbers), FORMATS[to])
+    for name in casting.KERNELS:
+        with casting.using(name):
+            assert_same_bits(round_results(numbers, FORMATS[to]), expected, name)
 
 
 @pytest.mark.parametrize(("source", "to", "unsigned"), CASES)

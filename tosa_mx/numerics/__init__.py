@@ -13,7 +13,16 @@ from tosa_mx.numerics.api import (
     to_user,
 )
 from tosa_mx.numerics.blocks import product_table
-from tosa_mx.numerics.casts import cast, low_bits, real_values, require_whole_blocks
+from tosa_mx.numerics.casts import (
+    cast,
+    greatest,
+    holds_nan,
+    low_bits,
+    narrow_values,
+    real_values,
+    require_whole_blocks,
+    round_results,
+)
 from tosa_mx.numerics.chunks import CHUNK_ELEMENTS, map_elements, slices
 from tosa_mx.numerics.constants import constant_of, tensor_of
 from tosa_mx.numerics.equality import unequal_codes, unequal_elements

@@ -1,14 +1,16 @@
-/* The loops of block_casts.h and dot_products.h, compiled for each instruction set, as a Python module. */
+/* The loops of the three headers beside this file, compiled for each instruction set, as a Python module. */
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
 #include "block_casts.h"
 #include "dot_products.h"
+#include "plain_casts.h"
 
 typedef struct {
     const char *name;
     void (*run)(Job);
+    void (*run_cast)(Cast);
     int (*run_products)(const Unit *, const Products *);
 } Variant;
 
@@ -17,10 +19,11 @@ typedef struct {
     attributes static void sum_##name(const Tile *tile, Place place, Numbers *sum) { \
         sum_at(tile, place, sum); \
     } \
+    attributes static void cast_##name(Cast job) { run_cast(job); } \
     attributes static int products_##name(const Unit *unit, const Products *job) { \
         return run_products(unit, job, sum_##name); \
     } \
-    static const Variant name = {#name, run_##name, products_##name};
+    static const Variant name = {#name, run_##name, cast_##name, products_##name};
 
 static Variant variants[3]; /* those this CPU has, fastest first */
 static int variant_count;
@@ -86,6 +89,27 @@ static PyObject *py_dequantise(PyObject *module, PyObject *arguments) {
                           &b[0], &b[1], &b[2]))
         return NULL;
     return run_job(variant, plain, job, b, 4);
+}
+
+static PyObject *py_cast(PyObject *module, PyObject *arguments) {
+    int variant;
+    Cast job = {0};
+    Py_buffer b[3];
+    if (!PyArg_ParseTuple(arguments, "iii(iiiiii)py*y*w*", &variant, &job.source, &job.to, FORMAT_FIELDS(job.format),
+                          &job.keeps_nan_sign, &b[0], &b[1], &b[2]))
+        return NULL;
+    job.table = b[0].buf, job.data = b[1].buf, job.results = b[2].buf;
+    job.count = (size_t)b[1].len / width_of(job.source);
+    int valid = variant >= 0 && variant < variant_count && job.source >= F32 && job.source <= UI32 &&
+                job.source != BOOL && job.to >= F32 && job.to <= I32 && job.to != F64 &&
+                (job.source != F8 || b[0].len == 256 * 4) && (size_t)b[2].len == job.count * width_of(job.to);
+    if (valid) {
+        Py_BEGIN_ALLOW_THREADS
+        variants[variant].run_cast(job);
+        Py_END_ALLOW_THREADS
+    }
+    for (int i = 0; i < 3; i++) PyBuffer_Release(&b[i]);
+    return valid ? Py_BuildValue("") : misfit();
 }
 
 #define ROUNDING "(iiiiidd)"
@@ -165,6 +189,7 @@ static PyObject *py_instruction_sets(PyObject *module, PyObject *unused) {
 static PyMethodDef methods[] = {
     {"quantise", py_quantise, METH_VARARGS, NULL},
     {"dequantise", py_dequantise, METH_VARARGS, NULL},
+    {"cast", py_cast, METH_VARARGS, NULL},
     {"dot_products", py_dot_products, METH_VARARGS, NULL},
     {"instruction_sets", py_instruction_sets, METH_NOARGS, NULL},
     {0},

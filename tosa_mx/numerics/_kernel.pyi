@@ -9,6 +9,17 @@ def quantise(
 def dequantise(
     variant: int, plain: int, format: _Fields, table: Array, data: Array, codes: Array, scales: Array, /
 ) -> None: ...
+def cast(
+    variant: int,
+    source: int,
+    to: int,
+    format: _Fields,
+    keeps_nan_sign: bool,
+    table: Array,
+    data: Array,
+    results: Array,
+    /,
+) -> None: ...
 def dot_products(
     variant: int,
     unit: tuple[object, ...],

@@ -1,16 +1,38 @@
 """The CAST operator, for every pair of element types that the specification allows."""
 
+import math
+
 import numpy as np
 
-from tosa_mx.formats import BOOL, F64, I32, BlockFormat, FloatFormat, IntFormat, NumberFormat
+from tosa_mx.formats import (
+    BOOL,
+    F32,
+    F64,
+    I8,
+    I16,
+    I32,
+    I64,
+    UI8,
+    UI16,
+    UI32,
+    UI64,
+    BlockFormat,
+    FloatFormat,
+    IntFormat,
+    NumberFormat,
+)
 from tosa_mx.ir import Element, OpaqueType
 from tosa_mx.numerics import kernel
-from tosa_mx.numerics.chunks import map_elements
-from tosa_mx.numerics.float_mode import require_round_to_nearest
+from tosa_mx.numerics.chunks import CHUNK_ELEMENTS, map_elements, slices
+from tosa_mx.numerics.float_mode import keeps_subnormals, require_round_to_nearest
 from tosa_mx.numerics.rounding import decode, encode, is_real
 from tosa_mx.numerics.scale_rules import limit_of, require_castable
 from tosa_mx.numerics.tensor import Array, Tensor
 from tosa_mx.support.errors import UsageError
+
+_UNSIGNED: dict[NumberFormat, NumberFormat] = {I8: UI8, I16: UI16, I32: UI32, I64: UI64}
+_NATIVE_INTEGERS = {BOOL, *_UNSIGNED, *_UNSIGNED.values()}
+_FORMAT_OF_NUMBERS = {np.dtype(format.storage): format for format in (F32, F64, *_NATIVE_INTEGERS)}
 
 
 def cast(tensor: Tensor, to: Element, *, input_unsigned: bool = False, scale_rule: str = "tosa") -> Tensor:
@@ -21,11 +43,52 @@ def cast(tensor: Tensor, to: Element, *, input_unsigned: bool = False, scale_rul
         return _to_blocks(tensor, to, scale_rule)
     if isinstance(tensor.element, BlockFormat):
         return _from_blocks(tensor, tensor.element, to)
+    source, data = tensor.format, tensor.data
+    if input_unsigned:
+        source = _UNSIGNED[source]
+        data = data.view(source.storage)
+    return Tensor(to, _cast_elements(data, source, to))
 
-    def cast_chunk(data: Array) -> Array:
-        return _cast_elements(data, tensor.format, to, input_unsigned)
 
-    return Tensor(to, map_elements(cast_chunk, tensor.data, to.storage))
+def round_results(numbers: Array, to: NumberFormat) -> Array:
+    """Return an operator's numbers as elements. NaNs become positive, as processors differ on their sign."""
+    numbers = np.asarray(numbers, order="C")  # the order in memory decides the order of a later sum
+    source = _FORMAT_OF_NUMBERS.get(numbers.dtype)
+    if source is to and (source in _NATIVE_INTEGERS or not holds_nan(numbers)):
+        return numbers
+    if (source is F32 or source is F64) and isinstance(to, FloatFormat):
+        elements = kernel.cast_elements(numbers, source, to, keeps_nan_sign=False)
+        if elements is not None:
+            return elements
+    if numbers.dtype.kind == "f" and holds_nan(numbers):
+        numbers = np.where(np.isnan(numbers), np.nan, numbers)
+    return encode(numbers, to)
+
+
+def greatest(tensor: Tensor) -> float:
+    """Return the greatest value of a plain tensor, or NaN if it holds one."""
+    flat = tensor.data.reshape(-1)
+    parts = (narrow_values(flat[part], tensor.format) for part in slices(flat.size, 4 * CHUNK_ELEMENTS))
+    with np.errstate(invalid="ignore"):
+        return float(np.max([part.max() for part in parts], initial=-np.inf))
+
+
+def holds_nan(numbers: Array) -> bool:
+    """Return whether any number is NaN. `argmax` finds one, and is quick on small arrays as well as large."""
+    return numbers.size > 0 and math.isnan(numbers.item(numbers.argmax()))
+
+
+def narrow_values(data: Array, format: NumberFormat) -> Array:
+    """Return the exact values in the narrowest type that numpy is quick with: f32, or a native integer.
+
+    The result may be `data` itself, and a NaN may lose its payload. Floats are given as float64 if the
+    processor would read an f32 subnormal as zero.
+    """
+    if format in _NATIVE_INTEGERS:
+        return data
+    if format is F64 or not is_real(format) or not keeps_subnormals():
+        return decode(data, format)
+    return data if format is F32 else _cast_elements(data, format, F32)
 
 
 def real_values(tensor: Tensor) -> Array:
@@ -59,12 +122,17 @@ def _from_blocks(tensor: Tensor, block: BlockFormat, to: NumberFormat) -> Tensor
     return Tensor(to, data.reshape(tensor.shape))
 
 
-def _cast_elements(data: Array, source: NumberFormat, to: NumberFormat, input_unsigned: bool) -> Array:
-    values = decode(data, source)
+def _cast_elements(data: Array, source: NumberFormat, to: NumberFormat) -> Array:
+    if source in _NATIVE_INTEGERS and (to in _NATIVE_INTEGERS or (to is F32 and source.bits <= 32)):
+        return data.astype(to.storage, order="C")  # numpy keeps the low bits, and rounds once to f32
+    if (elements := kernel.cast_elements(data, source, to, keeps_nan_sign=True)) is not None:
+        return elements
+    return map_elements(lambda chunk: _cast_values(decode(chunk, source), source, to), data, to.storage)
+
+
+def _cast_values(values: Array, source: NumberFormat, to: NumberFormat) -> Array:
     if to is BOOL:
         return np.not_equal(values, 0)
-    if input_unsigned:
-        values = values.astype(np.uint64) & ((1 << source.bits) - 1)
     if is_real(to):
         return encode(values, to)
     assert isinstance(to, IntFormat)

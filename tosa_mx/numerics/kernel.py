@@ -1,4 +1,4 @@
-"""Calls the compiled kernel. Without one, the block casts run on the numpy code in `blocks`."""
+"""Calls the compiled kernel. Without one, the casts run on the numpy code in `blocks` and `casts`."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -10,6 +10,7 @@ import numpy as np
 
 from tosa_mx.formats import (
     BF16,
+    BOOL,
     F4E2M1FN,
     F6E2M3FN,
     F6E3M2FN,
@@ -19,14 +20,20 @@ from tosa_mx.formats import (
     F16,
     F32,
     F64,
+    I8,
+    I16,
+    I32,
     MXINT8,
+    UI8,
+    UI16,
+    UI32,
     BlockFormat,
     FloatFormat,
     NumberFormat,
 )
 from tosa_mx.numerics import blocks
 from tosa_mx.numerics.chunks import slices
-from tosa_mx.numerics.float_mode import require_round_to_nearest
+from tosa_mx.numerics.float_mode import keeps_subnormals, require_round_to_nearest
 from tosa_mx.numerics.rounding import decode_f32, nan_codes
 from tosa_mx.numerics.scale_rules import limit_of
 from tosa_mx.numerics.tensor import Array
@@ -41,11 +48,13 @@ else:
     INSTRUCTION_SETS = _kernel.instruction_sets()
 
 _PLAIN: dict[NumberFormat, int] = {F32: 0, BF16: 1, F16: 2, F8E4M3FN: 3, F8E5M2: 3, F64: 4}  # the C enum
+_CAST_TYPES = _PLAIN | {BOOL: 5, I8: 6, I16: 7, I32: 8, UI8: 9, UI16: 10, UI32: 11}  # see plain_casts.h
 # The C loops handle blocks of 32 under an E8M0 scale, and are proven only for these value formats.
 _COMPILED = {
     BlockFormat(value, F8E8M0FNU, 32) for value in (F8E4M3FN, F8E5M2, F6E3M2FN, F6E2M3FN, F4E2M1FN, MXINT8)
 }
 _TASK_BLOCKS = 1 << 15  # enough work to be worth a thread
+_TASK_ELEMENTS = 1 << 21
 _TASK_PRODUCTS = 1 << 23
 _TILE_ROWS, _BAND_ROWS = 32, 128  # how many rows of b and of a dot_products.h reads at a time
 _MAX_THREADS = 8  # with more threads, memory bandwidth is the limit
@@ -102,6 +111,38 @@ def dequantise(codes: Array, scales: Array, block: BlockFormat, to: NumberFormat
 
     _run_in_threads(task, slices(len(codes), _TASK_BLOCKS))
     return data
+
+
+def cast_elements(data: Array, source: NumberFormat, to: NumberFormat, keeps_nan_sign: bool) -> Array | None:
+    """Return a plain cast to or from a float, or None if the compiled kernel cannot do it."""
+    arguments, kernel = _cast_arguments(source, to), chosen_kernel()
+    if arguments is None or kernel == "numpy" or not keeps_subnormals():
+        return None
+    if not hasattr(_kernel, "cast"):  # a checkout whose kernel was built from older source
+        return None
+    require_round_to_nearest()
+    variant, (source_type, to_type, fields, table) = INSTRUCTION_SETS.index(kernel), arguments
+    flat, results = data.reshape(-1), np.empty(data.size, to.storage)
+
+    def task(part: slice) -> None:
+        given = np.ascontiguousarray(flat[part], source.storage)
+        _kernel.cast(variant, source_type, to_type, fields, keeps_nan_sign, table, given, results[part])
+
+    _run_in_threads(task, slices(data.size, _TASK_ELEMENTS))
+    return results.reshape(data.shape)
+
+
+@cache
+def _cast_arguments(source: NumberFormat, to: NumberFormat) -> tuple[int, int, tuple[int, ...], Array] | None:
+    """Return how plain_casts.h is told of a pair of types, or None if it lacks that cast."""
+    # Going through f32 is right for a float result. For any other, f32 must hold the source exactly.
+    floats = (F32, BF16, F16, F8E4M3FN, F8E5M2)
+    to_float = to in floats and source in _CAST_TYPES and source is not BOOL
+    if not to_float and not (source in floats and to in (BOOL, I8, I16, I32)):
+        return None
+    fields = format_fields(to) if to.storage == "uint8" else (0,) * 6
+    table = decode_f32(np.arange(256, dtype=np.uint8), source) if source.storage == "uint8" else np.empty(0)
+    return _CAST_TYPES[source], _CAST_TYPES[to], fields, table
 
 
 def paired_products(unit: tuple[object, ...], a: _Rows, b: _Rows, addends: Array | None) -> Array:
