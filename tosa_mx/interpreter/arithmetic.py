@@ -1,4 +1,7 @@
-"""The specification's helper functions, on arrays of float64 or int64."""
+"""The specification's helper functions, on arrays of float64 or int64.
+
+Those that add, subtract and compare also take the narrower numbers of `Step.map_narrow`.
+"""
 
 import numpy as np
 
@@ -31,8 +34,8 @@ def accumulated(total: Array, accumulator: NumberFormat) -> Array:
 def apply_add(a: Array, b: Array, format_: NumberFormat) -> Array:
     total: Array = a + b
     if isinstance(format_, IntFormat):
-        # An int64 sum that wraps has the opposite sign to both its terms.
-        fits = ((a ^ total) & (b ^ total)) >= 0 if format_.bits == 64 else _within(total, format_)
+        # A sum that wraps has the opposite sign to both its terms.
+        fits = ((a ^ total) & (b ^ total)) >= 0 if _wraps(total, format_) else _within(total, format_)
         require(fits, f"{{}} + {{}} overflows {format_}", a, b)
     return total
 
@@ -40,17 +43,23 @@ def apply_add(a: Array, b: Array, format_: NumberFormat) -> Array:
 def apply_sub(a: Array, b: Array, format_: NumberFormat) -> Array:
     difference: Array = a - b
     if isinstance(format_, IntFormat):
-        fits = ((a ^ b) & (a ^ difference)) >= 0 if format_.bits == 64 else _within(difference, format_)
+        fits = (
+            ((a ^ b) & (a ^ difference)) >= 0 if _wraps(difference, format_) else _within(difference, format_)
+        )
         require(fits, f"{{}} - {{}} overflows {format_}", a, b)
     return difference
 
 
 def apply_max(a: Array, b: Array, nan_mode: str) -> Array:
-    return np.where((a >= b) | _first_wins_by_nan(a, b, nan_mode), a, b)
+    if _numpy_agrees(a, b, nan_mode):
+        return np.maximum(a, b)
+    return _choose((a >= b) | _first_wins_by_nan(a, b, nan_mode), a, b)
 
 
 def apply_min(a: Array, b: Array, nan_mode: str) -> Array:
-    return np.where((a < b) | _first_wins_by_nan(a, b, nan_mode), a, b)
+    if _numpy_agrees(a, b, nan_mode):
+        return np.minimum(a, b)
+    return _choose((a < b) | _first_wins_by_nan(a, b, nan_mode), a, b)
 
 
 def index_of_max(values: Array, axis: int, nan_mode: str) -> Array:
@@ -93,6 +102,24 @@ def truncate(values: Array, format_: NumberFormat) -> Array:
 def scalar(tensor: Tensor) -> Tensor:
     """Return an operand of shape [1], such as a zero point, with rank 0 so that it broadcasts."""
     return Tensor(tensor.format, tensor.data.reshape(()))
+
+
+def _numpy_agrees(a: Array, b: Array, nan_mode: str) -> bool:
+    """Return whether numpy's maximum and minimum will do. They propagate NaN, and give either of 0 and -0."""
+    return a.dtype.kind != "f" or (nan_mode == "PROPAGATE" and not (a == b).any())
+
+
+def _choose(condition: Array, a: Array, b: Array) -> Array:
+    """Return what `np.where` would for arrays of one dtype, without the branches that make it slow."""
+    a_bits, b_bits = a.view(f"u{a.itemsize}"), b.view(f"u{b.itemsize}")
+    chosen: Array = (a_bits ^ b_bits) * condition
+    chosen ^= b_bits
+    return chosen.view(a.dtype)
+
+
+def _wraps(values: Array, format_: IntFormat) -> bool:
+    """Return whether the array has no more bits than the format, so that an overflow wraps around."""
+    return 8 * values.itemsize == format_.bits
 
 
 def _within(values: Array, format_: IntFormat) -> Array:

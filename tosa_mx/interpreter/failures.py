@@ -23,9 +23,9 @@ def require(holds: Array | np.bool_, reason: str, *numbers: Array | float) -> No
     Each `{}` in `reason` is filled with the element of one of `numbers` at that index.
     """
     if not holds.all():
-        index = index_at(int(np.argmin(holds)), holds.shape)
-        found = (np.broadcast_to(number, holds.shape)[index] for number in numbers)
-        raise FailedRequire(reason.format(*found), index)
+        where, *arrays = np.broadcast_arrays(holds, *numbers)
+        index = index_at(int(np.argmin(where)), where.shape)
+        raise FailedRequire(reason.format(*(array[index] for array in arrays)), index)
 
 
 def index_at(position: int, shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Generator, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,8 +17,18 @@ from tosa_mx.support.diagnostics import Source, clip
 from tosa_mx.support.errors import OVER_LIMIT, Problem
 
 
+class _Checked(NamedTuple):
+    """Operands that have passed the checker's rules, and the shapes of the results that they give."""
+
+    operand_shapes: list[tuple[int, ...]]
+    operand_bytes: dict[int, bytes]  # by position, for each operand whose values the rules looked at
+    result_shapes: Sequence[Any]
+
+
 class Instruction:
-    def __init__(self, machine: Machine, operation: Operation) -> None:
+    """An operation with its kernel. It holds nothing of any one run, so runs can share it."""
+
+    def __init__(self, operation: Operation, max_tensor_bytes: int) -> None:
         for attribute in operation.attributes.values():
             if isinstance(attribute, Constant) and attribute.unavailable:
                 raise Problem(Code.DATA_UNAVAILABLE, attribute.unavailable, severity="unsupported")
@@ -27,54 +37,57 @@ class Instruction:
         self._attributes = {name: operation.attributes.get(name) for name in _keywords(operation.name)}
         types = [stored_type(result.type) for result in operation.results]
         for type_ in types:
-            limit_size(type_, machine.max_tensor_bytes)
-        self._step = Step(machine, operation, tuple(map(_element, types)))
-        self._checked_shapes: list[tuple[int, ...]] | None = None
-        self._has_run = False
-        self._constant: Tensor | None = None
+            limit_size(type_, max_tensor_bytes)
+        self.declared_shapes = [type_.shape for type_ in types]
+        self._max_tensor_bytes = max_tensor_bytes
+        self._elements = tuple(map(_element, types))
+        self._last_checked: _Checked | None = None
 
-    def apply(self, operands: Sequence[Tensor]) -> tuple[Tensor, ...] | Flow:
-        if self._constant is not None:
-            return (self._constant,)
-        step = self._step
-        if self.operation.name != "func.call":
-            self._check(operands)
+    def apply(self, machine: Machine, operands: Sequence[Tensor]) -> tuple[Tensor, ...] | Flow:
+        step = Step(machine, self.operation, self._elements, self._result_shapes(operands))
         outcome = self._kernel(step, *operands, **self._attributes)
-        if self._has_run and self.operation.name == "tosa.const":
-            # Cache a constant only when it runs a second time, so that weights that are used once can be
-            # freed.
-            self._constant = outcome
-        self._has_run = True
         if isinstance(outcome, Tensor):
             return (outcome,)
         return outcome if isinstance(outcome, Generator) else _as_tensors(step, outcome)
 
-    def _check(self, operands: Sequence[Tensor]) -> None:
-        """Apply the checker's rules to the actual operands, and set the shapes of the results.
+    def _result_shapes(self, operands: Sequence[Tensor]) -> Sequence[Any]:
+        """Return the shapes of the results. The last check is reused if it would see the same again."""
+        last = self._last_checked
+        if (
+            last is None
+            or last.operand_shapes != [operand.data.shape for operand in operands]
+            or (
+                last.operand_bytes
+                and any(operands[index].data.tobytes() != seen for index, seen in last.operand_bytes.items())
+            )
+        ):
+            if self.operation.name == "func.call":
+                return ()
+            last = self._last_checked = self._check(operands)
+        return last.result_shapes
+
+    def _check(self, operands: Sequence[Tensor]) -> _Checked:
+        """Apply the checker's rules to the actual operands.
 
         This finds what `check` could not know, and refuses a result that is too large before it is allocated.
         """
-        shapes = [operand.data.shape for operand in operands]
-        if shapes == self._checked_shapes:
-            return
-        self._checked_shapes = shapes
+        operand_bytes = {}
 
         def values_of(index: int) -> Any:
             operand = operands[index]
             if operand.data.size > 1 and operand.format is not INDEX:
                 return None  # the kernel tests the values of large operands
-            # The verdict depends on values as well as shapes, so it cannot be reused.
-            self._checked_shapes = None
+            operand_bytes[index] = operand.data.tobytes()
             return real_values(operand).ravel().tolist()
 
-        step = self._step
         types = [
             declared if isinstance(declared, ShapeType) else tensor.type
             for (_, declared), tensor in zip(self.operation.operands, operands, strict=True)
         ]
-        step.shapes = check_at_run_time(self.operation, types, values_of)
-        for shape, element in zip(step.shapes, step.elements, strict=True):
-            limit_size(TensorType(shape, element), step.machine.max_tensor_bytes)
+        shapes = check_at_run_time(self.operation, types, values_of)
+        for shape, element in zip(shapes, self._elements, strict=True):
+            limit_size(TensorType(shape, element), self._max_tensor_bytes)
+        return _Checked([operand.data.shape for operand in operands], operand_bytes, shapes)
 
 
 def unrounded(operation: Operation, operands: Sequence[Tensor], like: Sequence[Tensor]) -> list[Tensor]:

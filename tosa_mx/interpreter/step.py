@@ -1,21 +1,34 @@
 """The interface between the interpreter and its kernels: how they register, and what they are given."""
 
+import math
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from tosa_mx.formats import F32, BlockFormat, NumberFormat, value_format
+from tosa_mx.formats import F32, F64, BlockFormat, NumberFormat, value_format
 from tosa_mx.interpreter.failures import FailedRequire, index_at
 from tosa_mx.interpreter.pieces import Box, for_each
 from tosa_mx.interpreter.unit import Unit
 from tosa_mx.ir import Function, Operation, Region
-from tosa_mx.numerics import Array, Tensor, decode, encode, keeps_subnormals, require_round_to_nearest
+from tosa_mx.numerics import (
+    Array,
+    Tensor,
+    code_dtype,
+    decode,
+    keeps_subnormals,
+    map_elements,
+    narrow_values,
+    require_round_to_nearest,
+    round_results,
+)
 from tosa_mx.support.diagnostics import Source
 
 _CHUNK = 1 << 14  # elements; a few float64 temporaries of this size stay in the cache
+_NARROW_CHUNK = 1 << 16
 
 Kernel = TypeVar("Kernel", bound=Callable[..., object])
 
@@ -32,14 +45,19 @@ def kernel(function: Kernel) -> Kernel:
     return function
 
 
-def elementwise_kernels(**functions: Callable[..., Array]) -> None:
-    """Register the operators that are no more than a function of their operands' numbers."""
+def elementwise_kernels(*, narrow: bool = False, **functions: Callable[..., Array]) -> None:
+    """Register the operators that are no more than a function of their operands' numbers.
+
+    With `narrow`, the functions meet the condition of `Step.map_narrow`.
+    """
     for name, function in functions.items():
-        KERNELS[f"tosa.{name}"] = partial(_map, function)
+        KERNELS[f"tosa.{name}"] = partial(_map, Step.map_narrow if narrow else Step.map, function)
 
 
-def _map(function: Callable[..., Array], step: "Step", *operands: Tensor) -> Tensor:
-    return step.map(function, *operands)
+def _map(
+    method: Callable[..., Tensor], function: Callable[..., Array], step: "Step", *operands: Tensor
+) -> Tensor:
+    return method(step, function, *operands)
 
 
 class Enter(NamedTuple):
@@ -65,6 +83,9 @@ class Machine:
     functions: Mapping[str, Function]
     variables: dict[str, Tensor]  # the variables that hold a value, by name
     warned: set[Operation] = field(default_factory=set)  # so that a loop does not repeat a warning
+    # Each `tosa.const` that has run, with its tensor only if it has run twice, so that weights that are used
+    # once can be freed.
+    constants: dict[Operation, Tensor | None] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
@@ -86,9 +107,8 @@ class Step:
 
     def round(self, numbers: Array) -> Tensor:
         """Round numbers to the result's format. NaNs become positive, as processors differ on their sign."""
-        if numbers.dtype.kind == "f" and (is_nan := np.isnan(numbers)).any():
-            numbers = np.where(is_nan, np.nan, numbers)
-        return Tensor(self.format, encode(numbers, self.format))
+        format_ = self.format
+        return Tensor(format_, round_results(numbers, format_))
 
     def fill(self, numbers_in: Callable[[Box], Array], pieces: Iterable[Box]) -> Tensor:
         """Compute and round the result a piece at a time."""
@@ -100,23 +120,50 @@ class Step:
         for_each(pieces, store)
         return Tensor(self.format, output)
 
-    def map_basic(self, operation: np.ufunc, function: Callable[..., Array], *operands: Tensor) -> Tensor:
-        """Do what `map` does with `function`, but use the faster `operation` if every type is f32.
+    def map(self, function: Callable[..., Array], *operands: Tensor) -> Tensor:
+        """Apply an elementwise function to the operands' numbers, broadcasting, and round the result.
 
-        `operation` must be one addition, subtraction or multiplication. Those give the same bits in f32 as in
-        float64 rounded to f32, because float64 has over twice the precision.
+        The numbers are float64 or int64.
         """
-        if {self.format, *(operand.format for operand in operands)} != {F32} or not keeps_subnormals():
+        require_round_to_nearest()
+        only, *others = operands
+        if not others and only.format.bits in (8, 16) and only.data.size >= 4 << only.format.bits:
+            with suppress(FailedRequire):  # the code that fails may not be among the operand's
+                return self._look_up(function, only)
+        return self._map(function, operands, decode, _CHUNK)
+
+    def map_narrow(self, function: Callable[..., Array], *operands: Tensor) -> Tensor:
+        """Do what `map` does, for a function whose rounded result is the same on `narrow_values`.
+
+        That is so if the function is exact, or is one addition, subtraction, multiplication or division:
+        each wider type has over twice the precision of the result's, so rounding twice does no harm.
+        """
+        if self.elements[0] is F64:
             return self.map(function, *operands)
         require_round_to_nearest()
-        output = np.empty(self.shape, np.float32)
-        operation(*(operand.data for operand in operands), out=output)
-        if np.isnan(output.max()):
-            output[np.isnan(output)] = np.nan
-        return Tensor(F32, output)
+        if isinstance(function, np.ufunc) and keeps_subnormals():
+            numbers = [each.data for each in operands if each.element is F32 or each.data.dtype.kind in "ib"]
+            if len(numbers) == len(operands):  # nothing is decoded, so there are no temporaries to keep small
+                return self.round(function(*numbers))
+        return self._map(function, operands, narrow_values, _NARROW_CHUNK)
 
-    def map(self, function: Callable[..., Array], *operands: Tensor) -> Tensor:
-        """Apply an elementwise function to the operands' numbers, broadcasting, and round the result."""
+    def _look_up(self, function: Callable[..., Array], operand: Tensor) -> Tensor:
+        """Compute a function once for each code of the operand's format, and look up every element."""
+        unsigned = code_dtype(operand.format)
+        every_code = np.arange(1 << operand.format.bits, dtype=unsigned).view(operand.data.dtype)
+        table = self.round(function(decode(every_code, operand.format))).data
+        return Tensor(self.format, map_elements(table.take, operand.data.view(unsigned), table.dtype))
+
+    def _map(
+        self,
+        function: Callable[..., Array],
+        operands: Sequence[Tensor],
+        read: Callable[[Array, NumberFormat], Array],
+        chunk_size: int,
+    ) -> Tensor:
+        if math.prod(self.shapes[0]) <= chunk_size:
+            with suppress(FailedRequire):  # the loop below finds its index in the broadcast shape
+                return self.round(function(*[read(each.data, each.format) for each in operands]))
         output = np.empty(self.shape, self.format.storage)
         access: Any = [["readonly"]] * len(operands) + [["writeonly"]]
         chunks = np.nditer(
@@ -124,11 +171,11 @@ class Step:
             flags=["external_loop", "buffered"],
             op_flags=access,
             order="C",
-            buffersize=_CHUNK,
+            buffersize=chunk_size,
         )
         with chunks:
             for *codes, result in chunks:
-                numbers = [decode(chunk, each.format) for chunk, each in zip(codes, operands, strict=True)]
+                numbers = [read(chunk, each.format) for chunk, each in zip(codes, operands, strict=True)]
                 try:
                     result[...] = self.round(function(*numbers)).data
                 except FailedRequire as failure:

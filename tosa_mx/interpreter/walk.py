@@ -180,10 +180,11 @@ class _Walk:
         try:
             for instruction, last_uses in self._plans[region]:
                 operation = instruction.operation
-                outcome = instruction.apply(operands_of(operation))
+                outcome = instruction.apply(self._machine, operands_of(operation))
                 if not isinstance(outcome, tuple):
                     outcome = yield from self._follow(outcome, site)
-                _require_declared_shapes(operation.results, outcome)
+                if [tensor.data.shape for tensor in outcome] != instruction.declared_shapes:
+                    _require_declared_shapes(operation.results, outcome)
                 define(operation.results, outcome)
                 del outcome
                 for name in last_uses:
@@ -226,7 +227,7 @@ class _Walk:
         plan = []
         for operation in operations:
             try:
-                plan.append((Instruction(self._machine, operation), last_uses.pop()))
+                plan.append((Instruction(operation, self._machine.max_tensor_bytes), last_uses.pop()))
             except Problem as problem:
                 raise self._error(problem, operation) from None
         return plan

@@ -16,8 +16,13 @@ _ERF_END = 6  # from here on erf is 1 in float64
 
 @kernel
 def clamp(step: Step, input_: Tensor, *, min_val: Scalar, max_val: Scalar, nan_mode: str) -> Tensor:
-    low, high = np.asarray(min_val.value), np.asarray(max_val.value)
-    return step.map(lambda value: apply_min(apply_max(value, low, nan_mode), high, nan_mode), input_)
+    def clamped(value: Array) -> Array:
+        low, high = (np.asarray(bound.value, value.dtype) for bound in (min_val, max_val))
+        if value.dtype.kind != "f":
+            return value.clip(low, high)
+        return apply_min(apply_max(value, low, nan_mode), high, nan_mode)
+
+    return step.map_narrow(clamped, input_)
 
 
 @kernel

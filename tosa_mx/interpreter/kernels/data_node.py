@@ -7,7 +7,10 @@ from tosa_mx.numerics import Tensor, tensor_of
 
 @kernel
 def const(step: Step, *, values: Constant) -> Tensor:
-    return tensor_of(values)
+    known = step.machine.constants
+    tensor = known.get(step.operation) or tensor_of(values)
+    known[step.operation] = tensor if step.operation in known else None
+    return tensor
 
 
 @kernel

@@ -1,16 +1,18 @@
 """Elementwise operators of two operands."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from tosa_mx.formats import I8, I16, I32, IntFormat, NumberFormat
-from tosa_mx.interpreter.arithmetic import apply_add, apply_max, apply_min, apply_sub, require_fits, truncate
+from tosa_mx.interpreter.arithmetic import apply_add, apply_max, apply_min, apply_sub, require_fits
 from tosa_mx.interpreter.failures import require
 from tosa_mx.interpreter.step import Step, elementwise_kernels, kernel
 from tosa_mx.numerics import Array, Tensor, decode
 
 elementwise_kernels(
+    narrow=True,
     bitwise_and=np.bitwise_and,
     bitwise_or=np.bitwise_or,
     bitwise_xor=np.bitwise_xor,
@@ -22,31 +24,33 @@ elementwise_kernels(
 
 @kernel
 def add(step: Step, input1: Tensor, input2: Tensor) -> Tensor:
-    return step.map_basic(np.add, partial(apply_add, format_=step.format), input1, input2)
+    return step.map_narrow(_checked(np.add, apply_add, step.format), input1, input2)
 
 
 @kernel
 def sub(step: Step, input1: Tensor, input2: Tensor) -> Tensor:
-    return step.map_basic(np.subtract, partial(apply_sub, format_=step.format), input1, input2)
+    return step.map_narrow(_checked(np.subtract, apply_sub, step.format), input1, input2)
 
 
 @kernel
 def maximum(step: Step, input1: Tensor, input2: Tensor, *, nan_mode: str) -> Tensor:
-    return step.map(partial(apply_max, nan_mode=nan_mode), input1, input2)
+    return step.map_narrow(partial(apply_max, nan_mode=nan_mode), input1, input2)
 
 
 @kernel
 def minimum(step: Step, input1: Tensor, input2: Tensor, *, nan_mode: str) -> Tensor:
-    return step.map(partial(apply_min, nan_mode=nan_mode), input1, input2)
+    return step.map_narrow(partial(apply_min, nan_mode=nan_mode), input1, input2)
 
 
 @kernel
 def mul(step: Step, input1: Tensor, input2: Tensor, shift: Tensor) -> Tensor:
     distance = shift.data.item()
+    if distance == 0:  # an integer product keeps its low bits
+        is_integer = isinstance(step.format, IntFormat)
+        multiply = partial(np.multiply, dtype=step.format.storage) if is_integer else np.multiply
+        return step.map_narrow(multiply, input1, input2)
     most = 63 if input1.format is I32 else 0
     require(np.bool_(0 <= distance <= most), f"the shift {distance} is outside 0..{most}")
-    if distance == 0:
-        return step.map_basic(np.multiply, lambda a, b: truncate(a * b, step.format), input1, input2)
     # Shift by all but one bit before adding the rounding term, which could overflow int64 if it were added to
     # the whole product.
     return step.map(lambda a, b: require_fits((((a * b) >> (distance - 1)) + 1) >> 1, I32), input1, input2)
@@ -62,7 +66,7 @@ def intdiv(step: Step, input1: Tensor, input2: Tensor) -> Tensor:
         require((a != format_.minimum) | (b != -1), f"{{}} / -1 overflows {format_}", a)
         return np.asarray((a - np.fmod(a, b)) // b)  # toward zero
 
-    return step.map(quotient, input1, input2)
+    return step.map_narrow(quotient, input1, input2)
 
 
 @kernel
@@ -82,12 +86,12 @@ def arithmetic_right_shift(step: Step, input1: Tensor, input2: Tensor, *, round:
         result: Array = value >> _shift(distance, step.format)
         return result + ((distance > 0) & (value >> np.maximum(distance - 1, 0))) if round else result
 
-    return step.map(shifted, input1, input2)
+    return step.map_narrow(shifted, input1, input2)
 
 
 @kernel
 def logical_left_shift(step: Step, input1: Tensor, input2: Tensor) -> Tensor:
-    return step.map(lambda a, b: truncate(a << _shift(b, step.format), step.format), input1, input2)
+    return step.map_narrow(lambda a, b: a << _shift(b, step.format), input1, input2)
 
 
 @kernel
@@ -95,9 +99,9 @@ def logical_right_shift(step: Step, input1: Tensor, input2: Tensor) -> Tensor:
     def shifted(value: Array, distance: Array) -> Array:
         unsigned = f"uint{step.format.bits}"
         bits = value.astype(unsigned) >> _shift(distance, step.format).astype(unsigned)
-        return truncate(bits.astype(np.int64), step.format)
+        return np.asarray(bits).view(step.format.storage)
 
-    return step.map(shifted, input1, input2)
+    return step.map_narrow(shifted, input1, input2)
 
 
 @kernel
@@ -112,6 +116,11 @@ def table(step: Step, input1: Tensor, table: Tensor) -> Tensor:
         return np.asarray((entries[index] << 7) + slope * fraction)
 
     return step.map((lambda value: entries[value + 128]) if input1.format is I8 else interpolated, input1)
+
+
+def _checked(plain: np.ufunc, checking: Callable[..., Array], format_: NumberFormat) -> Callable[..., Array]:
+    """Return the function that checks for overflow if the format is an integer, and else the plain one."""
+    return partial(checking, format_=format_) if isinstance(format_, IntFormat) else plain
 
 
 def _shift(distance: Array, format_: NumberFormat) -> Array:

@@ -2,20 +2,23 @@
 
 import numpy as np
 
-from tosa_mx.formats import I32, I64, FloatFormat, IntFormat
+from tosa_mx.formats import FloatFormat, IntFormat
 from tosa_mx.interpreter.arithmetic import apply_sub, scalar
 from tosa_mx.interpreter.step import Step, elementwise_kernels, kernel
 from tosa_mx.numerics import Array, Tensor
 
 elementwise_kernels(
+    narrow=True,
     bitwise_not=np.invert,
     ceil=np.ceil,
-    cos=np.cos,
-    exp=np.exp,
     floor=np.floor,
-    log=np.log,
     logical_not=np.logical_not,
     reciprocal=np.reciprocal,
+)
+elementwise_kernels(
+    cos=np.cos,
+    exp=np.exp,
+    log=np.log,
     rsqrt=lambda value: 1 / np.sqrt(value),
     sin=np.sin,
 )
@@ -24,8 +27,10 @@ elementwise_kernels(
 @kernel
 def abs_(step: Step, input1: Tensor) -> Tensor:
     if isinstance(step.format, FloatFormat):
-        return step.map(np.abs, input1)
-    return step.map(lambda value: apply_sub(np.maximum(value, 0), np.minimum(value, 0), step.format), input1)
+        return step.map_narrow(np.abs, input1)
+    return step.map_narrow(
+        lambda value: apply_sub(np.maximum(value, 0), np.minimum(value, 0), step.format), input1
+    )
 
 
 @kernel
@@ -36,17 +41,19 @@ def clz(step: Step, input1: Tensor) -> Tensor:
             bits |= bits >> distance
         return np.asarray(np.bitwise_count(~bits))
 
-    return step.map(leading_zeros, input1)
+    return step.map_narrow(leading_zeros, input1)
 
 
 @kernel
 def negate(step: Step, input1: Tensor, input1_zp: Tensor, output_zp: Tensor) -> Tensor:
     format_ = step.format
     if not isinstance(format_, IntFormat):
-        return step.map(np.negative, input1)
+        return step.map_narrow(np.negative, input1)
 
     def negated(value: Array, zero_in: Array, zero_out: Array) -> Array:
-        result: Array = apply_sub(zero_in, value, I64 if format_ is I64 else I32) + zero_out
+        if format_.bits >= 32:  # the zero points are 0
+            return apply_sub(zero_in, value, format_)
+        result: Array = np.add(zero_in, zero_out, dtype=np.int32) - value
         return result.clip(format_.minimum, format_.maximum)
 
-    return step.map(negated, input1, scalar(input1_zp), scalar(output_zp))
+    return step.map_narrow(negated, input1, scalar(input1_zp), scalar(output_zp))

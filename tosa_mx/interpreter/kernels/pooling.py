@@ -11,7 +11,7 @@ from tosa_mx.interpreter.arithmetic import accumulated, apply_max, apply_scale_3
 from tosa_mx.interpreter.pieces import Box, boxes, part, per_piece
 from tosa_mx.interpreter.products import factors
 from tosa_mx.interpreter.step import Step, kernel
-from tosa_mx.numerics import Array, Tensor, real_values
+from tosa_mx.numerics import Array, Tensor, narrow_values, real_values
 
 Ints = Sequence[int]
 Combine = Callable[[Array, Array], Array]
@@ -44,7 +44,10 @@ class _Pool(NamedTuple):
         band = part(self.input, box[0], slice(top[0], bottom[-1]), slice(None), box[3])
 
         def columns(chosen: Array) -> Array:
-            return factors(Tensor(band.element, band.data[:, :, chosen]), self.zero_point)
+            codes = band.data[:, :, chosen]
+            if self.zero_point is None:  # a maximum, which is exact
+                return narrow_values(codes, band.format)
+            return factors(Tensor(band.element, codes), self.zero_point)
 
         rows = _fold(combine, columns, 2, *self.ends(box, 1))
         return _fold(combine, lambda chosen: rows[:, chosen], 1, top - top[0], bottom - top[0])
@@ -90,7 +93,7 @@ def avg_pool2d_adaptive(
 @kernel
 def max_pool2d(step: Step, input_: Tensor, *, kernel: Ints, stride: Ints, pad: Ints, nan_mode: str) -> Tensor:
     pool = _Pool(input_, None, kernel, stride, pad)
-    greater = np.maximum if isinstance(step.format, IntFormat) else partial(apply_max, nan_mode=nan_mode)
+    greater = partial(apply_max, nan_mode=nan_mode)
     return step.fill(partial(pool.combined, greater), pool.pieces(step.shape))
 
 

@@ -1,8 +1,8 @@
 """Reductions along one axis, and searches for its greatest or least value."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import TypeAlias
 
 import numpy as np
@@ -12,7 +12,7 @@ from tosa_mx.interpreter.arithmetic import apply_add, index_of_max, index_of_min
 from tosa_mx.interpreter.kernels.data_layout import move, reverse
 from tosa_mx.interpreter.pieces import Box, boxes, for_each, part, per_piece, spans, with_span
 from tosa_mx.interpreter.step import Step, kernel
-from tosa_mx.numerics import Array, Tensor, real_values
+from tosa_mx.numerics import Array, Tensor, narrow_values, real_values
 
 # A function that returns the index of the extreme value along an axis, keeping that axis.
 Find: TypeAlias = Callable[[Array, int], Array]
@@ -41,14 +41,22 @@ def argmin(step: Step, input_: Tensor, *, axis: int, nan_mode: str) -> Tensor:
 @kernel
 def reduce_max(step: Step, input_: Tensor, *, axis: int, nan_mode: str) -> Tensor:
     find = partial(index_of_max, nan_mode=nan_mode)
-    return _reduce(step, input_, axis, lambda lines: _search(lines, axis, find)[1])
+
+    def search(lines: Tensor) -> Array:
+        return _search(lines, axis, find)[1]
+
+    return _reduce(step, input_, axis, partial(_extremes, axis, np.maximum, search))
 
 
 @kernel
 def reduce_min(step: Step, input_: Tensor, *, axis: int, nan_mode: str) -> Tensor:
     find = partial(index_of_min, nan_mode=nan_mode)
-    backward = reverse(step, input_, axis=axis)  # of 0.0 and -0.0, apply_min keeps the later
-    return _reduce(step, backward, axis, lambda lines: _search(lines, axis, find)[1])
+
+    def search(lines: Tensor) -> Array:
+        backward = reverse(step, lines, axis=axis)  # of 0.0 and -0.0, apply_min keeps the later
+        return _search(backward, axis, find)[1]
+
+    return _reduce(step, input_, axis, partial(_extremes, axis, np.minimum, search))
 
 
 @kernel
@@ -72,12 +80,18 @@ def _integer_sums(step: Step, input_: Tensor, axis: int) -> Array:
     total = np.zeros(step.shape, np.int64)
 
     def add(box: Box) -> None:
-        values, so_far = real_values(part(input_, *box)), total[with_span(box, axis, slice(None))]
-        apply_add(so_far + np.cumsum(values, axis) - values, values, step.format)
-        so_far += values.sum(axis, keepdims=True)
+        values, so_far = input_.data[box], total[with_span(box, axis, slice(None))]
+        bound = _largest_magnitude(so_far) + _largest_magnitude(values) * values.shape[axis]
+        if bound >= 1 << (step.format.bits - 1):  # only then can a partial sum overflow
+            apply_add(so_far + np.cumsum(values, axis, np.int64) - values, values, step.format)
+        so_far += values.sum(axis, np.int64, keepdims=True)
 
     for_each(boxes(input_.shape, per_piece(1)), add)
     return total
+
+
+def _largest_magnitude(integers: Array) -> int:
+    return max(int(integers.max()), -int(integers.min()))
 
 
 def _reduce(step: Step, input_: Tensor, axis: int, function: Callable[[Tensor], Array]) -> Tensor:
@@ -99,11 +113,23 @@ def _indices(step: Step, input_: Tensor, axis: int, find: Find) -> Tensor:
     return Tensor(step.format, _reduce(step, input_, axis, indices_in).data.reshape(step.shape))
 
 
-def _search(lines: Tensor, axis: int, find: Find) -> tuple[Array, Array]:
-    """Return the index and the value of the extreme of each line. Long lines are searched in segments."""
-    indices, extremes = [], []
+def _extremes(axis: int, pick: np.ufunc, search: Callable[[Tensor], Array], lines: Tensor) -> Array:
+    """Return the extreme of each line. `search` decides among zeros and NaNs, where numpy's rules differ."""
+    parts = [pick.reduce(values, axis, keepdims=True) for _, values in _segments(lines, axis)]
+    extremes: Array = reduce(pick, parts)
+    return extremes if extremes.dtype.kind != "f" or (np.abs(extremes) > 0).all() else search(lines)
+
+
+def _segments(lines: Tensor, axis: int) -> Iterator[tuple[slice, Array]]:
+    """Cut long lines into segments, and yield the place and the values of each."""
     for segment in spans(lines.shape[axis], per_piece(1)):
-        values = real_values(part(lines, *[slice(None)] * axis, segment))
+        yield segment, narrow_values(lines.data[*[slice(None)] * axis, segment], lines.format)
+
+
+def _search(lines: Tensor, axis: int, find: Find) -> tuple[Array, Array]:
+    """Return the index and the value of the extreme of each line."""
+    indices, extremes = [], []
+    for segment, values in _segments(lines, axis):
         index = find(values, axis)
         indices.append(index + segment.start)
         extremes.append(np.take_along_axis(values, index, axis))

@@ -1,5 +1,6 @@
 """Casts, which `numerics` defines, and integer rescaling."""
 
+import math
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -18,7 +19,7 @@ from tosa_mx.interpreter.arithmetic import (
 )
 from tosa_mx.interpreter.failures import index_at
 from tosa_mx.interpreter.step import Step, kernel
-from tosa_mx.numerics import Array, Tensor, cast, decode_f32, is_real, map_elements
+from tosa_mx.numerics import Array, Tensor, cast, decode_f32, greatest, is_real, map_elements
 from tosa_mx.support.diagnostics import quoted
 from tosa_mx.support.errors import RoundingWarning
 
@@ -38,8 +39,10 @@ def _planes(tensor: Tensor) -> tuple[Tensor, Tensor]:
 @kernel
 def cast_(step: Step, input_: Tensor, *, input_unsigned: bool) -> Tensor:
     if is_real(input_.format) and not is_real(step.format) and step.format is not BOOL:
-        _warn_of_nan(step, input_)
-        if step.format is I8:
+        largest = greatest(input_)
+        if math.isnan(largest):
+            _warn_of_nan(step, input_)
+        elif step.format is I8 and I8.maximum < largest <= UI8.maximum:
             _warn_of_uint8(step, input_)
     return _cast(step, input_, step.elements[0], bool(input_unsigned))
 
@@ -129,13 +132,12 @@ def apply_scale(
 
 def _warn_of_nan(step: Step, input_: Tensor) -> None:
     is_nan = _where(np.isnan, input_)
-    if is_nan.any():
-        index = list(index_at(int(np.argmax(is_nan)), is_nan.shape))
-        _warn(step, f"meets a NaN at index {index}; the specification does not say which integer that gives")
+    index = list(index_at(int(np.argmax(is_nan)), is_nan.shape))
+    _warn(step, f"meets a NaN at index {index}; the specification does not say which integer that gives")
 
 
 def _warn_of_uint8(step: Step, input_: Tensor) -> None:
-    """Warn if a cast to i8 saturates on numbers that all fit uint8.
+    """Warn of a cast to i8 that saturates, if its numbers all fit uint8.
 
     The model is valid and its result is TOSA's, so only the numbers can show that uint8 was meant.
     """
@@ -144,7 +146,7 @@ def _warn_of_uint8(step: Step, input_: Tensor) -> None:
         with np.errstate(invalid="ignore"):  # numpy would warn of a signalling NaN
             return np.asarray(numbers == np.clip(np.floor(numbers), 0, UI8.maximum))
 
-    if _where(lambda numbers: numbers > I8.maximum, input_).any() and _where(is_byte, input_).all():
+    if _where(is_byte, input_).all():
         _warn(
             step,
             "saturates at 127, and all its numbers would fit uint8. torch-mlir writes uint8 as i8, so this "

@@ -1,0 +1,89 @@
+"""Narrow numbers, tables and quick reductions give the bits and the failures of the specification's rules."""
+
+import numpy as np
+import pytest
+
+import tosa_mx
+from support.one_operator import model_text, run_operator, typed
+from support.seeded_cases import DTYPES
+from tosa_mx.interpreter import step
+
+FLOATS = ["f32", "f16", "bf16"]
+IGNORE = "nan_mode = #tosa.nan_mode<IGNORE>"
+
+
+def patterns(type_, count, seed):
+    """Random bit patterns, many of which are zeros of either sign, or tiny."""
+    random, size = np.random.default_rng(seed), np.dtype(DTYPES[type_]).itemsize
+    codes = np.frombuffer(random.bytes(count * size), f"u{size}")
+    sign = 1 << 8 * size - 1
+    masks = np.array([sign, sign | (sign >> 6) - 1, 2 * sign - 1, 2 * sign - 1], codes.dtype)
+    return (codes & random.choice(masks, count)).view(DTYPES[type_])
+
+
+@pytest.mark.parametrize("count", [50, 70_000])
+@pytest.mark.parametrize("type_", FLOATS)
+@pytest.mark.parametrize(
+    ("operator", "arity"),
+    [("add", 2), ("sub", 2), ("mul", 2), ("reciprocal", 1), ("ceil", 1), ("floor", 1), ("abs", 1)],
+)
+def test_narrow_floats_give_the_bits_of_float64(operator, arity, type_, count, monkeypatch):
+    operands = [typed(patterns(type_, count, seed), type_) for seed in range(arity)]
+    operands += [("1xi8", [0])] * (operator == "mul")
+    (found,) = run_operator(operator, operands, [f"{count}x{type_}"])
+    monkeypatch.setattr(step, "keeps_subnormals", lambda: False)
+    monkeypatch.setattr(step, "narrow_values", step.decode)
+    monkeypatch.setenv("TOSA_MX_KERNEL", "numpy")
+    (expected,) = run_operator(operator, operands, [f"{count}x{type_}"])
+    assert found.tobytes() == expected.tobytes()
+
+
+@pytest.mark.parametrize("type_", FLOATS)
+@pytest.mark.parametrize(
+    ("operator", "attributes", "a", "b", "expected"),
+    [
+        ("maximum", "", [0.0, -0.0, 1], [-0.0, 0.0, 2], [0.0, -0.0, 2]),
+        ("minimum", "", [0.0, -0.0, 1], [-0.0, 0.0, 2], [-0.0, 0.0, 1]),
+        ("maximum", "", [-np.nan, 1], [1, -np.nan], [np.nan, np.nan]),
+        ("minimum", IGNORE, [-np.nan, 1, -np.nan], [2, np.nan, -np.nan], [2, 1, np.nan]),
+    ],
+)
+def test_zeros_and_nans_follow_the_specification(operator, attributes, a, b, expected, type_):
+    a, b, expected = (np.array(each, DTYPES[type_]) for each in (a, b, expected))
+    (found,) = run_operator(operator, [typed(a, type_), typed(b, type_)], [f"?x{type_}"], attributes)
+    assert found.tobytes() == expected.tobytes()
+    lines, attributes = np.stack([a, b]), ", ".join(filter(None, ["axis = 0 : i32", attributes]))
+    (found,) = run_operator(f"reduce_{operator[:3]}", [typed(lines, type_)], [f"1x?x{type_}"], attributes)
+    assert found.tobytes() == expected.tobytes()
+
+
+@pytest.mark.parametrize("type_", ["f16", "bf16"])
+def test_a_large_operand_is_looked_up_with_the_same_result(type_):
+    every = np.arange(1 << 16, dtype=np.uint16).view(DTYPES[type_])
+    (once,) = run_operator("tanh", [typed(every, type_)], [f"?x{type_}"])
+    (looked_up,) = run_operator("tanh", [typed(np.tile(every, (4, 1)).T, type_)], [f"?x?x{type_}"])
+    assert looked_up.T.tobytes() == once.tobytes() * 4
+
+
+@pytest.mark.parametrize("rows", [2, 40_000])
+def test_a_failure_has_its_index_in_the_broadcast_shape(rows):
+    a, b = np.ones((rows, 3), np.int32), np.int32([[1, 0, 1]])
+    with pytest.raises(tosa_mx.Error, match=r"index \[0, 1\]: 1 is divided by zero"):
+        run_operator("intdiv", [typed(a, "i32"), typed(b, "i32")], ["?x?xi32"])
+    a[-1, 2] = -(2**31)
+    with pytest.raises(tosa_mx.Error, match=rf"index \[{rows - 1}, 2\]: -2147483648 - 1 overflows i32"):
+        run_operator("sub", [typed(a, "i32"), typed(b, "i32")], ["?x?xi32"])
+
+
+def test_a_partial_sum_may_not_overflow_though_the_total_fits():
+    x = np.int32([2**30, 2**30, -(2**30)])
+    with pytest.raises(tosa_mx.Error, match="overflows i32"):
+        run_operator("reduce_sum", [typed(x, "i32")], ["1xi32"], "axis = 0 : i32")
+
+
+def test_an_elementwise_result_is_in_c_order_so_that_a_later_sum_keeps_its_order():
+    x = np.asfortranarray(np.ones((3, 4), np.float32))
+    model = tosa_mx.parse(model_text("add", [typed(x, "f32")] * 2, ["3x4xf32"], ""))
+    tensors = [tosa_mx.numerics.Tensor(tosa_mx.formats.F32, x)] * 2
+    (result,) = tosa_mx.interpreter.execute(model, model.functions[0], tensors).values()
+    assert result.data.flags.c_contiguous
