@@ -4,7 +4,7 @@ import argparse
 import importlib
 import sys
 
-TOPICS = ("casts", "dot_products", "run", "check", "generate", "convert", "compare")
+TOPICS = ("casts", "dot_products", "operators", "run", "check", "generate", "convert", "compare")
 
 
 def main() -> int:

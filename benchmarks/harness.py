@@ -29,14 +29,16 @@ class Cost(NamedTuple):
     peak_mib: float
 
 
-def best_times(*calls: Callable[[], object], repeats: int = 7) -> list[float]:
+def best_times(
+    *calls: Callable[[], object], repeats: int = 7, clock: Callable[[], float] = time.perf_counter
+) -> list[float]:
     """The least time of each call. They take turns, so that a busy moment hurts all alike."""
     best = [float("inf")] * len(calls)
     for _ in range(repeats):
         for index, call in enumerate(calls):
-            start = time.perf_counter()
+            start = clock()
             call()
-            best[index] = min(best[index], time.perf_counter() - start)
+            best[index] = min(best[index], clock() - start)
     return best
 
 
