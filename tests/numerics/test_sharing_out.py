@@ -5,13 +5,12 @@ import time
 
 import pytest
 
-from tosa_mx.numerics import kernel
+from tosa_mx.numerics import kernel, slices
 
 
 @pytest.fixture(autouse=True)
-def four_threads_and_tiny_parts(monkeypatch):
+def four_threads(monkeypatch):
     monkeypatch.setattr(kernel, "thread_count", lambda: 4)
-    monkeypatch.setattr(kernel, "_TASK_BLOCKS", 3)
 
 
 def test_each_block_is_done_once():
@@ -21,7 +20,7 @@ def test_each_block_is_done_once():
         time.sleep(0)  # let another thread in
         done.extend(range(1000)[part])
 
-    kernel._run_in_threads(task, 1000)
+    kernel._run_in_threads(task, slices(1000, 3))
     assert sorted(done) == list(range(1000))
 
 
@@ -36,5 +35,5 @@ def test_a_failure_reaches_the_caller_and_stops_the_other_threads(caller_fails):
         done.append(part)
 
     with pytest.raises(MemoryError):
-        kernel._run_in_threads(task, 3000)
+        kernel._run_in_threads(task, slices(3000, 3))
     assert len(done) < 500
