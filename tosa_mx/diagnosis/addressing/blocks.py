@@ -1,6 +1,6 @@
 """The ways in which a unit may leave out part of a row, or count part of it twice."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -45,7 +45,10 @@ def listed_block_faults() -> Iterator[Misread]:
         yield _left_out(f"last-index-modulo-{limit}", words, partial(_past_count, limit, 1))
     for size in (1, 2, 4, 8, 16):
         words = f"leaves out the last {f'{size} elements' if size > 1 else 'element'} of the row"
-        yield Misread(f"last-{size}-elements-left-out", words, partial(_without_last, size))
+        yield Misread(f"last-{size}-elements-left-out", words, partial(_cut, lambda n, m: n - m, size))
+    for size in (2, 4, 8, 16):
+        words = f"takes {size} elements at a time, and leaves out those that are left over at the end"
+        yield Misread(f"elements-past-{size}-left-out", words, partial(_cut, lambda n, m: n // m * m, size))
 
 
 def measured_block_faults(block_sums: Array, excess: Array) -> Iterator[Misread]:
@@ -104,7 +107,7 @@ def _left_out(name: str, words: str, chosen: BlockChoice) -> Misread:
 
 def _weighted(chosen: BlockChoice, weight: int, matrices: Matrices) -> Matrices:
     """Return the matrices with the chosen blocks counted `weight` times."""
-    a, b, addend = matrices
+    a, b = matrices.a, matrices.b
     mask = chosen(np.arange(matrices.blocks), matrices.blocks)
     if weight == 0:  # Both operands are cleared, since a NaN that is never read has no effect.
         a, b = (Operand(np.where(mask[:, None], 0, x.elements), np.where(mask, 1, x.scales)) for x in (a, b))
@@ -112,14 +115,15 @@ def _weighted(chosen: BlockChoice, weight: int, matrices: Matrices) -> Matrices:
         a = a._replace(elements=np.where(mask[:, None], -a.elements, a.elements))
     else:
         a = a._replace(scales=np.where(mask, weight * a.scales, a.scales))
-    return Matrices(a, b, addend)
+    return matrices._replace(a=a, b=b)
 
 
-def _without_last(size: int, matrices: Matrices) -> Matrices:
+def _cut(kept: Callable[[int, int], int], size: int, matrices: Matrices) -> Matrices:
+    """Return the matrices with zeros from some point on, which `kept` gives from the length and `size`."""
+    is_kept = np.arange(matrices.blocks * LANE_COUNT).reshape(-1, LANE_COUNT) < kept(matrices.length, size)
+
     def cleared(operand: Operand) -> Operand:
-        elements = operand.elements.copy()
-        elements[:, :, -1, -size:] = 0
-        return operand._replace(elements=elements)
+        return operand._replace(elements=np.where(is_kept, operand.elements, 0))
 
     return matrices.with_each("ab", cleared)
 

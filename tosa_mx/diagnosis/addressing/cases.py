@@ -79,11 +79,12 @@ class Matrices(NamedTuple):
     a: Operand
     b: Operand
     addend: Array | None
+    length: int  # of a row, without the zeros that complete its last block
 
     @classmethod
     def of(cls, operands: DotOperands) -> "Matrices":
         addend = None if operands.c is None else values_in([operands.c]).reshape(operands.result_shape)
-        return cls(Operand.of(operands.a), Operand.of(operands.b), addend)
+        return cls(Operand.of(operands.a), Operand.of(operands.b), addend, operands.length)
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -98,7 +99,7 @@ class Matrices(NamedTuple):
     def with_each(self, sides: str, change: Callable[[Operand], Operand]) -> "Matrices":
         """Return the matrices after a change to the operands that `sides` names: "a", "b" or "ab"."""
         a, b = (change(each) if side in sides else each for side, each in (("a", self.a), ("b", self.b)))
-        return Matrices(a, b, self.addend)
+        return self._replace(a=a, b=b)
 
     def addends(self) -> Array:
         """Return each result's addend, which is zero if the case has none."""

@@ -28,8 +28,13 @@ def lane_faults(product: DotProduct, errors: Errors, wrong: Array) -> Iterator[M
     known = dict(_known_pairings(product))
     pairings = [(name, words, _IDENTITY[partners]) for (name, words), partners in known.items()]
     measured = _measured_pairing(errors, wrong)
-    if measured is not None and not any((measured == weights).all() for *_, weights in pairings):
-        pairings.append((*_described(measured), measured))
+    if measured is not None:
+        # Rows that are shorter than a block say nothing of the lanes beyond them.
+        used = max(each.length for each in errors.matrices)
+        measured[used:] = _IDENTITY[used:]
+        others = [measured[0, 0] * _IDENTITY, *(weights for *_, weights in pairings)]
+        if not any((measured == weights)[:used].all() for weights in others):
+            pairings.append((*_described(measured), measured))
     for name, words, weights in pairings:
         # Sums cannot show which operand was rearranged, so both are tried under one name.
         yield from (Misread(name, words, partial(_paired, weights, side)) for side in "ab")
@@ -83,7 +88,7 @@ def _measured_pairing(errors: Errors, wrong: Array) -> Array | None:
     rounded = np.rint(2 * weights) / 2
     pairing = rounded.reshape(LANE_COUNT, LANE_COUNT)
     is_plain = abs(weights - rounded).max() < 0.1 and pairing.any()
-    return pairing if is_plain and (pairing != pairing[0, 0] * _IDENTITY).any() else None
+    return pairing if is_plain else None
 
 
 def _described(weights: Array) -> tuple[str, str]:

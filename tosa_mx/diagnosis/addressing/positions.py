@@ -10,6 +10,7 @@ from tosa_mx.diagnosis.symptoms import Kind
 from tosa_mx.numerics import Array
 
 _TILES = (2, 4, 8, 16, 32, 64, 128)
+_MULTIPLES = [1 << power for power in range(1, 13)]
 _MOST_CONDITIONS = 4
 _FEWEST_RULED_OUT = 3  # right results, for a condition to be stated
 _LEAST_RULED_OUT = 0.3  # cases, unless that is half of what is left
@@ -66,7 +67,9 @@ class Positions:
         is_odd = -(-length // LANE_COUNT) % 2 == 1
         yield Kind("have an odd number of blocks", is_odd)
         yield Kind("have an even number of blocks", ~is_odd)
-        for multiple in (LANE_COUNT * tile for tile in _TILES[1:]):
+        # Where the suite's lengths cannot tell two multiples apart, the larger claims less.
+        multiples = [each for each in _MULTIPLES if (length % (2 * each) == each).any()]
+        for multiple in multiples:
             yield Kind(f"have a length that is not a multiple of {multiple}", length % multiple != 0)
         lowest, highest = length[wrong].min(), length[wrong].max()
         if below := length[right & (length < lowest)].max(initial=0):
@@ -75,7 +78,7 @@ class Positions:
                 length > below,
             )
         yield Kind(f"have a length of at most {highest}", length <= highest)
-        for multiple in (LANE_COUNT * tile for tile in _TILES[1:]):
+        for multiple in multiples:
             yield Kind(f"have a length that is a multiple of {multiple}", length % multiple == 0)
         yield Kind(f"have a length of {lowest}", length == lowest)
 

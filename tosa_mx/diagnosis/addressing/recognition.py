@@ -181,5 +181,5 @@ def _reach(misread: Misread, matrices: Matrices) -> Array:
         return np.asarray(np.sqrt(np.arange(2, like.size + 2, dtype=like.dtype)).reshape(like.shape))
 
     a, b = (Operand(distinct(each.elements), distinct(each.scales)) for each in (matrices.a, matrices.b))
-    stand_in = Matrices(a, b, None if matrices.addend is None else distinct(matrices.addend))
+    stand_in = Matrices(a, b, None if matrices.addend is None else distinct(matrices.addend), matrices.length)
     return np.asarray(misread.read(stand_in).sums() != stand_in.sums())

@@ -11,6 +11,7 @@ from tosa_mx.diagnosis.symptoms import Kind
 from tosa_mx.formats import F32
 from tosa_mx.numerics import Array
 
+_ALL_BITS = 53  # that are cancelled when a sum is zero in float64
 _NEVER = -(1 << 14)  # the measure of a result that has no such step
 
 
@@ -30,7 +31,9 @@ class AdderSteps:
         self._count = int(starts[-1])
         dtype = np.float64 if unit.sum == "exact" or unit.type in ("exact", "f64") else np.float32
         parts = [_steps(matrices, size, dtype, start) for matrices, start in zip(cases, starts, strict=False)]
-        self._results, self._totals, self._groups = map(np.concatenate, zip(*parts, strict=True))
+        self._results, self._totals, self._groups, self._scales = map(
+            np.concatenate, zip(*parts, strict=True)
+        )
         self._block_sums = np.concatenate([_largest_unscaled_sum(each) for each in cases])
 
     def kinds(self, wrong: Array) -> Iterator[Kind]:
@@ -39,13 +42,19 @@ class AdderSteps:
         of_total, of_group, of_sum = (
             np.frexp(x)[1].astype(np.int16) - 1 for x in (totals, groups, totals + groups)
         )
-        cancelled = np.where(totals == -groups, _NEVER, np.maximum(of_total, of_group) - of_sum)
+        cancelled = np.where(totals == -groups, _ALL_BITS, np.maximum(of_total, of_group) - of_sum)
         # Each measure comes with the least value that is remarkable, and the sign that it is worded with.
         measures = [
             ("to a total that is {} or more binades below it", of_group - of_total, 1, 1),
             ("to a total that is {} or more binades above it", of_total - of_group, 1, 1),
             ("to a total that is {} or more binades from it", abs(of_total - of_group), 1, 1),
             ("to a total of size below 2^{}", -of_total - 1, 1, -1),
+            (
+                "to a total of size below 2^{} times the product of the scales",
+                self._scales - of_total - 1,
+                1,
+                -1,
+            ),
             ("to a total of size 2^{} or more", of_total, 8, 1),
             ("to a total, cancelling {} or more leading bits", cancelled, 1, 1),
         ]
@@ -96,15 +105,18 @@ class AdderSteps:
             yield f"a {noun} whose own sum is a rounding tie in {format}", is_tie
 
 
-def _steps(matrices: Matrices, size: int, dtype: type, start: int) -> tuple[Array, Array, Array]:
-    """Return the number of the result, the total and the group's sum, for each step of one case."""
+def _steps(matrices: Matrices, size: int, dtype: type, start: int) -> tuple[Array, ...]:
+    """Return the number of the result, the total, the group's sum and the scales' exponent, for each step."""
     groups = _group_sums(matrices.a.scaled(), matrices.b.scaled(), size)
     totals = np.empty_like(groups)
     totals[0] = matrices.addends()
     for step in range(1, len(groups)):
         totals[step] = (totals[step - 1] + groups[step - 1]).astype(dtype)
     is_step = (totals != 0) & (groups != 0) & np.isfinite(totals) & np.isfinite(groups)
-    return (np.nonzero(is_step)[1] + start).astype(np.int32), totals[is_step], groups[is_step]
+    steps, results = np.nonzero(is_step)
+    a, b = (np.nan_to_num(np.log2(each.scales)).astype(np.int16) for each in (matrices.a, matrices.b))
+    scales = (a[:, :, None] + b[:, None]).reshape(-1, matrices.blocks)[results, steps * size // LANE_COUNT]
+    return (results + start).astype(np.int32), totals[is_step], groups[is_step], scales
 
 
 def _group_sums(a: Array, b: Array, size: int) -> Array:

@@ -23,7 +23,9 @@ def error_patterns(
     format = product.result
     got, fit = actual[wrong], predicted[wrong]
     if not unequal(got, got[:1]).any() and (len(got) > 1 or not np.isfinite(got[0])):
-        where = f", where it should be {number_words(fit[0])}" if not unequal(fit, fit[:1]).any() else ""
+        where = ", where it should be infinite" if np.isinf(fit).all() else ""
+        if not unequal(fit, fit[:1]).any():
+            where = f", where it should be {number_words(fit[0])}"
         yield f"is {number_words(got[0])}{where}"
     elif (got == -fit).all():
         yield "differs from the fit in its sign alone"

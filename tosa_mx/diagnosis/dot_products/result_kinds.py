@@ -15,6 +15,7 @@ from tosa_mx.formats import NumberFormat
 from tosa_mx.numerics import Array
 
 _Test = Callable[[Array], Array]  # It marks the elements of a class.
+_OFTEN = 0.2
 _MOST_SHARED = 8  # elements, or products, that are tried
 
 
@@ -103,6 +104,8 @@ class ResultKinds:
         for side, classes in enumerate((of_a, of_b)):
             for words, test in classes.items():
                 mask = self._has(side, "elements", test)
+                if words == "a zero":
+                    continue  # Nearly every row has one.
                 kinds.append(Kind(f"have {words} in arg{side}", mask))
                 either[f"have {words}"] = either.get(f"have {words}", False) | mask
         for (first, in_a), (second, in_b) in every_pair(of_a.items(), of_b.items()):
@@ -161,7 +164,10 @@ class ResultKinds:
                 if len(codes) == 2
                 else f"have code {codes[0]} in arg{pair.index(None) ^ 1}"
             )
-            yield Kind(words, self._count(*tests) > 0)
+            mask = self._count(*tests) > 0
+            # The results of one case share many codes, so one is a clue only if it often fails.
+            if _OFTEN * np.count_nonzero(mask) <= np.count_nonzero(wrong):
+                yield Kind(words, mask)
 
     def _of_lanes(self, wrong: Array, right: Array) -> Iterator[Kind]:
         """Yield the kind that uses some lanes, if a lone product is wrong there but right elsewhere."""

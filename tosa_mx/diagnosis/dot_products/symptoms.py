@@ -29,7 +29,7 @@ from tosa_mx.numerics import Array
 _MOST_CONDITIONS, _MOST_ALTERNATIVES = 3, 4
 _NARROWING = 0.6  # A further condition must leave at most this share of the explained results.
 _MOST_CONFINED = 0.5  # A kind that holds a larger share of the explained results tells nothing.
-_MOSTLY = 0.9
+_MOSTLY, _RARE = 0.9, 0.05
 _CHANCE = 0.01  # Among so many kinds, only one that is this unlikely to hold the results is a clue.
 
 
@@ -58,15 +58,28 @@ def symptoms_of(
         return Symptoms("", wrong, ())
     with np.errstate(all="ignore"):
         kinds = ResultKinds(product, unit, cases, predicted)
-        parts = _parts(kinds, wrong, usable & ~wrong, list(_outcomes(actual, predicted, wrong)))
-        remarks = []
-        for part in parts:
-            patterns = error_patterns(product, kinds.exact, predicted, actual, part.wrong, usable)
-            if len(parts) > 1:
-                remarks.append(_summary(part, usable, list(patterns)))
-            else:
-                remarks += [f"measured: each unexplained result {pattern}" for pattern in patterns]
-            remarks.append(smallest_failure(cases, kinds.product_counts, part.wrong, predicted, actual))
+        outcomes = dict(_outcomes(actual, predicted, wrong))
+        parts = _parts(kinds, wrong, usable & ~wrong, list(outcomes.values()))
+
+        def patterns(mask: Array) -> list[str]:
+            return list(error_patterns(product, kinds.exact, predicted, actual, mask, usable))
+
+        def example(mask: Array) -> str:
+            return smallest_failure(cases, kinds.product_counts, mask, predicted, actual)
+
+        if len(parts) > 1:
+            remarks = [
+                x
+                for part in parts
+                for x in (_summary(part, usable, patterns(part.wrong)), example(part.wrong))
+            ]
+        else:
+            remarks = [f"measured: each unexplained result {pattern}" for pattern in patterns(wrong)] or [
+                f"measured: of the {count(mask)} unexplained results that {words}, each {pattern}"
+                for words, mask in outcomes.items()
+                for pattern in patterns(mask)
+            ]
+            remarks.append(example(wrong))
     found = [part.kind for part in parts if part.kind]
     if len(found) < len(parts):
         return Symptoms("", np.zeros_like(wrong), tuple(remarks))
@@ -84,12 +97,19 @@ def _summary(part: _Part, usable: Array, patterns: Sequence[str]) -> str:
     return "; ".join([text, *(f"each {pattern}" for pattern in patterns)])
 
 
-def _outcomes(actual: Array, predicted: Array, wrong: Array) -> Iterator[Array]:
+def _outcomes(actual: Array, predicted: Array, wrong: Array) -> Iterator[tuple[str, Array]]:
     """Split the wrong results by what went wrong, since a unit may have a separate fault for each."""
-    for mask in (np.isnan(predicted), np.isnan(actual), np.isinf(predicted), predicted == 0, wrong):
-        if (wrong & mask).any():
-            yield wrong & mask
-        wrong = wrong & ~mask
+    is_number = ~np.isnan(actual) & ~np.isnan(predicted)
+    masks = {
+        "should be NaN": np.isnan(predicted),
+        "are NaN": np.isnan(actual),
+        "should be infinite": is_number & np.isinf(predicted),
+        "should be zero": is_number & (predicted == 0),
+        "are numbers, and should be finite and not zero": is_number
+        & np.isfinite(predicted)
+        & (predicted != 0),
+    }
+    yield from ((words, wrong & mask) for words, mask in masks.items() if (wrong & mask).any())
 
 
 def _parts(kinds: ResultKinds, wrong: Array, right: Array, outcomes: list[Array]) -> list[_Part]:
@@ -106,9 +126,13 @@ def _parts(kinds: ResultKinds, wrong: Array, right: Array, outcomes: list[Array]
         )
 
     apart = [_Part(each, _narrowest(kinds, each, right)) for each in outcomes]
-    if whole[0].kind is None and any(part.kind for part in apart):
-        return apart
-    return apart if 2 * looseness(apart) < looseness(whole) else whole
+    kind = whole[0].kind
+    if kind is None:
+        is_clearer = any(part.kind and count(part.kind.mask & right) <= count(part.wrong) for part in apart)
+    else:  # The whole may be only the union of the parts.
+        own = {part.kind.words for part in apart if part.kind and part.kind.words in kind.words}
+        is_clearer = len(own) == len(apart) or 2 * looseness(apart) < looseness(whole)
+    return apart if is_clearer else whole
 
 
 def _narrowest(kinds: ResultKinds, wrong: Array, right: Array) -> Kind | None:
@@ -123,9 +147,15 @@ def _narrowest(kinds: ResultKinds, wrong: Array, right: Array) -> Kind | None:
                 best = option
         if best and not (best.mask & right).any():
             break
-    if best and (count(best.mask & right) / count(right)) ** count(wrong) > _CHANCE:
-        return None
-    return best
+    return best if best and _is_a_clue(best.mask, wrong, right) else None
+
+
+def _is_a_clue(mask: Array, wrong: Array, right: Array) -> bool:
+    """Return whether a kind that holds all the wrong results sets them apart, and not by chance."""
+    share = count(mask & right) / count(right)
+    is_narrow = share <= _RARE or count(wrong) >= _RARE * count(mask & right)
+    is_most = count(mask & (wrong | right)) > _MOST_CONFINED * count(wrong | right)
+    return bool(is_narrow and not is_most and share ** count(wrong) <= _CHANCE)
 
 
 def _intersection(kinds: Sequence[Kind], wrong: Array, right: Array) -> Kind | None:
