@@ -28,7 +28,7 @@ from tosa_mx.support import limits
 from tosa_mx.support.diagnostics import clip, quoted
 from tosa_mx.support.errors import UsageError
 from tosa_mx.support.output import together
-from tosa_mx.tensor_files import fit_inputs, wanted_inputs, write_npz
+from tosa_mx.tensor_files import fit_inputs, wanted_inputs, with_original_outputs, write_npz
 from tosa_mx.verdicts import legalize_and_describe, require_valid
 
 if TYPE_CHECKING:
@@ -110,6 +110,7 @@ def run(
         keep_intermediates=keep_intermediates,
         refuse_doubtful_casts=not allow_overflow,
     )
+    results = with_original_outputs(results, function)
     with together():
         if inputs_file is not None:
             write_inputs(inputs_file, tensors, function)
@@ -190,7 +191,9 @@ def fit_given_inputs(
     inputs = {} if inputs is None else inputs
     wanted = dict(enumerate(wanted_inputs(function)))
     if may_lack_some and isinstance(inputs, Mapping):
-        present = {index: item for index, item in wanted.items() if any(key in inputs for key in item.names)}
+        present = {
+            index: item for index, item in wanted.items() if any(key in inputs for key in item.every_name)
+        }
         if present and (absent := [item.names[0] for index, item in wanted.items() if index not in present]):
             names = clip(", ".join(map(quoted, absent)), 400)
             warnings.warn(f"the inputs lack {names}, so random values are used", stacklevel=3)

@@ -38,7 +38,10 @@ def stored_types(type_: TensorType) -> tuple[TensorType, ...]:
     return codes, TensorType((*rows, length and length // block.size), I8)
 
 
-_ELEMENTS = {marks_for(each)[0]: each for block in MX.values() for each in (block, block.value, block.scale)}
+MX_TYPES: frozenset[NumberFormat | BlockFormat] = frozenset(
+    each for block in MX.values() for each in (block, block.value, block.scale)
+)
+_ELEMENTS = {marks_for(each)[0]: each for each in MX_TYPES}
 
 
 def lowered_inputs(function: Function) -> list[OriginalPort]:

@@ -9,13 +9,20 @@ from tosa_mx.cli import options as flags
 from tosa_mx.cli.inputs import add_random, given_inputs, note_random_inputs
 from tosa_mx.cli.terminal import progress_if_long, show
 from tosa_mx.interpreter import OperationCounter, Settings, execute, handed_over
-from tosa_mx.ir import Function, Model, awaits_scale_rule, chooses_scales, entry_function
+from tosa_mx.ir import Function, Model, awaits_scale_rule, chooses_scales, entry_function, output_names
 from tosa_mx.model_files import load
 from tosa_mx.numerics import Tensor, real_values
 from tosa_mx.support.diagnostics import clip, printable
 from tosa_mx.support.errors import Status, UsageError
 from tosa_mx.support.output import together
-from tosa_mx.tensor_files import SUFFIXES, ArmFolder, is_coded, wanted_inputs, write_npz
+from tosa_mx.tensor_files import (
+    SUFFIXES,
+    ArmFolder,
+    is_coded,
+    wanted_inputs,
+    with_original_outputs,
+    write_npz,
+)
 from tosa_mx.verdicts import require_valid
 
 
@@ -86,6 +93,7 @@ def _run_model(options: argparse.Namespace) -> None:
     results = _execute(
         model, function, inputs if options.save_inputs else handed_over(inputs), settings, options
     )
+    results = with_original_outputs(results, function)
     with together():
         if options.save_inputs is not None:
             write_inputs(options.save_inputs, inputs, function)
@@ -166,8 +174,9 @@ def _remark(model: Model, settings: Settings, options: argparse.Namespace) -> st
 
 
 def _print(results: Mapping[str, Tensor], function: Function, note: str, with_values: bool) -> None:
-    for index, (name, tensor) in enumerate(results.items()):
-        is_output = index < len(function.outputs)
+    outputs = set(output_names(function))
+    for name, tensor in results.items():
+        is_output = name in outputs
         print(f"{printable(clip(name, 200))}: {tensor.type}{note if is_output else ''}")
         if with_values:
             print(real_values(tensor) if is_coded(tensor.format) else tensor.data)

@@ -2,15 +2,16 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from tosa_mx.formats import I8, MX, UI8, BlockFormat, NumberFormat, value_format
-from tosa_mx.ir import SCALE_SUFFIX, Function, OpaqueType, TensorType, input_names, stored_type
+from tosa_mx.ir import SCALE_SUFFIX, Function, OpaqueType, Region, TensorType, input_names, stored_type
 from tosa_mx.numerics import Array, Tensor
 from tosa_mx.packing import packed_size
+from tosa_mx.port_marks import lowered_inputs
 from tosa_mx.support.diagnostics import clip, counted, quoted
 from tosa_mx.support.errors import RoundingWarning, UnsupportedError
 from tosa_mx.tensor_files import elements
@@ -51,6 +52,14 @@ class Wanted:
     signedness: Signedness = Signedness.SIGNED  # of an integer type
     # A user's input is checked for likely mistakes. A device's result is judged as it is.
     is_model_input: bool = False
+    # In a lowered model with MX inputs: the input that this was before, and whether it is that one's scales.
+    original: "Wanted | None" = None
+    holds_scales: bool = False
+
+    @property
+    def every_name(self) -> tuple[str, ...]:
+        """The names of the arrays that could give this tensor."""
+        return self.names + (self.original.names if self.original else ())
 
 
 class Fitted(NamedTuple):
@@ -60,9 +69,32 @@ class Fitted(NamedTuple):
 
 def wanted_inputs(function: Function) -> list[Wanted]:
     ports = zip(input_names(function), function.inputs, input_signedness(function), strict=True)
-    return [
+    wanted = [
         Wanted(names, stored_type(port.type), signedness=signedness, is_model_input=True)
         for names, port, signedness in ports
+    ]
+    return _with_originals(wanted, function) if lowered_inputs(function) else wanted
+
+
+def _with_originals(wanted: Sequence[Wanted], function: Function) -> list[Wanted]:
+    """Link each input of a lowered function to the input that it came from."""
+    assert function.body is not None
+    lowered = lowered_inputs(function)
+    types = {port.positions[0]: port.type for port in lowered}
+    scales = {position for port in lowered for position in port.positions[1:]}
+    kept = {at: types.get(at, item.type) for at, item in enumerate(wanted) if at not in scales}
+    before = replace(
+        function,
+        inputs=tuple(replace(function.inputs[at], type=type_) for at, type_ in kept.items()),
+        body=Region(tuple(function.body.arguments[at] for at in kept), ()),
+    )
+    originals = {
+        at: replace(wanted[at], names=names, type=kept[at])
+        for at, names in zip(kept, input_names(before), strict=True)
+    }
+    return [
+        replace(item, original=originals[at - 1 if at in scales else at], holds_scales=at in scales)
+        for at, item in enumerate(wanted)
     ]
 
 

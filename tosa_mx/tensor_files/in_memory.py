@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 from zipfile import BadZipFile
 
@@ -16,6 +17,7 @@ from tosa_mx.support.diagnostics import clip, counted, quoted
 from tosa_mx.support.errors import UsageError
 from tosa_mx.support.limits import MAX_TENSOR_BYTES
 from tosa_mx.tensor_files.fitting import Wanted, fit_arrays
+from tosa_mx.tensor_files.lowered import as_lowered, needs_originals, originals_of
 from tosa_mx.tensor_files.scales import find_companions, is_named_like_scales
 from tosa_mx.tensor_files.stored import (
     AXIS_PREFIX,
@@ -43,6 +45,8 @@ def fit_inputs(
     allow_overflow: bool = False,
 ) -> list[Tensor]:
     """Fit arrays in memory, by the same rules as arrays in a file."""
+    if isinstance(given, list | tuple) and len(given) == len(originals_of(wanted)) != len(wanted):
+        given = {item.names[0]: value for item, value in zip(originals_of(wanted), given, strict=True)}
     if isinstance(given, list | tuple):
         if len(given) != len(wanted):
             names = clip(", ".join(item.names[0] for item in wanted), 200) or "none"
@@ -56,6 +60,9 @@ def fit_inputs(
         )
     if VERSION_KEY in given:  # what `np.load` makes of one of our files
         require_version("the dict of inputs", fetch(given, VERSION_KEY))
+    if needs_originals(wanted, partial(_found, given)):
+        tensors = fit_inputs(given, originals_of(wanted), max_bytes, allow_overflow=allow_overflow)
+        return as_lowered(tensors, wanted)
     needed = {name + suffix for item in wanted for name in item.names for suffix in ("", SCALE_SUFFIX)}
     arrays: dict[str, Stored] = {}
     for name in given:
@@ -72,6 +79,10 @@ def fit_inputs(
             arrays[name] = _loaded(given, name)[name]
     require_scales_used(arrays, companions, wanted, taken)
     return tensors
+
+
+def _found(given: Mapping[str, object], name: str) -> Stored | None:
+    return _loaded(given, name)[name] if name in given else None
 
 
 def _loaded(given: Mapping[str, object], name: str) -> dict[str, Stored]:

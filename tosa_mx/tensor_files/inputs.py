@@ -12,6 +12,7 @@ from tosa_mx.support.limits import MAX_TENSOR_BYTES
 from tosa_mx.tensor_files.catalogue import list_entries
 from tosa_mx.tensor_files.containers import NPY, npz
 from tosa_mx.tensor_files.fitting import Wanted, array_names, fit_arrays
+from tosa_mx.tensor_files.lowered import as_lowered, needs_originals, originals_of
 from tosa_mx.tensor_files.scales import Pairing, pair_arrays
 from tosa_mx.tensor_files.shards import Checkpoint, open_checkpoint
 from tosa_mx.tensor_files.stored import Stored
@@ -30,6 +31,9 @@ def read_inputs(
     with open_checkpoint(path) as checkpoint:
         if checkpoint.container is NPY and len(wanted) == 1:
             wanted = [replace(wanted[0], names=(path.stem,))]
+        if needs_originals(wanted, checkpoint.arrays.get):
+            before = originals_of(wanted), max_bytes, originals_of(others)
+            return as_lowered(read_inputs(path, *before, allow_overflow=allow_overflow), wanted)
         pairing = pair_arrays(checkpoint, None, max_bytes)
         arrays = _arrays_for(checkpoint, pairing, wanted)
         taken = arrays_taken(arrays, [*wanted, *others])
@@ -86,7 +90,7 @@ def read_given_inputs(
     if may_lack_some:
         arrays, tensors = _names_in(common_file, max_bytes)
         # If it holds none, all are asked of it, so that the error says what it has.
-        rest = [index for index in rest if (arrays | tensors).intersection(wanted[index].names)] or rest
+        rest = [index for index in rest if (arrays | tensors).intersection(wanted[index].every_name)] or rest
     return given | dict(zip(rest, read(common_file, [wanted[index] for index in rest]), strict=True))
 
 

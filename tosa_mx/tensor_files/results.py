@@ -3,15 +3,17 @@
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
 
-from tosa_mx.formats import F32, BlockFormat
+from tosa_mx.formats import F32, I8, BlockFormat
 from tosa_mx.ir import SCALE_SUFFIX, TensorType
 from tosa_mx.numerics import Array, Tensor, decode, encode, real_values
+from tosa_mx.port_marks import MX_TYPES
 from tosa_mx.support.diagnostics import quoted
 from tosa_mx.support.errors import RoundingWarning, UnrepresentableError, UsageError, WrongResultError
 from tosa_mx.tensor_files.arm_folder import INTERMEDIATES, ArmFolder, fit_arm_file
@@ -130,6 +132,8 @@ def open_results(path: Path, model_path: Path, outputs: Sequence[str], max_bytes
             is_scaled = any(isinstance(each.element, BlockFormat) for each in types)
             keys = (name, name + SCALE_SUFFIX) if is_scaled else (name,)
             own = {key: arrays[key] for key in keys if key in arrays}
+            if type_.element is I8 and types[1].element in MX_TYPES:  # A lowered model gives codes as i8.
+                own = {name: replace(arrays[name], recorded=None)}
             return fit_arrays(own, [_wanted(name, type_)], path, max_bytes)[0]
 
         yield Results(str(path), arrays, read)
