@@ -39,6 +39,7 @@ def shell(command, folder):
         "docs/running.md",
         "docs/comparing.md",
         "docs/models.md",
+        "docs/lowering.md",
         "docs/tensors.md",
         "docs/checkpoints.md",
     ],
@@ -71,6 +72,7 @@ def test_simulations(page, simulators, tmp_path):
 def test_the_compiler_walkthrough(tmp_path):
     """It downloads MiniLM."""
     library("transformers")
+    library("iree.compiler")
     page = "docs/compiler-walkthrough.md"
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     export, name = re.search(r"(?m)^(python .*)\ncd (.*)", text_of(page)).groups()

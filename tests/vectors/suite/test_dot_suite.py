@@ -88,7 +88,7 @@ def test_a_stored_suite_is_what_is_written_today_and_verifies(cli, tmp_path, lay
     for _ in range(2):  # the second replaces the first
         assert cli("generate", "-o", tmp_path / "new", "--select", *names(stored), *flags).status == 0
     assert cases(tmp_path / "new") == cases(stored) and files(tmp_path / "new").keys() == files(stored).keys()
-    assert json.loads((tmp_path / "new/manifest.json").read_text())["format_version"] == 2
+    assert json.loads((tmp_path / "new/manifest.json").read_text())["format_version"] == 3
     assert cli("verify", stored, perfect_results(stored, tmp_path / "results")).status == 0
 
 

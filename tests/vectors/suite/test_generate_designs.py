@@ -48,7 +48,7 @@ def test_naming_tosa_changes_no_byte(suite):
 @pytest.mark.parametrize("selection", ["f32-to-mxint8-zeros", "mxint8-to-f32-scales"])
 def test_the_manifest_has_the_current_version_and_the_design(suite, selection):
     written = manifest(suite("--select", selection, "--scale-rule", "floor"))
-    assert (written["format_version"], written["design"]) == (2, {"scale_rule": "floor"})
+    assert (written["format_version"], written["design"]) == (3, {"scale_rule": "floor"})
 
 
 def test_a_stored_suite_with_a_design_still_verifies(cli, tmp_path):

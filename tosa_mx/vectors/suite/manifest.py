@@ -33,7 +33,6 @@ from tosa_mx.vectors.suite.npz_layout import NpzLayout
 
 MANIFEST = "manifest.json"
 # Version 1 has no dot products, and only TOSA's expected values. Version 2 has only the basic dot products.
-# A suite is written as version 2 if that can hold it, so that more releases can read it.
 FORMAT_VERSION = 3
 LAYOUTS: dict[str, Layout] = {layout.name: layout for layout in (NpzLayout(), ArmLayout(), HexLayout())}
 
@@ -79,9 +78,8 @@ def digest(*tensors: Tensor) -> str:
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
-    products = (entry.form.conversion for entry in manifest.entries if isinstance(entry.form, DotForm))
     document: dict[str, object] = {
-        "format_version": 2 if all(product.is_basic for product in products) else FORMAT_VERSION,
+        "format_version": FORMAT_VERSION,
         "specification_commit": specification_commit(),
         "seed": manifest.seed,
         "layout": manifest.layout.name,
