@@ -42,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the form of the report (default: %(default)s)",
     )
     parser.add_argument(
-        "--split-input-file", action="store_true", help="check each part between // ----- lines"
+        "--split-input-file", action="store_true", help="check each part between // ----- lines on its own"
     )
     # The level is part of the flag, as in mlir-opt: an optional argument would swallow the model's name.
     verify = partial(parser.add_argument, dest="verify", action="store_const")
@@ -50,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--verify-diagnostics",
         "--verify-diagnostics=all",
         const="all",
-        help="pass if the diagnostics are those of the // expected-error {{...}} comments",
+        help="pass only if the diagnostics match the file's // expected-error {{...}} comments",
     )
     verify(
         "--verify-diagnostics=only-expected",
@@ -63,7 +63,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="show which operation first needs each part of the smallest target",
     )
     parser.add_argument(
-        "--spirv", action="store_true", help="list the SPIR-V capabilities that the types need"
+        "--spirv", action="store_true", help="list the SPIR-V capabilities that the model's types need"
     )
 
 

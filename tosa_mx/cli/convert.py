@@ -21,11 +21,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="OUT",
         type=Path,
         required=True,
-        help="a file, whose suffix picks its kind, or a folder for shards; "
-        "- writes a model's text to standard output",
+        help="the file to write, whose suffix chooses the format; a folder, for a checkpoint; "
+        "or -, to print a model's text",
     )
     parser.add_argument(
-        "--upgrade", action="store_true", help="rewrite a model's deprecated block-scaled operators"
+        "--upgrade", action="store_true", help="replace a model's deprecated *_block_scaled operators"
     )
     add_legalize(parser)
     parser.add_argument(
@@ -43,13 +43,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         type=convert_model.named_shape,
         metavar="NAME=1x128",
-        help="fix the ? sizes of a model's input, and every size that follows from them; may be repeated",
+        help="give a model's input this shape, and work out every ? size that follows; may be repeated",
     )
     types = ", ".join(convert_tensors.RESULT_FORMATS)
     parser.add_argument(
         "--to",
         metavar="TYPE",
-        help=f"quantise to MX or dequantise: {types}; without it, bits are copied",
+        help=f"the MX type to quantise to, or the float type to dequantise to: {types} "
+        "(default: keep every type)",
     )
     parser.add_argument(
         "--weights-only", action="store_true", help="with --to, leave a model's activations in float"
@@ -61,7 +62,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="with --to, leave the matching tensors or layers as they are; may be repeated",
     )
     add_allow_overflow(parser)
-    add_scale_rule(parser)
+    add_scale_rule(parser, "the rule that the model records, or else tosa")
     convert_tensors.add_arguments(parser)
 
 

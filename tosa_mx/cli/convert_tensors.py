@@ -26,10 +26,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--from",
         dest="bare_codes",
         metavar="TYPE",
-        help="read untyped codes, such as uint8 arrays, as this type",
+        help="read untyped arrays, such as uint8, as the bit patterns of this type",
     )
     parser.add_argument(
-        "--axis", type=int, metavar="N", help="the axis along which to cut tensors into blocks (default -1)"
+        "--axis", type=int, metavar="N", help="the axis along which to cut tensors into blocks (default: -1)"
     )
     for flag, summary in (("--select", "write only"), ("--exclude", "leave out")):
         parser.add_argument(
@@ -38,17 +38,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--drop-scales",
         action="store_true",
-        help="write quantised values even if what may be their scales is not written with them",
+        help="write quantised values even if arrays that may hold their scales are left out",
     )
     parser.add_argument(
         "--drop-config",
         action="store_true",
-        help="write the tensors without their configuration, even if it declares a rotation",
+        help="write a checkpoint without its config.json, even if the weights need it to be decoded",
     )
     parser.add_argument(
         "--drop-axis",
         action="store_true",
-        help="forget that --axis moved an axis last, so that tensors keep the order in which they are stored",
+        help="keep tensors in their stored order, and drop the record that --axis transposed them",
     )
     add_tensor_limit(parser)
 

@@ -17,8 +17,10 @@ from tosa_mx.tensor_files import Wanted, read_given_inputs, wanted_inputs
 
 def add_random(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("random inputs")
-    group.add_argument("--random", action="store_true", help="make up each input that no file gives")
-    group.add_argument("--seed", type=natural, metavar="N", help="the seed for --random (default 0)")
+    group.add_argument(
+        "--random", action="store_true", help="use random values for each input that no file gives"
+    )
+    group.add_argument("--seed", type=natural, metavar="N", help="the seed for --random (default: 0)")
     group.add_argument("--save-inputs", type=npz_file, metavar="FILE.npz", help="save the inputs of this run")
 
 

@@ -16,9 +16,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "file", type=Path, metavar="FILE", help="a model, a file of tensors, or a folder of shards"
     )
-    parser.add_argument("name", nargs="?", metavar="NAME", help="a tensor's name, or a glob")
-    parser.add_argument("--block", type=natural, metavar="N", help="explain a block, counting from 0")
-    parser.add_argument("--compare", action="store_true", help="measure each format under each scale rule")
+    parser.add_argument(
+        "name",
+        nargs="?",
+        metavar="NAME",
+        help="the name of a tensor, or a glob that selects several (default: all)",
+    )
+    parser.add_argument(
+        "--block", type=natural, metavar="N", help="show each step of the cast of block N, counting from 0"
+    )
+    parser.add_argument(
+        "--compare", action="store_true", help="measure the error of each format under each scale rule"
+    )
     parser.add_argument(
         "--plot", type=output_file, metavar="OUT.png", help="plot the comparison to a .png, .svg or .pdf file"
     )
@@ -26,8 +35,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--to",
         choices=[format.name for format in MX],
         metavar="TYPE",
-        help=f"the format to explain (default {inspection.DEFAULT_BLOCK.value}) "
-        "or to compare (default all): %(choices)s",
+        help=f"the format to explain (default: {inspection.DEFAULT_BLOCK.value}) "
+        "or to compare (default: all): %(choices)s",
     )
     add_scale_rule(parser, "tosa for --block, every rule for --compare")
     parser.add_argument(
@@ -35,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         dest="bare_codes",
         choices=CODED_NAMES,
         metavar="TYPE",
-        help="read untyped codes, such as uint8 arrays, as this type",
+        help="read untyped arrays, such as uint8, as the bit patterns of this type",
     )
     add_tensor_limit(parser)
 

@@ -16,13 +16,13 @@ from tosa_mx.support.signals import on_stop
 # Each is a module here with `add_arguments(parser)` and `main(options) -> Status`.
 COMMANDS = {
     "check": "validate models against the specification and a target",
-    "run": "execute a model",
-    "generate": "write conformance vectors",
+    "run": "check a model, and compute its outputs",
+    "generate": "write conformance vectors for casts or dot products",
     "verify": "check results against the vectors, and diagnose faults",
-    "compare": "check a model's results, or find where two models diverge",
-    "c-model": "write the block casts as C, with a SystemVerilog DPI package",
-    "convert": "convert a model or a file of tensors",
-    "inspect": "list tensors, explain a block, compare formats",
+    "compare": "judge a device's results for a model, or find where two models diverge",
+    "c-model": "write the block casts, and a design's dot products, as C with DPI packages",
+    "convert": "convert or quantise a model, a file of tensors or a checkpoint",
+    "inspect": "list a file's tensors, explain how a block is cast, or compare the MX formats",
 }
 
 _INTERRUPTED = 130

@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
 def add_target(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
-        "target", "Naming profiles or extensions turns off every other extension."
+        "target",
+        "These override the model's tosa.target_env. If you name any profiles or extensions, "
+        "only the extensions that you name are allowed.",
     )
     group.add_argument("--spec-version", metavar="1.0|1.1.draft", help="the version of the specification")
     group.add_argument("--profiles", metavar="A,B", help="the profiles to allow: pro_int, pro_fp")
@@ -43,7 +45,7 @@ def add_legalize(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--legalize",
         action="store_true",
-        help="first make an exported model valid TOSA, and list the changes",
+        help="first rewrite an exported model as valid TOSA, and list the changes",
     )
     parser.set_defaults(allow_overflow=False)  # for a command that lacks that flag
 
@@ -89,7 +91,7 @@ def add_allow_overflow(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--allow-overflow",
         action="store_true",
-        help="let a finite number become Inf or NaN, or a whole tensor zeros, in a type that cannot hold it",
+        help="continue even if a number overflows its type, or a whole tensor underflows to zero",
     )
 
 
@@ -99,7 +101,7 @@ def add_iteration_limit(parser: argparse.ArgumentParser) -> None:
         type=natural,
         default=MAX_LOOP_ITERATIONS,
         metavar="N",
-        help="stop a while_loop after N iterations (default %(default)s)",
+        help="fail if a while_loop takes more than N iterations (default: %(default)s)",
     )
 
 
@@ -109,7 +111,7 @@ def add_tensor_limit(parser: argparse.ArgumentParser) -> None:
         type=natural,
         default=MAX_TENSOR_BYTES,
         metavar="N",
-        help="refuse a tensor of over N bytes (default %(default)s)",
+        help="refuse a tensor of over N bytes (default: %(default)s)",
     )
 
 

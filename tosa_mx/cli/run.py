@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         default=[],
         metavar="INPUTS",
-        help=f"one file ({SUFFIXES}), or NAME=FILE for each input",
+        help=f"one file that holds all the inputs ({SUFFIXES}), or NAME=FILE for each input",
     )
     parser.add_argument(
         "-o",
@@ -47,10 +47,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     flags.add_legalize(parser)
     flags.add_scale_rule(parser, "the rule that the model records, or else tosa")
-    flags.add_design(parser, "cast, and sum block-scaled products, as that device does")
+    flags.add_design(parser, "compute casts and block-scaled dot products as that device does")
     flags.add_allow_overflow(parser)
     parser.add_argument(
-        "--keep-intermediates", action="store_true", help="also save or print every value, by SSA name"
+        "--keep-intermediates",
+        action="store_true",
+        help="also save or print every intermediate value, under its SSA name",
     )
     flags.add_iteration_limit(parser)
     flags.add_tensor_limit(parser)
