@@ -1,4 +1,7 @@
-"""The SPIR-V capabilities and extensions that a model's types need. The facts are in `specs/spirv.json`."""
+"""The SPIR-V capabilities and extensions that a model's types need. The facts are in `specs/spirv.json`.
+
+MLIR adds `Int8` to any module with `TensorsARM`. SPIR-V's grammar does not ask for that, so neither do we.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass

@@ -60,9 +60,6 @@ def test_every_place_that_makes_a_finding_has_a_case(monkeypatch):
 
 
 def test_the_manual_lists_every_code():
-    listed = re.findall(
-        r"^\| `([a-z][a-z-]*)` \|",
-        (ROOT / "docs/checking.md").read_text().partition("## Codes")[2],
-        re.MULTILINE,
-    )
+    codes = (ROOT / "docs/checking.md").read_text().partition("## Codes")[2]
+    listed = re.findall(r"(?m)(?:^-|\*\*|(?<=`),) `([a-z][a-z-]*)`", codes)
     assert sorted(listed) == sorted(Code)

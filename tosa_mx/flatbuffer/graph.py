@@ -1,4 +1,8 @@
-"""Converts a flatbuffer's blocks of named tensors to functions in SSA form."""
+"""Converts a flatbuffer's blocks of named tensors to functions in SSA form.
+
+A variable tensor becomes a `tosa.variable`, which is read before each use and written after each operator
+that produces it. A graph that no `cond_if` or `while_loop` names becomes a function.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field

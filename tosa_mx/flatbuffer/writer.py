@@ -1,4 +1,9 @@
-"""Writes a model as a `.tosa` flatbuffer. The same model always gives the same bytes."""
+"""Writes a model as a `.tosa` flatbuffer. The same model always gives the same bytes.
+
+i4, fp4 and fp6 are packed, and data beyond a flatbuffer's 2 GiB goes after its end. A value that is returned
+under a second name is copied by an `identity`, so bare scales, fp4, fp6 and mxint8, which have no such
+operator, are refused there.
+"""
 
 from __future__ import annotations
 

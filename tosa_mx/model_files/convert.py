@@ -1,4 +1,8 @@
-"""Converts a model file: reads it, checks it, rewrites it if asked, and writes it."""
+"""Converts a model file: reads it, checks it, rewrites it if asked, and writes it.
+
+A plain conversion refuses a malformed model. It only warns of a size of -1, a level that is exceeded, or
+`f64` written to text.
+"""
 
 import os
 import sys

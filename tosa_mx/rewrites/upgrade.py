@@ -2,6 +2,12 @@
 
 No operator joins or splits a block-scaled tensor, so a pair can be replaced only if the operations that
 produce it can be replaced too.
+
+Two constants become one block-scaled constant, and each deprecated operator becomes the plain one, with any
+zero points 0 and `acc_type(f32)` for `conv2d`. The same `reshape`, `identity` or `transpose` on data and on
+scales becomes one, if the blocks stay whole and on the last axis. A convolution stays unless its pad, stride
+and dilation are each a `const_shape`. In `tosa.target_env`, the `mx_*` extensions replace `mxfp` and
+`mxfp_conv`, which stay while anything uses them.
 """
 
 from collections.abc import Iterator

@@ -1,4 +1,7 @@
-"""A test folder as Arm's reference model takes it: `desc.json`, a model, and an `.npy` for each tensor."""
+"""A test folder as Arm's reference model takes it: `desc.json`, a model, and an `.npy` for each tensor.
+
+Inputs may lie outside the folder. If a variable's file is a link, it is read, and then the link is replaced.
+"""
 
 import json
 import os

@@ -1,4 +1,11 @@
-"""Decides whether an array holds codes or numbers, and turns either into elements of the wanted format."""
+"""Decides whether an array holds codes or numbers, and turns either into elements of the wanted format.
+
+Integers that could be either are refused. For bf16 and plain fp8, those are signed integers of the codes'
+width, which is how PyTorch views them, and integers of another width that all lie in the range of the codes.
+For fp6, fp4, block values and scales, they are any integers but `uint8`, except that `int8` is read as mxint8
+or as packed codes. For f16 and f32, they are unsigned integers of that width, and signed ones that are too
+large to be exact. Zeros alone are accepted for bf16, plain fp8, f16 and f32.
+"""
 
 from typing import NamedTuple
 

@@ -1,4 +1,7 @@
-"""Packs fp4 and fp6 along the last axis, least significant bit first, padding each row to whole bytes."""
+"""Packs fp4 and fp6 along the last axis, least significant bit first, padding each row to whole bytes.
+
+Arm's tools take these types only in rows of whole blocks, which need no padding.
+"""
 
 import math
 

@@ -1,4 +1,13 @@
-"""Reads MLIR text. The syntax is in grammar/tosa.lark; the `*_rules` modules build the IR as lark parses."""
+"""Reads MLIR text. The syntax is in grammar/tosa.lark; the `*_rules` modules build the IR as lark parses.
+
+These spellings are read although MLIR refuses them: `axis(1 : i32)`, `{axis = 1}`, `{perms = [1, 0]}`,
+`nan_mode(IGNORE)`, `dense<[64]> : tensor<1x!tosa.mxint8>`, and untyped elements after a leading type. These
+are refused although MLIR reads them: `- 1` and `%x #0` with a space, `-1` as `i1`, `distinct[0]<...>`, and a
+function type inside another.
+
+A file may be UTF-8, UTF-16 or UTF-32, with any line ends. Reading stops at an operation in another dialect's
+own syntax, except those that legalizing rewrites.
+"""
 
 import threading
 from functools import cache

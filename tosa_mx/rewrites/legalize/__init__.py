@@ -1,7 +1,9 @@
-"""Turns what frontends emit into valid TOSA. `docs/models.md` lists the changes.
+"""Turns what frontends emit into valid TOSA. `changes` lists the kinds of change.
 
 The model has not been checked, so each pass leaves alone whatever it does not understand. Values keep their
 names, and errors that no pass handles are left for the checker to report.
+
+Legalizing a second time changes nothing.
 """
 
 from tosa_mx.ir import Model
