@@ -34,8 +34,8 @@ def accumulated(total: Array, accumulator: NumberFormat) -> Array:
 def apply_add(a: Array, b: Array, format_: NumberFormat) -> Array:
     total: Array = a + b
     if isinstance(format_, IntFormat):
-        # A sum that wraps has the opposite sign to both its terms.
-        fits = ((a ^ total) & (b ^ total)) >= 0 if _wraps(total, format_) else _within(total, format_)
+        # A sum that wraps lands on the wrong side of `a`.
+        fits = (total < a) == (b < 0) if _wraps(total, format_) else _within(total, format_)
         require(fits, f"{{}} + {{}} overflows {format_}", a, b)
     return total
 
@@ -43,9 +43,8 @@ def apply_add(a: Array, b: Array, format_: NumberFormat) -> Array:
 def apply_sub(a: Array, b: Array, format_: NumberFormat) -> Array:
     difference: Array = a - b
     if isinstance(format_, IntFormat):
-        fits = (
-            ((a ^ b) & (a ^ difference)) >= 0 if _wraps(difference, format_) else _within(difference, format_)
-        )
+        # A difference that wraps has the wrong sign.
+        fits = (difference < 0) == (a < b) if _wraps(difference, format_) else _within(difference, format_)
         require(fits, f"{{}} - {{}} overflows {format_}", a, b)
     return difference
 

@@ -121,8 +121,8 @@ def format_of(type_: str | DTypeLike | NumberFormat) -> NumberFormat:
         return type_
     if isinstance(type_, str):
         return _FORMAT_OF_DTYPE.get(type_) or format_named(type_)
-    if isinstance(type_, np.dtype | type) and np.dtype(type_).name in _FORMAT_OF_DTYPE:
-        return _FORMAT_OF_DTYPE[np.dtype(type_).name]
+    if isinstance(type_, np.dtype | type) and (name := np.dtype(type_).name) in _FORMAT_OF_DTYPE:
+        return _FORMAT_OF_DTYPE[name]
     raise UsageError(f"{clip(repr(type_))} is not a number type; give a name such as 'f32', or a dtype")
 
 

@@ -54,7 +54,7 @@ _COMPILED = {
     BlockFormat(value, F8E8M0FNU, 32) for value in (F8E4M3FN, F8E5M2, F6E3M2FN, F6E2M3FN, F4E2M1FN, MXINT8)
 }
 _TASK_BLOCKS = 1 << 15  # enough work to be worth a thread
-_TASK_ELEMENTS = 1 << 21
+_TASK_ELEMENTS = 1 << 23
 _TASK_PRODUCTS = 1 << 23
 _TILE_ROWS, _BAND_ROWS = 32, 128  # how many rows of b and of a dot_products.h reads at a time
 _MAX_THREADS = 8  # with more threads, memory bandwidth is the limit
