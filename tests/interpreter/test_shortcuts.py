@@ -57,6 +57,21 @@ def test_zeros_and_nans_follow_the_specification(operator, attributes, a, b, exp
     assert found.tobytes() == expected.tobytes()
 
 
+@pytest.mark.parametrize(
+    ("low", "high", "x", "expected"),
+    [
+        (0.0, 6.0, [-1, 7, -np.nan], [0.0, 6, np.nan]),
+        (0.0, 6.0, [-0.0, 0.0], [-0.0, 0.0]),
+        (-6.0, -0.0, [0.0, 1], [-0.0, -0.0]),
+        (-0.0, 0.0, [-1, 1], [0.0, 0.0]),
+    ],
+)
+def test_clamp_gives_the_zero_of_apply_max_and_apply_min(low, high, x, expected):
+    bounds = f"min_val = {low} : f32, max_val = {high} : f32"
+    (found,) = run_operator("clamp", [typed(np.float32(x), "f32")], ["?xf32"], bounds)
+    assert found.tobytes() == np.float32(expected).tobytes()
+
+
 @pytest.mark.parametrize("type_", ["f16", "bf16"])
 def test_a_large_operand_is_looked_up_with_the_same_result(type_):
     every = np.arange(1 << 16, dtype=np.uint16).view(DTYPES[type_])

@@ -18,7 +18,8 @@ _ERF_END = 6  # from here on erf is 1 in float64
 def clamp(step: Step, input_: Tensor, *, min_val: Scalar, max_val: Scalar, nan_mode: str) -> Tensor:
     def clamped(value: Array) -> Array:
         low, high = (np.asarray(bound.value, value.dtype) for bound in (min_val, max_val))
-        if value.dtype.kind != "f":
+        # numpy's `clip` propagates NaN, and may give either zero where 0 meets -0.
+        if value.dtype.kind != "f" or (nan_mode == "PROPAGATE" and low < high and (value != 0).all()):
             return value.clip(low, high)
         return apply_min(apply_max(value, low, nan_mode), high, nan_mode)
 

@@ -53,7 +53,7 @@ def negate(step: Step, input1: Tensor, input1_zp: Tensor, output_zp: Tensor) -> 
     def negated(value: Array, zero_in: Array, zero_out: Array) -> Array:
         if format_.bits >= 32:  # the zero points are 0
             return apply_sub(zero_in, value, format_)
-        result: Array = np.add(zero_in, zero_out, dtype=np.int32) - value
+        result: Array = np.add(zero_in, zero_out, dtype=f"int{2 * format_.bits}") - value
         return result.clip(format_.minimum, format_.maximum)
 
     return step.map_narrow(negated, input1, scalar(input1_zp), scalar(output_zp))
