@@ -33,6 +33,7 @@ class Location(NamedTuple):
         )
         return arithmetic._replace(
             text=f"{self.text}. {scope}: {arithmetic.text}",
+            summary=arithmetic.summary and f"{self.text}. {scope}: {arithmetic.summary}",
             faults=(),
             remarks=(*self.remarks, *arithmetic.remarks),
             findings=(*names, *arithmetic.findings),

@@ -67,11 +67,16 @@ class AdderSteps:
             for words, values, least, sign in measures:
                 extremes = np.full(self._count, _NEVER, np.int16)
                 np.maximum.at(extremes, self._results[steps], values[steps])
-                if (limit := int(extremes[wrong].min())) >= least:
-                    yield Kind(
-                        f"add {subject} {words.format(sign * limit)}",
-                        self._having(situation & (values >= limit)),
-                    )
+                low, high = int(extremes[wrong].min()), int(extremes[wrong].max())
+                if low < least:
+                    continue
+                beyond = self._having(situation & (values >= low))
+                yield Kind(f"add {subject} {words.format(sign * low)}", beyond)
+                # A shift count that wraps is harmless again once it has grown by the adder's width.
+                within = self._having(situation & (values >= low) & (values <= high))
+                if "binades" in words and 2 * np.count_nonzero(within) <= np.count_nonzero(beyond):
+                    span = words.replace("{} or more", f"{low} to {high}")
+                    yield Kind(f"add {subject} {span}", within)
 
         limit = np.exp2(np.floor(np.log2(self._block_sums[wrong].min())))
         if limit > self._product.a.largest * self._product.b.largest:  # No single product is so large.
