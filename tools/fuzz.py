@@ -2,14 +2,13 @@
 
     python -m tools.fuzz KIND FOLDER [-max_total_time=600]
 
-KIND is text, flatbuffer, npy, npz, safetensors, gguf, index (a folder of shards) or design.
+KIND is text, flatbuffer, npy, npz, safetensors, gguf, index (a folder of shards), config (a checkpoint's
+config.json), design, accumulator (a design with nested sums) or device (the outputs that one writes).
 The seeds are made from this project's own files. FOLDER collects the corpus, and any input that raises
 something other than `tosa_mx.Error`. Other flags go to libFuzzer.
 """
 
-import json
 import random
-import re
 import sys
 import tempfile
 import warnings
@@ -18,11 +17,14 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from tools.fuzz_configurations import configuration_seeds, write_configured_checkpoint
+from tools.fuzz_designs import accumulator_text, design_seeds, exercise_design
+from tools.fuzz_devices import device_seeds, exercise_device
 from tools.fuzz_tensors import (
     ROOT,
     SMALL,
-    checkpoint_seeds,
     exercise_tensors,
+    random_seeds,
     tensor_seeds,
     write_checkpoint,
     zipped,
@@ -30,28 +32,41 @@ from tools.fuzz_tensors import (
 
 MODELS = {"text": ".mlir", "flatbuffer": ".tosa"}
 TENSORS = {kind: f".{kind}" for kind in ("npy", "npz", "safetensors", "gguf")}
-SUFFIXES = {**MODELS, **TENSORS, "design": ".toml"}
+SUFFIXES = {**MODELS, **TENSORS, "design": ".toml", "accumulator": ".toml", "device": ".npz"}
+KINDS = (*SUFFIXES, "index", "config")
 
 
 def exercise(kind: str, data: bytes, scratch: Path) -> None:
     """Do with an input all that users can. Only our own errors may come of it."""
     from tosa_mx import Error
 
-    if kind == "index":
-        path = write_checkpoint(data, scratch)
-    else:
-        path = scratch / f"input{SUFFIXES[kind]}"
-        path.unlink(missing_ok=True)  # far quicker than truncating it
-        path.write_bytes(zipped(data) if kind == "npz" else data)
+    path = _written(kind, data, scratch)
     with warnings.catch_warnings(), suppress(Error):
         warnings.simplefilter("ignore")
         warnings.simplefilter("error", RuntimeWarning)
         if kind in MODELS:
             _exercise_model(path)
-        elif kind == "design":
-            _exercise_design(path)
+        elif path.suffix == ".toml":
+            exercise_design(path)
+        elif kind == "device":
+            exercise_device(path)
+        elif kind == "config":
+            exercise_tensors(path, random.Random(data), outputs=["out", "out", "out.npz"])
         else:
             exercise_tensors(path, random.Random(data))
+
+
+def _written(kind: str, data: bytes, scratch: Path) -> Path:
+    """Write the file or folder that an input stands for, and return its path."""
+    if kind == "index":
+        return write_checkpoint(data, scratch)
+    if kind == "config":
+        return write_configured_checkpoint(data, scratch)
+    path = scratch / f"input{SUFFIXES[kind]}"
+    path.unlink(missing_ok=True)  # far quicker than truncating it
+    data = accumulator_text(data) if kind == "accumulator" else data
+    path.write_bytes(zipped(data) if path.suffix == ".npz" else data)
+    return path
 
 
 def _exercise_model(path: Path) -> None:
@@ -91,37 +106,6 @@ def _exercise_model(path: Path) -> None:
     write_flatbuffer(model)
 
 
-def _exercise_design(path: Path) -> None:
-    """The file's bytes pick the one case that is made and judged."""
-    from tosa_mx import Design
-    from tosa_mx.designs import choices_of
-    from tosa_mx.designs.conversions import conversions
-    from tosa_mx.designs.converter import convert, deviations
-    from tosa_mx.vectors.stimulus import stimuli
-
-    design, draw = Design(path), random.Random(path.read_bytes())
-    design.save(path)
-    assert Design(path) == design == Design(json.loads(json.dumps(design.as_dict())))
-    conversion = draw.choice(list(conversions().values()))
-    choices = choices_of(design, conversion)
-    operand = draw.choice(stimuli(conversion, choices)).operand(conversion, 0)
-    expected = convert(choices, conversion, operand)
-    assert not deviations(choices, conversion, operand, expected, expected).any()
-    deviations(choices, conversion, operand, expected, conversion.expected(operand))
-
-
-def design_seeds() -> Iterator[bytes]:
-    """The presets, and each word of each key."""
-    from tosa_mx import Design
-    from tosa_mx.designs import PRESETS
-    from tosa_mx.designs.converter import KEYS
-
-    yield from (re.sub(r"#.*|\n(?=\n)", "", str(Design(name))).encode() for name in PRESETS)
-    yield from (path.read_bytes() for path in ROOT.glob("tests/stored/*/*.toml"))
-    for key, choice in KEYS.items():
-        yield from (f"{key} = {json.dumps(word)}\n".encode() for word in (*choice.words, 1, [1, 2]))
-
-
 def model_seeds(suffix: str) -> Iterator[bytes]:
     from tosa_mx import Error, parse
     from tosa_mx.flatbuffer import write_flatbuffer
@@ -149,11 +133,13 @@ def seeds_of(kind: str, scratch: Path) -> Iterator[bytes]:
         return model_seeds(MODELS[kind])
     if kind in TENSORS:
         return tensor_seeds(TENSORS[kind], scratch)
-    return design_seeds() if kind == "design" else checkpoint_seeds()
+    if kind == "device":
+        return device_seeds(scratch)
+    return {"design": design_seeds, "config": configuration_seeds}.get(kind, random_seeds)()
 
 
 def main() -> None:
-    if len(sys.argv) < 3 or sys.argv[1] not in (*SUFFIXES, "index"):
+    if len(sys.argv) < 3 or sys.argv[1] not in KINDS:
         sys.exit(__doc__)
     kind, folder = sys.argv[1], Path(sys.argv[2])
     import atheris

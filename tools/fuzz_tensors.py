@@ -19,9 +19,10 @@ T = TypeVar("T")
 ROOT = Path(__file__).parents[1]
 SMALL = 1 << 16  # bytes in a tensor, so that each input is quick
 MEMBER = b"\n--member--\n"  # parts the members of an npz that is yet to be zipped
+_OUTPUTS = "out", "out.npz", "out.npy", "out.safetensors", "out.gguf"
 
 
-def exercise_tensors(path: Path, draw: random.Random) -> None:
+def exercise_tensors(path: Path, draw: random.Random, outputs: Sequence[str] = _OUTPUTS) -> None:
     """List and load the tensors, give one to a model, and convert them. What we write must open again."""
     from tosa_mx import Error, inspection
     from tosa_mx.checkpoints import Request, convert_tensors
@@ -44,7 +45,7 @@ def exercise_tensors(path: Path, draw: random.Random) -> None:
     to = draw.choice([None, None, BF16, MX[F4E2M1FN]])
     axis = draw.choice([None, 0]) if to is MX[F4E2M1FN] else None
     with tempfile.TemporaryDirectory() as folder:
-        output = Path(folder, draw.choice(["out", "out.npz", "out.npy", "out.safetensors", "out.gguf"]))
+        output = Path(folder, draw.choice(outputs))
         convert_tensors(path, output, Request(to=to, axis=axis, bare_codes=bare_codes, max_bytes=SMALL))
         try:
             with open_tensors(output) as entries:
@@ -69,14 +70,17 @@ def zipped(data: bytes) -> bytes:
     return stream.getvalue()
 
 
+def unzipped(npz: bytes) -> bytes:
+    """Return an archive's names and members, in the form that `zipped` takes."""
+    with zipfile.ZipFile(io.BytesIO(npz)) as archive:
+        return b"".join(MEMBER + name.encode() + b"\0" + archive.read(name) for name in archive.namelist())
+
+
 def tensor_seeds(suffix: str, scratch: Path) -> Iterator[bytes]:
     for seed in _files(suffix, scratch):
         yield seed
         if suffix == ".npz":
-            with zipfile.ZipFile(io.BytesIO(seed)) as archive:
-                yield b"".join(
-                    MEMBER + name.encode() + b"\0" + archive.read(name) for name in archive.namelist()
-                )
+            yield unzipped(seed)
 
 
 def _files(suffix: str, scratch: Path) -> Iterator[bytes]:
@@ -191,7 +195,8 @@ _BLOCK_TYPE = "tensor<4x64x!tosa.block_scaled<BLOCK_SHAPE_32:f8E8M0FNU:f8E4M3FN>
 _INDEX = "model.safetensors.index.json"
 
 
-def checkpoint_seeds() -> Iterator[bytes]:
+def random_seeds() -> Iterator[bytes]:
+    """Yield inputs for the kinds that read their bytes as `Picks`."""
     draw = random.Random(0)
     return (draw.randbytes(160) for _ in range(100))
 
@@ -218,7 +223,7 @@ def write_checkpoint(data: bytes, scratch: Path) -> Path:
         name = next(iter(arrays), "")
         recorded = {f"tosa_mx.type.{name}": _BLOCK_TYPE}
         metadata = pick.rarely({}, [recorded, recorded | {f"tosa_mx.axis.{name}": "0"}, {"w.scale": "2"}])
-        content = _safetensors(arrays, metadata, pick([1.0, 0.3, 0, math.nan]))
+        content = safetensors_of(arrays, metadata, pick([1.0, 0.3, 0, math.nan]))
         _write(folder / file, pick.rarely(content, [None, content[:-1], b"version https://git-lfs"]))
     index = pick.rarely(
         {"weight_map": homes}, [[], {}, {"weight_map": [*homes]}, {"weight_map": homes | {"x": file}}]
@@ -261,7 +266,7 @@ def _odd_files(file: str, folder: Path) -> list[object]:
     ]
 
 
-def _safetensors(arrays: dict[str, Any], metadata: dict[str, str], value: float) -> bytes:
+def safetensors_of(arrays: dict[str, Any], metadata: dict[str, str], value: float) -> bytes:
     header: dict[str, Any] = {"__metadata__": metadata}
     data = b""
     for name, (dtype, shape) in arrays.items():
