@@ -20,21 +20,7 @@ _SECTIONS: list[dict[str, Any]] = [
 ]
 _KEYS = ["quantization_config", "compression_config", "quantization", "text_config", "quant_method", "dtype"]
 _KEYS += ["model_type", "auto_map", "torch_dtype", "name", "type", "rotation", "format", "", "\x1b\ud800"]
-_VALUES: list[Any] = [
-    None,
-    True,
-    0,
-    -1,
-    10**400,
-    float("nan"),
-    "",
-    "llama",
-    "fp4",
-    "\x1b\ud800",
-    [],
-    [[]],
-    {},
-]
+_VALUES: list[Any] = [None, True, 0, 10**400, float("nan"), "", "llama", "fp4", "\x1b\ud800", [], [[]], {}]
 _LAYER = "model.layers.0.mlp.up_proj."
 _WEIGHTS = [
     {"weight": ("BF16", (4, 64))},

@@ -16,27 +16,8 @@ from tools.fuzz_tensors import ROOT, Picks
 if TYPE_CHECKING:
     from tosa_mx import Design
 
-_ODD_VALUES = [
-    0,
-    1,
-    2,
-    3,
-    5,
-    8,
-    16,
-    32,
-    33,
-    64,
-    250,
-    4096,
-    -1,
-    -130,
-    "e8m13",
-    "e2m1",
-    "q24.16",
-    "q1.0",
-    [0, 31],
-]
+_ODD_VALUES: list[object] = [0, 1, 2, 3, 5, 8, 16, 32, 33, 64, 250, 4096, -1, -130]
+_ODD_VALUES += ["e8m13", "e2m1", "q24.16", "q1.0", [0, 31]]
 _TITLES = ["accumulator", "accumulator", 'accumulator."*-to-*"']
 
 
@@ -92,7 +73,7 @@ def design_seeds() -> Iterator[bytes]:
 
 
 def accumulator_text(data: bytes) -> bytes:
-    """Return a design of nested accumulators. Few keys go together, so those that are refused are left out."""
+    """Return a design of nested accumulators. Few keys go together, so any that is refused is left out."""
     from tosa_mx import Error
     from tosa_mx.designs.accumulator import KEYS
     from tosa_mx.designs.document import read_document
@@ -100,10 +81,9 @@ def accumulator_text(data: bytes) -> bytes:
     pick = Picks(data)
     title, depth = pick(_TITLES), pick([1, 1, 2, 2, 3, 4])
     levels: list[dict[str, object]] = [{"sum": pick(["aligned", "blocks", "sequence"])} for _ in range(depth)]
-    for level, length in zip(
-        levels[1:], [pick([96, 32, "row"]), pick([32, 16, 8]), pick([4, 2])], strict=False
-    ):
-        level["length"] = length
+    lengths: list[list[object]] = [[96, 32, "row"], [32, 16, 8], [4, 2]]
+    for level, options in zip(levels[1:], lengths, strict=False):
+        level["length"] = pick(options)
     for _ in range(pick(range(24))):
         at, key = pick(range(depth)), pick([key for key in KEYS if key != "terms"])
         trial = [*levels[:at], levels[at] | {key: pick([*KEYS[key].words, *_ODD_VALUES])}, *levels[at + 1 :]]

@@ -4,14 +4,14 @@ import shlex
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tools.fuzz_tensors import SMALL, unzipped
 
 if TYPE_CHECKING:
-    from tosa_mx import Model
+    from tosa_mx.ir import Model
 
 # Every result is an output, so that each comparison runs the device once.
 _MODEL = """
@@ -56,9 +56,9 @@ def device_seeds(scratch: Path) -> Iterator[bytes]:
     assert main(["run", str(model), str(inputs), "-o", str(path)]) == 0
     yield from (path.read_bytes(), unzipped(path.read_bytes()))
     with np.load(path) as stored:
-        bare = {name: stored[name] for name in stored.files if not name.startswith("__")}
+        bare: dict[str, Any] = {name: stored[name] for name in stored.files if not name.startswith("__")}
     for name, array in bare.items():
         for dtype in (array.dtype, "f2", ">f8", "i8", "u1", "?", "c8"):
-            changed = np.resize(_INPUT, array.shape).astype(dtype)
+            changed: Any = np.resize(_INPUT, array.shape).astype(dtype)
             np.savez(path, **bare | {name: changed})
             yield unzipped(path.read_bytes())

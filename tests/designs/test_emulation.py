@@ -112,3 +112,27 @@ def test_the_given_rule_beats_the_designs_which_beats_the_recorded_one(cli, tmp_
         assert cast(design="torchao-floor", scale_rule="tosa") == tosa_mx.to_block_scaled(X, "f8E4M3FN")
     assert "(design hopper)" in cli("run", tmp_path / "m.mlir", "--random", "--design", "hopper").out
     assert cli("run", tmp_path / "m.mlir", "--random", "--design", "hoper").status == 2
+
+
+def test_an_operand_in_a_wider_type_does_not_excuse_a_cast_from_the_design():
+    model = tosa_mx.parse("""func.func @main(%x: tensor<32xf32>) -> tensor<32xf16> {
+      %e = tosa.exp %x : (tensor<32xf32>) -> tensor<32xf32>
+      %y = tosa.cast %e : (tensor<32xf32>) -> tensor<32xf16>
+      return %y : tensor<32xf16> }""")
+    x = np.linspace(0, 2, 32, dtype=np.float32)
+    wide = np.exp(np.float64(x))
+    truncated = np.float16((np.float32(wide).view(np.uint32) >> 13 << 13).view(np.float32))
+
+    def status(result):
+        with pytest.warns(UserWarning, match="rounded"):
+            results = {"e": wide, "out0": result}
+            return tosa_mx.compare(model, results, [x], design=tosa_mx.Design(rounding="toward-zero")).status
+
+    assert (status(truncated), status(np.float16(wide))) == (0, 3)
+
+
+def test_a_product_without_scales_is_not_silently_left_out_of_the_design():
+    a, zero = tosa_mx.to_block_scaled(X, "f8E4M3FN").values, ("const 1xf8E4M3FN", "0.0")
+    operands = [typed(a, "f8E4M3FN"), typed(a, "f8E4M3FN"), zero, zero]
+    with pytest.warns(UserWarning, match="plain f8E4M3FN and f8E4M3FN is summed as without a design"):
+        tosa_mx.run(tosa_mx.parse(model_text("matmul_t", operands, ["1x4x4xf32"])), [a, a], design="hopper")

@@ -16,7 +16,7 @@ from tosa_mx.api import (
     settings_for,
 )
 from tosa_mx.comparing.criteria import Criteria
-from tosa_mx.comparing.devices import DeviceFunction, device_from
+from tosa_mx.comparing.device import DeviceFunction, device_from
 from tosa_mx.comparing.job import Job
 from tosa_mx.comparing.report import Comparison
 from tosa_mx.comparing.tracing import Subject

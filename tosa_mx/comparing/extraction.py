@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from tosa_mx.api import write_inputs
 from tosa_mx.comparing.criteria import Criteria
-from tosa_mx.comparing.devices import Device
 from tosa_mx.comparing.lineage import Link, Step
 from tosa_mx.comparing.mismatch import Mismatch
 from tosa_mx.comparing.tracing import Subject
@@ -39,7 +38,7 @@ _DESIGN = "design.toml"
 
 
 def require_empty(folder: Path) -> None:
-    """Fail before the long work, rather than after it."""
+    """Refuse a folder that cannot take a case, so that this is known before the long work."""
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
         raise UsageError(f"{folder} exists, and is not an empty folder; extract to a new one")
 
@@ -52,7 +51,8 @@ class Case(NamedTuple):
     expected: Sequence[Tensor]
     actual: Sequence[Tensor]
     description: Sequence[str]
-    device: Device | None = None  # the device that gave `actual` for this very model
+    is_from_a_device: bool = False  # whether a device gave `actual` for this very model
+    device_command: str | None = None
 
 
 def extract(mismatch: Mismatch, criteria: Criteria, folder: Path) -> str | None:
@@ -90,32 +90,33 @@ def stating_scale_rule(model: Model, rule: str) -> Model:
 
 
 def write_case(case: Case, criteria: Criteria, folder: Path) -> None:
-    flags = ["--inputs", _INPUTS]
-    if criteria.min_sqnr is not None:
-        flags.append(f"--min-sqnr={criteria.min_sqnr:g}")
-    if criteria.require == "spec":
-        flags += ["--require", "spec"]
-    if emulator := case.subject.emulator:
-        flags += ["--design", _DESIGN]
+    """Write the model, its data, and a README with the commands that show the fault again."""
     lines = list(case.description)
-    if case.device and case.device.command:
-        words = ["tosa-mx", "compare", _MODEL, "--device", case.device.command, *flags]
-        lines += ["", "To run it on the device again:", f"  {shlex.join(words)}"]
-    lines += [
-        "",
-        "To judge it again:",
-        f"  {shlex.join(['tosa-mx', 'compare', _MODEL, _ACTUAL, *flags])}",
-        "",
-    ]
+    if case.device_command:  # Its paths may be relative, so it must run in the same place as before.
+        command = _command(case, criteria, folder, ["--device", case.device_command])
+        lines += ["", "To run it on the device again, in the folder where compare was run:", f"  {command}"]
+    lines += ["", "To judge it again:", f"  {_command(case, criteria, Path(), [_ACTUAL])}", ""]
     with together():
-        save(case.subject.model, folder / _MODEL, generic=case.device is not None)
-        if emulator:
+        save(case.subject.model, folder / _MODEL, generic=case.is_from_a_device)
+        if emulator := case.subject.emulator:
             emulator.design.save(folder / _DESIGN)
         write_inputs(folder / _INPUTS, case.inputs, case.subject.function)
         for name, tensors in ((_EXPECTED, case.expected), (_ACTUAL, case.actual)):
             write_npz(folder / name, {f"out{index}": tensor for index, tensor in enumerate(tensors)})
         with atomic_file(folder / "README.txt") as file:
             file.write("\n".join(map(printable, lines)).encode())
+
+
+def _command(case: Case, criteria: Criteria, folder: Path, other: Sequence[str]) -> str:
+    """Return the command that compares the case in `folder` with `other`."""
+    words = ["tosa-mx", "compare", str(folder / _MODEL), *other, "--inputs", str(folder / _INPUTS)]
+    if criteria.min_sqnr is not None:
+        words.append(f"--min-sqnr={criteria.min_sqnr:g}")
+    if criteria.require == "spec":
+        words += ["--require", "spec"]
+    if case.subject.emulator:
+        words += ["--design", str(folder / _DESIGN)]
+    return shlex.join(words)
 
 
 def _unrolled(steps: Sequence[Step]) -> tuple[list[Operation], dict[str, Tensor]]:

@@ -7,15 +7,12 @@ from tempfile import TemporaryDirectory
 
 from tosa_mx.api import with_random_inputs, write_inputs
 from tosa_mx.comparing.criteria import Criteria
-from tosa_mx.comparing.device_judging import judge_device
-from tosa_mx.comparing.devices import Device
-from tosa_mx.comparing.exposing import Bench
+from tosa_mx.comparing.device import Bench, Device, extract_cases, judge_device
 from tosa_mx.comparing.extraction import extract, require_empty
 from tosa_mx.comparing.judging import judge_results
 from tosa_mx.comparing.matching import match
 from tosa_mx.comparing.pairing import ModelPair
 from tosa_mx.comparing.plot import draw
-from tosa_mx.comparing.reducing import extract_cases
 from tosa_mx.comparing.report import Comparison
 from tosa_mx.comparing.searching import search
 from tosa_mx.comparing.tracing import Subject, inputs_among

@@ -64,7 +64,7 @@ def judge_results(
         [replace(row, diagnosis=diagnoses.get(row.name)) for row in judge.rows],
         judge.rulings.mismatch,
         of_models=False,
-        notes=why_stopped or list(judge.notes(absent)),
+        notes=why_stopped or list(judge.notes(absent, is_from_a_run)),
         is_incomplete=bool(why_stopped or absent),
     )
 
@@ -120,7 +120,7 @@ class _Judge(Tracer):
                 absent += [name.text for name in names if name.is_output and name.text not in given]
         return absent
 
-    def notes(self, absent: Sequence[str]) -> Iterator[str]:
+    def notes(self, absent: Sequence[str], is_from_a_run: bool) -> Iterator[str]:
         if absent:
             yield f"the results lack {counted(len(absent), 'output')}, so they cannot pass: {some_of(absent)}"
         aliases = {name for names in input_names(self.subject.function) for name in names}
@@ -132,8 +132,10 @@ class _Judge(Tracer):
         yield from self._allow_list.notes(self.subject)
         undecided = [row for row in self.rows if row.passed is None]
         if unbounded := [row for row in undecided if row.conforms is None]:
-            or_else = ", or set --min-sqnr" if any(row.sqnr_db is not None for row in unbounded) else ""
-            yield f"TOSA bounds single operators only; give the missing operands{or_else}"
+            remedies = [] if is_from_a_run else ["give the missing operands"]
+            remedies += ["set --min-sqnr"] if any(row.sqnr_db is not None for row in unbounded) else []
+            advice = f"; {', or '.join(remedies)}" if remedies else ""
+            yield f"TOSA bounds single operators only{advice}"
         if any(row.accurate is False for row in undecided):
             yield (
                 "TOSA's bound is too wide to show that these values are right; say how close is close enough "

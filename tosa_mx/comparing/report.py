@@ -56,6 +56,8 @@ class Shipped:
     exposed_sqnr_db: float | None = None  # of those other bits, also beside the output of `run`
 
     def remark(self) -> str:
+        if self.exposed_sqnr_db == math.inf:
+            return "equals `run` only when values are exposed"
         level = "" if self.exposed_sqnr_db is None else f" to {self.exposed_sqnr_db:.1f} dB"
         return f"changes{level} when values are exposed" if self.changed else ""
 

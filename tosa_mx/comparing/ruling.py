@@ -62,10 +62,9 @@ class Rulings:
         wrong, (decibels, huge_elements) = masks[claim.position], distance(claim.expected, claim.given)
         row = Row(claim.name.text, claim.event.operator, not wrong.any(), True, decibels)
         row = replace(row, passed=True, accurate=True, is_output=claim.name.is_output)
-        if (
-            not (claim.lacking or claim.has_wider_operand)
-            and (forbidden := self._forbidden(claim)) is not None
-        ):
+        if not claim.lacking and (forbidden := self._forbidden(claim)) is not None:
+            if claim.has_wider_operand and forbidden.any():
+                return self._without_a_bound(claim, row, forbidden, _WIDER_OPERAND)
             return self._under_the_design(claim, row, forbidden)
         # A chain of conforming operators gives the same bits as ours, even where its values are missing.
         if row.exact and (claim.lacking or not any(mask.any() for mask in masks)):

@@ -10,7 +10,7 @@ from tosa_mx.designs.accumulator import EXACT, DotOperands, DotProduct
 from tosa_mx.designs.conversions import Conversion, conversion_between, conversions
 from tosa_mx.designs.converter import TOSA, Choices, convert, deviations
 from tosa_mx.designs.record import Design, accumulators_of, choices_of
-from tosa_mx.formats import BOOL, BlockFormat, FloatFormat, NumberFormat
+from tosa_mx.formats import BOOL, MX, BlockFormat, FloatFormat, NumberFormat
 from tosa_mx.ir import Operation
 from tosa_mx.numerics import Array, Tensor, cast, is_real, real_values, unequal_elements
 from tosa_mx.precision import CASTS, joined
@@ -35,10 +35,15 @@ class Emulator:
         return convert(self._choices(conversion, scale_rule), conversion, operand)
 
     def takes_over_sum(self, a: Tensor, b: Tensor, to: NumberFormat) -> bool:
-        """The interpreter's own sum is the exact one, so it serves wherever the design has no other."""
+        """Return whether the design has a sum other than the exact one, which the interpreter computes."""
         if (product := _product(a, b, to)) is None:
             if (a.scales is None) != (b.scales is None) and self.design.accumulator:
                 self._say("a product with only one block-scaled operand is summed as without a design")
+            elif self._describes_unscaled(a, b, to):
+                self._say(
+                    f"a product of plain {a.format} and {b.format} is summed as without a design, "
+                    "which applies only to the block-scaled products of a model"
+                )
             return False
         if self._accumulators.is_open(product):
             self._say(f"the design does not say how {product.name} is summed, so `run` sums it exactly")
@@ -91,6 +96,13 @@ class Emulator:
             return [wrong]
         # The deprecated cast gives its scales as a second result.
         return [wrong & masks[0], wrong.reshape(*masks[1].shape, -1).any(axis=-1) & masks[1]]
+
+    def _describes_unscaled(self, a: Tensor, b: Tensor, to: NumberFormat) -> bool:
+        """Return whether the design has an inexact sum for these factors, as `Design.matmul_t` takes them."""
+        if not (isinstance(to, FloatFormat) and a.format in MX and b.format in MX):
+            return False
+        product = DotProduct(a.format, b.format, to, has_scales=False)
+        return not self._accumulators.is_open(product) and self._accumulators.of(product) != EXACT
 
     def _choices(self, conversion: Conversion, scale_rule: str) -> Choices:
         choices = choices_of(self.design, conversion)

@@ -17,7 +17,7 @@ from tosa_mx.ir import (
     defined_names,
     modules,
 )
-from tosa_mx.rewrites.inline import inline_calls
+from tosa_mx.rewrites.inline import without_calls
 from tosa_mx.rewrites.walk import RegionBuilder, Rewrite
 
 _MAIN = "main"
@@ -63,12 +63,11 @@ def whole_graph(model: Model, function: Function) -> Model:
     return _alone(model, function, replace(function, inputs=takes, outputs=gives, private=False))
 
 
-def without_calls(model: Model, function: Function) -> tuple[Model, Function]:
+def inlined_graph(model: Model, function: Function) -> tuple[Model, Function]:
     """Return a model of the function with its calls inlined, so that it can be cut within them too."""
     module = _module_of(model, function)
-    functions = (replace(function, private=False), *_callees(module, function))
-    flat, _ = inline_calls(replace(module, functions=functions, modules=()))
-    return flat, flat.functions[0]
+    inlined = without_calls(function, module)
+    return replace(module, functions=(inlined,), modules=()), inlined
 
 
 def uses_variables(model: Model) -> bool:
@@ -95,6 +94,7 @@ def _alone(model: Model, original: Function, entry: Function) -> Model:
 
 
 def _callees(module: Model, entry: Function) -> Iterator[Function]:
+    """Yield the functions that `entry` calls, directly or through others, each made private."""
     unseen = {each.name: each for each in module.functions if each.name != entry.name}
     pending = [entry]
     while pending:

@@ -16,7 +16,7 @@ from typing import IO, Any
 
 from tosa_mx.ir import Model, TensorType
 from tosa_mx.model_files import save
-from tosa_mx.numerics import Tensor, to_user
+from tosa_mx.numerics import Tensor, is_real, to_user
 from tosa_mx.support import limits
 from tosa_mx.support.diagnostics import clip, counted, printable, quoted, some_of
 from tosa_mx.support.errors import Error, UnsupportedError, UsageError
@@ -41,6 +41,8 @@ class DeviceError(UnsupportedError):
 
 
 class Device:
+    """Runs models, and refuses any results that do not fit them."""
+
     command: str | None = None
 
     def run(
@@ -53,11 +55,17 @@ class Device:
                 found = some_of(sorted(results.names)) or "nothing"
                 raise DeviceError(f"the device did not give {some_of(absent)}; it gave {found}")
             with _blaming_the_device():
-                return list(map(results.read, names, types))
+                outputs = list(map(results.read, names, types))
+        for name, (tensor, was_rounded) in zip(names, outputs, strict=True):
+            if was_rounded and not is_real(tensor.format):
+                raise DeviceError(f"the device gave fractions for {quoted(name)}, which is {tensor.type}")
+        # A function may use the same memory for the outputs of its next run.
+        return [output._replace(tensor=_copied(output.tensor)) for output in outputs]
 
     def _results(
         self, model: Model, inputs: Sequence[Tensor], names: Sequence[str], max_bytes: int
     ) -> AbstractContextManager[Results]:
+        """Run the model, and open the results, which should have these names."""
         raise NotImplementedError
 
 
@@ -72,6 +80,10 @@ def device_from(given: object, timeout: float | None) -> Device | None:
     if not callable(given):
         raise UsageError(f"device must be a function or a command, not {type(given).__name__}")
     return _Function(given)
+
+
+def _copied(tensor: Tensor) -> Tensor:
+    return Tensor(tensor.element, tensor.data.copy(), None if tensor.scales is None else tensor.scales.copy())
 
 
 @contextmanager
@@ -90,15 +102,10 @@ class _Function(Device):
     def _results(
         self, model: Model, inputs: Sequence[Tensor], names: Sequence[str], max_bytes: int
     ) -> Iterator[Results]:
-        # The function gets copies, because it may write to its inputs.
-        copies = (
-            Tensor(each.element, each.data.copy(), None if each.scales is None else each.scales.copy())
-            for each in inputs
-        )
-        arrays = list(map(to_user, copies))
+        arrays = [to_user(_copied(each)) for each in inputs]  # The function may write to its inputs.
         try:
             outputs = self._function(model, arrays)
-        except Exception as error:
+        except (Exception, SystemExit) as error:  # A script's `main` may exit, even with a status of 0.
             raise DeviceError(
                 f"the device raised {type(error).__name__}: {clip(str(error), 2000)}"
             ) from error

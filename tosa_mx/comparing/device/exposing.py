@@ -13,13 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tosa_mx.checker import byte_size
-from tosa_mx.comparing.devices import Device
+from tosa_mx.comparing.device.running import Device
 from tosa_mx.comparing.extraction import stating_scale_rule
 from tosa_mx.comparing.tracing import Event, Subject, Tracer
 from tosa_mx.formats import BlockFormat, NumberFormat
 from tosa_mx.ir import Model, Operation, TensorType, Value, entry_function
 from tosa_mx.numerics import Tensor
-from tosa_mx.rewrites import cut_graph, uses_variables, whole_graph, without_calls
+from tosa_mx.rewrites import cut_graph, inlined_graph, uses_variables, whole_graph
 from tosa_mx.support import limits
 from tosa_mx.support.errors import RoundingWarning
 from tosa_mx.tensor_files import Result, Results
@@ -42,7 +42,7 @@ class Bench:
     def __init__(self, subject: Subject, inputs: Sequence[Tensor], device: Device, folder: Path) -> None:
         self._original, self.inputs, self.device, self._folder = subject, inputs, device, folder
         self._files = 0
-        self.subject = Subject(*without_calls(subject.model, subject.function), subject.settings)
+        self.subject = Subject(*inlined_graph(subject.model, subject.function), subject.settings)
         body = self.subject.function.body
         assert body is not None
         self.operators = list(filter(_can_be_exposed, body.operations))
@@ -64,7 +64,8 @@ class Bench:
         model = whole_graph(self._original.model, self._original.function)
         outputs = list(map(self._keep, self._run(model, self.inputs, self.returned).outputs))
         given, values = dict(zip(self.returned, outputs, strict=True)), results_of(self.operators)
-        if all(value in given for value in values):  # There is nothing more to expose.
+        # If the outputs hold each value just once, there is nothing more to expose.
+        if len(given) == len(outputs) and all(value in given for value in values):
             self.observed = {value.name: given[value] for value in values}
         return outputs
 
@@ -99,6 +100,7 @@ class Bench:
         return self._run(piece.model, inputs, outputs)
 
     def subject_of(self, run: Run) -> Subject:
+        """Return the model that the device ran, with the settings under which it is judged."""
         return Subject(run.model, entry_function(run.model), self.subject.settings)
 
     def _run(self, model: Model, inputs: Sequence[Tensor], outputs: Sequence[Value]) -> Run:
@@ -137,7 +139,10 @@ def as_results(values: Mapping[str, Loader | Result]) -> Results:
 
 
 def _can_be_exposed(operation: Operation) -> bool:
-    """No function can return a shape, and a constant stays one, as a compiler may treat it specially."""
+    """Return whether the operation's results can become outputs.
+
+    No function can return a shape. A constant is not exposed, because a compiler may treat it specially.
+    """
     is_tensor = [isinstance(value.type, TensorType) for value in operation.results]
     return operation.name != "tosa.const" and bool(is_tensor) and all(is_tensor)
 

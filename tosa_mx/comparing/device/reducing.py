@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tosa_mx.comparing.criteria import Criteria
-from tosa_mx.comparing.exposing import Bench, Run, as_results, results_of
+from tosa_mx.comparing.device.exposing import Bench, Run, as_results, results_of
 from tosa_mx.comparing.extraction import Case, write_case
 from tosa_mx.comparing.judging import judge_results
 from tosa_mx.comparing.report import Comparison, Row
@@ -87,7 +87,8 @@ def _case(bench: Bench, failure: _Failure) -> Case:
     model, function, settings = subject = bench.subject_of(run)
     expected = list(execute(model, function, run.inputs, **settings._asdict()).values())
     actual = [each.tensor for each in run.outputs]
-    return Case(subject, run.inputs, expected, actual, list(mismatch.lines()), bench.device)
+    case = Case(subject, run.inputs, expected, actual, list(mismatch.lines()))
+    return case._replace(is_from_a_device=True, device_command=bench.device.command)
 
 
 class _Search:

@@ -126,6 +126,50 @@ def test_a_device_may_overwrite_its_inputs_and_reuse_its_outputs():
     assert (report.suspects, report.shipped[0].changed, X[0] > 0) == (["v1"], False, True)
 
 
+def test_a_case_keeps_its_results_though_later_runs_reuse_their_memory(tmp_path):
+    buffer = np.empty((8, 8), np.float32)
+    faulty = Miscompiler(lambda name, *_: {"cos": "sin", "tanh": "erf"}.get(name))
+
+    def device(model, arrays):
+        outputs = faulty(model, arrays)
+        buffer[: len(outputs)] = outputs
+        return list(buffer[: len(outputs)])
+
+    tosa_mx.compare(chain(["exp", "cos", "tanh"]), device, [X], extract=tmp_path)
+    case, inputs = case_in(tmp_path)
+    assert np.array_equal(np.load(tmp_path / "actual.npz")["out0"], faulty(case, [inputs["arg0"]])[0])
+
+
+def test_a_wrong_copy_of_an_output_is_not_blamed_on_its_operator():
+    model = tosa_mx.parse("""!t = tensor<8xf32>
+    func.func @main(%x: !t) -> (!t, !t) {
+      %e = tosa.exp %x : (!t) -> !t
+      return %e, %e : !t, !t }""")
+
+    def device(model, arrays):
+        first, *others = Miscompiler()(model, arrays)
+        return [first, *(each * 0 for each in others)]
+
+    report = tosa_mx.compare(model, device, [X])
+    assert (report.first_failure, [each.changed for each in report.shipped]) == ("out1", [False, True])
+    assert "equals `run` only when values are exposed" in str(report)
+
+
+def test_fractions_for_an_integer_are_the_fault_of_the_device():
+    with pytest.raises(tosa_mx.Error, match="gave fractions for 'out0'") as raised:
+        tosa_mx.compare(chain(["abs"], "i32"), lambda model, arrays: [arrays[0] + 0.25], [np.arange(8)])
+    assert raised.value.status == 3
+
+
+def test_the_user_of_a_device_is_not_asked_for_missing_operands():
+    def in_f64(model, arrays):
+        return [np.float64(each) * (1 + 1e-8) for each in Miscompiler(sine_for_cosine)(model, arrays)]
+
+    with pytest.warns(UserWarning, match="rounded"):
+        report = tosa_mx.compare(chain(["exp", "cos"]), in_f64, [X])
+    assert (report.status, report.notes) == (3, ["TOSA bounds single operators only; set --min-sqnr"])
+
+
 STRUCTURED = """
 !t = tensor<8xf32>
 tosa.variable @total = dense<1.0> : !t
@@ -178,6 +222,7 @@ def test_calls_branches_variables_and_names(state, group, monkeypatch):
     ("device", "message"),
     [
         (lambda model, arrays: 1 / 0, "raised ZeroDivisionError"),
+        (lambda model, arrays: sys.exit(0), "raised SystemExit"),
         (lambda model, arrays: None, "must return a list of arrays"),
         (lambda model, arrays: [], "returned 0 arrays"),
         (lambda model, arrays: [X[:3]], "results cannot be used"),
@@ -212,6 +257,13 @@ def test_a_command_gets_files_that_run_can_use(model, cli):
     command = f"{shlex.quote(sys.executable)} -m tosa_mx run {model} {{inputs}} -o={{outputs}}"
     status, out, _ = cli("compare", ROOT / "examples/round_trip.mlir", "--random", "--device", command)
     assert status == 0, out
+
+
+def test_the_command_in_a_case_finds_both_the_device_and_the_case(compare, cli, tmp_path):
+    np.savez("zeros.npz", out0=X * 0, out1=X * 0)
+    assert compare("cp zeros.npz {outputs}", "--extract", "bug").status == 1
+    command = next(line for line in (tmp_path / "bug/README.txt").read_text().splitlines() if "zeros" in line)
+    assert cli(*shlex.split(command)[1:]).status == 1
 
 
 @pytest.mark.parametrize(

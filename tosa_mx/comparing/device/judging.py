@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from tosa_mx.comparing.criteria import Criteria
-from tosa_mx.comparing.devices import DeviceError
-from tosa_mx.comparing.exposing import Bench, Loader, as_results
+from tosa_mx.comparing.device.exposing import Bench, Loader, as_results
+from tosa_mx.comparing.device.running import DeviceError
 from tosa_mx.comparing.judging import judge_results
 from tosa_mx.comparing.measures import distance
 from tosa_mx.comparing.report import Comparison, Shipped
