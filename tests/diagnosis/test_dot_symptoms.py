@@ -132,7 +132,7 @@ wrapping_distance = by_steps(
             ["should be zero", "each unexplained result is 2^-125", "with 0 nonzero products"],
         ),
         (no_sticky_bit, ["rounding tie", "33 or more binades below it", "a sticky bit is lost"]),
-        pytest.param(wrapping_distance, ["256 or more binades above it"], marks=slow),
+        pytest.param(wrapping_distance, ["a total that is 256 to 2", "binades above it"], marks=slow),
         pytest.param(fixed_grid, ["is a multiple of 2^-16"], marks=slow),
         pytest.param(stuck_bit, ["has 1 in bit 9"], marks=slow),
         pytest.param(flushing(range(32)), ["have a subnormal in arg0"], marks=slow),

@@ -1,10 +1,11 @@
 """The kinds of result that put an adder in some situation, such as a total far below the next group."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from tosa_mx.designs import LANE_COUNT
+from tosa_mx.designs import LANE_COUNT, count
 from tosa_mx.designs.accumulator import Accumulator, DotProduct
 from tosa_mx.diagnosis.addressing import Matrices
 from tosa_mx.diagnosis.symptoms import Kind
@@ -13,6 +14,15 @@ from tosa_mx.numerics import Array
 
 _ALL_BITS = 53  # that are cancelled when a sum is zero in float64
 _NEVER = -(1 << 14)  # the measure of a result that has no such step
+
+
+class _Measure(NamedTuple):
+    """A number for each step, with words in which an amount fills the braces."""
+
+    words: str
+    values: Array
+    least: int = 1  # the least value that is remarkable
+    exponent_sign: int = 0  # If the amount is an exponent, it is the value times this.
 
 
 class AdderSteps:
@@ -43,20 +53,18 @@ class AdderSteps:
             np.frexp(x)[1].astype(np.int16) - 1 for x in (totals, groups, totals + groups)
         )
         cancelled = np.where(totals == -groups, _ALL_BITS, np.maximum(of_total, of_group) - of_sum)
-        # Each measure comes with the least value that is remarkable, and the sign that it is worded with.
         measures = [
-            ("to a total that is {} or more binades below it", of_group - of_total, 1, 1),
-            ("to a total that is {} or more binades above it", of_total - of_group, 1, 1),
-            ("to a total that is {} or more binades from it", abs(of_total - of_group), 1, 1),
-            ("to a total of size below 2^{}", -of_total - 1, 1, -1),
-            (
+            _Measure("to a total that is {} binades below it", of_group - of_total),
+            _Measure("to a total that is {} binades above it", of_total - of_group),
+            _Measure("to a total that is {} binades from it", abs(of_total - of_group)),
+            _Measure("to a total, cancelling {} leading bits", cancelled, least=2),
+            _Measure("to a total of size below 2^{}", -of_total - 1, exponent_sign=-1),
+            _Measure(
                 "to a total of size below 2^{} times the product of the scales",
                 self._scales - of_total - 1,
-                1,
-                -1,
+                exponent_sign=-1,
             ),
-            ("to a total of size 2^{} or more", of_total, 8, 1),
-            ("to a total, cancelling {} or more leading bits", cancelled, 1, 1),
+            _Measure("to a total of size 2^{} or more", of_total, least=8, exponent_sign=1),
         ]
         in_wrong = wrong[self._results]
         for subject, situation in self._situations():
@@ -64,19 +72,11 @@ class AdderSteps:
             if len(np.unique(self._results[steps])) < np.count_nonzero(wrong):
                 continue
             yield Kind(f"add {subject} to a nonzero total", self._having(situation))
-            for words, values, least, sign in measures:
-                extremes = np.full(self._count, _NEVER, np.int16)
-                np.maximum.at(extremes, self._results[steps], values[steps])
-                low, high = int(extremes[wrong].min()), int(extremes[wrong].max())
-                if low < least:
-                    continue
-                beyond = self._having(situation & (values >= low))
-                yield Kind(f"add {subject} {words.format(sign * low)}", beyond)
-                # A shift count that wraps is harmless again once it has grown by the adder's width.
-                within = self._having(situation & (values >= low) & (values <= high))
-                if "binades" in words and 2 * np.count_nonzero(within) <= np.count_nonzero(beyond):
-                    span = words.replace("{} or more", f"{low} to {high}")
-                    yield Kind(f"add {subject} {span}", within)
+            for measure in measures:
+                for amount, is_chosen in self._amounts(measure, steps, wrong):
+                    words = f"add {subject} {measure.words.format(amount)}"
+                    words = words.replace("exactly 1 binades", "exactly 1 binade")
+                    yield Kind(words, self._having(situation & is_chosen))
 
         limit = np.exp2(np.floor(np.log2(self._block_sums[wrong].min())))
         if limit > self._product.a.largest * self._product.b.largest:  # No single product is so large.
@@ -84,6 +84,26 @@ class AdderSteps:
                 f"have a block whose unscaled sum is of size 2^{np.log2(limit):.0f} or more",
                 self._block_sums >= limit,
             )
+
+    def _amounts(self, measure: _Measure, steps: Array, wrong: Array) -> Iterator[tuple[str, Array]]:
+        """Yield the words and the steps of each range of a measure in which every wrong result has a step."""
+        results, values = self._results[steps], measure.values
+        extremes = np.full(self._count, _NEVER, np.int16)
+        np.maximum.at(extremes, results, values[steps])
+        low, high = int(extremes[wrong].min()), int(extremes[wrong].max())
+        if low < measure.least:
+            return
+        if measure.exponent_sign:
+            yield str(measure.exponent_sign * low), values >= low
+            return
+        yield f"{low} or more", values >= low
+        # A shift count that wraps is harmless again once it has grown by the adder's width.
+        is_within = (values >= low) & (values <= high)
+        if low < high and 2 * count(is_within) <= count(values >= low):
+            yield f"{low} to {high}", is_within
+        for value in np.unique(values[steps][results == results[0]]).tolist():
+            if value >= measure.least and self._having(steps[values[steps] == value])[wrong].all():
+                yield f"exactly {value}", values == value
 
     def _having(self, steps: Array) -> Array:
         """Return a mask of the results that have any of the marked steps."""

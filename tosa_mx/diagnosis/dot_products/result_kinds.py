@@ -15,7 +15,8 @@ from tosa_mx.formats import NumberFormat
 from tosa_mx.numerics import Array
 
 _Test = Callable[[Array], Array]  # It marks the elements of a class.
-_OFTEN = 0.2
+_OFTEN = 0.2  # a share of the results of a kind
+_EXTREME = 100  # the exponent of a scale
 _MOST_SHARED = 8  # elements, or products, that are tried
 
 
@@ -129,8 +130,10 @@ class ResultKinds:
         nouns = ("a scale of", "a scale in arg0 of", "a scale in arg1 of", "scales that multiply to")
         for (noun, sign), values in zip(every_pair(nouns, (1, -1)), self._scale_extremes, strict=True):
             # The second limit serves a fault that shows at both ends of the range.
-            for limit in {values[wrong].min(), values[wrong & (values > 64)].min(initial=np.inf)}:
-                if 0 < limit < np.inf:
+            for limit in {values[wrong].min(), values[wrong & (values > _EXTREME)].min(initial=np.inf)}:
+                # Each case has its own scales, so a mild limit is a clue only if results often fail there.
+                fails_often = _OFTEN * np.count_nonzero(values >= limit) <= np.count_nonzero(wrong)
+                if 0 < limit < np.inf and (limit > _EXTREME or fails_often):
                     side = "more" if sign > 0 else "less"
                     yield Kind(f"have {noun} 2^{sign * limit:.0f} or {side}", values >= limit)
 
