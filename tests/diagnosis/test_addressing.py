@@ -7,6 +7,7 @@ import pytest
 
 import tosa_mx
 from support import misreading_units as units
+from support.dot_units import elements, scales
 from tosa_mx.designs import accumulators_of
 from tosa_mx.designs.accumulator import DotOperands, dot_products
 from tosa_mx.diagnosis.addressing import locate, unequal, values_in
@@ -101,6 +102,17 @@ def test_arithmetic_that_the_design_does_not_declare_hides_no_misread(fault, ari
 def test_what_a_design_can_state_is_left_to_the_fit(accumulator):
     location, mismatched = located(tosa_mx.Design(accumulator=accumulator).matmul_t)
     assert mismatched.any() and location.usable.all() and not location.findings
+
+
+@pytest.mark.slow
+def test_a_narrow_multiplier_is_not_blamed_on_the_shapes_of_the_cases_that_show_it():
+    def keeps_four_bits(a, b):
+        fractions, exponents = np.frexp((elements(a) * scales(a))[:, None] * (elements(b) * scales(b)))
+        return np.ldexp(np.trunc(fractions * 16) / 16, exponents).sum(axis=2)[None].astype(np.float32)
+
+    with np.errstate(all="ignore"):
+        location, mismatched = located(keeps_four_bits, "dot-mxf8E5M2-mxf8E5M2-to-f32")
+    assert mismatched.any() and not location.text
 
 
 def test_a_misread_is_a_fault_of_the_report_only_if_it_explains_every_bit():

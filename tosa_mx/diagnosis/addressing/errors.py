@@ -16,6 +16,7 @@ _SEVERE = 8  # Not even a bf16 total errs by this many times that share.
 _ORDINARY_EXPONENT = 40  # Under a scale further from 1 than this, a unit may overflow or underflow.
 _SMALLEST_SIZE = 2.0**-12  # A fixed-point or f16 total may lose smaller sums.
 _EASY_RATIO, _EASY_EXPONENT = 4, 10  # between the elements of an easy row, and of its scales
+_EASY_BITS = 2  # in the significand of each element of an easy row
 _DENSE = 1 / 4  # the share of a row's products that are not zero
 _MANY = 100  # results, from which the noise of rounding can be measured
 _NEARER = 4  # how much nearer to one value than to another a result must be, to count for it
@@ -47,12 +48,13 @@ class Errors:
 
     @cached_property
     def is_easy(self) -> Array:
-        """A mask of the dense results whose terms are so alike in size that no arithmetic should fail."""
+        """A mask of the dense results whose terms are so short, and so alike in size, that no arithmetic should fail."""
 
         def has_easy_rows(operand: Operand, format: NumberFormat) -> Array:
             sizes = abs(operand.elements).reshape(*operand.scales.shape[:2], -1)
             least = np.where(sizes > 0, sizes, np.inf).min(axis=2)
             is_easy = (least >= smallest_normal(format)) & (sizes.max(axis=2) <= _EASY_RATIO * least)
+            is_easy &= (np.ldexp(np.frexp(sizes)[0], _EASY_BITS) % 1 == 0).all(axis=2)
             return np.asarray(is_easy & (abs(np.log2(operand.scales)).max(axis=2) <= _EASY_EXPONENT))
 
         def of_case(matrices: Matrices) -> Array:
