@@ -48,7 +48,7 @@ class Errors:
 
     @cached_property
     def is_easy(self) -> Array:
-        """A mask of the dense results whose terms are so short, and so alike in size, that no arithmetic should fail."""
+        """A mask of the dense results whose terms are so simple that no arithmetic should fail."""
 
         def has_easy_rows(operand: Operand, format: NumberFormat) -> Array:
             sizes = abs(operand.elements).reshape(*operand.scales.shape[:2], -1)
