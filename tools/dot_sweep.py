@@ -4,6 +4,7 @@ python -m tools.dot_sweep oracle     expected values and `run`, against Python i
 python -m tools.dot_sweep exposure   each accumulator and fault shows, wherever other data can show it
 python -m tools.dot_sweep fit        units of 13 to 30 bits are fitted, then tried on a new seed
 python -m tools.dot_sweep mma        the same for MMA-Sim (needs mmasim and torch)
+python -m tools.dot_sweep learn      50 random datapaths of one or two levels are learnt, in up to 3 rounds
 """
 
 import argparse
@@ -20,9 +21,10 @@ from tosa_mx.designs.accumulator import DotProduct, dot_products
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
-from support import dot_checks, dot_units  # type: ignore[import-not-found]
+from support import datapaths, dot_checks, dot_units  # type: ignore[import-not-found]
 
 Findings = Iterator[tuple[str, bool]]  # what was tried, and whether all was well
+_DATAPATHS, _MOST_ROUNDS = 50, 3
 
 
 def oracle(product: DotProduct, number: int) -> Findings:
@@ -62,19 +64,46 @@ def _refit(unit: Callable[..., object], product: DotProduct) -> Findings:
     yield f"{unit} as {design.accumulator}", dot_checks.reproduces(design, unit, product.name)
 
 
+def learn(seed: int) -> Findings:
+    """Learn a random datapath, with a new suite from its design for as long as `verify` asks for one."""
+    name, unit = datapaths.random_datapath(seed)
+    design, rounds, is_settled = tosa_mx.Design(), 0, False
+    while not is_settled and rounds < _MOST_ROUNDS:
+        report = tosa_mx.verify(unit, name, design=design)
+        design, rounds = report.design, rounds + 1
+        is_settled = "not settled" not in str(report) and "unexplained" not in str(report)
+    verdict = f"{'settled' if is_settled else 'not settled'} after round {rounds}"
+    yield (
+        f"{name}, datapath {seed}, {verdict}: {design.accumulator}",
+        dot_checks.reproduces(design, unit, name),
+    )
+
+
+def _findings(sweep: str, glob: str, first: int) -> Findings:
+    if sweep == "learn":
+        for seed in range(first, first + _DATAPATHS):
+            yield from learn(seed)
+        return
+    for number, product in zip(itertools.count(first), dot_products().values()):
+        if fnmatchcase(product.name, glob):
+            yield from (
+                (f"{product.name} {text}", is_well) for text, is_well in _SWEEPS[sweep](product, number)
+            )
+
+
+_SWEEPS = {sweep.__name__: sweep for sweep in (oracle, exposure, fit, mma)}
+
+
 def main() -> int:
-    sweeps = {sweep.__name__: sweep for sweep in (oracle, exposure, fit, mma)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("sweep", choices=sweeps)
+    parser.add_argument("sweep", choices=[*_SWEEPS, "learn"])
     parser.add_argument("--select", default="*", metavar="GLOB", help="of dot products")
     parser.add_argument("--seed", type=int, default=0, help="for the units that are drawn")
     options = parser.parse_args()
     outcomes = []
-    for number, product in zip(itertools.count(1000 * options.seed), dot_products().values()):
-        if fnmatchcase(product.name, options.select):
-            for text, is_well in sweeps[options.sweep](product, number):
-                print("ok  " if is_well else "FAIL", product.name, text, flush=True)
-                outcomes.append(is_well)
+    for text, is_well in _findings(options.sweep, options.select, 1000 * options.seed):
+        print("ok  " if is_well else "FAIL", text, flush=True)
+        outcomes.append(is_well)
     print(f"{sum(outcomes)} of {len(outcomes)} are well")
     return int(not all(outcomes))
 

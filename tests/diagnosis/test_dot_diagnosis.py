@@ -1,5 +1,7 @@
 """What `verify` makes of units that share no code with it."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -8,16 +10,13 @@ from support import dot_checks
 from support.dot_units import IntegerUnit, elements, pseudocode, scales
 from tosa_mx.designs.accumulator import EXACT, DotOperands, dot_products
 from tosa_mx.diagnosis.dot_products import DotEvidence
-from tosa_mx.diagnosis.dot_products.measurements import DotMeasurements
 from tosa_mx.diagnosis.dot_products.measures import Measures
+from tosa_mx.diagnosis.dot_products.moves import Moves
 from tosa_mx.diagnosis.dot_products.sample import DotSample
-from tosa_mx.diagnosis.dot_products.symptoms import kinds_of_result
+from tosa_mx.diagnosis.dot_products.simplifying import simplifications
 from tosa_mx.diagnosis.search import AsGoodAs, minimise
-from tosa_mx.diagnosis.symptoms import confining_kinds
 from tosa_mx.numerics import Tensor, to_user
 from tosa_mx.vectors.grading import Verifier
-from tosa_mx.vectors.grading.grade import Results
-from tosa_mx.vectors.suite import entry_of
 
 slow = pytest.mark.slow
 SMALL = "dot-mxf4E2M1FN-mxf6E2M3FN-to-f32"
@@ -25,26 +24,17 @@ SMALL = "dot-mxf4E2M1FN-mxf6E2M3FN-to-f32"
 
 def graded(unit, name=SMALL, stimuli=("products", "lanes", "gaussian-1", "gaussian-2"), verifier=None):
     """The diagnosis and its remarks, from a few cases."""
-    outcomes = {}
-    for case in dot_checks.cases(name):
-        if case.stimulus.name in stimuli:
-            operands, expected = case.tensors(0)
-            actual = Tensor(expected.format, unit(*map(to_user, operands)))
-            outcomes[entry_of(case, operands, expected)] = Results(operands, expected, actual)
-    grades = (verifier or Verifier(tosa_mx.Design())).grades(list(outcomes), outcomes.get)
-    return next(((grade.diagnosis, grade.diagnosis.symptoms) for grade in grades if not grade.exact), None)
+    diagnosis = dot_checks.diagnosis(unit, name, stimuli, verifier=verifier)
+    return diagnosis and (diagnosis, diagnosis.symptoms)
 
 
-def sample_of(unit, stimuli):
-    tensors = (case.tensors(0) for case in dot_checks.cases(SMALL) if case.stimulus.name in stimuli)
-    cases = [DotEvidence(DotOperands(*x), y, Tensor(y.format, unit(*map(to_user, x)))) for x, y in tensors]
-    return DotSample.of(dot_products()[SMALL], cases)
-
-
+@slow
 def test_an_exact_function_passes():
     report = tosa_mx.verify(IntegerUnit(), "dot-mxf4E2M1FN-mxf4E2M1FN-to-f32")
     assert report and report.design == tosa_mx.Design()
-    assert report.as_dict()["coverage"]["dot-mxf4E2M1FN-mxf4E2M1FN-to-f32"]["cases"] == 30
+    assert report.as_dict()["coverage"]["dot-mxf4E2M1FN-mxf4E2M1FN-to-f32"]["cases"] == len(
+        dot_checks.cases("dot-mxf4E2M1FN-mxf4E2M1FN-to-f32")
+    )
 
 
 @slow
@@ -156,7 +146,8 @@ def test_a_change_that_only_makes_up_for_another_goes_with_it():
     found = EXACT.changed({"rounding": "toward-zero", "overflow": "infinity"})
     assert sample.fits(found)
     is_as_good = AsGoodAs(found, sample, np.ones(len(sample), bool))
-    assert minimise(is_as_good, DotMeasurements(sample, EXACT).simplifications) == EXACT
+    moves = Moves(product, Measures(sample))
+    assert minimise(is_as_good, partial(simplifications, moves, EXACT)) == EXACT
 
 
 def test_a_rare_code_is_not_blamed_on_the_lane_that_it_fell_in():
@@ -164,18 +155,17 @@ def test_a_rare_code_is_not_blamed_on_the_lane_that_it_fell_in():
         products *= np.where(a.values[0] == 0x80, 127 / 128, 1)[:, None]
 
     diagnosis, remarks = graded(IntegerUnit(quirk=misread), "dot-mxint8-mxf4E2M1FN-to-f32", ["lanes"])
-    assert "the most negative element in arg0" in diagnosis.text and "lane" not in " ".join(remarks)
+    assert "the most negative number in arg0" in diagnosis.text and "lane" not in " ".join(remarks)
 
 
-def test_a_narrow_adder_tree_is_not_blamed_on_the_length_of_rows():
+def test_a_narrow_adder_tree_is_found_to_wrap():
     def wraps(a, b):
         sums = (elements(a)[:, None] * elements(b)).reshape(a.shape[1], b.shape[1], -1, 32).sum(axis=-1)
         scaled = ((sums + 1024) % 2048 - 1024) * scales(a)[:, None, ::32] * scales(b)[:, ::32]
         return scaled.sum(axis=-1)[None].astype(np.float32)
 
-    sample = sample_of(wraps, ["carries", "products", "gaussian-33"])
-    (kind,) = confining_kinds(sample.wrong(EXACT), kinds_of_result(sample, Measures(sample), EXACT))
-    assert kind.words == "have a block whose unscaled sum is of size 2^10 or more"
+    diagnosis, _ = graded(wraps, stimuli=["carries", "products", "gaussian-33", "sums"])
+    assert {"terms.type=q11.4", "terms.overflow=wraps"} <= {names[0] for names in diagnosis.faults}
 
 
 def test_a_symptom_that_right_results_mostly_share_is_doubted():
@@ -185,7 +175,7 @@ def test_a_symptom_that_right_results_mostly_share_is_doubted():
         return results
 
     diagnosis, remarks = graded(now_and_then, stimuli=["gaussian-1", "gaussian-2"])
-    assert "rows of more than 32" in diagnosis.text and "may not be the cause" in " ".join(remarks)
+    assert "add a block to a nonzero total" in diagnosis.text and "may not be the cause" in " ".join(remarks)
 
 
 @slow

@@ -54,9 +54,7 @@ def errors_around_each_limit(info, count):
 @pytest.mark.parametrize(("types", "format"), [("mxf8E4M3FN-mxf4E2M1FN", F32), ("mxint8-mxf8E5M2", BF16)])
 def test_conforms_agrees_with_tosa_verify_on_the_test_sets(cli, suite, tmp_path, monkeypatch, types, format):
     outside.arm_folder()
-    monkeypatch.setattr(
-        "tosa_mx.diagnosis.dot_products.examination._fitted", lambda measurements, *_: measurements.declared
-    )  # for speed
+    monkeypatch.setattr("tosa_mx.diagnosis.dot_products.sample.Work.left", 0)  # No search is needed here.
     folder, theirs = suite("--layout=arm", f"--select=dot-{types}-to-{format}-set-*"), []
     for name in names(folder):
         test, references, result = folder / name, tmp_path / f"{name}.ref", tmp_path / name / "out0.npy"
@@ -82,12 +80,12 @@ def test_arms_model_is_found_to_follow_the_pseudocode(cli, suite, tmp_path):
         outside.arm("tosa_reference_model", *flags, check=True, env={"PATH": ""})
     outcome = cli("verify", folder, tmp_path)
     assert "adds the products in sequence" in outcome.out and "gives every result" in outcome.out
-    assert "30 conform" in outcome.out
+    assert f"{len(names(folder))} conform" in outcome.out
 
 
 def test_nvidias_unit_is_worked_out_from_one_run():
     name = "dot-mxf8E4M3FN-mxf8E4M3FN-to-f32"
     report = tosa_mx.verify(mma_sim, name)
-    for published in ("keeps 25 bits", "groups of 32", "rounds sums toward zero"):
+    for published in ("keeps 25 bits", "groups of 32", "rounds to f32, toward zero"):
         assert published in str(report)
     assert dot_checks.reproduces(report.design, mma_sim, name)

@@ -9,10 +9,12 @@ from support import dot_oracle, oracle
 from tosa_mx.designs import accumulators_of
 from tosa_mx.designs.accumulator import EXACT, DotOperands, all_results, dot_products
 from tosa_mx.designs.codes import codes_of
-from tosa_mx.diagnosis.dot_products.sample import unequal
+from tosa_mx.diagnosis.addressing import unequal
 from tosa_mx.formats import MX
 from tosa_mx.numerics import Tensor, encode, to_user
-from tosa_mx.vectors.suite import cases_of
+from tosa_mx.vectors.grading import Verifier
+from tosa_mx.vectors.grading.grade import Results
+from tosa_mx.vectors.suite import cases_of, entry_of
 
 ALIGNED = {"sum": "aligned", "align_to": "leading-bit"}
 ACCUMULATORS = [
@@ -54,6 +56,18 @@ PAIRS += [({"sum": "sequence"}, {"sum": "blocks"}), ({"sum": "blocks"}, {"sum": 
 
 def cases(name, design="tosa"):
     return cases_of(dot_products()[name], tosa_mx.Design(design))
+
+
+def diagnosis(unit, name, stimuli, design="tosa", verifier=None):
+    """Return the diagnosis from a few cases, or None if they are all exact."""
+    outcomes = {}
+    for case in cases(name, design):
+        if case.stimulus.name in stimuli:
+            operands, expected = case.tensors(0)
+            actual = Tensor(expected.format, unit(*map(to_user, operands)))
+            outcomes[entry_of(case, operands, expected)] = Results(operands, expected, actual)
+    grades = (verifier or Verifier(tosa_mx.Design(design))).grades(list(outcomes), outcomes.get)
+    return next((grade.diagnosis for grade in grades if not grade.exact), None)
 
 
 def against_integers(name):

@@ -4,6 +4,7 @@ Choices *serve* a conversion if they explain its results as well as its own fit 
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import combinations
 from typing import Any
 
@@ -34,7 +35,7 @@ from tosa_mx.numerics import NAN_SCALE
 from tosa_mx.support.diagnostics import plural
 
 _PROBE_ELEMENTS = 4096  # of a cast; choices are tried on these before they are tried on all
-_PROBE_RESULTS = 8  # from each case of a dot product
+_PROBE_PRODUCTS = 2048  # from each case of a dot product
 _MOST_ACCUMULATORS = 8  # that are tried as the common one
 
 
@@ -76,12 +77,14 @@ class _DotFit:
     def __init__(self, fit: Fit[Accumulator, DotSample]) -> None:
         self.fit, self.own, self.conversion = fit, fit.choices, fit.sample.product
 
+    @cached_property
+    def _excerpt(self) -> DotSample:
+        sample = self.fit.sample
+        return sample.take(sample.from_each_case(np.ones(len(sample), bool), _PROBE_PRODUCTS))
+
     def is_served_by(self, unit: Accumulator) -> bool:
         """Judge by a few results of each case, which is enough to rank the candidates."""
-        sample = self.fit.sample
-        return unit == self.own or sample.take(
-            sample.from_each_case(np.ones(len(sample), bool), _PROBE_RESULTS)
-        ).fits(unit)
+        return unit == self.own or self._excerpt.fits(unit)
 
     def nearest_to(self, common: Accumulator) -> Accumulator:
         """Return the common accumulator if it gives every result, and otherwise this dot product's own."""

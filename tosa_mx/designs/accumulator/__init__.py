@@ -3,7 +3,7 @@
 from tosa_mx.designs.accumulator.arguments import operands_from
 from tosa_mx.designs.accumulator.compiled import unit_fields
 from tosa_mx.designs.accumulator.consistency import conflict
-from tosa_mx.designs.accumulator.operations import NO_FLOOR
+from tosa_mx.designs.accumulator.operations import NO_FLOOR, FixedPoint
 from tosa_mx.designs.accumulator.pipeline import pipeline_of
 from tosa_mx.designs.accumulator.product import (
     LENGTH,
@@ -23,3 +23,4 @@ from tosa_mx.designs.accumulator.record import (
 from tosa_mx.designs.accumulator.results import TERMS_AT_ONCE, all_results, expected, pair_results, results
 from tosa_mx.designs.accumulator.tables import ANY_SUM, Accumulators, checked, with_main_keys
 from tosa_mx.designs.accumulator.terms import Terms, leading_bit
+from tosa_mx.designs.accumulator.types import number_type

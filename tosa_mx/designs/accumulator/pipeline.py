@@ -64,7 +64,7 @@ def _operand_rounding(unit: Accumulator, result: FloatFormat) -> Round | None:
     if unit.operands == "rounded":
         return _Level(unit, result, has_addend=False).rounding(unit.rounding)
     flush = "after-rounding" if unit.subnormal_operands == "flushed" else "never"
-    return Round(float_type(unit.operands), unit.operand_rounding, flush=flush)
+    return Round(float_type(unit.operands), unit.operand_rounding, "infinity", flush)
 
 
 class _Level:

@@ -191,7 +191,8 @@ class Accumulator:
             "exact": "multiplies exact operands", ...: "converts its operands to {}",
             "rounded": "rounds each element times its scale to the total's type"})
     operand_rounding: str = row(
-        Stage.OPERANDS, "How an operand is rounded to that type.", *ROUNDINGS, needs=_OPERANDS_HAVE_A_TYPE,
+        Stage.OPERANDS, "How an operand is rounded to that type. One that is too large becomes infinite "
+        "under any rounding.", *ROUNDINGS, needs=_OPERANDS_HAVE_A_TYPE,
         wording={...: "rounds its operands {}"})
     subnormal_operands: str = row(
         Stage.OPERANDS, "Whether operands that are subnormal in that type are flushed to zero.",
@@ -333,14 +334,17 @@ class Accumulator:
 
     def tidied(self) -> "Accumulator":
         """Return the same unit, with the default for each key that has no effect."""
-        choices = self.choices()
-        if isinstance(self.terms, Accumulator):
-            choices["terms"] = self.terms.tidied()
-        return Accumulator(self.is_inner, **choices)
+        own = vars(self)
+        departing = (key for key, default in _DEFAULTS.items() if own[key] != default)
+        changes = {key: _DEFAULTS[key] for key in departing if not self.has_key(key) or self.idled_by(key)}
+        if isinstance(self.terms, Accumulator) and (terms := self.terms.tidied()) is not self.terms:
+            changes["terms"] = terms
+        return replace(self, **changes) if changes else self
 
 
 EXACT = Accumulator()
 KEYS = table_of(Accumulator)
+_DEFAULTS = {name: key.default for name, key in KEYS.items()}
 
 
 def _inner_keys() -> str:

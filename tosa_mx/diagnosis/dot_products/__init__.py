@@ -2,3 +2,12 @@
 
 from tosa_mx.diagnosis.dot_products.examination import examine
 from tosa_mx.diagnosis.dot_products.sample import DotEvidence
+from tosa_mx.diagnosis.dot_products.trials import (
+    LONG,
+    Side,
+    Trial,
+    aimed_trials,
+    magnitudes,
+    operands_of,
+    row_count,
+)

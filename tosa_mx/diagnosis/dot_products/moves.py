@@ -1,160 +1,188 @@
-"""The moves that change an accumulator. The numbers in them are measured from the results."""
+"""The moves that change an accumulator: one key, a level's whole way of adding, or the levels themselves."""
 
-import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
+from itertools import product as combinations_of
 
 from tosa_mx.designs import LANE_COUNT, Changes
-from tosa_mx.designs.accumulator import JOINS, KEYS, NO_FLOOR, WHOLE_ROW, Accumulator, DotProduct, conflict
+from tosa_mx.designs.accumulator import EXACT, JOINS, KEYS, WHOLE_ROW, Accumulator, DotProduct
+from tosa_mx.diagnosis.dot_products.edits import (
+    PLAIN_SUM,
+    changed,
+    changed_together,
+    inner_level,
+    levels_of,
+    resized,
+    unfolded,
+    with_level,
+    without_level,
+)
+from tosa_mx.diagnosis.dot_products.grouping import Grouping
+from tosa_mx.diagnosis.dot_products.key_changes import PLAIN_SCALES, KeyChanges
+from tosa_mx.diagnosis.dot_products.likely_types import LikelyTypes, floats
 from tosa_mx.diagnosis.dot_products.measures import Measures
 from tosa_mx.diagnosis.search import Move
 from tosa_mx.formats import span_bits
 
-_GROUPS = (2, 4, 8, 16, 32, 64, 128, WHOLE_ROW)
-# The ranges that a sum of scales has in one byte, depending on where the biases are subtracted.
-_BYTE_WINDOWS = (-127, 128), (-128, 127), (-254, 1), (-127, 127), (-126, 127)
-_NO_LIMIT = 512
+AccumulatorMove = Move[Accumulator]
+
+_USUAL_ROUNDINGS = "ties-even", "toward-zero"
+_USUAL_CUTS = "toward-zero", "downward", "ties-even"
+_USUAL_EXPONENTS = "exponents", "leading-bit"
+_EVERY_WIDTH = range(3, 50)
+_EVERY_FLOOR = range(-160, -110)
+_GUARD_BITS = range(-1, 9)  # that an alignment may have beyond the type of its total
+_LONGEST = 4096
 
 
 class Moves:
-    def __init__(self, product: DotProduct, measures: Measures) -> None:
-        self._product, self._measures = product, measures
-        # The bits from the smallest product of two elements up to the largest.
-        self._span = span_bits(product.a) + span_bits(product.b)
+    """Lists the moves that are worth trying for one dot product: all of them, or only the usual ones."""
 
-    def of_keys(self, keys: Sequence[str], unit: Accumulator) -> list[Move[Accumulator]]:
-        """Return the moves for each of these keys that has an effect in the unit."""
-        changes = (change for key in keys if not unit.idled_by(key) for change in self.changes(key, unit))
-        return [partial(self.applied, change) for change in changes]
+    def __init__(self, product: DotProduct, measures: Measures, is_thorough: bool = True) -> None:
+        self._product, self._measures, self._is_thorough = product, measures, is_thorough
+        self._types = LikelyTypes(product, measures)
+        self._changes = KeyChanges(measures, self._types, is_thorough)
 
-    def applied(self, change: Changes, unit: Accumulator, even_if_needless: bool = False) -> Accumulator:
-        """Return the changed unit, or the same unit if the changed one is invalid or needlessly aligned."""
-        if any(isinstance(value, int) and value not in KEYS[key].numbers for key, value in change.items()):
-            return unit
-        changed = replace(unit, **change).tidied()
-        return (
-            unit
-            if conflict(changed) or (self._aligns_needlessly(changed) and not even_if_needless)
-            else changed
-        )
-
-    def _units(self, unit: Accumulator, changes: Iterable[Changes]) -> list[Accumulator]:
-        return list(dict.fromkeys(self.applied(change, unit) for change in changes))
-
-    def starts(self, unit: Accumulator) -> list[Accumulator]:
-        """Return the unit with each way of adding, and with the likely widths, types and roundings for it."""
-        types = dict.fromkeys(["result", "f32", *self._narrow_types()])
-        moves = [
-            {**way, "type": type_, "rounding": rounding}
-            for way in self._ways(self._measures.depths[:2])
-            for type_ in ([*types, "exact"] if way["sum"] == "aligned" else types)
-            for rounding in dict.fromkeys([unit.rounding, "ties-even", "toward-zero"])
-            if type_ != self._product.result.name
+    def of_keys(
+        self, keys: Sequence[str], unit: Accumulator, depths: Iterable[int] = ()
+    ) -> list[AccumulatorMove]:
+        """Return the moves for these keys in each level where they have an effect, or at some depths."""
+        levels = levels_of(unit)
+        return [
+            partial(changed, depth, changes)
+            for depth in depths or range(len(levels))
+            for key in keys
+            if depth < len(levels) and levels[depth].has_key(key) and not levels[depth].idled_by(key)
+            for changes in self._changes.of(key, levels[depth])
         ]
-        return self._units(unit, moves)
 
-    def alignments(self, unit: Accumulator) -> list[Accumulator]:
-        """Return aligned units in every combination of the measured widths and the other main choices."""
-        depths = [*self._measures.depths, *range(self._span - 4, self._span - 1)]
-        choices: dict[str, Iterable[object]] = {
+    def ways(self, depth: int, unit: Accumulator) -> list[AccumulatorMove]:
+        """Return moves that give one level each way of adding, with the measured widths and groups."""
+        level = levels_of(unit)[depth]
+        usual, groups = self._types.named("f32", level), self._changes.measured_groups(level)
+        types = list(dict.fromkeys([usual, *self._types.measured(level)]))
+        ways: list[Changes] = [{}, *({"type": each} for each in types if level.is_inner)]
+        for join, type_ in combinations_of(JOINS["sequence"], types):
+            ways.append({"sum": "sequence", "join": join, "type": type_})
+        for group, type_ in combinations_of(groups, types):
+            joins = JOINS["blocks"] if group == groups[0] or not level.is_inner else ["fused"]
+            ways += [{"sum": "blocks", "group": group, "join": join, "type": type_} for join in joins]
+        aligned_types = dict.fromkeys([usual, *self._types.narrow(level)])
+        for group, way in combinations_of(groups, self._alignments()):
+            exact = ["exact"] if level.is_inner and group == groups[0] else []
+            ways += [{**way, "group": group, "type": each} for each in [*aligned_types, *exact]]
+        kept = {"rounding": level.rounding} if self._is_thorough else {}
+        return [partial(changed, depth, {**PLAIN_SUM, **kept, **way}) for way in ways]
+
+    def _alignments(self) -> Iterator[Changes]:
+        choices: dict[str, Sequence[object]] = {
+            "bits": self._measures.widths or [EXACT.bits],
             "join": ("fused", "apart"),
-            "align_to": ("exponents", "leading-bit"),
-            "bits": dict.fromkeys(depths),
-            "cut": ("toward-zero", "downward", "ties-even", "ties-away", "to-odd"),
-            "group": dict.fromkeys([unit.group, 8, 16, 32]),
         }
-        mixes = (dict(zip(choices, values, strict=True)) for values in itertools.product(*choices.values()))
-        return self._units(unit, ({"sum": "aligned", **mix} for mix in mixes))
+        if self._is_thorough:
+            choices |= {"cut": _USUAL_CUTS, "align_to": _USUAL_EXPONENTS}
+        for values in combinations_of(*choices.values()):
+            yield {"sum": "aligned", **dict(zip(choices, values, strict=True))}
 
-    def _ways(self, depths: list[int]) -> Iterator[Changes]:
-        """Yield each way of adding with each of its joins. Aligned sums get each of the given widths."""
-        for way, joins in JOINS.items():
-            for join in joins:
-                for bits in depths if way == "aligned" else ():
-                    yield {"sum": way, "join": join, "bits": bits}
-                if way != "aligned" or not depths:
-                    yield {"sum": way, "join": join}
+    def of_levels(self, unit: Accumulator) -> Iterator[AccumulatorMove]:
+        """Yield moves that regroup an inner level, remove one, or round each product."""
+        levels = levels_of(unit)
+        for depth, level in enumerate(levels[1:], 1):
+            length = level.length if isinstance(level.length, int) else WHOLE_ROW
+            near = [Grouping(each, level.interleave) for each in (length // 2, min(length * 2, _LONGEST))]
+            near += [Grouping(length, each) for each in (1, 2, 4, 8)]
+            yield from (
+                partial(resized, depth, each) for each in dict.fromkeys([*near, *self._measures.groupings])
+            )
+            yield partial(without_level, depth)
+        if levels[-1].length != 1:
+            types = ["f32", "bf16", "f16", *self._types.measured(inner_level(Grouping(1)))]
+            for type_, rounding in combinations_of(dict.fromkeys(types), _USUAL_ROUNDINGS):
+                each_product = inner_level(Grouping(1), type=type_, rounding=rounding)
+                yield partial(with_level, len(levels), each_product)
 
-    def changes(self, key: str, unit: Accumulator) -> Iterator[Changes]:
-        """Yield the changes that are worth trying for one key of the unit."""
-        measures, value = self._measures, getattr(unit, key)
-        if key == "sum":
-            yield {key: "exact"}
-            yield from (way for way in self._ways(measures.depths) if way[key] != value)
-        elif key == "bits":
-            yield from ({key: bits} for bits in [*measures.depths, *_around(value)])
-        elif key == "group":
-            yield from ({key: size} for size in [*measures.group_ends, *_GROUPS] if size != 1)
-        elif key == "type":
-            wide = [f"e8m{depth}" for depth in measures.depths if depth < 50 and depth not in (7, 23)]
-            for type_ in [*KEYS[key].words, *self._narrow_types(), *wide, "e10m23"]:
-                if type_ != self._product.result.name:
-                    yield {key: type_}
-                    yield {key: type_, "rounding": "ties-even", "result_rounding": unit.last_rounding}
-        elif key == "presum":
-            for size in (1, 2, 4, 8, 16, 32):
-                yield {key: size}
-            widths, groups = [unit.bits, *measures.depths], [unit.group, 2 * LANE_COUNT]
-            for size, bits, group in itertools.product((16, 32), widths, groups):
-                yield {key: size, "align_to": "scales", "bits": bits, "group": group}
-        elif key == "lowest_alignment":
-            floors = [-126, -133, -139, -149] if value == NO_FLOOR else [NO_FLOOR, *_around(value)]
-            yield from ({key: floor} for floor in floors)
-        elif key == "lanes_left_out":
-            yield from ({key: lanes} for lanes in (measures.silent_lanes, ()))
-            yield from ({key: (lane,)} for lane in range(LANE_COUNT) if not measures.lane_gains)
-        elif key == "scale_offset":
-            yield from ({key: shift} for shift, _, _ in [*measures.scale_shifts, (0, 0, 0)])
-        elif key in ("lowest_scale_sum", "highest_scale_sum"):
-            yield from ({key: end} for end in [*_around(value), -_NO_LIMIT, _NO_LIMIT])
-            for step in _around(0):
-                yield _window(unit.scale_sum, unit.lowest_scale_sum + step, unit.highest_scale_sum + step)
-        elif key == "zero" and unit.type in ("result", "exact", self._product.result.name):
-            yield from ({key: word} for word in KEYS[key].words if word != "positive-total")
-        else:
-            yield from ({key: word} for word in KEYS[key].words)
-            yield from self._paired(key, unit)
+    def of_fixed_point(self) -> Iterator[AccumulatorMove]:
+        """Yield moves to a unit that adds on a grid, if the lone products lie on one."""
+        for type_, rounding in combinations_of(self._types.fixed(is_scaled=True), _USUAL_CUTS):
+            way = {"sum": "sequence", "join": "rounded", "type": type_, "rounding": rounding}
+            yield partial(changed, 0, way | {"result_rounding": "ties-even"})
+        for type_, rounding in combinations_of(self._types.fixed(is_scaled=False), _USUAL_CUTS):
+            yield partial(
+                with_level, 1, inner_level(Grouping(1), type=type_, rounding=rounding, apply_scales="both")
+            )
 
-    def _paired(self, key: str, unit: Accumulator) -> Iterator[Changes]:
-        """Yield changes to a key together with another, for where neither alone would explain more."""
-        for word in KEYS[key].words:
-            if key == "align_to":
-                yield from ({key: word, "bits": unit.bits + step} for step in (-1, 1))
-            elif key == "rounding":
-                yield {key: word, "result_rounding": unit.last_rounding}
-                yield {key: word, "group_rounding": unit.rounding}
-                if unit.overflow == "ieee":
-                    yield {key: word, "overflow": "infinity"}
-            elif key == "join":
-                yield {key: word, "group_rounding": "toward-zero"}
-            elif key == "subnormal_sums":
-                yield {key: word, "flush": "before-rounding"}
-            elif key == "scale_sum" and word in ("wraps", "clamps"):
-                yield from (_window(word, *ends) for ends in _BYTE_WINDOWS)
-                for shift, low, high in self._measures.scale_shifts:
-                    for ends in ((low, high), (low, low + 255), (high - 255, high)):
-                        yield {**_window(word, *ends), "scale_offset": shift}
+    def of_scaling(self, unit: Accumulator) -> Iterator[AccumulatorMove]:
+        """Yield moves that change where the scales are applied, which shows only at the extremes."""
+        depths = range(1, len(self.unfolded(unit).levels()))
+        for depth, way in combinations_of(depths, KEYS["apply_scales"].words[1:]):
+            for scale_sum in ("exact", "f32") if way == "both" else ("exact",):
+                changes: list[tuple[int, Changes]] = [
+                    (0, PLAIN_SCALES | {"operands": "exact", "scale_sum": scale_sum}),
+                    (depth, {"apply_scales": way}),
+                ]
+                yield partial(self._after_unfolding, partial(changed_together, changes))
+        # An inner sum that loses no bits may still have the range of f32.
+        for depth, rounding, overflow in combinations_of(depths, _USUAL_ROUNDINGS, ("ieee", "infinity")):
+            if self._types.own(levels_of(self.unfolded(unit))[depth]) is None:
+                ranged = {"type": "f32", "rounding": rounding, "overflow": overflow, "apply_scales": "no"}
+                yield partial(self._after_unfolding, partial(changed, depth, ranged))
+        # Feeding a wider type is what normalises the elements, until the scales make them subnormal again.
+        for depth, level in enumerate(levels_of(unit)):
+            for type_ in ("bf16", "tf32", "f16", "f32") if level.align_to == "normalised-exponents" else ():
+                changes = [(0, {"operands": type_, **PLAIN_SCALES}), (depth, {"align_to": "exponents"})]
+                yield partial(changed_together, changes)
 
-    def _narrow_types(self) -> list[str]:
-        """Return the types for the total that match the results' precision, if that is unusually low."""
-        precision = self._measures.precision
-        if not 1 < precision < self._product.result.precision:
-            return []
-        return {8: ["bf16"], 11: ["f16", "e8m10"]}.get(precision, [f"e8m{precision - 1}"])
+    def unfolded(self, unit: Accumulator) -> Accumulator:
+        """Return the unit with an inner level in place of groups that have sums of their own."""
+        return unfolded(self._product.result, unit)
 
-    def _aligns_needlessly(self, unit: Accumulator) -> bool:
-        """Return whether alignment keeps every bit of a block's products, so that a simpler unit is equal."""
-        in_one_block = unit.group != WHOLE_ROW and LANE_COUNT % unit.group == 0
-        alone = unit.sum == "aligned" and unit.join in ("apart", "rounded") and in_one_block
-        return alone and unit.bits >= self._span - 1 and unit.lowest_alignment == NO_FLOOR
+    def _after_unfolding(self, move: AccumulatorMove, unit: Accumulator) -> Accumulator:
+        nested = self.unfolded(unit)
+        return unit if (moved := move(nested)) == nested else moved
 
+    def unmeasured(self, unit: Accumulator) -> Iterator[AccumulatorMove]:
+        """Yield the moves for a unit that is nearly right. They try numbers that no probe has suggested."""
+        for depth, level in enumerate(levels_of(unit)):
+            yield from (partial(changed, depth, each) for each in self._unmeasured_changes(level))
+        if (nested := self.unfolded(unit)) != unit:
+            outer, inner = levels_of(nested)
+            for depth, changes in enumerate([self._guarded(outer), self._unmeasured_changes(inner)]):
+                yield from (partial(self._after_unfolding, partial(changed, depth, each)) for each in changes)
 
-def _around(number: int) -> list[int]:
-    """Return some numbers near the given one."""
-    return [number + sign * step for step in (1, 2, 5) for sign in (-1, 1)]
+    def _unmeasured_changes(self, level: Accumulator) -> Iterator[Changes]:
+        roundings = dict.fromkeys([level.rounding, *(_USUAL_ROUNDINGS if level.is_inner else ())])
+        for bits, rounding in combinations_of(_EVERY_WIDTH, roundings):
+            yield {"type": self._types.named(floats(bits)[-1], level), "rounding": rounding}
+        if level.sum in ("blocks", "aligned"):
+            yield from ({"group": group} for group in range(3, LANE_COUNT))
+        if level.sum == "aligned":
+            yield from ({"bits": bits} for bits in _EVERY_WIDTH)
+            yield from ({"lowest_alignment": floor} for floor in _EVERY_FLOOR)
+            yield from (
+                {"align_to": each, "cut": cut} for each in _USUAL_EXPONENTS for cut in KEYS["cut"].words
+            )
+            return
+        yield from self._guarded(level)
+        if level.sum != "sequence":
+            aligned = {
+                "sum": "aligned",
+                "join": "apart",
+                "type": level.type if self._types.own(level) else "exact",
+            }
+            span = span_bits(self._product.a) + span_bits(self._product.b)
+            for bits, cut in combinations_of(range(3, min(span, 40)), _USUAL_CUTS[:2]):
+                yield aligned | {"bits": bits, "cut": cut}
+        if level.is_inner and level.sum != "blocks":
+            for type_, overflow in combinations_of(self._types.cramped(level), ("ieee", "wraps")):
+                yield {"type": type_, "overflow": overflow, "apply_scales": "both"}
 
-
-def _window(behaviour: str, low: int, high: int) -> Changes:
-    """Return the change that wraps or clamps the sum of scales to a range."""
-    return {"scale_sum": behaviour, "lowest_scale_sum": low, "highest_scale_sum": high}
+    def _guarded(self, level: Accumulator) -> Iterator[Changes]:
+        """Yield changes to an alignment with a few more bits than the total, which hides it from probes."""
+        if (own_bits := self._types.fraction_bits(level)) is not None:
+            aligned = {
+                "sum": "aligned",
+                "join": "fused",
+                "group": 1 if level.sum == "sequence" else level.group,
+            }
+            for guard, cut in combinations_of(_GUARD_BITS, (*_USUAL_CUTS, "ties-away")):
+                yield aligned | {"bits": own_bits + guard, "cut": cut, "align_to": "leading-bit"}

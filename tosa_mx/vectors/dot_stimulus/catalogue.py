@@ -5,11 +5,12 @@ from functools import partial
 from typing import NamedTuple
 
 from tosa_mx.designs import LANE_COUNT
-from tosa_mx.designs.accumulator import DotOperands, DotProduct
+from tosa_mx.designs.accumulator import EXACT, Accumulator, DotOperands, DotProduct
 from tosa_mx.vectors.dot_stimulus import multipliers, ordinary, special_values, steps, sums
 from tosa_mx.vectors.dot_stimulus.appendix import TEST_SETS
 from tosa_mx.vectors.dot_stimulus.multipliers import Maker, swapped
 from tosa_mx.vectors.dot_stimulus.ports import lane_count, length_with_addend
+from tosa_mx.vectors.dot_stimulus.probes import probes
 from tosa_mx.vectors.dot_stimulus.rows import block_count, every_nan_code, has_infinity
 from tosa_mx.vectors.dot_stimulus.shapes import shape_cases
 from tosa_mx.vectors.dot_stimulus.step_rows import Step, operands_for
@@ -29,8 +30,8 @@ class DotStimulus(NamedTuple):
         return self.make(product, Draws(f"{product.a}/{product.b}/{self.name}/{seed if self.seeded else ''}"))
 
 
-def dot_stimuli(product: DotProduct) -> Iterator[DotStimulus]:
-    """Yield the cases that make sense for the dot product's types and ports."""
+def dot_stimuli(product: DotProduct, unit: Accumulator = EXACT) -> Iterator[DotStimulus]:
+    """Yield the cases that make sense for the dot product's types and ports, and those aimed at `unit`."""
     for name, purpose, make, applies in _directed(product):
         if applies:
             yield DotStimulus(name, purpose, make)
@@ -44,6 +45,7 @@ def dot_stimuli(product: DotProduct) -> Iterator[DotStimulus]:
     for number, content in enumerate(TEST_SETS if product.has_scales else ()):
         purpose = f"the specification's test set {number}: {content}"
         yield DotStimulus(f"set-{number}", purpose, partial(ordinary.test_set, number), test_set=number)
+    yield from (DotStimulus(*probe) for probe in probes(product, unit))
     yield from (DotStimulus(*case) for case in shape_cases(product))
 
 

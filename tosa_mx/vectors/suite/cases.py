@@ -90,7 +90,8 @@ def result_of(design: Design, conversion: Conversion | DotProduct, operands: Seq
 
 def cases_of(conversion: Conversion | DotProduct, design: Design) -> list[ValidCase]:
     if isinstance(conversion, DotProduct):
-        return [ValidCase(conversion, each, design) for each in dot_stimuli(conversion)]
+        unit = accumulators_of(design).of(conversion)
+        return [ValidCase(conversion, each, design) for each in dot_stimuli(conversion, unit)]
     choices = choices_of(design, conversion)
     return [ValidCase(conversion, each, design) for each in stimuli(conversion, choices)]
 
