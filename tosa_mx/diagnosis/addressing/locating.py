@@ -19,6 +19,7 @@ from tosa_mx.diagnosis.fits import Finding
 from tosa_mx.numerics import Array
 
 _OF_DESIGNS = (LANES_LEFT_OUT, DOUBLED)  # A design can state these, so they are left to the fit.
+_LEAST_USABLE = 0.1  # A smaller share of the results is too odd a sample for a fit of the arithmetic.
 _MOST_FAULTS = 3
 _MOST_UNEXPLAINED = 0.05  # the share of severe errors that the recognised faults may leave
 
@@ -103,9 +104,10 @@ def _of_faults(
             )
         explained = count(np.any([fault.explained for fault in faults], axis=0))
         remarks.append(
-            f"that gives {explained} grossly wrong results to within rounding; fix it first, and verify again"
+            f"the misread gives {explained} wrong results to within rounding; fix it first, and verify again"
         )
-    usable = np.zeros_like(touched) if is_complete else ~touched
+    is_worth_fitting = not is_complete and (~touched).mean() >= _LEAST_USABLE
+    usable = ~touched & is_worth_fitting
     return Location(usable, tuple(findings), tuple(remarks), text, is_complete)
 
 

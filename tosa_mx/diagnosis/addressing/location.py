@@ -35,7 +35,7 @@ class Location(NamedTuple):
             text=f"{self.text}. {scope}: {arithmetic.text}",
             summary=arithmetic.summary and f"{self.text}. {scope}: {arithmetic.summary}",
             faults=(),
-            remarks=(*self.remarks, *arithmetic.remarks),
+            remarks=(*arithmetic.remarks, *self.remarks),
             findings=(*names, *arithmetic.findings),
-            symptoms=(*self.remarks, *arithmetic.symptoms),
+            symptoms=(*arithmetic.symptoms, *self.remarks),
         )

@@ -96,9 +96,9 @@ def _stuck_bit(
 
 def _of_large_errors(format: FloatFormat, fit: Array, got: Array) -> Iterator[str]:
     ratios, excess = got / fit, got - fit
-    if (ratios == ratios[0]).all():
+    if 0 < abs(ratios[0]) < np.inf and (ratios == ratios[0]).all():
         yield f"is {ratios[0]:.9g} times the fit"
-    elif (excess == excess[0]).all():
+    elif np.isfinite(excess[0]) and (excess == excess[0]).all():
         yield f"is the fit plus {number_words(excess[0])}"
     elif (abs(got) > abs(fit)).all():
         yield "is larger in size than the fit"
