@@ -112,7 +112,6 @@ def test_the_vectors(device, count, name, rule):
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "rule"), list(zip(FORMATS, reversed(RULES), strict=True)))
 def test_the_vectors_without_subnormals_in_iree(name, rule):
-    """IREE's Python runtime takes no bf16 or fp8 arrays, so the results are cast on to f32."""
     mx = f"mx:{name}"
     data = without_nan_signs(vector_blocks("f32", mx, rule)[0], "f32")
     data = data[~has_subnormals(numbers_in(data, "f32"))]
@@ -121,7 +120,7 @@ def test_the_vectors_without_subnormals_in_iree(name, rule):
         codes, scales = vector_blocks(mx, plain)
         (decoded,) = in_run(chains_of_casts([(codes.shape, mx, "f32")]), [codes, scales])
         is_normal = ~has_subnormals(numbers_in(decoded, "f32"))
-        chains.append((codes[is_normal].shape, mx, *dict.fromkeys([plain, "f32"])))
+        chains.append((codes[is_normal].shape, mx, plain))
         planes += [codes[is_normal], scales[is_normal]]
     assert_matches_run(in_iree, chains, planes, rule)
 

@@ -1,5 +1,6 @@
 """Models for the tests of lowering, and the three implementations that run the lowered ones."""
 
+import math
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -140,5 +141,5 @@ def numbers_in(bits, name):
 
 def without_nan_signs(bits, name):
     """Return the bits of floats, with every NaN made the same positive one."""
-    nan = oracle.code_of(name, False, float("nan"))
+    nan = oracle.code_of(name, False, math.nan)
     return np.where(np.isnan(numbers_in(bits, name)), nan, bits_of(bits)).astype(f"u{bits.itemsize}")
