@@ -110,6 +110,14 @@ def test_bf16_and_booleans_pass_through_the_example(iree):
     assert tosa_mx.compare(model, device=iree, random=True).passed
 
 
+@pytest.mark.parametrize("name", ["f8E4M3FN", "f8E5M2"])
+def test_fp8_passes_through_the_example(iree, name):
+    codes = f"tensor<8x{name}>"
+    turn = f"%y = tosa.reverse %x axis(0) : ({codes}) -> {codes}"
+    model = tosa_mx.parse(f"func.func @main(%x: {codes}) -> {codes} {{\n{turn}\nreturn %y : {codes}\n}}")
+    assert tosa_mx.compare(model, device=iree, random=True).passed
+
+
 def test_the_manual(tmp_path):
     library("iree.compiler")
     test_manual.test_commands("docs/devices.md", tmp_path)
