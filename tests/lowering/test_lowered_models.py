@@ -10,6 +10,8 @@ from support.arm_model import tensor_type
 from support.lowering import STRICT_1_0, function, in_iree, in_run, planes_of
 from support.models import tosa_opt_errors
 from support.outside import ROOT, reference_data
+from tosa_mx.ir import all_operations
+from tosa_mx.spec import operator, operator_names, tool_rows
 from tosa_mx.text import write_text
 
 MX4, MX8, FP4, FP8, SCALE = "mx:f4E2M1FN", "mx:f8E4M3FN", "f4E2M1FN", "f8E4M3FN", "f8E8M0FNU"
@@ -91,6 +93,15 @@ def moves(graph):
     return graph.text(x, graph.add("cast", [x], ((1, 4, 12, 64), "f16")))
 
 
+def gather_and_scatter(graph):
+    table, rows = graph.quantised((2, 3, 64)), graph.constant("[[2, 0], [1, 2]]", (2, 2), "i64")
+    written = graph.add("scatter", [table, rows, graph.input((2, 2, 64), MX4)], ((2, 3, 64), MX4))
+    read = graph.add(
+        "gather", [written, graph.constant("[[1, 2], [0, 1]]", (2, 2), "i32")], ((2, 2, 64), MX4)
+    )
+    return graph.text(written, read, graph.add("cast", [read], ((2, 2, 64), "f32")))
+
+
 def products(graph):
     def product(left, right, result, element="f32"):
         factors = graph.quantised(left), graph.quantised(right, MX8)
@@ -112,6 +123,21 @@ def convolution(graph):
     operands = [*factors, graph.constant("[1.0, -2.0]", (2,), "f16"), graph.zero(), graph.zero()]
     return graph.text(
         graph.add("conv2d", operands, ((1, 3, 3, 2), "f16"), attributes=f"{WINDOW}, acc_type = f32")
+    )
+
+
+def other_convolutions(graph):
+    def convolved(name, image, filters, result, window):
+        factors = graph.quantised(image), graph.input(filters, MX4)
+        operands = [*factors, graph.input((2,)), graph.zero(), graph.zero()]
+        return graph.add(name, operands, (result, "f32"), attributes=f"{window}, acc_type = f32")
+
+    ones = "array<i64: 1, 1, 1>"
+    solid = f"pad = array<i64: 0, 0, 1, 0, 0, 1>, stride = {ones}, dilation = {ones}"
+    spread = "out_pad = array<i64: 0, 0, 0, 0>, stride = array<i64: 2, 1>"
+    return graph.text(
+        convolved("conv3d", (1, 2, 2, 2, 32), (2, 1, 2, 2, 32), (1, 2, 2, 2, 2), solid),
+        convolved("transpose_conv2d", (1, 2, 2, 32), (2, 2, 2, 32), (1, 4, 3, 2), spread),
     )
 
 
@@ -215,7 +241,7 @@ def newer_operators(graph):
     )
 
 
-MODELS = [moves, products, convolution, deprecated, deprecated_fp8]
+MODELS = [moves, gather_and_scatter, products, convolution, other_convolutions, deprecated, deprecated_fp8]
 MODELS += [composed, sizes_that_follow, regions_and_calls, newer_operators]
 
 
@@ -248,6 +274,24 @@ def test_a_lowered_model_is_tosa_1_0_and_gives_the_same_bits(write):
     lowered = assert_same_results(in_run, tosa_mx.parse(write(Graph())))
     report = tosa_mx.check(tosa_mx.parse(write_text(lowered)), tosa_mx.Target(spec_version="1.0"))
     assert report.ok, report
+
+
+def test_the_models_use_every_operator_that_takes_an_mx_type():
+    def is_mx(type_):
+        return "block_scaled" in str(type_) or SCALE in str(type_)
+
+    takers = {
+        each.name
+        for each in map(operator, operator_names())
+        if any(is_mx(type_) for row in (*each.rows, *tool_rows(each)) for type_ in row.types)
+    }
+    used = {
+        operation.name
+        for write in MODELS
+        for operation in all_operations(tosa_mx.parse(write(Graph())))
+        if any(is_mx(value.type) for value in (*operation.operands, *operation.results))
+    }
+    assert "tosa.scatter" in takers and takers <= used
 
 
 @pytest.mark.slow
@@ -284,6 +328,16 @@ def test_a_cast_of_unknown_size_is_refused_and_nothing_is_written(cli, tmp_path)
     status, _, err = cli("convert", source, "--lower", "-o", tmp_path / "out.mlir")
     assert (status, list(tmp_path.iterdir())) == (3, [source])
     assert "m.mlir:2:" in err and "tensor<?x32xf32>" in err and "--shape" in err
+
+
+def test_a_region_that_uses_an_outer_value_must_be_legalized_first():
+    graph, mx = Graph(), tensor_type((32,), MX4)
+    branch = f"{{ tosa.yield %{graph.quantised((32,))} : {mx} }}"
+    chosen = graph.add("cond_if", [graph.input((), "i1")], mx, regions=f"({branch}, {branch})")
+    model = tosa_mx.parse(graph.text(chosen))
+    with pytest.raises(tosa_mx.Error, match=r"(?s)region-capture.*--legalize"):
+        tosa_mx.lower(model)
+    assert tosa_mx.check(tosa_mx.lower(tosa_mx.legalize(model))).ok
 
 
 def test_i64_that_may_not_fit_i32_stays_and_is_named():
@@ -347,6 +401,9 @@ def test_the_command_follows_the_recorded_rule_unless_it_is_given_one(cli, tmp_p
         status, _, err = cli("convert", *given, "--lower", "-o", out)
         assert (status, err.count("flushes subnormal")) == (0, 1)
         assert tosa_mx.run(tosa_mx.load(out), [x])["out0"][0] == expected
+    # The rule is now part of the arithmetic, so lowering again cannot change it.
+    again = cli("convert", out, "--lower", "--scale-rule", "floor", "-o", tmp_path / "again.mlir")
+    assert again.status == 2 and "has no cast to a block-scaled type" in again.err
 
 
 def test_the_command_refuses_tensors_and_its_own_input(cli, tmp_path):

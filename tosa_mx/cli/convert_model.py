@@ -52,7 +52,7 @@ def _prepared(model: Model, options: argparse.Namespace) -> Model:
     # Quantising records the rule itself, after checking it against the model's existing casts.
     if options.to is not None:
         return model
-    if not (options.upgrade or options.lower or chooses_scales(model)):
+    if not (options.upgrade or chooses_scales(model)):
         raise UsageError(f"--scale-rule needs --to, since {options.input} has no cast to a block-scaled type")
     return with_scale_rule(model, scale_rule_for(model, options.scale_rule))
 

@@ -20,7 +20,7 @@ def lower(model: Model, *, scale_rule: str | None = None) -> Model:
             else "tosa".
 
     Raises:
-        Error: If the model is invalid, or if a cast or a batch of products has a size that is not known.
+        Error: If the model is invalid, or if a size that lowering needs is not known.
     """
     if not isinstance(model, Model):
         raise UsageError(f"expected a model from tosa_mx.load or tosa_mx.parse, not {type(model).__name__}")

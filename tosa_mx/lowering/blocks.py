@@ -37,7 +37,10 @@ from tosa_mx.port_marks import marks_for, stored_types
 from tosa_mx.rewrites import RegionBuilder
 from tosa_mx.support.diagnostics import Source, clip
 
-_MOVES = ("concat", "identity", "reshape", "resize", "reverse", "row_gather", "slice", "tile", "transpose")
+_MOVES = {
+    *("concat", "gather", "identity", "reshape", "resize", "reverse", "row_gather", "scatter", "slice"),
+    *("tile", "transpose"),
+}
 # These pass values into or out of a function or a region.
 _BOUNDARIES = ("func.call", "func.return", "tosa.cond_if", "tosa.while_loop", "tosa.yield")
 # This operation exists only inside the pass. It defines an MX argument from the arguments that replace it.
@@ -88,9 +91,9 @@ class Blocks(Pass):
         elif name == "const" and (is_mx or element_of(values[0]) in FP8):
             return self._constant(operation, emitter)
         elif name in _MOVES and (is_mx or self._is_decoded_fp8(operation, emitter)):
-            count = len(operation.operands) if name == "concat" else 1
-            sources = [self._forms(each, emitter) for each in operation.operands[:count]]
-            self._record(operation.results[0], moved(emitter, operation, sources, values[-1]), emitter)
+            data = (each for each in operation.operands if element_of(each) == element_of(values[-1]))
+            sources = {each: self._forms(each, emitter) for each in data}
+            self._record(values[-1], moved(emitter, operation, sources), emitter)
         elif name in ("reshape_block_scaled", "row_gather_block_scaled"):
             self._move_planes(operation, emitter)
         elif name == "cast_to_block_scaled" or (name == "cast" and has_mx_type(values[-1])):
@@ -118,16 +121,9 @@ class Blocks(Pass):
     def _record(self, value: Value, forms: Forms, emitter: Emitter) -> None:
         self._forms_in(emitter.builder)[value.name] = forms
 
-    def _recorded(self, value: Value, builder: RegionBuilder) -> Forms | None:
-        """Return the forms of a value that this region defines, or that it takes from a region around it."""
-        if forms := self._forms_in(builder).get(value.name):
-            return forms
-        is_own = value.name in builder.writers or value in builder.original.arguments
-        return self._recorded(value, builder.outer) if builder.outer and not is_own else None
-
     def _forms(self, value: Value, emitter: Emitter) -> Forms:
         """Return the forms of an MX tensor, or of a plain tensor that is used as one."""
-        return self._recorded(value, emitter.builder) or Forms(emitter.cast(value, F32), (value,))
+        return self._forms_in(emitter.builder).get(value.name) or Forms(emitter.cast(value, F32), (value,))
 
     def _decoded(self, emitter: Emitter, data: Value, scales: Value | None = None) -> Value:
         """Return the f32 values of a block-scaled tensor, or of a deprecated pair of data and scales."""
@@ -140,7 +136,7 @@ class Blocks(Pass):
         """Return whether an operator only moves fp8 codes whose numbers are known, so needs no fp8 type."""
         is_static = all(stored_type(each.type).static_shape for each in move.results)
         only_moves = move.name != "tosa.resize"
-        return is_static and only_moves and self._recorded(move.operands[0], emitter.builder) is not None
+        return is_static and only_moves and move.operands[0].name in self._forms_in(emitter.builder)
 
     def _constant(self, operation: Operation, emitter: Emitter) -> bool:
         (result,), constant = operation.results, operation.attributes["values"]
@@ -151,7 +147,6 @@ class Blocks(Pass):
 
     def _argument(self, operation: Operation, emitter: Emitter) -> None:
         (argument,), stored = operation.results, operation.operands
-        shape_of(argument)
         if emitter.builder.outer is None:
             stored = tuple(_marked(stored, argument, emitter))
         self._record(argument, from_stored(emitter, argument, stored), emitter)
@@ -193,9 +188,7 @@ class Blocks(Pass):
         """Record the results of an operator that gives data and scales apart. fp8 data keeps its type."""
         data_result, scales_result = operation.results
         if not has_mx_type(data_result):
-            fp8 = replace(emitter.operation("cast", [data.numbers]), results=(data_result,))
-            emitter.builder.keep(fp8)
-            emitter.builder.expendable.add(fp8)
+            emitter.keep_if_used(replace(emitter.operation("cast", [data.numbers]), results=(data_result,)))
             data = Forms(data.numbers, (data_result,))
         self._record(data_result, data, emitter)
         self._record(scales_result, scales, emitter)
@@ -212,9 +205,8 @@ class Blocks(Pass):
         (joined,) = operation.operands
         block, (codes, scales) = _block_of(joined), self._forms(joined, emitter).stored
         data = Forms(decode_codes(emitter, codes, block.value), (codes,))
-        self._record_pair(
-            operation, data, Forms(decode_codes(emitter, scales, block.scale), (scales,)), emitter
-        )
+        scale_bytes = decode_codes(emitter, scales, block.scale)
+        self._record_pair(operation, data, Forms(scale_bytes, (scales,)), emitter)
 
     def _cast_from_blocks(self, operation: Operation, emitter: Emitter) -> None:
         (result,), numbers = operation.results, self._decoded(emitter, *operation.operands)

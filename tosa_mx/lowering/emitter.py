@@ -83,6 +83,11 @@ class Emitter:
     def add_copy(self, template: Operation, type_: Type) -> Value:
         return self.builder.add(template, f"{template.name.removeprefix('tosa.')}_{self._stem}", type_)
 
+    def keep_if_used(self, operation: Operation) -> None:
+        """Emit an operation with the results that it already has."""
+        self.builder.keep(operation)
+        self.builder.expendable.add(operation)
+
     def define(self, result: Value, value: Value) -> None:
         """Define a result of the original operation as `value`, with a cast if their types differ."""
         name = "identity" if element_of(value) == element_of(result) else "cast"
@@ -126,10 +131,7 @@ class Emitter:
 
     def integers_in(self, value: Value, role: str) -> Shape:
         """Return the numbers in an operand, or raise a Problem that names its `role` if it is no constant."""
-        builder: RegionBuilder | None = self.builder
-        while builder and value.name not in builder.writers:
-            builder = builder.outer
-        constant = builder.constant(value) if builder else None
+        constant = self.builder.constant(value)
         if constant is None or constant.unavailable:
             raise cannot_lower(
                 f"its {role} is not a constant", "if it follows from an input's size, fix that with --shape"

@@ -1,20 +1,20 @@
 """The plain tensors that stand for one MX tensor, and the operators that move them."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
 
-from tosa_mx.formats import F8E4M3FN, F8E5M2, F32, MX, BlockFormat, NumberFormat
+from tosa_mx.formats import F8E4M3FN, F8E5M2, F32, BlockFormat, NumberFormat
 from tosa_mx.ir import Constant, Operation, Port, TensorType, Value, stored_type
 from tosa_mx.lowering.casts import decode_codes, dequantise, numbers_of
 from tosa_mx.lowering.emitter import Emitter, cannot_lower, element_of, shape_of
 from tosa_mx.numerics import tensor_of
-from tosa_mx.port_marks import stored_types
+from tosa_mx.port_marks import MX_TYPES, stored_types
 
 FP8 = (F8E4M3FN, F8E5M2)
-# These hold the codes or the scales for the deprecated operators. Unlike fp8, they are not in TOSA 1.0.
-_BARE_TYPES = {part for block in MX.values() for part in (block.value, block.scale)}.difference(FP8)
 
 
 class Forms(NamedTuple):
@@ -29,13 +29,13 @@ class Forms(NamedTuple):
 
 def has_mx_type(value: Value | Port) -> bool:
     """Return whether a value has an MX element type that TOSA 1.0 lacks."""
-    return isinstance(element := element_of(value), BlockFormat) or element in _BARE_TYPES
+    return element_of(value) in MX_TYPES and element_of(value) not in FP8
 
 
 def from_stored(emitter: Emitter, original: Value, stored: tuple[Value, ...]) -> Forms:
     """Return the forms of an MX tensor, given its codes and any scales."""
     element = element_of(original)
-    shape_of(original)
+    shape_of(original)  # This refuses a size that is not known.
     if isinstance(element, BlockFormat):
         codes, scales = stored
         elements = decode_codes(emitter, codes, element.value)
@@ -62,27 +62,25 @@ def from_constant(emitter: Emitter, original: Value, constant: Constant) -> Form
     return Forms(numbers, tuple(map(emitter.deferred_constant, stored_types(constant.type), planes)))
 
 
-def moved(emitter: Emitter, move: Operation, sources: list[Forms], result: Value) -> Forms:
-    """Apply an operator that moves elements to each form. `sources` stand for its first operands."""
+def moved(emitter: Emitter, move: Operation, sources: Mapping[Value, Forms]) -> Forms:
+    """Apply an operator that moves elements to each form. `sources` has the operands that it moves."""
+    (result,) = move.results
     type_, element = stored_type(result.type), element_of(result)
-    others = move.operands[len(sources) :]
 
-    def apply(planes: list[Value], plane_type: TensorType, last_axis_divisor: int = 1) -> Value:
-        rest = others
-        if move.name == "tosa.reshape":
-            rest = (emitter.shape(shape_of(Value(result.name, plane_type))),)
-        elif move.name == "tosa.slice":
-            *rows, column = emitter.integers_in(others[0], "start")
-            sizes = shape_of(Value(result.name, plane_type))
-            rest = emitter.shape([*rows, column // last_axis_divisor]), emitter.shape(sizes)
-        return emitter.add_copy(replace(move, operands=(*planes, *rest)), plane_type)
+    def apply(plane: int, plane_type: TensorType) -> Value:
+        """Move the numbers, the codes or the scales, for a `plane` of 0, 1 or 2."""
+        planes = {value: (forms.numbers, *forms.stored)[plane] for value, forms in sources.items()}
+        operands = [planes.get(each, each) for each in move.operands]
+        if move.name in ("tosa.reshape", "tosa.slice"):  # The last operand is the shape of the result.
+            operands[-1] = emitter.shape(shape_of(Value(result.name, plane_type)))
+        if move.name == "tosa.slice" and isinstance(element, BlockFormat) and plane == 2:
+            *rows, column = emitter.integers_in(operands[1], "start")
+            operands[1] = emitter.shape([*rows, column // element.size])
+        return emitter.add_copy(replace(move, operands=tuple(operands)), plane_type)
 
-    numbers = apply([each.numbers for each in sources], replace(type_, element=F32))
+    shape_of(result)  # This refuses a size that is not known.
+    numbers = apply(0, replace(type_, element=F32))
     if not has_mx_type(result):  # The fp8 result keeps its name, as operators that are not lowered use it.
-        emitter.builder.keep(kept := replace(move, results=(result,)))
-        emitter.builder.expendable.add(kept)
+        emitter.keep_if_used(move)
         return Forms(numbers, (result,))
-    shape_of(result)
-    divisors = (1, element.size) if isinstance(element, BlockFormat) else (1,)
-    planes = map(list, zip(*(each.stored for each in sources), strict=True))
-    return Forms(numbers, tuple(map(apply, planes, stored_types(type_), divisors)))
+    return Forms(numbers, tuple(starmap(apply, enumerate(stored_types(type_), 1))))

@@ -8,6 +8,8 @@ from dataclasses import replace
 from itertools import product
 from typing import TypeVar
 
+import numpy as np
+
 from tosa_mx.formats import I32, I64, IntFormat
 from tosa_mx.ir import (
     Constant,
@@ -22,7 +24,7 @@ from tosa_mx.ir import (
     stored_type,
 )
 from tosa_mx.lowering.emitter import Emitter, Pass, element_of
-from tosa_mx.numerics import Tensor, constant_of, tensor_of
+from tosa_mx.numerics import Array
 from tosa_mx.support.diagnostics import Source
 
 Range = tuple[int, int]  # the least and the greatest number
@@ -68,12 +70,11 @@ class Integers(Pass):
     def lower(self, operation: Operation, emitter: Emitter) -> bool:
         values = operation.attributes.get("values")
         if operation.name == "tosa.const" and isinstance(values, Constant) and values.type.element is I64:
-            narrow = constant_of(Tensor(I32, tensor_of(values).data.astype(I32.storage)))
+            narrow = Constant(replace(values.type, element=I32), _numbers_in(values).astype("<i4").tobytes)
             emitter.builder.keep(replace(operation, attributes={"values": narrow}))
             return True
-        if operation.name == "tosa.cast" and {*map(element_of, operation.operands + operation.results)} == {
-            I32
-        }:
+        elements = set(map(element_of, operation.operands + operation.results))
+        if operation.name == "tosa.cast" and elements == {I32}:
             emitter.define(operation.results[0], operation.operands[0])
             return True
         return False
@@ -113,11 +114,11 @@ def _range_of_result(operation: Operation, ranges: dict[str, Range]) -> Range | 
     if name == "const":
         values = operation.attributes["values"]
         assert isinstance(values, Constant)
-        return None if values.unavailable else _hull(tensor_of(values).data.reshape(-1).tolist())
+        return None if values.unavailable else _hull(np.unique(_numbers_in(values)).tolist())
     if name == "cast":
         source = element_of(operation.operands[0])
-        is_known = isinstance(source, IntFormat) and not operation.attributes.get("input_unsigned")
-        return (source.minimum, source.maximum) if isinstance(source, IntFormat) and is_known else None
+        is_unsigned = operation.attributes.get("input_unsigned")
+        return (source.minimum, source.maximum) if isinstance(source, IntFormat) and not is_unsigned else None
     if name in ("argmax", "argmin"):
         type_ = stored_type(operation.operands[0].type)
         # TOSA has these operators on i32 and i64 elements only with an i64 result.
@@ -127,6 +128,11 @@ def _range_of_result(operation: Operation, ranges: dict[str, Range]) -> Range | 
     if name in _ARITHMETIC:
         return _hull([_ARITHMETIC[name](*corner) for corner in product(*operands)])
     return whole if name in _CLOSED else None
+
+
+def _numbers_in(constant: Constant) -> Array:
+    """Return the numbers of an i64 constant. A splat has only one."""
+    return np.frombuffer(constant.decode(), "<i8")
 
 
 def _hull(numbers: Sequence[int]) -> Range:

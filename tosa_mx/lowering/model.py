@@ -17,13 +17,11 @@ from tosa_mx.support.diagnostics import Diagnostic
 from tosa_mx.support.errors import InvalidModelError, UsageError
 
 _RELEASED = VERSIONS[0]
-_TYPE_ERRORS = (Code.ELEMENT_TYPE, Code.TYPE_COMBINATION)
+# A model with one of these errors can be converted, but `run` refuses it, so it has no numerics to keep.
+_REFUSED = (Code.ELEMENT_TYPE, Code.TYPE_COMBINATION, Code.REGION_CAPTURE)
 
-_SUMS = (
-    "in a product or a convolution, whose sum is now rounded in f32, in the device's order; where a decoded "
-    "value, a product or a partial sum is beyond the range of f32; or "
-)
-_CASTS = "on a device that flushes subnormal numbers, or in which NaN is given"
+_CASTS = "a result can differ in the sign or payload of a NaN, and on a device that flushes subnormal numbers"
+_SUMS = "a lowered product or convolution adds in f32, so a sum can round differently, overflow or underflow"
 _PORTS = "i64 inputs and outputs became i32, so each number given for such an input must fit i32"
 
 
@@ -35,7 +33,7 @@ class Lowered(NamedTuple):
 
 def lower_model(model: Model, scale_rule: str) -> Lowered:
     """Rewrite a model as plain TOSA 1.0, with casts that follow `scale_rule`."""
-    if errors := [each for each in tolerated_errors(model) if each.code in _TYPE_ERRORS]:
+    if errors := [each for each in tolerated_errors(model) if each.code in _REFUSED]:
         raise InvalidModelError(errors)
     model = _with_known_sizes(model)
     integers, operators = Integers(model.source), Operators(model.source)
@@ -47,14 +45,14 @@ def lower_model(model: Model, scale_rule: str) -> Lowered:
     warnings = _summarised(
         [each for each in newer if each.code in (Code.SPEC_VERSION, Code.MISSING_EXTENSION)]
     )
-    notes = [f"a result can differ only {_SUMS if operators.has_sums else ''}{_CASTS}"]
+    notes = [_CASTS, _SUMS] if operators.has_sums else [_CASTS]
     notes += [_PORTS] if integers.has_narrowed_ports else []
     # If the model has no verdict, as with an operation from another dialect, its target stays as it was.
     return Lowered(_with_target(model, check(untargeted).minimal_target or Target()), notes, warnings)
 
 
 def _with_known_sizes(model: Model) -> Model:
-    """Return the model with each size that follows from its inputs' filled in, if it has any to fill."""
+    """Return the model with every size filled in that follows from the sizes of its inputs."""
     for operation in all_operations(model):
         types = (each.type for each in operation.results)
         is_shape_arithmetic = operation.operands and operation.name.endswith((".dim", "_shape"))
@@ -67,13 +65,13 @@ def _with_known_sizes(model: Model) -> Model:
 
 def _summarised(errors: list[Diagnostic]) -> list[Diagnostic]:
     """Return a warning for the first use of each operator that still needs TOSA 1.1."""
-    by_operator: dict[str, list[Diagnostic]] = {}
+    firsts: dict[str, Diagnostic] = {}
     for error in errors:
-        by_operator.setdefault(error.message.split()[0], []).append(error)
-    note = "the model was lowered, but no exact form in TOSA 1.0 was found for this, so it is as it was"
+        firsts.setdefault(error.message.split()[0], error)
+    note = "the model was lowered, but this was left unchanged, as no exact form in TOSA 1.0 is known"
     return [
         replace(first, severity="warning", code="not-lowered", remedy=None, notes=(note,))
-        for first, *_ in by_operator.values()
+        for first in firsts.values()
     ]
 
 

@@ -61,7 +61,7 @@ def _matmul(operation: Operation, result: Value, emitter: Emitter) -> Value:
         right = _transposed(right, emitter)
     product = replace(operation, name="tosa.matmul", operands=(left, right, *zero_points))
     shapes = [stored_type(each.type).shape for each in (left, right)]
-    if None in shapes or all(shape and shape[:-2] == dimensions_of(left)[:1] for shape in shapes if shape):
+    if not all(shapes) or all(shape and shape[:-2] == dimensions_of(left)[:1] for shape in shapes):
         return emitter.add_copy(product, result.type)
 
     *batch, rows, columns = shape_of(result)
