@@ -290,3 +290,8 @@ def test_a_repeated_conversion_blames_the_folder_that_exists(cli, folder, conver
     convert(source, "--to", "f4E2M1FN")
     status, _, err = cli("convert", source, "-o", tmp_path / "out", "--to", "f4E2M1FN")
     assert status == 2 and "it has model.safetensors already" in err
+
+
+def test_a_very_long_key_does_not_stall_the_search_for_a_rotation(folder, convert):
+    arrays, _, _ = convert(folder(MXFP8, COMPRESSED | {"_rotation" * 100_000 + "!": 1}), "--to", "f32")
+    assert list(arrays) == [f"{FC}.weight"]

@@ -6,6 +6,7 @@ Converters and accumulators share one reader and one writer. A table's title say
 import difflib
 import json
 import os
+import re
 import textwrap
 import tomllib
 from collections.abc import Collection, Iterator, Mapping
@@ -29,6 +30,9 @@ TOP: Title = ()
 ACCUMULATOR: Title = ("accumulator",)
 KIND_SCOPES = {str(kind.name).lower(): kind for kind in CastKind}
 _HOLDS_TABLES = TOP, ACCUMULATOR
+# tomllib takes time and memory that grow as the square of the parts in a dotted key.
+_KEY_PART = r"""'[^'\n]*+'|"(?:[^"\\\n]|\\.)*+"|[\w-]++"""
+_OVERLONG_KEY = re.compile(rf"(?:\.[ \t]*+(?:{_KEY_PART})[ \t]*+){{32}}")
 
 
 def is_of_dot_products(title: Title) -> bool:
@@ -58,7 +62,10 @@ def read_file(path: Path) -> Tables:
             data = file.read(MAX_DESIGN_BYTES + 1)
         if len(data) > MAX_DESIGN_BYTES:
             raise UsageError(f"it is larger than the limit of {MAX_DESIGN_BYTES} bytes")
-        return read_document(tomllib.loads(data.decode("utf-8-sig")))
+        text = data.decode("utf-8-sig")
+        if _OVERLONG_KEY.search(text):
+            raise UsageError("it has a key of over 32 parts, and no table of a design is nested that deeply")
+        return read_document(tomllib.loads(text))
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror or error}") from None
     except UnicodeDecodeError:
@@ -95,7 +102,7 @@ def _read_table(title: Title, given: Mapping[str, Any]) -> Iterator[tuple[Title,
             inner[*title, name] = value
         else:
             raise UsageError(f"unknown key {quoted(name)}; {_hint_for(name, title)}")
-    if title == TOP and len(inner.keys() - {ACCUMULATOR}) > MAX_DESIGN_TABLES:
+    if len(inner.keys() - {ACCUMULATOR}) > MAX_DESIGN_TABLES:
         raise UsageError(f"a design may have at most {MAX_DESIGN_TABLES} tables")
     if title not in _HOLDS_TABLES:
         _check_scope(title, choices)

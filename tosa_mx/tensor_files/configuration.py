@@ -23,8 +23,9 @@ _SECTIONS = ("quantization_config", "compression_config", _MLX_SECTION)
 _TEXT_MODEL = "text_config"  # transformers looks for those sections here too, in a multimodal model
 # With these methods, a weight is its values times their scales, unless a rotation is declared as well.
 _PLAIN_METHODS = re.compile(r"compressed[-_]tensors|(mx)?fp[48]|modelopt.*|quark|torchao", re.IGNORECASE)
+# The repeats are bounded, or else a very long key would take quadratic time.
 _ROTATION = re.compile(
-    r"transform_config|(\w*[_-])?(rotation|hadamard|quarot|spinquant)(_\w*)?", re.IGNORECASE
+    r"transform_config|(\w{0,200}[_-])?(rotation|hadamard|quarot|spinquant)(_\w{0,200})?", re.IGNORECASE
 )
 _ACTIVATIONS = {"input_tensors", "output_tensors"}  # as Quark calls them
 
