@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tosa_mx.formats import F8E4M3FN
-from tosa_mx.interpreter import Settings, execute, scale_rule_of
+from tosa_mx.interpreter import Settings, execute, remembered, scale_rule_of
 from tosa_mx.ir import (
     Function,
     Model,
@@ -156,11 +156,11 @@ def scale_rule_for(model: Model, given: str | None) -> str:
     """
     if given is not None:
         limit_of(F8E4M3FN, given)  # a wrong rule is an error even in a model with no use for it
-    if not isinstance(model, Model) or not chooses_scales(model):
+    if not isinstance(model, Model) or not remembered(chooses_scales, model):
         return given or "tosa"
     if given is None:
         remind_of_scale_rule(model, stacklevel=5)
-        return scale_rule_of(model)
+        return remembered(scale_rule_of, model)
     if overridden := other_scale_rules(model, given):
         recorded = f"{model.source.path} records the scale rule {clip(' and '.join(overridden), 200)}"
         warnings.warn(f"{recorded}, which the given rule, {given}, overrides", stacklevel=4)
@@ -169,7 +169,7 @@ def scale_rule_for(model: Model, given: str | None) -> str:
 
 def remind_of_scale_rule(model: Model, stacklevel: int = 3) -> None:
     """Warn if the model probably needs another rule than the default, and records none."""
-    if chooses_scales(model) and awaits_scale_rule(model):
+    if remembered(chooses_scales, model) and remembered(awaits_scale_rule, model):
         warnings.warn(_EXPORTERS_RULE, stacklevel=stacklevel)
 
 
@@ -189,7 +189,7 @@ def fit_given_inputs(
     With `may_lack_some`, inputs may be missing from a dict, but not from a list.
     """
     inputs = {} if inputs is None else inputs
-    wanted = dict(enumerate(wanted_inputs(function)))
+    wanted = dict(enumerate(remembered(wanted_inputs, function)))
     if may_lack_some and isinstance(inputs, Mapping):
         present = {
             index: item for index, item in wanted.items() if any(key in inputs for key in item.every_name)
@@ -252,7 +252,9 @@ def checked_entry(model: Model, target: Target | None, entry: str | None, settin
     for name, limit in ((name, getattr(settings, name)) for name in ("max_iterations", "max_tensor_bytes")):
         if not (isinstance(limit, int | float | np.integer) and limit >= 0):
             raise UsageError(f"{name} must be a number, 0 or more, not {clip(repr(limit))}")
-    require_valid(model, target)
+    if not isinstance(target, Target | None):
+        require_valid(model, target)  # this reports the wrong type, which may not be hashable
+    remembered(require_valid, model, target)
     for diagnostic in model.warnings:  # these say how something doubtful in the file was read
         warnings.warn(str(diagnostic), stacklevel=3)
     return entry_function(model, entry)

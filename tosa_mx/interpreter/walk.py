@@ -10,6 +10,7 @@ from tosa_mx.interpreter.doubtful_casts import DoubtfulCasts
 from tosa_mx.interpreter.failures import RUN_TIME_SHAPE, FailedRequire
 from tosa_mx.interpreter.hook import Hook, Site
 from tosa_mx.interpreter.instruction import Instruction
+from tosa_mx.interpreter.per_model import remembered
 from tosa_mx.interpreter.step import Flow, Machine
 from tosa_mx.interpreter.unit import Unit
 from tosa_mx.ir import (
@@ -35,6 +36,8 @@ Tensors: TypeAlias = tuple[Tensor, ...]
 # A region that is running. It yields a frame for each inner region, so nesting uses no Python stack,
 # and it yields None after each operation.
 Frame: TypeAlias = Generator["Frame | None", Tensors, Tensors]
+# The instructions of each region that has run, each with the names of the values that can be freed after it.
+Plans: TypeAlias = dict[Region, list[tuple[Instruction, set[str]]]]
 
 
 class Settings(NamedTuple):
@@ -94,22 +97,32 @@ def steps(
 
     Unlike `execute`, this does not silence numpy's warnings.
     """
-    assert function.body is not None
     arguments = list(inputs)
-    for names, tensor in zip(input_names(function), arguments, strict=True):
+    for names, tensor in zip(remembered(input_names, function), arguments, strict=True):
         if fault := type_fault(tensor.type):
             raise UsageError(f"input {quoted(names[0])} does not fit: {fault.message}")
-    module = next(module for module in modules(model) if function in module.functions)
-    functions = {each.name: each for each in module.functions}
+    functions, body, plans = remembered(_program, model, function, settings.max_tensor_bytes)
     machine = Machine(model.source, *settings, functions, {} if variables is None else variables)
-    declarations = [operation for operation in module.operations if operation.name == "tosa.variable"]
-    body = Region(function.body.arguments, (*declarations, *function.body.operations))
 
     def run() -> Generator[None, None, Tensors]:
         with advising_on_run(model):
-            return (yield from _Walk(machine, function, hooks).run(body, handed_over(arguments)))
+            return (yield from _Walk(machine, function, plans, hooks).run(body, handed_over(arguments)))
 
     return run()
+
+
+def _program(
+    model: Model, entry: Function, max_tensor_bytes: int
+) -> tuple[dict[str, Function], Region, Plans]:
+    """Return what the runs of a function share: its callees, its body after the variables, and its plans.
+
+    The runs fill in the plans, which hold only under one `max_tensor_bytes`.
+    """
+    assert entry.body is not None
+    module = next(module for module in modules(model) if entry in module.functions)
+    declarations = [operation for operation in module.operations if operation.name == "tosa.variable"]
+    body = Region(entry.body.arguments, (*declarations, *entry.body.operations))
+    return {each.name: each for each in module.functions}, body, {}
 
 
 def handed_over(inputs: list[Tensor]) -> Iterator[Tensor]:
@@ -133,12 +146,12 @@ class _Keeper(Hook):
 
 
 class _Walk:
-    def __init__(self, machine: Machine, entry: Function, hooks: Sequence[Hook]) -> None:
+    def __init__(self, machine: Machine, entry: Function, plans: Plans, hooks: Sequence[Hook]) -> None:
         self._machine = machine
         self._entry = entry
         self._hooks = hooks
         self._open_shapes = any(stored_type(port.type).static_shape is None for port in entry.inputs)
-        self._plans: dict[Region, list[tuple[Instruction, set[str]]]] = {}
+        self._plans = plans
 
     def run(self, body: Region, inputs: Iterable[Tensor]) -> Generator[None, None, Tensors]:
         stack = [self._frame(body, inputs, self._entry, Site())]
@@ -167,8 +180,8 @@ class _Walk:
         def define(definitions: Sequence[Value], tensors: Sequence[Tensor]) -> None:
             for hook in self._hooks:
                 tensors = hook.after(site, definitions, tensors)
-            for (name, _), tensor in zip(definitions, tensors, strict=True):
-                values[name] = tensor
+            for index, definition in enumerate(definitions):
+                values[definition.name] = tensors[index]
 
         def operands_of(operation: Operation) -> Sequence[Tensor]:
             operands: Sequence[Tensor] = [values[operand.name] for operand in operation.operands]

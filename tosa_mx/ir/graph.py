@@ -65,7 +65,7 @@ class Port:
         return name if isinstance(name, str) else None
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, weakref_slot=True, eq=False)
 class Function:
     name: str
     inputs: tuple[Port, ...]

@@ -22,7 +22,7 @@ class Endpoint(NamedTuple):
     type: str  # of the elements, such as "f32"
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, weakref_slot=True, eq=False)
 class Model:
     """A module. `inputs` and `outputs` are public; the rest is private to this package."""
 
