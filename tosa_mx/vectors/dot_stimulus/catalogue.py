@@ -85,6 +85,8 @@ def _directed(product: DotProduct) -> list[tuple[str, str, Maker, bool]]:
         ("subnormals", "rows of subnormal elements", multipliers.subnormals, True),
         ("zeros", "zeros of either sign, sums that cancel or underflow, and zeros under large scales",
          special_values.zeros, True),
+        ("zero-totals", "either zero as the total, under each sum of the scales",
+         special_values.zero_totals, scaled_total),
         ("carries", "rows of the largest products" if product.length else "16 blocks of the largest products",
          sums.carries, True),
         ("nan-scales", "a NaN scale on each block, over numbers and over zeros",

@@ -37,6 +37,26 @@ def zeros(product: DotProduct, draws: Draws) -> DotOperands:
     return operands_of(product, rows, rows, earlier_blocks=1)
 
 
+def zero_totals(product: DotProduct, draws: Draws) -> DotOperands:
+    """Add nothing, or the smallest product of either sign, to either zero, under each sum of the scales.
+
+    The total of -0 comes from a product that underflows. The other product is in the last lane, so that no
+    later group can change the sign of a zero.
+    """
+    smallest, last_lane = product.a.value_of(1), LANE_COUNT + lane_count(product) - 1
+    rows = np.array(list(itertools.product((0, -smallest), (0, smallest, -smallest), (-1, 1))))
+    left = np.zeros((len(rows), 2 * LANE_COUNT))
+    left[:, 0], left[:, last_lane] = rows[:, 0], rows[:, 1]
+    exponents = np.arange(-E8M0.bias, E8M0.bias + 1)
+    right = np.full((len(exponents), 2 * LANE_COUNT), product.b.value_of(1))
+
+    def after_smallest_scale(second: Array) -> Array:
+        return np.column_stack([np.full(len(second), -E8M0.bias), second])
+
+    a = ValueRows(left, after_smallest_scale(rows[:, 2].astype(int) * E8M0.bias))
+    return operands_of(product, a, ValueRows(right, after_smallest_scale(exponents)), earlier_blocks=1)
+
+
 def _among_ordinary(product: DotProduct, specials: list[float], draws: Draws) -> ValueRows:
     """Return four ordinary rows, of which the first is zeros, and then a row with a special in each lane."""
     length = length_with_addend(product)

@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tosa_mx.designs import E8M0, LANE_COUNT
-from tosa_mx.designs.accumulator import DotOperands, DotProduct
+from tosa_mx.designs.accumulator import LENGTH, DotOperands, DotProduct
 from tosa_mx.formats import span_bits
 from tosa_mx.numerics import Array, exponent_of, power_of_two
 from tosa_mx.vectors.dot_stimulus.multipliers import swapped
-from tosa_mx.vectors.dot_stimulus.ports import addend_of, lane_count, operands_of
-from tosa_mx.vectors.dot_stimulus.rows import ValueRows, block_count, finite_values, lowest_exponent
+from tosa_mx.vectors.dot_stimulus.ports import addend_of, operands_of
+from tosa_mx.vectors.dot_stimulus.rows import ValueRows, finite_values, lowest_exponent
 from tosa_mx.vectors.stimulus import Draws
 
 Pieces = tuple[float, ...]  # These add up to a number. Each has only a few bits.
@@ -61,11 +61,13 @@ def operands_for(steps: Sequence[Step], product: DotProduct, draws: Draws) -> Do
     groups = _largest_first(_matrix([step.group for step in steps]))
     *earlier, last = _dealt(product, totals, groups)
     levels = np.array([step.level for step in steps])
-    if not product.has_scales:  # The whole step moves, so that its last block needs no scale.
-        leading = _leading_exponents(last)
-        factors = power_of_two(_unscaled_exponents(product, last, levels) - leading)[:, None]
+    # This is the number of lanes in the last block.
+    lanes = min((product.length or LENGTH) - LANE_COUNT * len(earlier), LANE_COUNT)
+    if not product.has_scales:
+        factors = power_of_two(_shifts_without_scales(product, totals, last, levels, lanes))[:, None]
         totals, last, earlier = totals * factors, last * factors, [pieces * factors for pieces in earlier]
-    blocks = [_block(product, pieces, Level.HIGH) for pieces in earlier] + [_block(product, last, levels)]
+    blocks = [_block(product, pieces, Level.HIGH, LANE_COUNT) for pieces in earlier]
+    blocks.append(_block(product, last, levels, lanes))
     kept = np.logical_and.reduce([block.is_exact for block in blocks])
     kept[0] |= not kept.any()  # A case needs a row, and any row has a right result.
     a = ValueRows(
@@ -96,9 +98,10 @@ def _dealt(product: DotProduct, totals: Array, groups: Array) -> list[Array]:
     """Return the pieces of each block. Where the unit's rows are too short, pieces share a block."""
     if product.has_addend:
         return [groups]
-    spare_blocks = block_count(product.length) - 1 if product.length else totals.shape[1]
-    if not spare_blocks:
+    length = product.length or LENGTH
+    if length <= LANE_COUNT:
         return [_largest_first(np.hstack([totals, groups]))]
+    spare_blocks = max(length // LANE_COUNT - 1, 1)  # A short last block is used only if it must be.
     shares = np.array_split(totals, min(spare_blocks, totals.shape[1]), axis=1)
     return [*map(_largest_first, shares), groups]
 
@@ -115,7 +118,7 @@ def _leading_exponents(pieces: Array) -> Array:
     return np.where(pieces[:, 0] == 0, 0, exponent_of(pieces[:, 0]))
 
 
-def _unscaled_exponents(product: DotProduct, pieces: Array, levels: Array | Level) -> Array:
+def _unscaled_exponents(product: DotProduct, pieces: Array, levels: Array | Level, lanes: int) -> Array:
     """Return the exponent that each block's first piece should have before it is scaled."""
     fractions, exponents = np.frexp(pieces)
     digits = np.ldexp(fractions, _PIECE_BITS).astype(np.int64)
@@ -124,27 +127,39 @@ def _unscaled_exponents(product: DotProduct, pieces: Array, levels: Array | Leve
     spans = np.where(pieces == 0, 0, leading[:, None] - last_bits).max(axis=1)
     low = lowest_exponent(product.a) + lowest_exponent(product.b) + spans
     high = product.a.max_exponent + product.b.max_exponent
-    capacity = _weights(product)[: lane_count(product)].sum() * 1.5 * 2.0**product.a.max_exponent
+    capacity = _weights(product)[:lanes].sum() * 1.5 * 2.0**product.a.max_exponent
     full = exponent_of(capacity / np.maximum(np.abs(pieces[:, 0]) / power_of_two(leading), 1))
-    # Without scales, a step stays as near as it can to where it was asked for.
-    usual = high if product.has_scales else np.minimum(leading, high)
-    return np.asarray(np.maximum(np.choose(levels, [low, usual, full]), low))
+    return np.asarray(np.maximum(np.choose(levels, [low, high, full]), low))
 
 
-def _block(product: DotProduct, pieces: Array, levels: Array | Level) -> _Block:
+def _shifts_without_scales(
+    product: DotProduct, totals: Array, pieces: Array, levels: Array, lanes: int
+) -> Array:
+    """Return the power of two by which each whole step moves, so that its last block needs no scale."""
+    low, high, full = (_unscaled_exponents(product, pieces, level, lanes) for level in Level)
+    leading, total = _leading_exponents(pieces), exponent_of(totals).max(axis=1)
+    # A step rises no further than its result can, and one at either end of the result's range stays there.
+    room = np.maximum(product.result.max_exponent - 1 - np.maximum(leading, total), 0)
+    room[total <= product.result.min_exponent] = 0
+    usual = np.clip(np.minimum(np.maximum(high, leading), leading + room), low, full)
+    return np.asarray(np.choose(levels, [low, usual, full]) - leading)
+
+
+def _block(product: DotProduct, pieces: Array, levels: Array | Level, lanes: int) -> _Block:
+    """Return the block that gives each row of pieces in its first lanes, at the level that is asked for."""
     reach = E8M0.bias * product.has_scales
-    scale_sums = _leading_exponents(pieces) - _unscaled_exponents(product, pieces, levels)
+    scale_sums = _leading_exponents(pieces) - _unscaled_exponents(product, pieces, levels, lanes)
     # All steps share the second operand's scale, so it gives only what the most extreme of them needs.
     extreme = int(scale_sums[np.abs(scale_sums).argmax()])
     b_exponent = int(np.clip(extreme - np.clip(extreme, -reach, reach), -reach, reach))
     a_exponents = (scale_sums - b_exponent).clip(-reach, reach)
-    elements, is_exact = _elements(product, pieces * power_of_two(-a_exponents - b_exponent)[:, None])
+    elements, is_exact = _elements(product, pieces * power_of_two(-a_exponents - b_exponent)[:, None], lanes)
     return _Block(elements, a_exponents, b_exponent, is_exact)
 
 
-def _elements(product: DotProduct, pieces: Array) -> tuple[Array, Array]:
+def _elements(product: DotProduct, pieces: Array, lanes: int) -> tuple[Array, Array]:
     """Return elements whose products with the weights add up to the pieces, and where that is exact."""
-    weights, lanes, rows = _weights(product), lane_count(product), np.arange(len(pieces))
+    weights, rows = _weights(product), np.arange(len(pieces))
     values = finite_values(product.a)
     magnitudes = np.unique(values[values >= 0])
     elements, left = np.zeros((len(pieces), LANE_COUNT)), pieces.copy()

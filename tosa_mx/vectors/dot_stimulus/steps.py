@@ -86,15 +86,13 @@ def _overlapping(result: FloatFormat) -> Iterator[Step]:
     totals = [(1,), (1.5,), (1.5, ulp), (2, -ulp), (2, -3 * ulp)]
     for distance in range(-1, precision + 3):
         leading = 2.0**-distance
-        tails = [0.0]
+        groups: list[Pieces] = [(leading * size,) for size in (1, 1.25, 1.5, 1.75)]
         if 0 <= distance < precision - 2:
-            tails += _times(half, (0.5, 1, 1.5, 3))
-        else:
-            tails += _times(leading, (0.25, 0.5, 0.75))
-        # A group just below the total is the one that a fixed-point adder may take for too small.
-        levels = [Level.HIGH, Level.FULL] if distance >= precision - 2 else [Level.HIGH]
-        for total, tail in itertools.product(totals, tails):
-            yield from _either_sign(total, (leading, tail), *levels)
+            groups = [(leading, half * tail) for tail in (0, 0.5, 1, 1.5, 3)]
+        # A fixed-point adder may take even its largest group for one that is too small to change the total.
+        levels = list(Level) if distance >= precision - 2 else [Level.HIGH, Level.LOW]
+        for total, group in itertools.product(totals, groups):
+            yield from _either_sign(total, group, *levels)
     for last in (ulp, 3 * ulp):  # A group in the next binade makes a tie of the total's last bit.
         yield from _either_sign((1, last), (3.5,))
     for distance in range(2, precision + 3):
@@ -159,6 +157,7 @@ def overflowing(product: DotProduct) -> Iterator[Step]:
     yield from _at_limit([(top, -ulp, top), (top, -2 * ulp, top)], ulp)
     for tail, group in itertools.product((0, ulp, top / 2), (0.5, 1, 2, 3, 4)):
         yield from _either_sign((top, tail), (group * top,), *Level)
+    yield Step((2 * top,), (1.5 * ulp,))
 
 
 def underflowing(product: DotProduct) -> Iterator[Step]:
