@@ -166,6 +166,16 @@ def test_the_smallest_failure_is_written_out_with_the_right_and_the_wrong_result
 
 
 @slow
+def test_a_lost_sticky_bit_is_described_when_the_design_declares_no_groups():
+    def unit(a, b):
+        with np.errstate(all="ignore"):
+            return no_sticky_bit(BLOCKS.matmul_t(a, b), a, b)
+
+    text = str(tosa_mx.verify(unit, PRODUCT.name))
+    assert "33 or more binades below it" in text or "a total that is over 32 binades below" in text
+
+
+@slow
 def test_errors_at_random_are_of_no_kind():
     random = np.random.default_rng(0)
     text = described(lambda right, a, b: np.where(random.random(right.shape) < 0.001, right * 3 + 1, right))
