@@ -1,6 +1,7 @@
 """Reads a model, as MLIR text or a flatbuffer, into the IR."""
 
 import json
+import mmap
 import os
 import re
 import sys
@@ -87,9 +88,9 @@ def _open(path: str | os.PathLike[str]) -> tuple[Source, bytes]:
         raise ParseError([source.diagnostic(None, "unreadable", message)], Status.USAGE) from None
     head = data[:8]
     if _is_flatbuffer(head, source.path):
-        return source, data
+        return source, bytes(data)
     for magic, (what, remedy) in _OTHER_FILES.items():
-        if data.startswith(magic):
+        if data[: len(magic)] == magic:
             message = f"this is {what}, not MLIR text or a .tosa flatbuffer"
             raise Problem("not-a-model", message, remedy).parse_error(source)
     # The rule that tells UTF-8, -16 and -32 apart in JSON fits any text that starts in ASCII.
@@ -104,9 +105,14 @@ def _open(path: str | os.PathLike[str]) -> tuple[Source, bytes]:
     return Source(source.path, text), b""
 
 
-def _file_bytes(path: Path) -> bytes:
+def _file_bytes(path: Path) -> bytes | mmap.mmap:
+    """Return a file's contents. Text is mapped rather than read, because decoding it makes a copy anyway."""
     note_input(path, path.stat())
-    return path.read_bytes()
+    with path.open("rb") as file:
+        if not _is_flatbuffer(file.peek()[:8], str(path)):
+            with suppress(OSError, ValueError):  # A pipe or an empty file cannot be mapped.
+                return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        return file.read()
 
 
 def _standard_input() -> bytes:
