@@ -6,7 +6,7 @@ A plain conversion refuses a malformed model. It only warns of a size of -1, a l
 
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -119,20 +119,22 @@ def _flatbuffer_of(model: Model) -> bytes:
 
 def _write(model: Model, output: Path, generic: bool) -> Sequence[Diagnostic]:
     """Write the model, and return a warning for each omission. `-` writes text to standard output."""
+    pieces: Iterable[bytes]
     if _names_flatbuffer(output, generic):
         from tosa_mx.flatbuffer import omissions, write_flatbuffer
 
         with advising_on_conversion(model, _flatbuffer_of):
-            data, omitted = write_flatbuffer(model), list(omissions(model))
+            pieces, omitted = [write_flatbuffer(model)], list(omissions(model))
     else:
-        from tosa_mx.text import generic_omissions, write_text
+        from tosa_mx.text import generic_omissions, write_lines
 
-        data = write_text(model, generic).encode(errors="surrogateescape")
+        # A line is encoded only when it is written, so that the text of the weights is not held twice.
+        pieces = (f"{line}\n".encode(errors="surrogateescape") for line in write_lines(model, generic))
         omitted = list(generic_omissions(model)) if generic else []
     with nullcontext(sys.stdout.buffer) if str(output) == "-" else atomic_file(output) as file:
-        rest = memoryview(data)
-        while rest:  # Under PYTHONUNBUFFERED, a write to standard output may be partial.
-            rest = rest[file.write(rest) :]
+        for rest in map(memoryview, pieces):
+            while rest:  # Under PYTHONUNBUFFERED, a write to standard output may be partial.
+                rest = rest[file.write(rest) :]
     return omitted
 
 

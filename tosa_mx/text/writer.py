@@ -38,7 +38,12 @@ _INDENT = "  "
 
 
 def write_text(model: Model, generic: bool = False) -> str:
-    """Return the model's text. With `generic`, TOSA's operators are in the form that does not change.
+    """Return the model's text."""
+    return "\n".join([*write_lines(model, generic), ""])
+
+
+def write_lines(model: Model, generic: bool = False) -> list[str]:
+    """Return the model's lines. With `generic`, TOSA's operators are in the form that does not change.
 
     Modules, functions, calls and returns keep their own syntax, which every release of MLIR reads.
     """
@@ -47,7 +52,7 @@ def write_text(model: Model, generic: bool = False) -> str:
         printer.module(model, "")
     except Problem as problem:
         raise UnsupportedError([locate(problem, model.source, printer.current)]) from None
-    return "\n".join([*printer.lines, ""])
+    return printer.lines
 
 
 def generic_omissions(model: Model) -> Iterator[Diagnostic]:
