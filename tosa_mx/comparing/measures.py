@@ -44,7 +44,8 @@ def distance(expected: Tensor, actual: Tensor, *, keeps_huge: bool = False) -> D
         signal, noise = signal + float(wanted @ wanted), noise + float(errors @ errors)
         largest = max(largest, wanted.max(initial=0), -wanted.min(initial=0))
     whole = Distance(_decibels(signal, noise))
-    if keeps_huge or largest < 2**_SMALLEST_GAP or not 0 < noise < math.inf:
+    leaves_room_for_a_gap = largest >= 2 ** (_SMALLEST_GAP + 1)  # The lowest binade reaches up to 2.
+    if keeps_huge or not leaves_room_for_a_gap or not 0 < noise < math.inf:
         return whole
     return min([whole, *_without_huge_elements(expected, actual)])
 
