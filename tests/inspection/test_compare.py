@@ -9,6 +9,7 @@ import pytest
 
 from support import outside
 from support.memory import traced_memory
+from tosa_mx.cli.main import main
 from tosa_mx.formats import F4E2M1FN, F32, MX
 from tosa_mx.inspection.compare import FormatComparison
 from tosa_mx.inspection.plot import draw
@@ -202,3 +203,17 @@ def test_progress_moves_within_one_tensor(cli, tmp_path, monkeypatch):
     np.save(tmp_path / "w.npy", np.ones((5000, 32), "f4"))
     err = cli("inspect", tmp_path / "w.npy", "--compare", "--to", "mxint8", "--scale-rule", "tosa").err
     assert all(f"{done}/3" in err for done in range(3)) and err.endswith("\x1b[K")
+
+
+def test_small_tensors_give_the_totals_of_one_that_holds_them_all(tmp_path, capsys):
+    halves = gaussian(100).astype(np.float16)
+    mixed = {
+        f"w{index}": row.astype(np.float32 if index % 3 else np.float16) for index, row in enumerate(halves)
+    }
+    tables = []
+    for name, tensors in (("many", mixed), ("one", {"w": halves})):
+        np.savez(tmp_path / name, **tensors)
+        assert main(["inspect", str(tmp_path / f"{name}.npz"), "--compare"]) == 0
+        tables.append(capsys.readouterr().out)
+    assert "100 tensors, 3,200 blocks" in tables[0]
+    assert tables[0].replace("100 tensors", "1 tensor") == tables[1]

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from tosa_mx.formats import F32, MX, NumberFormat
+from tosa_mx.formats import F32, F64, MX, NumberFormat
 from tosa_mx.inspection import losses
 from tosa_mx.inspection.listing import Item, some_names, why_left_out, with_blocks
 from tosa_mx.inspection.rows import as_floats, as_rows, take_rows
@@ -18,6 +18,7 @@ from tosa_mx.support.diagnostics import counted
 from tosa_mx.support.errors import UsageError
 
 _PIECE_BLOCKS = 1 << 11
+_SMALL_BLOCKS = 1 << 5  # Tensors up to this size are measured many at a time.
 
 
 @dataclass
@@ -39,10 +40,12 @@ class FormatComparison:
         self.signal = 0.0  # the sum of squared inputs
         self.tensors = self.blocks = self.blocks_left_out = 0
 
-    def add(self, tensor: Tensor, on_piece: Callable[[], object] = lambda: None) -> None:
-        """Add a tensor of whole blocks to the totals. A block-scaled tensor is decoded first."""
-        self.tensors += 1
-        rows = as_rows(tensor, self.block_size)
+    def add(self, *tensors: Tensor, on_piece: Callable[[], object] = lambda: None) -> None:
+        """Add tensors of whole blocks to the totals. A block-scaled tensor is decoded first."""
+        self.tensors += len(tensors)
+        rows, *more = (as_rows(tensor, self.block_size) for tensor in tensors)
+        if more:
+            rows = Tensor(F64, np.concatenate([real_values(each) for each in (rows, *more)]))
         for part in slices(rows.shape[0], _PIECE_BLOCKS):
             on_piece()
             self._add_piece(as_floats(take_rows(rows, part)))
@@ -117,10 +120,13 @@ def compare_items(
     # Quantised values survive a cast too well, and would flatter the rest.
     wide = [item for item in usable if not item.is_narrow]
     comparison = FormatComparison([format] if format else list(MX), [rule] if rule else list(SCALE_RULES))
-    pieces = sum(math.ceil(item.blocks / _PIECE_BLOCKS) for item in wide or usable)
+    batches = [[item] for item in wide or usable if item.blocks > _SMALL_BLOCKS]
+    small = [item for item in wide or usable if item.blocks <= _SMALL_BLOCKS]
+    batches += [small[part] for part in slices(len(small), _PIECE_BLOCKS // _SMALL_BLOCKS)]
+    pieces = sum(math.ceil(sum(item.blocks for item in batch) / _PIECE_BLOCKS) for batch in batches)
     with closing(track(range(pieces))) as steps:  # by pieces, since one tensor can take minutes
-        for item in wide or usable:
-            comparison.add(item.read(), on_piece=partial(next, steps, None))
+        for batch in batches:
+            comparison.add(*(item.read() for item in batch), on_piece=partial(next, steps, None))
     unusable = "a NaN, an infinity or a number beyond f32"
     if not comparison.blocks:
         raise UsageError(f"there is nothing to compare: every block holds {unusable}")
