@@ -132,7 +132,8 @@ def _write(model: Model, output: Path, generic: bool) -> Sequence[Diagnostic]:
         pieces = (f"{line}\n".encode(errors="surrogateescape") for line in write_lines(model, generic))
         omitted = list(generic_omissions(model)) if generic else []
     with nullcontext(sys.stdout.buffer) if str(output) == "-" else atomic_file(output) as file:
-        for rest in map(memoryview, pieces):
+        for piece in pieces:
+            rest = memoryview(piece)
             while rest:  # Under PYTHONUNBUFFERED, a write to standard output may be partial.
                 rest = rest[file.write(rest) :]
     return omitted
