@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import sys
+import time
 
 TOPICS = ("casts", "dot_products", "operators", "run", "check", "generate", "convert", "compare")
 
@@ -16,15 +17,17 @@ def main() -> int:
     print("| Work | Ours | Peer | Theirs | Ratio | Goal |\n|---|---|---|---|---|---|")
     missed = False
     for topic in topics:
+        start = time.perf_counter()
         for row in importlib.import_module(f"benchmarks.{topic}").rows():
             ratio = row.ours / row.theirs
-            missed |= ratio > row.goal
-            verdict = "" if ratio <= row.goal else " (missed)"
+            missed |= row.is_missed
+            verdict = " (missed)" if row.is_missed else ""
             print(
                 f"| {row.work} | {row.ours:.4g} {row.unit} | {row.peer} | {row.theirs:.4g} {row.unit} "
                 f"| {ratio:.3g} | {row.goal:.3g}{verdict} |",
                 flush=True,
             )
+        print(f"{topic} took {time.perf_counter() - start:.0f} s", file=sys.stderr)
     return int(missed)
 
 

@@ -13,13 +13,13 @@ import numpy as np
 
 from benchmarks import cast_peers
 from benchmarks.cast_peers import Call
-from benchmarks.harness import Row, best_times
+from benchmarks.harness import Row, best_times, settled
 from tosa_mx import BlockScaled, from_block_scaled, to_block_scaled
 from tosa_mx.formats import MX
 from tosa_mx.numerics.tensor import Array
 
 SIDE = 4096
-TRIAL_ROWS = SIDE // 8  # enough to tell which peers are worth timing at full size
+TRIAL_ROWS = SIDE // 32  # enough to tell which peers are worth timing at full size
 DTYPES: dict[str, Any] = {"f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16}
 
 
@@ -39,12 +39,18 @@ def rows() -> Iterator[Row]:
     inputs = {plain: x.astype(dtype, copy=False) for plain, dtype in DTYPES.items()}
     # The peers come last. They leave holes in the heap, which spare some later results their page faults.
     for cast in _casts(inputs):
-        ours, copy = best_times(cast.ours, x.copy, repeats=41)
-        yield Row(cast.work, ours, "f32 x.copy()", copy, 1.0)
-    yield from _growth(x)
+        yield from settled(partial(_beside_copy, cast, x))
+    yield from settled(partial(_growth, x))
     for format in MX:
-        yield from _numpy_path(x, to_block_scaled(x, format.name))
-    yield from map(_beside_fastest_peer, _casts(inputs))
+        yield from settled(partial(_numpy_path, x, to_block_scaled(x, format.name)))
+    for cast in _casts(inputs):
+        yield from settled(partial(_beside_fastest_peer, cast))
+
+
+def _beside_copy(cast: Cast, x: Array) -> Iterator[Row]:
+    ours, copy = best_times(cast.ours, x.copy, repeats=15)
+    # A cast to f32 fills as much new memory as the copy, and one to f16 must round. Both can only draw level.
+    yield Row(cast.work, ours, "f32 x.copy()", copy, 1.3 if cast.work.endswith(("to f32", "to f16")) else 1.0)
 
 
 def _casts(inputs: Mapping[str, Array]) -> Iterator[Cast]:
@@ -57,16 +63,16 @@ def _casts(inputs: Mapping[str, Array]) -> Iterator[Cast]:
             yield Cast(f"{name} to {plain}", back, cast_peers.FROM_BLOCKS, mx, trial, x.dtype)
 
 
-def _beside_fastest_peer(cast: Cast) -> Row:
+def _beside_fastest_peer(cast: Cast) -> Iterator[Row]:
     trials = {peer: call for peer, prepare in cast.peers.items() if (call := prepare(cast.trial, cast.to))}
     times = dict(zip(trials, best_times(*trials.values(), repeats=2), strict=True))
-    contenders = [peer for peer in trials if times[peer] < 3 * min(times.values())]
+    contenders = [peer for peer in trials if times[peer] < 2 * min(times.values())]
     calls = {peer: call for peer in contenders if (call := cast.peers[peer](cast.whole, cast.to))}
-    theirs, fastest = min(zip(best_times(*calls.values(), repeats=3), calls, strict=True))
+    theirs, fastest = min(zip(best_times(*calls.values(), repeats=2), calls, strict=True))
     # Ours does not take turns with the peers, as torch's threads spin for a while after each call.
-    (ours,) = best_times(cast.ours, repeats=15)
+    (ours,) = best_times(cast.ours, repeats=9)
     # Writing an f32 result is at the memory system's limit, so its row beside `x.copy()` sets the goal.
-    return Row(cast.work, ours, fastest, theirs, 1 if cast.work.endswith("to f32") else 1 / 5)
+    yield Row(cast.work, ours, fastest, theirs, 1 if cast.work.endswith("to f32") else 1 / 5)
 
 
 def _numpy_path(x: Array, mx: BlockScaled) -> Iterator[Row]:
@@ -78,7 +84,7 @@ def _numpy_path(x: Array, mx: BlockScaled) -> Iterator[Row]:
     for work, cast, recipe in cases:
         assert recipe is not None
         with patch.dict(os.environ, TOSA_MX_KERNEL="numpy"):
-            ours, theirs = best_times(cast, recipe)
+            ours, theirs = best_times(cast, recipe, repeats=3)
         yield Row(f"{work}, TOSA_MX_KERNEL=numpy", ours, "plain numpy", theirs, 1.0)
 
 
@@ -94,6 +100,6 @@ def _growth(x: Array) -> Iterator[Row]:
         return peak / 2**20
 
     work, tenfold = "f32 to f4E2M1FN and back, ten times the size", np.tile(x, (10, 1))
-    large, usual = best_times(partial(round_trip, tenfold), partial(round_trip, x))
+    large, usual = best_times(partial(round_trip, tenfold), partial(round_trip, x), repeats=5)
     yield Row(work, large, "the usual size", usual, 12)
     yield Row(work, peak_mib(tenfold), "the usual size", peak_mib(x), 12, "MiB")

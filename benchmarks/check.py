@@ -1,11 +1,24 @@
-"""`tosa-mx check` beside tosa-opt, as whole processes, and how its cost grows with the model."""
+"""`tosa-mx check` beside tosa-opt, as whole processes, and how its cost grows with the model.
+
+Checking takes one thread, so every time here is processor time.
+"""
 
 import random
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.harness import TOSA_MX, Cost, Row, arm_tool, costs_in_turn, growth, installed, process_cost
+from benchmarks.harness import (
+    TOSA_MX,
+    Cost,
+    Row,
+    arm_tool,
+    costs_in_turn,
+    growth,
+    installed,
+    process_cost,
+    settled,
+)
 
 OPERATORS = 20_000
 LAYERS, WEIGHT_BYTES = 100, 200_000_000
@@ -59,36 +72,51 @@ def alone(path: Path, repeats: int) -> Cost:
     return process_cost([*TOSA_MX, "check", path], repeats)
 
 
-def beside_tosa_opt(path: Path) -> list[Cost]:
-    """Ours, then theirs. It does not print the weights back, which is no part of checking."""
-    theirs: list[str | Path] = [
+def beside_tosa_opt(work: str, path: Path, goal: float) -> Iterator[Row]:
+    """tosa-opt does not print the weights back, because that is no part of checking."""
+    validate: list[str | Path] = [
         arm_tool("tosa-opt"),
         path,
         *_PASSES,
         "--mlir-elide-elementsattrs-if-larger=8",
     ]
-    return costs_in_turn([*TOSA_MX, "check", path], theirs, repeats=5)
+    ours, theirs = costs_in_turn([*TOSA_MX, "check", path], validate, repeats=2)
+    yield Row(work, ours.processor_seconds, "tosa-opt", theirs.processor_seconds, goal)
 
 
-def start_up() -> Row:
-    """Both as pip installs them, which for tosa-opt is behind a Python wrapper."""
-    checked, validated = costs_in_turn(
-        [installed("tosa-mx"), "check", _EXAMPLE], [installed("tosa-opt"), _EXAMPLE, *_PASSES], repeats=15
+def start_up() -> Iterator[Row]:
+    """Time both as pip installs them, which for tosa-opt is behind a Python wrapper."""
+    ours, theirs = costs_in_turn(
+        [installed("tosa-mx"), "check", _EXAMPLE], [installed("tosa-opt"), _EXAMPLE, *_PASSES], repeats=7
     )
-    return Row(f"check: {_EXAMPLE.name}", checked.seconds, "the tosa-opt command", validated.seconds, 2.5)
+    work = f"`check`: {_EXAMPLE.name}"
+    yield Row(work, ours.processor_seconds, "the tosa-opt command", theirs.processor_seconds, 2.5)
+
+
+def many_operators(folder: Path) -> Iterator[Row]:
+    usual = written(folder / "usual.mlir", long_model(OPERATORS))
+    large = written(folder / "large.mlir", long_model(10 * OPERATORS))
+    yield from settled(lambda: beside_tosa_opt(f"`check`: {OPERATORS:,} operators", usual, 10))
+    work = f"`check`: {10 * OPERATORS:,} operators"
+    yield from settled(lambda: growth(work, alone(large, repeats=1), alone(usual, repeats=1)))
+
+
+def large_weights(folder: Path) -> Iterator[Row]:
+    small = written(folder / "small.mlir", heavy_model(WEIGHT_BYTES // 10))
+    large = written(folder / "large.mlir", heavy_model(WEIGHT_BYTES))
+    work = f"`check`: {3 * LAYERS} operators, {WEIGHT_BYTES // 10**6} MB of weights"
+
+    def by_itself() -> Iterator[Row]:
+        cost = alone(large, repeats=1)
+        yield Row(f"{work}, peak memory", cost.peak_mib, "the file", large.stat().st_size / 2**20, 3, "MiB")
+        yield from growth(work, cost, alone(small, repeats=2))
+
+    yield from settled(lambda: beside_tosa_opt(work, large, 2))
+    yield from settled(by_itself)
 
 
 def rows() -> Iterator[Row]:
-    yield start_up()
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "model.mlir")
-        usual, theirs = beside_tosa_opt(written(path, long_model(OPERATORS)))
-        yield Row(f"check: {OPERATORS:,} operators", usual.seconds, "tosa-opt", theirs.seconds, 10)
-        large = alone(written(path, long_model(10 * OPERATORS)), repeats=1)
-        yield from growth(f"check: {10 * OPERATORS:,} operators", large, usual)
-
-        work = f"check: {3 * LAYERS} operators, {WEIGHT_BYTES // 10**6} MB of weights"
-        usual, theirs = beside_tosa_opt(written(path, heavy_model(WEIGHT_BYTES)))
-        yield Row(work, usual.seconds, "tosa-opt", theirs.seconds, 2)
-        yield Row(f"{work}, peak memory", usual.peak_mib, "the file", path.stat().st_size / 2**20, 3, "MiB")
-        yield from growth(work, usual, alone(written(path, heavy_model(WEIGHT_BYTES // 10)), repeats=5))
+    yield from settled(start_up)
+    with tempfile.TemporaryDirectory() as name:
+        yield from many_operators(Path(name))
+        yield from large_weights(Path(name))

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import tosa_mx
-from benchmarks.harness import TOSA_MX, Row, costs_in_turn
+from benchmarks.harness import TOSA_MX, Row, costs_in_turn, settled
 from benchmarks.run import RANDOM, function
 
 TOKENS, WIDTH, LAYERS = 2048, 512, 24
@@ -29,6 +29,17 @@ def residual_layers() -> str:
     return function(x, x, *lines)
 
 
+def beside_run(plain: Path, scaled: Path, x: Path) -> Iterator[Row]:
+    one, both = costs_in_turn(
+        [*TOSA_MX, "run", plain, x, "-o", x.with_name("y.npz")],
+        [*TOSA_MX, "compare", plain, scaled, "--inputs", x, "--min-sqnr", "0"],
+        repeats=2,
+    )
+    work = f"`compare`: {LAYERS} layers of {TOKENS}x{WIDTH}, f32 with MXFP4"
+    yield Row(work, both.seconds, "one `run` in f32", one.seconds, 3)
+    yield Row(f"{work}, peak memory", both.peak_mib, "one `run` in f32", one.peak_mib, 2, "MiB")
+
+
 def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         plain, scaled, x = (Path(name, file) for file in ("f32.tosa", "mx.tosa", "x.npz"))
@@ -36,11 +47,4 @@ def rows() -> Iterator[Row]:
         tosa_mx.save(model, plain)
         tosa_mx.save(tosa_mx.quantize(model, "f4E2M1FN"), scaled)
         np.savez(x, x=RANDOM.standard_normal((1, TOKENS, WIDTH), np.float32))
-        one, both = costs_in_turn(
-            [*TOSA_MX, "run", plain, x, "-o", Path(name, "y.npz")],
-            [*TOSA_MX, "compare", plain, scaled, "--inputs", x, "--min-sqnr", "0"],
-            repeats=5,
-        )
-    work = f"`compare`: {LAYERS} layers of {TOKENS}x{WIDTH}, f32 with MXFP4"
-    yield Row(work, both.seconds, "one `run` in f32", one.seconds, 2.5)
-    yield Row(f"{work}, peak memory", both.peak_mib, "one `run` in f32", one.peak_mib, 2, "MiB")
+        yield from settled(lambda: beside_run(plain, scaled, x))

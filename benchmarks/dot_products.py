@@ -1,6 +1,7 @@
 """`Design.matmul_t`, beside MMA-Sim on the same product."""
 
 import importlib
+import time
 from collections.abc import Iterator
 
 import ml_dtypes
@@ -37,7 +38,10 @@ def _row(preset: str) -> Row:
             total = instruction(x, y.T, total)
         return bytes(total.numpy().tobytes())
 
-    if design.matmul_t(a, b).tobytes() != by_mma_sim():
+    start = time.perf_counter()
+    expected = by_mma_sim()  # This takes seconds, so it runs once.
+    theirs = time.perf_counter() - start
+    if design.matmul_t(a, b).tobytes() != expected:
         raise SystemExit(f"{preset} and MMA-Sim give different results")
-    ours, theirs = best_times(lambda: design.matmul_t(a, b), by_mma_sim, repeats=3)
+    (ours,) = best_times(lambda: design.matmul_t(a, b))
     return Row(f"matmul_t, {preset}, {_HEIGHT} x {_WIDTH} x {_LENGTH}", ours, "MMA-Sim", theirs, 1 / 5)

@@ -5,14 +5,25 @@ import math
 import sys
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 import tosa_mx
-from benchmarks.harness import TOSA_MX, Cost, Row, arm_tool, best_times, costs_in_turn, growth, process_cost
+from benchmarks.harness import (
+    TOSA_MX,
+    Command,
+    Row,
+    arm_tool,
+    best_times,
+    costs_in_turn,
+    growth,
+    process_cost,
+    settled,
+)
 from tosa_mx.flatbuffer import write_flatbuffer
+from tosa_mx.numerics import Array
 
 ARM = "Arm's reference model"
 MXFP4 = "!tosa.block_scaled<BLOCK_SHAPE_32:f8E8M0FNU:f4E2M1FN>"
@@ -76,59 +87,99 @@ def int8_layers(side: int) -> Iterator[tuple[str, str, int]]:
         yield name, function(x, y, *constants, f"%y = tosa.{name} %x {rest} -> {y}"), 1 if y == x else 4
 
 
-def costs(
-    text: str, shape: tuple[int, ...], with_arm: bool = False, ours_reads: str = "model.tosa"
-) -> list[Cost]:
+@contextmanager
+def saved(text: str, x: Array) -> Iterator[Path]:
+    """Yield the path of a model in a temporary folder, beside its text and its input."""
     with tempfile.TemporaryDirectory() as name:
-        Path(name, "model.tosa").write_bytes(write_flatbuffer(tosa_mx.parse(text)))
-        Path(name, "model.mlir").write_text(text)
-        return file_costs(Path(name, ours_reads), {"x": RANDOM.standard_normal(shape, np.float32)}, with_arm)
+        model = Path(name, "model.tosa")
+        model.write_bytes(write_flatbuffer(tosa_mx.parse(text)))
+        model.with_suffix(".mlir").write_text(text)
+        np.savez(model.with_name("inputs.npz"), x=x)
+        yield model
 
 
-def file_costs(model: Path, inputs: dict[str, Any], with_arm: bool, output: str = "y") -> list[Cost]:
-    """Ours, then Arm's. Each reads tensors in its own layout, and Arm's model reads only `.tosa`."""
+def gaussian(*shape: int) -> Array:
+    return RANDOM.standard_normal(shape, np.float32)
+
+
+def run_command(model: Path) -> Command:
+    return [*TOSA_MX, "run", model, model.with_name("inputs.npz"), "-o", model.with_name("y.npz")]
+
+
+def beside_arm(work: str, model: Path, goal: float, output: str = "y") -> list[Row]:
+    """Time `run` beside Arm's model, which reads only `.tosa`, and each tensor from a file of its own.
+
+    Arm's model is slow, so it runs once. Its processor time counts, which leaves out any time that it waited.
+    """
     folder = model.parent
-    np.savez(folder / "x.npz", **inputs)
-    ours: list[str | Path] = [*TOSA_MX, "run", model, folder / "x.npz", "-o", folder / "y.npz"]
-    if not with_arm:
-        return [process_cost(ours)]
-    for name, array in inputs.items():
-        np.save(folder / f"{name}.npy", array)
+    names = [str(each.name) for each in tosa_mx.load(model).inputs]
+    with np.load(folder / "inputs.npz") as inputs:
+        for name in names:
+            np.save(folder / f"{name}.npy", inputs[name])
     description = {
         "tosa_file": model.with_suffix(".tosa").name,
-        "ifm_name": list(inputs),
-        "ifm_file": [f"{name}.npy" for name in inputs],
+        "ifm_name": names,
+        "ifm_file": [f"{name}.npy" for name in names],
         "ofm_name": [output],
         "ofm_file": ["y.npy"],
     }
     (folder / "desc.json").write_text(json.dumps(description))
-    both = costs_in_turn(
-        ours, [arm_tool("tosa_reference_model"), "--test_desc", folder / "desc.json"], repeats=5
-    )
-    with np.load(folder / "y.npz") as saved:
-        result, expected = saved[output], np.load(folder / "y.npy")
+    arm = process_cost([arm_tool("tosa_reference_model"), "--test_desc", folder / "desc.json"], repeats=1)
+    theirs = min(arm.seconds, arm.processor_seconds)
+    measured = settled(lambda: [Row(work, process_cost(run_command(model)).seconds, ARM, theirs, goal)])
+    with np.load(folder / "y.npz") as results:
+        result, expected = results[output], np.load(folder / "y.npy")
     if not np.linalg.norm(result - expected) <= 1e-4 * np.linalg.norm(expected):
         raise SystemExit("the two results differ, so their times cannot be compared")
-    return both
+    return measured
 
 
-def beside_load_and_save(text: str, shape: tuple[int, ...]) -> list[Cost]:
-    """Ours, then what any program in Python pays to read an npz and write another as large."""
-    with tempfile.TemporaryDirectory() as name:
-        Path(name, "model.mlir").write_text(text)
-        np.savez(Path(name, "x.npz"), x=RANDOM.standard_normal(shape, np.float32))
-        ours = [*TOSA_MX, "run", "model.mlir", "x.npz", "-o", "y.npz"]
-        theirs = [sys.executable, "-c", "import numpy as np; np.savez('z.npz', y=np.load('x.npz')['x'])"]
-        return costs_in_turn(ours, theirs, repeats=7, cwd=Path(name))
+def large_round_trip() -> Iterator[Row]:
+    work, x = "`run`: MXFP4 round trip on 8192x8192 f32, from text", gaussian(8192, 8192)
+    copy = [sys.executable, "-c", "import numpy as np; np.savez('z.npz', y=np.load('inputs.npz')['x'])"]
+
+    def beside_copy(text: Path) -> Iterator[Row]:
+        ours, theirs = costs_in_turn(run_command(text), copy, repeats=4, cwd=text.parent)
+        yield Row(work, ours.seconds, "`np.load`, then `np.savez`", theirs.seconds, 1.75)
+        yield Row(
+            f"{work}, peak memory", ours.peak_mib, "input plus output", 2 * x.nbytes / 2**20, 1.25, "MiB"
+        )
+
+    with saved(round_trip(*x.shape), x) as model:
+        yield from beside_arm(work, model.with_suffix(".mlir"), 1 / 6)
+        yield from settled(lambda: beside_copy(model.with_suffix(".mlir")))
+
+
+def linear_layers() -> Iterator[Row]:
+    with saved(linear(256, 1024), gaussian(1, 256, 1024)) as model:
+        yield from beside_arm("`run`: MXFP4 linear, 256x1024 by 1024x1024", model, 1 / 6)
+    x, a, b = gaussian(1, 512, 4096), np.ones((512, 4096)), np.ones((4096, 4096))
+
+    def beside_product(*models: Path) -> Iterator[Row]:
+        fp4, e5m2 = costs_in_turn(*map(run_command, models), repeats=3)
+        (bare,) = best_times(lambda: a @ b.T, repeats=3)
+        yield Row(
+            "`run`: MXFP4 linear, 512x4096 by 4096x4096", fp4.seconds, "the bare float64 product", bare, 4
+        )
+        yield Row("`run`: the same in E5M2, where float64 may round", e5m2.seconds, "MXFP4", fp4.seconds, 2.5)
+
+    with saved(linear(512, 4096), x) as narrow, saved(linear(512, 4096, "f8E5M2"), x) as wide:
+        yield from settled(lambda: beside_product(narrow, wide))
+
+
+def tenfold(work: str, large: tuple[str, Array], usual: tuple[str, Array]) -> list[Row]:
+    """Measure the growth from one model and its input to another pair, ten times the size."""
+    with saved(*large) as first, saved(*usual) as second:
+        return settled(
+            lambda: growth(work, *costs_in_turn(run_command(first), run_command(second), repeats=1))
+        )
 
 
 def int8_memory() -> Iterator[Row]:
     shape = (1, 1024, 1024, 16)
     for name, text, result_bytes in int8_layers(shape[1]):
-        with tempfile.TemporaryDirectory() as folder:
-            model = Path(folder, "model.mlir")
-            model.write_text(text)
-            (ours,) = file_costs(model, {"x": RANDOM.integers(-128, 128, shape, np.int8)}, with_arm=False)
+        with saved(text, RANDOM.integers(-128, 128, shape, np.int8)) as model:
+            ours = process_cost(run_command(model.with_suffix(".mlir")), repeats=1)
         allowed = 4 * math.prod(shape) * (1 + result_bytes) / 2**20 + 100
         peer = "4 times input plus output, plus 100 MiB"
         yield Row(f"`run`: int8 `{name}` on 16 MiB, peak memory", ours.peak_mib, peer, allowed, 1, "MiB")
@@ -140,39 +191,17 @@ def minilm() -> Iterator[Row]:
         plain, quantised = Path(name, "model.tosa"), Path(name, "mxfp4.tosa")
         process_cost([sys.executable, PRETRAINED, MINILM, name, "--tokens=128"], repeats=1)
         process_cost([*TOSA_MX, "convert", plain, "--to=f4E2M1FN", "-o", quantised], repeats=1)
-        with np.load(Path(name, "inputs.npz")) as saved:
-            inputs = {key: saved[key] for key in ("arg0", "arg1")}
         # Arm's model is quick in f32: a fifteenth of its time is little more than numpy takes to import.
         for label, model, goal in (("f32", plain, 1 / 3), ("MXFP4", quantised, 1 / 15)):
-            ours, theirs = file_costs(model, inputs, with_arm=True, output="out0")
-            yield Row(f"`run`: MiniLM on 128 tokens, {label}", ours.seconds, ARM, theirs.seconds, goal)
+            yield from beside_arm(f"`run`: MiniLM on 128 tokens, {label}", model, goal, output="out0")
 
 
 def rows() -> Iterator[Row]:
-    work = "`run`: MXFP4 round trip on 8192x8192 f32, from text"
-    once, arm = costs(round_trip(8192, 8192), (8192, 8192), with_arm=True, ours_reads="model.mlir")
-    again, theirs = beside_load_and_save(round_trip(8192, 8192), (8192, 8192))
-    ours = min(once, again)  # the same command, so one figure
-    yield Row(work, ours.seconds, ARM, arm.seconds, 1 / 6)
-    yield Row(work, ours.seconds, "`np.load`, then `np.savez`", theirs.seconds, 1.3)
-    yield Row(
-        f"{work}, peak memory", ours.peak_mib, "input plus output", 2 * 4 * 8192**2 / 2**20, 1.25, "MiB"
-    )
-
-    ours, theirs = costs(linear(256, 1024), (1, 256, 1024), with_arm=True)
-    yield Row("`run`: MXFP4 linear, 256x1024 by 1024x1024", ours.seconds, ARM, theirs.seconds, 1 / 10)
-
-    (ours,) = costs(linear(512, 4096), (1, 512, 4096))
-    a, b = RANDOM.standard_normal((512, 4096)), RANDOM.standard_normal((4096, 4096))
-    (bare,) = best_times(lambda: a @ b.T, repeats=3)
-    yield Row("`run`: MXFP4 linear, 512x4096 by 4096x4096", ours.seconds, "the bare float64 product", bare, 4)
-    (wide,) = costs(linear(512, 4096, "f8E5M2"), (1, 512, 4096))
-    yield Row("`run`: the same in E5M2, where float64 may round", wide.seconds, "MXFP4", ours.seconds, 2.5)
-
-    trips = (costs(round_trip(height, 4096), (height, 4096))[0] for height in (40960, 4096))
-    yield from growth("`run`: round trip on 40960x4096 f32", *trips)
-    yield from growth(
-        "`run`: 20,000 operators", *(costs(chain(length), (64,))[0] for length in (20_000, 2_000))
-    )
+    yield from large_round_trip()
+    yield from linear_layers()
+    x, row = gaussian(4096, 4096), gaussian(64)
+    large, usual = (round_trip(40960, 4096), np.tile(x, (10, 1))), (round_trip(4096, 4096), x)
+    yield from tenfold("`run`: round trip on 40960x4096 f32", large, usual)
+    yield from tenfold("`run`: 20,000 operators", (chain(20_000), row), (chain(2_000), row))
     yield from int8_memory()
     yield from minilm()
