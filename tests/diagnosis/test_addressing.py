@@ -62,7 +62,7 @@ def assert_described(fault, text):
 
 @pytest.mark.parametrize(
     "fault",
-    [each if each in FROM_REPORTS[:4] else pytest.param(each, marks=pytest.mark.slow) for each in ALL_FAULTS],
+    [each if each in FROM_REPORTS[:2] else pytest.param(each, marks=pytest.mark.slow) for each in ALL_FAULTS],
 )
 def test_a_misread_is_described_and_kept_from_the_fit(fault):
     location, mismatched = of_fault(fault, EXACT)
@@ -83,7 +83,7 @@ def test_arithmetic_that_the_design_does_not_declare_hides_no_misread(fault, ari
     "accumulator",
     [
         {"sum": "aligned", "bits": 13, "type": "e8m13", "rounding": "toward-zero"},
-        {"subnormal_elements": "flushed"},
+        pytest.param({"subnormal_elements": "flushed"}, marks=pytest.mark.slow),
         *(
             pytest.param(each, marks=pytest.mark.slow)
             for each in (
@@ -115,6 +115,7 @@ def test_a_narrow_multiplier_is_not_blamed_on_the_shapes_of_the_cases_that_show_
     assert mismatched.any() and not location.text
 
 
+@pytest.mark.slow
 def test_a_misread_is_a_fault_of_the_report_only_if_it_explains_every_bit():
     def also_flushes(a, b):
         results = units.FAULTS["past-33"][0](EXACT.matmul_t)(a, b)
