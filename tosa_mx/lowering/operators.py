@@ -1,4 +1,4 @@
-"""The pass that rewrites operators on plain types which only TOSA 1.1 has. It keeps any that it cannot."""
+"""The pass that rewrites what only TOSA 1.1 has, on plain types. An operator with no rewrite is kept."""
 
 import math
 from collections.abc import Callable
@@ -60,8 +60,8 @@ def _matmul(operation: Operation, result: Value, emitter: Emitter) -> Value:
     if operation.name == "tosa.matmul_t":
         right = _transposed(right, emitter)
     product = replace(operation, name="tosa.matmul", operands=(left, right, *zero_points))
-    shapes = [stored_type(each.type).shape for each in (left, right)]
-    if not all(shapes) or all(shape and shape[:-2] == dimensions_of(left)[:1] for shape in shapes):
+    left_batch, right_batch = (dimensions_of(each)[:-2] for each in (left, right))
+    if len(left_batch) == 1 and left_batch == right_batch:
         return emitter.add_copy(product, result.type)
 
     *batch, rows, columns = shape_of(result)
