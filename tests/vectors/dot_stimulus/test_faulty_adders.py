@@ -96,6 +96,11 @@ def test_the_faults_of_real_units_give_the_wrong_results_that_are_known():
     assert adders.DifferenceWraps(4, 8).add(one(120), one(-136), one(-136)) == one(121)
 
 
+def test_four_products_show_a_sticky_bit_as_deep_as_they_can_reach():
+    """Three E5M2 products can add up to 2^33, and the smallest is 2^-32."""
+    assert fails(adders.StickyMissesOneBit(4, 65), product_of(E5M2), "step-widest")
+
+
 def test_an_instruction_with_an_addend_fails_for_each_fault():
     assert survivors(ANY_TYPES + WIDE_TYPES + SPECIALS, product_of(E5M2, 4, True), 4) == []
 

@@ -111,6 +111,8 @@ def _directed(product: DotProduct) -> list[tuple[str, str, Maker, bool]]:
         ("step-far-below", "the smallest total, and each size of block that overflows",
          _stepping(steps.total_far_below), has_total),
         ("step-largest", "the smallest total, and the largest block", sums.largest_block, has_total),
+        ("step-widest", "a tie of three large products, which the smallest product decides",
+         sums.widest_group, has_total and lanes > 3),
         ("step-rounding", "sums on and beside a tie at each distance, and each length of carry",
          _stepping(steps.rounding), True),
         ("step-sticky-total", "a tie that the total decides, from each distance below the block",

@@ -32,6 +32,7 @@ Both = tuple[ValueRows, ValueRows]
 _Place = tuple[int, int, int]
 _PLACES = [(1, 3, 0), (1, 3, 2), (1, 3, 17), (1, 30, 2), (1, 30, 17), (28, 30, 0), (28, 30, 31)]
 _PLACES += [(1, 1, 0), (1, 1, 2), (1, 1, 31)]
+_LARGE_ELEMENTS = 6  # The search for three products that make a power of two tries this many of each type.
 _SMALL_LANES = sorted({small for _, _, small in _PLACES})
 
 
@@ -221,6 +222,27 @@ def carries(product: DotProduct, draws: Draws) -> DotOperands:
         return ValueRows(np.vstack([extremes, halves]), headroom(product, format))
 
     return operands_of(product, side(product.a), side(product.b), earlier_blocks=1)
+
+
+def widest_group(product: DotProduct, draws: Draws) -> DotOperands:
+    """Make a tie from three large products, and decide it with the smallest product in the fourth lane.
+
+    The large products add up to the highest power of two that three can give, so a unit that takes four at a
+    time meets its deepest sticky bit. The first block gives the total whose last place the tie is half of.
+    """
+    a, b = (np.unique(finite_values(format))[::-1][:_LARGE_ELEMENTS] for format in (product.a, product.b))
+    terms = np.outer(a, b).reshape(-1)
+    sums = terms[:, None, None] + terms[:, None] + terms
+    best = np.where(np.frexp(sums)[0] == 0.5, sums, 0).argmax()
+    a_indices, b_indices = np.divmod(np.unravel_index(best, sums.shape), len(b))
+    left, right = np.zeros((4, 2 * LANE_COUNT)), np.zeros((2, 2 * LANE_COUNT))
+    left[:, 0], right[:, 0] = 1.5, SIGNS
+    for row, (sign, last_sign) in zip(left, itertools.product(SIGNS, SIGNS), strict=True):
+        row[LANE_COUNT:][:4] = *(sign * a[a_indices]), last_sign * product.a.value_of(1)
+    right[:, LANE_COUNT:][:, :4] = np.outer(SIGNS, [*b[b_indices], product.b.value_of(1)])
+    tie_exponent = int(np.frexp(sums.flat[best])[1]) - 1
+    rows = ValueRows(left, [product.result.precision, -tie_exponent])
+    return operands_of(product, rows, ValueRows(right), earlier_blocks=1)
 
 
 def largest_block(product: DotProduct, draws: Draws) -> DotOperands:
