@@ -40,13 +40,13 @@ def zeros(product: DotProduct, draws: Draws) -> DotOperands:
 def zero_totals(product: DotProduct, draws: Draws) -> DotOperands:
     """Add nothing, or the smallest product of either sign, to either zero, under each sum of the scales.
 
-    The total of -0 comes from a product that underflows. The other product is in the last lane, so that no
-    later group can change the sign of a zero.
+    The total of -0 comes from a product that underflows. Each product is last in its block, so that no
+    later group of that block can change the sign of a zero.
     """
     smallest, last_lane = product.a.value_of(1), LANE_COUNT + lane_count(product) - 1
     rows = np.array(list(itertools.product((0, -smallest), (0, smallest, -smallest), (-1, 1))))
     left = np.zeros((len(rows), 2 * LANE_COUNT))
-    left[:, 0], left[:, last_lane] = rows[:, 0], rows[:, 1]
+    left[:, LANE_COUNT - 1], left[:, last_lane] = rows[:, 0], rows[:, 1]
     exponents = np.arange(-E8M0.bias, E8M0.bias + 1)
     right = np.full((len(exponents), 2 * LANE_COUNT), product.b.value_of(1))
 
