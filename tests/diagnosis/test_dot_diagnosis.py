@@ -118,9 +118,6 @@ def transposed(a, b):
 @pytest.mark.parametrize(
     ("unit", "words"),
     [
-        pytest.param(IntegerUnit(quirk=negated_lane), "in lane 5 changes sign", marks=slow),
-        pytest.param(IntegerUnit(quirk=crossed_lanes), "wrong only in lanes 2, 3", marks=slow),
-        pytest.param(IntegerUnit(quirk=narrow_multiplier), "right up to 4 significant bits", marks=slow),
         (IntegerUnit(quirk=one_wrong_product), "multiply code 0x07 by 0x03"),
         pytest.param(stuck_bit, "has 1 in bit 9", marks=slow),
         pytest.param(never_cleared, "is the total cleared", marks=slow),
@@ -133,6 +130,22 @@ def test_an_unlisted_fault_is_measured_and_never_named_as_another(unit, words):
     assert words in " ".join([diagnosis.text, *remarks]) and not diagnosis.faults
     design, left_open = verifier.fitted_design()
     assert design == tosa_mx.Design() and words in " ".join(left_open)
+
+
+@slow
+@pytest.mark.parametrize(
+    ("quirk", "words"), [(negated_lane, "sign of each product in lane 5"), (crossed_lanes, "2 by 3, 3 by 2")]
+)
+def test_a_fault_in_a_lane_is_not_put_down_to_the_arithmetic(quirk, words):
+    verifier = Verifier(tosa_mx.Design(), fits=True)
+    diagnosis, _ = graded(IntegerUnit(quirk=quirk), verifier=verifier)
+    assert words in diagnosis.text and verifier.fitted_design()[0] == tosa_mx.Design()
+
+
+@slow
+def test_a_narrow_multiplier_is_an_inner_level():
+    diagnosis, _ = graded(IntegerUnit(quirk=narrow_multiplier))
+    assert "each product: rounds to e8m3 (3 fraction bits), toward zero" in diagnosis.text
 
 
 def test_a_change_that_only_makes_up_for_another_goes_with_it():

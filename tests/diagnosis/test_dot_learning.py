@@ -12,6 +12,7 @@ from tosa_mx.designs.accumulator import EXACT, dot_products
 from tosa_mx.diagnosis.dot_products import learning
 from tosa_mx.diagnosis.dot_products.grouping import Grouping, likely_groupings
 from tosa_mx.vectors.dot_stimulus.probes import probes
+from tosa_mx.vectors.grading import Verifier
 from tosa_mx.vectors.stimulus import Draws
 
 slow = pytest.mark.slow
@@ -118,11 +119,12 @@ def test_a_fixed_grid_is_recognised_as_fixed_point(is_scaled_first):
 def test_the_next_suite_separates_what_the_first_could_not():
     """A floor this low shows only in a few sums of tiny terms, and the first suite is given none."""
     unit = declared({"sum": "aligned", "group": 8, "bits": 14, "lowest_alignment": -139, "operands": "bf16"})
-    first = dot_checks.diagnosis(unit, FP4, ["lanes", "tree-blocks", "sums"])
+    verifier = Verifier(tosa_mx.Design(), fits=True)
+    first = dot_checks.diagnosis(unit, FP4, ["lanes", "tree-blocks", "sums"], verifier=verifier)
     assert "gives every result" in first.text
     assert any(each.startswith("not settled") and "at the extremes" in each for each in first.remarks)
-    design = tosa_mx.Design(accumulator={"sum": "aligned", "group": 8, "bits": 14})
-    assert dot_checks.diagnosis(unit, FP4, ["design-extremes"], design) is not None
+    second = dot_checks.diagnosis(unit, FP4, ["design-sums", "design-extremes"], verifier.fitted_design()[0])
+    assert "lowest_alignment=-139" in [name for names in second.faults for name in names]
 
 
 @slow

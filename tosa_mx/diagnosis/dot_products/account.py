@@ -9,7 +9,7 @@ from tosa_mx.designs import count
 from tosa_mx.designs.accumulator import KEYS, Accumulator
 from tosa_mx.diagnosis.addressing import unequal
 from tosa_mx.diagnosis.certainty import is_sure
-from tosa_mx.diagnosis.dot_products.edits import changed
+from tosa_mx.diagnosis.dot_products.edits import changed, is_built_alike
 from tosa_mx.diagnosis.dot_products.key_changes import ADDING_KEYS
 from tosa_mx.diagnosis.dot_products.learning import Learnt
 from tosa_mx.diagnosis.dot_products.phrases import phrase, pipeline
@@ -58,8 +58,7 @@ class Account:
 
     @property
     def _is_built_as_declared(self) -> bool:
-        ways, declared = ([level.sum for level in each.levels()] for each in (self.unit, self._declared))
-        return ways == declared
+        return is_built_alike(self.unit, self._declared)
 
     def _changes(self) -> dict[str, object]:
         """Return the choices that differ from the design's, and the main ones that had no effect in it."""
@@ -94,24 +93,20 @@ class Account:
         names = tuple(finding.names for finding in sure)
         found = "; ".join(finding.descriptions[0] for finding in sure if len(finding.names) == 1)
         found = found or ("as the design says" if self.unit == self._declared else "no one choice is settled")
-        remarks = [*self._on_extremes(), *self._on_rivals()]
-        if self._is_firm and not self.unexplained:
-            if self._is_built_as_declared:
-                return Diagnosis(
-                    f"{found}. The fitted design gives every result", names, tuple(remarks), names
-                )
-            steps = pipeline(self.unit, self._sample.product)
-            text = f"{'. '.join(steps)}. The fitted design gives every result"
-            numbered = (f"{number}. {step}" for number, step in enumerate(steps, 1))
-            return Diagnosis(
-                text,
-                names,
-                (*numbered, *remarks),
-                names,
-                summary="the fitted design gives every result. It has these steps:",
-            )
-        return Diagnosis(
-            self._on_unexplained(found), (), (*remarks, *self._on_symptoms(), *self._on_guesses()), names
+        remarks = (*self._on_extremes(), *self._on_rivals())
+        if self.unexplained or not self._is_firm:
+            remarks = (*remarks, *self._on_symptoms(), *self._on_guesses())
+            return Diagnosis(self._on_unexplained(found), (), remarks, names, symptoms=remarks)
+        whole = Diagnosis(
+            f"{found}. The fitted design gives every result", names, remarks, names, symptoms=remarks
+        )
+        if self._is_built_as_declared:
+            return whole
+        steps = pipeline(self.unit, self._sample.product)
+        return whole._replace(
+            text=f"{'. '.join(steps)}. The fitted design gives every result",
+            summary="the fitted design gives every result. It has these steps:",
+            remarks=(*(f"{number}. {step}" for number, step in enumerate(steps, 1)), *remarks),
         )
 
     def _on_extremes(self) -> Iterator[str]:
@@ -121,11 +116,7 @@ class Account:
         ordinary, clauses = self._sample.is_ordinary, []
         for subject, mask in (("ordinary data", ordinary), ("the extremes", ~ordinary)):
             total, wrong = count(mask), count(mask & self._wrong)
-            verdict = (
-                f"not reproduced ({wrong} of {total} results differ)"
-                if wrong
-                else f"reproduced ({total} results)"
-            )
+            verdict = f"not reproduced ({wrong} of {total} results differ)" if wrong else "reproduced"
             clauses.append(f"{subject}: {verdict if total else 'not measured'}")
         yield "; ".join(clauses)
 

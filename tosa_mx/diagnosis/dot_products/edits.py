@@ -14,12 +14,17 @@ from tosa_mx.formats import FloatFormat
 
 SUM_KEYS = keys_in(KEYS, Stage.SUMMING, Stage.SUM_DETAILS)
 PLAIN_SUM = {key: getattr(EXACT, key) for key in SUM_KEYS}
-_TREES_AND_CHAINS = "pairwise", "halves"
+_TREES = "pairwise", "halves"
 
 
 def levels_of(unit: Accumulator) -> list[Accumulator]:
     """Return the unit's levels by depth."""
     return unit.levels()[::-1]
+
+
+def is_built_alike(unit: Accumulator, other: Accumulator) -> bool:
+    """Return whether two units have as many levels, with the same way of adding in each."""
+    return [level.sum for level in unit.levels()] == [level.sum for level in other.levels()]
 
 
 def _stacked(levels: Sequence[Accumulator], otherwise: Accumulator) -> Accumulator:
@@ -119,7 +124,7 @@ def unfolded(result: FloatFormat, unit: Accumulator) -> Accumulator:
     choices["type"] = result.name if unit.type == "result" else unit.type
     if unit.join in ("fused", "apart"):
         choices["type"] = "exact" if unit.sum == "aligned" else "result"
-    if unit.join in _TREES_AND_CHAINS:
+    if unit.join in _TREES:
         choices["join"] = unit.join
     elif unit.sum == "blocks":
         choices |= {"sum": "sequence", "join": "rounded"} if unit.join == "stepwise" else {"sum": "exact"}

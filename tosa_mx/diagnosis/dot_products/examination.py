@@ -48,9 +48,7 @@ def examine(
             unit, findings, found = account.unit, account.findings, account.diagnosis
             unexplained = account.unexplained + count(~located.usable)
         diagnosis = located.added_to(found)
-    remarks = (diagnosis.summary or diagnosis.text, *diagnosis.remarks) if unexplained else diagnosis.remarks
-    remarks = tuple(remark for remark in remarks if not remark[0].isdigit() or remark[1:3] != ". ")
-    diagnosis = diagnosis._replace(symptoms=diagnosis.remarks)
+    remarks = (diagnosis.text, *diagnosis.symptoms) if unexplained else diagnosis.symptoms
     diagnoses = [diagnosis if mismatches else None for mismatches in np.bincount(sample.cases, mismatched)]
     return Fit(sample, unit, unexplained, remarks, diagnoses, findings)
 

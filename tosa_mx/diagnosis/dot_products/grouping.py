@@ -53,7 +53,9 @@ def likely_groupings(terms: Array, positions: Array, results: Array) -> list[Gro
     kinds = _numbered(terms)
     outcomes = _numbered(np.column_stack([kinds, np.nan_to_num(results)]))
     varies = np.bincount(kinds)[kinds] > np.bincount(outcomes)[outcomes]
-    chosen = np.flatnonzero(varies)[:_MOST_SUMS]
+    # Terms that were tried in many places say the most.
+    chosen = np.flatnonzero(varies)
+    chosen = chosen[np.lexsort([kinds[chosen], -np.bincount(kinds)[kinds[chosen]]])[:_MOST_SUMS]]
     if not len(chosen):
         return []
     positions, outcomes = positions[chosen], outcomes[chosen]

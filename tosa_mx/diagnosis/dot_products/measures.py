@@ -104,6 +104,12 @@ class Measures:
         most = (int(_significant_bits(sample.actual[mask & is_number]).max(initial=0)) - 1 for mask in masks)
         return [bits for bits in dict.fromkeys(most) if 0 < bits < sample.product.result.fraction_bits]
 
+    @cached_property
+    def product_fraction_bits(self) -> int:
+        """The most fraction bits in any ordinary lone product, which shows a narrow multiplier."""
+        actual = self._lone.actual[self._lone.is_ordinary]
+        return int(_significant_bits(actual[np.isfinite(actual) & (actual != 0)]).max(initial=1)) - 1
+
     def fixed_points(self, is_scaled: bool) -> list[tuple[int, int]]:
         """Return the integer and fraction bits of a fixed-point type, if the results stay within one.
 

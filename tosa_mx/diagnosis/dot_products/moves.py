@@ -91,12 +91,16 @@ class Moves:
             length = level.length if isinstance(level.length, int) else WHOLE_ROW
             near = [Grouping(each, level.interleave) for each in (length // 2, min(length * 2, _LONGEST))]
             near += [Grouping(length, each) for each in (1, 2, 4, 8)]
+            near += [
+                Grouping(length * each, level.interleave * each) for each in (2, 4) if length <= LANE_COUNT
+            ]
             yield from (
                 partial(resized, depth, each) for each in dict.fromkeys([*near, *self._measures.groupings])
             )
             yield partial(without_level, depth)
         if levels[-1].length != 1:
             types = ["f32", "bf16", "f16", *self._types.measured(inner_level(Grouping(1)))]
+            types += floats(self._measures.product_fraction_bits)
             for type_, rounding in combinations_of(dict.fromkeys(types), _USUAL_ROUNDINGS):
                 each_product = inner_level(Grouping(1), type=type_, rounding=rounding)
                 yield partial(with_level, len(levels), each_product)
@@ -145,6 +149,7 @@ class Moves:
         for depth, level in enumerate(levels_of(unit)):
             yield from (partial(changed, depth, each) for each in self._unmeasured_changes(level))
         if (nested := self.unfolded(unit)) != unit:
+            yield from (partial(self._after_unfolding, move) for move in self.of_levels(nested))
             outer, inner = levels_of(nested)
             for depth, changes in enumerate([self._guarded(outer), self._unmeasured_changes(inner)]):
                 yield from (partial(self._after_unfolding, partial(changed, depth, each)) for each in changes)

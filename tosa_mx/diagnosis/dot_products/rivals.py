@@ -92,6 +92,7 @@ class _Trials:
         operands = {
             name: each.operands(self._product)
             for name, each in aimed_trials(self._unit, self._product).items()
+            if each.suits(self._product)
         }
         return {name: (each, all_results(self._unit, self._product, each)) for name, each in operands.items()}
 

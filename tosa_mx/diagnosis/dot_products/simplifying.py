@@ -5,7 +5,7 @@ from functools import partial
 from itertools import islice
 
 from tosa_mx.designs.accumulator import EXACT, KEYS, Accumulator
-from tosa_mx.diagnosis.dot_products.edits import changed, folded, levels_of, without_level
+from tosa_mx.diagnosis.dot_products.edits import changed, folded, is_built_alike, levels_of, without_level
 from tosa_mx.diagnosis.dot_products.key_changes import operand_types
 from tosa_mx.diagnosis.dot_products.moves import AccumulatorMove, Moves
 
@@ -60,7 +60,7 @@ def _complexity(unit: Accumulator, declared: Accumulator) -> tuple[int, ...]:
     """Return numbers that are lower for a simpler unit. One that is built as the design says is simplest."""
     levels, declared_levels = levels_of(unit), levels_of(declared)
     ways = [level.sum for level in levels]
-    is_as_declared = ways == [level.sum for level in declared_levels]
+    is_as_declared = is_built_alike(unit, declared)
     return (
         not is_as_declared,
         len(levels),

@@ -98,6 +98,10 @@ class Trial(NamedTuple):
     depths: Sequence[int] = _ANY_DEPTH  # how many binades the scales of small blocks lie below the others
     is_extreme: bool = False
 
+    def suits(self, product: DotProduct) -> bool:
+        """Return whether the trial is of use. Only scales can bring its sums to the extremes."""
+        return product.has_scales or not self.is_extreme
+
     def operands(self, product: DotProduct) -> DotOperands:
         random = RandomState(zlib.crc32(f"{self.label}/{self.length}/{self.is_extreme}".encode()))
         length = product.length or self.length

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from tosa_mx.designs import LANE_COUNT
-from tosa_mx.designs.accumulator import LENGTH, Accumulator, DotOperands, DotProduct
+from tosa_mx.designs.accumulator import EXACT, LENGTH, Accumulator, DotOperands, DotProduct
 from tosa_mx.diagnosis.dot_products import LONG, Side, Trial, aimed_trials, magnitudes, operands_of, row_count
 from tosa_mx.formats import NumberFormat
 from tosa_mx.numerics import Array
@@ -47,11 +47,11 @@ def probes(product: DotProduct, unit: Accumulator) -> Iterator[Probe]:
     if (product.has_scales and length > 2 * LANE_COUNT) or (product.has_addend and length >= _FEWEST_LANES):
         yield "tree-pairs", "two small terms in many lanes, which survive a large total only together", _pairs
     trials = dict(_TRIALS)
-    if unit.sum != "exact" or isinstance(unit.terms, Accumulator):
+    if unit != EXACT:
         for name, trial in aimed_trials(unit, product).items():
             trials[f"design-{name}"] = f"sums that tell the design from others like it, {_AIMS[name]}", trial
     for name, (purpose, trial) in trials.items():
-        if product.has_scales or not trial.is_extreme:
+        if trial.suits(product):
             yield name, purpose, partial(_of_trial, trial)
 
 
