@@ -16,6 +16,7 @@ from tosa_mx.vectors.dot_stimulus.rows import (
     every_nan_code,
     finite_values,
     has_infinity,
+    lowest_exponent,
     stacked,
 )
 from tosa_mx.vectors.stimulus import Draws
@@ -40,7 +41,7 @@ def zeros(product: DotProduct, draws: Draws) -> DotOperands:
 def zero_totals(product: DotProduct, draws: Draws) -> DotOperands:
     """Add nothing, or the smallest product of either sign, to either zero, under each sum of the scales.
 
-    The total of -0 comes from a product that underflows. Each product is last in its block, so that no
+    The total of -0 comes from a product that just underflows. Each product is last in its block, so that no
     later group of that block can change the sign of a zero.
     """
     smallest, last_lane = product.a.value_of(1), LANE_COUNT + lane_count(product) - 1
@@ -50,11 +51,16 @@ def zero_totals(product: DotProduct, draws: Draws) -> DotOperands:
     exponents = np.arange(-E8M0.bias, E8M0.bias + 1)
     right = np.full((len(exponents), 2 * LANE_COUNT), product.b.value_of(1))
 
-    def after_smallest_scale(second: Array) -> Array:
-        return np.column_stack([np.full(len(second), -E8M0.bias), second])
+    # Under this exponent on each side, the first product is at most a quarter of the smallest result.
+    first = (
+        lowest_exponent(product.result) - lowest_exponent(product.a) - lowest_exponent(product.b) - 2
+    ) // 2
 
-    a = ValueRows(left, after_smallest_scale(rows[:, 2].astype(int) * E8M0.bias))
-    return operands_of(product, a, ValueRows(right, after_smallest_scale(exponents)), earlier_blocks=1)
+    def side(values: Array, second: Array) -> ValueRows:
+        return ValueRows(values, np.column_stack([np.full(len(second), first), second]))
+
+    a, b = side(left, rows[:, 2].astype(int) * E8M0.bias), side(right, exponents)
+    return operands_of(product, a, b, earlier_blocks=1)
 
 
 def _among_ordinary(product: DotProduct, specials: list[float], draws: Draws) -> ValueRows:
