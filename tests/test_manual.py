@@ -59,6 +59,7 @@ def test_commands(page, tmp_path):
         ("docs/c-model.md", ["verilator"]),
         ("docs/conformance.md", ["iverilog"]),
         ("docs/dot-products.md", ["iverilog"]),
+        ("docs/dot-walkthrough.md", ["iverilog"]),
         ("docs/hardware-walkthrough.md", ["iverilog"]),
     ],
 )
@@ -66,6 +67,17 @@ def test_simulations(page, simulators, tmp_path):
     for simulator in simulators:
         program(simulator)
     test_commands(page, tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("fault", "status"), [("", 0), ("KEPT_BITS=24", 1)])
+def test_the_cocotb_bench(fault, status, tmp_path):
+    program("iverilog")
+    library("cocotb")
+    folder = shutil.copytree(ROOT / "examples/dot_product", tmp_path / "bench")
+    done = shell(f"python sign_off.py design.toml {fault}", folder)
+    assert done.returncode == status
+    assert (b"keeps 24 bits" in done.stdout) == bool(fault)
 
 
 @pytest.mark.slow

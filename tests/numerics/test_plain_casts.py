@@ -66,7 +66,7 @@ def test_the_compiled_kernel_has_the_plain_casts():
         missing("the compiled kernel")
     with casting.using("baseline"):
         codes = kernel.cast_elements(np.float32([1]), FORMATS["f32"], FORMATS["bf16"], keeps_nan_sign=True)
-    assert codes is not None, "the kernel was built from older source; install the package again"
+    assert codes is not None
     assert codes.tolist() == [0x3F80]
 
 

@@ -118,8 +118,6 @@ def cast_elements(data: Array, source: NumberFormat, to: NumberFormat, keeps_nan
     arguments, kernel = _cast_arguments(source, to), chosen_kernel()
     if arguments is None or kernel == "numpy" or not keeps_subnormals():
         return None
-    if not hasattr(_kernel, "cast"):  # a checkout whose kernel was built from older source
-        return None
     require_round_to_nearest()
     variant, (source_type, to_type, fields, table) = INSTRUCTION_SETS.index(kernel), arguments
     flat, results = data.reshape(-1), np.empty(data.size, to.storage)
