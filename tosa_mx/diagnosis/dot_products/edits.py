@@ -110,6 +110,19 @@ def resized(depth: int, grouping: Grouping, unit: Accumulator) -> Accumulator:
     return _stacked(levels, unit)
 
 
+def split(depth: int, parts: int, unit: Accumulator) -> Accumulator:
+    """Return the unit with each sum of an inner level split into parts, which the next level adds exactly."""
+    levels = levels_of(unit)
+    if depth >= len(levels) or levels[depth - 1].sum != "sequence":
+        return unit
+    inner, in_steps = levels[depth], changed(depth - 1, {"sum": "blocks", "group": 1}, unit)
+    if not isinstance(inner.length, int) or inner.length % parts:
+        return unit
+    unit = resized(depth, Grouping(inner.length // parts, inner.interleave), in_steps)
+    is_exact = inner.sum == "blocks" and inner.join not in _TREES and inner.group * parts == inner.span()
+    return changed(depth, {"sum": "exact"}, unit) if is_exact else unit
+
+
 def unfolded(result: FloatFormat, unit: Accumulator) -> Accumulator:
     """Return a unit of one level, whose groups have sums of their own, with those sums as an inner level."""
     if isinstance(unit.terms, Accumulator):

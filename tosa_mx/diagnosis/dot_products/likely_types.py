@@ -60,7 +60,9 @@ class LikelyTypes:
     def measured(self, level: Accumulator) -> list[str]:
         """Return the types that have a measured width or grid."""
         measures = self._measures
-        names = [name for bits in [*measures.fraction_bits, *measures.widths] for name in floats(bits)]
+        names = [
+            name for bits in [*measures.fraction_bits, *measures.widths] for name in reversed(floats(bits))
+        ]
         names += self.fixed(is_scaled=level.apply_scales == "no")[-1:]
         return list(dict.fromkeys(self.named(name, level) for name in names))
 

@@ -13,6 +13,7 @@ from tosa_mx.diagnosis.dot_products.edits import (
     inner_level,
     levels_of,
     resized,
+    split,
     unfolded,
     with_level,
     without_level,
@@ -97,6 +98,7 @@ class Moves:
             yield from (
                 partial(resized, depth, each) for each in dict.fromkeys([*near, *self._measures.groupings])
             )
+            yield from (partial(split, depth, parts) for parts in (2, 4, 8))
             yield partial(without_level, depth)
         if levels[-1].length != 1:
             types = ["f32", "bf16", "f16", *self._types.measured(inner_level(Grouping(1)))]
@@ -130,6 +132,12 @@ class Moves:
             if self._types.own(levels_of(self.unfolded(unit))[depth]) is None:
                 ranged = {"type": "f32", "rounding": rounding, "overflow": overflow, "apply_scales": "no"}
                 yield partial(self._after_unfolding, partial(changed, depth, ranged))
+        for depth, level in enumerate(levels_of(unit)):
+            if level.apply_scales != "no":
+                type_ = floats(10)[-1] if level.type == "f16" else level.type
+                yield partial(
+                    changed_together, [(0, PLAIN_SCALES), (depth, {"apply_scales": "no", "type": type_})]
+                )
         # Feeding a wider type is what normalises the elements, until the scales make them subnormal again.
         for depth, level in enumerate(levels_of(unit)):
             for type_ in ("bf16", "tf32", "f16", "f32") if level.align_to == "normalised-exponents" else ():
@@ -146,6 +154,7 @@ class Moves:
 
     def unmeasured(self, unit: Accumulator) -> Iterator[AccumulatorMove]:
         """Yield the moves for a unit that is nearly right. They try numbers that no probe has suggested."""
+        yield from self._of_hidden_levels(unit)
         for depth, level in enumerate(levels_of(unit)):
             yield from (partial(changed, depth, each) for each in self._unmeasured_changes(level))
         if (nested := self.unfolded(unit)) != unit:
@@ -153,6 +162,25 @@ class Moves:
             outer, inner = levels_of(nested)
             for depth, changes in enumerate([self._guarded(outer), self._unmeasured_changes(inner)]):
                 yield from (partial(self._after_unfolding, partial(changed, depth, each)) for each in changes)
+
+    def _of_hidden_levels(self, unit: Accumulator) -> Iterator[AccumulatorMove]:
+        """Yield moves that add an inner rounding which seldom shows, because it is nearly wide enough."""
+        inner = unit.terms
+        if isinstance(inner, Accumulator):
+            # The rounding that seems to end the inner level may be that of the total's adder.
+            for way, rounding in combinations_of(("exact", "sequence"), (*_USUAL_CUTS, "ties-away")):
+                wider = {"sum": way, "type": "f32", "rounding": rounding}
+                yield partial(changed_together, [(0, {"join": "rounded"}), (1, wider)])
+        elif unit.sum in ("blocks", "aligned"):
+            span = span_bits(self._product.a) + span_bits(self._product.b)
+            lengths = [each for each in (2, 4, 8, 16) if each < unit.group]
+            for length, bits, rounding in combinations_of(
+                lengths, range(max(3, span - 6), min(span + 2, 36)), _USUAL_CUTS
+            ):
+                level = inner_level(
+                    Grouping(length), type=floats(bits)[-1], rounding=rounding, apply_scales="both"
+                )
+                yield partial(with_level, 1, level)
 
     def _unmeasured_changes(self, level: Accumulator) -> Iterator[Changes]:
         roundings = dict.fromkeys([level.rounding, *(_USUAL_ROUNDINGS if level.is_inner else ())])

@@ -5,7 +5,14 @@ from functools import partial
 from itertools import islice
 
 from tosa_mx.designs.accumulator import EXACT, KEYS, Accumulator
-from tosa_mx.diagnosis.dot_products.edits import changed, folded, is_built_alike, levels_of, without_level
+from tosa_mx.diagnosis.dot_products.edits import (
+    changed,
+    folded,
+    is_built_alike,
+    levels_of,
+    split,
+    without_level,
+)
 from tosa_mx.diagnosis.dot_products.key_changes import operand_types
 from tosa_mx.diagnosis.dot_products.moves import AccumulatorMove, Moves
 
@@ -22,6 +29,7 @@ def _candidates(moves: Moves, declared: Accumulator, unit: Accumulator) -> Itera
     levels, declared_levels = levels_of(unit), levels_of(declared)
     yield from (partial(without_level, depth) for depth in range(1, len(levels)))
     yield from (partial(_folding, number) for number in range(_MOST_FOLDINGS if len(levels) == 2 else 0))
+    yield from (partial(split, 1, parts) for parts in (2, 4, 8))
     yield from moves.of_keys(["sum"], unit)
     yield from (
         partial(changed, 0, {"operands": each}) for each in operand_types(unit) if unit.operands != "exact"
@@ -35,10 +43,13 @@ def _candidates(moves: Moves, declared: Accumulator, unit: Accumulator) -> Itera
             ):
                 yield from (partial(changed, depth, {key: getattr(source, key)}) for source in sources)
         yield from (
-            partial(changed, depth, {"join": each, "scaling": "products"}) for each in ("fused", "rounded")
+            partial(changed, depth, {"join": each, "scaling": "products"})
+            for each in ("fused", "apart", "rounded")
         )
         if level.type not in ("result", "exact"):
             yield partial(changed, depth, {"type": "exact"})
+            for rounding in dict.fromkeys([level.rounding, level.last_rounding, EXACT.rounding]):
+                yield partial(changed, depth, {"type": "f32", "rounding": rounding})
         for key in ("result_rounding", "group_rounding"):
             yield partial(
                 changed,
@@ -66,9 +77,10 @@ def _complexity(unit: Accumulator, declared: Accumulator) -> tuple[int, ...]:
         len(levels),
         sum(map(_WAYS.index, ways)),
         sum(map(_differences, levels, declared_levels)) if is_as_declared else 0,
+        sum(level.type not in KEYS["type"].words for level in levels),
         sum(_differences(level, EXACT) for level in levels),
         sum(level.type != "exact" for level in levels),
-        sum(level.join not in ("fused", "rounded") for level in levels),
+        sum(KEYS["join"].words.index(level.join) for level in levels),
         [*operand_types(unit), unit.operands].index(unit.operands),
     )
 

@@ -16,12 +16,14 @@ from tosa_mx.designs import E8M0, LANE_COUNT, every_value
 from tosa_mx.designs.accumulator import (
     EXACT,
     LENGTH,
+    WHOLE_ROW,
     Accumulator,
     DotOperands,
     DotProduct,
     all_results,
     number_type,
 )
+from tosa_mx.diagnosis.dot_products.edits import products_in_a_term
 from tosa_mx.formats import MX, FloatFormat, NumberFormat
 from tosa_mx.numerics import NAN_SCALE, Array, Tensor, encode
 
@@ -77,10 +79,13 @@ def aimed_trials(unit: Accumulator, product: DotProduct) -> dict[str, "Trial"]:
         format = None if level.type in ("result", "exact") else number_type(level.type)
         widths |= {format.fraction_bits} if isinstance(format, FloatFormat) else set()
     depths = sorted({max(0, width + step) for width in widths for step in (-width, -9, -6, -3, -1, 1)})
+    # Only a long row has enough steps of such a unit to show how they join.
+    step = products_in_a_term(unit) * (unit.group if unit.sum in ("blocks", "aligned") else 1)
+    takes_long_steps = step == WHOLE_ROW or 2 * step >= LENGTH
     label = repr(sorted(unit.departures().items()))
     return {
-        "sums": Trial(label, 360, LENGTH, depths),
-        "long": Trial(label, 24, LONG, depths),
+        "sums": Trial(label, 200 if takes_long_steps else 340, LENGTH, depths),
+        "long": Trial(label, 160 if takes_long_steps else 40, LONG, depths),
         "extremes": Trial(label, 200, LENGTH, depths, is_extreme=True),
     }
 
