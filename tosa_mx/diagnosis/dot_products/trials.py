@@ -86,7 +86,7 @@ def aimed_trials(unit: Accumulator, product: DotProduct) -> dict[str, "Trial"]:
     return {
         "sums": Trial(label, 200 if takes_long_steps else 340, LENGTH, depths),
         "long": Trial(label, 160 if takes_long_steps else 40, LONG, depths),
-        "extremes": Trial(label, 200, LENGTH, depths, is_extreme=True),
+        "extremes": Trial(label, 200, 2 * LENGTH if takes_long_steps else LENGTH, depths, is_extreme=True),
     }
 
 
