@@ -85,7 +85,7 @@ def _findings(sweep: str, glob: str, first: int) -> Findings:
             yield from learn(seed)
         return
     for number, product in zip(itertools.count(first), dot_products().values()):
-        if fnmatchcase(product.name, glob):
+        if product.is_basic and fnmatchcase(product.name, glob):
             yield from (
                 (f"{product.name} {text}", is_well) for text, is_well in _SWEEPS[sweep](product, number)
             )
