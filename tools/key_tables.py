@@ -1,56 +1,72 @@
-"""Writes the manual's tables of design keys from the table in the code: `python tools/key_tables.py`."""
+"""Writes the manual's lists of design keys from the table in the code: `python tools/key_tables.py`."""
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from tosa_mx.designs import ANY, CastKind, Key, Stage, accumulator, converter
+from tosa_mx.designs import CastKind, Key, Stage, accumulator, converter
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 _GENERATED = re.compile(r"<!-- (main keys|converter keys|accumulator keys) -->\n.*?<!-- end -->", re.DOTALL)
 
+# Several keys take each of these sets of words. The manual lists a set once, and then calls it by its name.
+_SHARED_WORDS = {
+    "rounding mode": set(converter.KEYS["rounding"].words),
+    "narrow type": set(converter.KEYS["inputs_through"].words) - {"exact"},
+}
 
-def _values(key: Key) -> str:
-    """Return a key's values, with the default first."""
-    listed = dict.fromkeys([key.default, *key.words, *[ANY] * key.may_be_any])
-    words = ", ".join(
-        f"`{each if isinstance(each, str) else json.dumps(key.plain(each))}`" for each in listed
+
+def _values(key: Key, *, spell_out: bool) -> str:
+    """Return a key's values, with the default first. The manual says once which keys may also be "any"."""
+    words = [word for word in key.words if word != key.default]
+    others = [key.reader.wanted.removeprefix("a whole number from ")] if key.reader else []
+    for name, shared in _SHARED_WORDS.items():
+        if not spell_out and shared <= {key.default, *words}:
+            words = [word for word in words if word not in shared]
+            others.append(f"another {name}" if key.default in shared else f"a {name}")
+    listed = ", ".join(
+        f"`{each if isinstance(each, str) else json.dumps(key.plain(each))}`"
+        for each in (key.default, *words)
     )
-    return f"{words}; or {key.reader.wanted}" if key.reader else words
+    return "; or ".join([listed, *others])
 
 
-def _meaning(key: Key) -> str:
-    """Return a key's meaning, and say when it has an effect."""
-    sentences = [key.meaning.replace("*", "\\*")]
-    if key.kinds != ~CastKind(0):
-        sentences.append(f"It applies to {', '.join(f'`[{str(kind.name).lower()}]`' for kind in key.kinds)}.")
-    if key.needs:
-        sentences.append(f"Its effect depends on {' and '.join(f'`{other}`' for other in key.needs)}.")
-    return " ".join(sentences)
+def _entries(keys: Iterable[Key], *, spell_out: bool = False) -> str:
+    """Return a list with an item for each key."""
+    return "".join(
+        f"- **`{key.name}`** ({_values(key, spell_out=spell_out)}). {key.meaning}\n".replace(" * ", " \\* ")
+        for key in keys
+    )
 
 
-def _table(keys: Iterable[Key]) -> str:
-    rows = "".join(f"| `{key.name}` | {_values(key)} | {_meaning(key)} |\n" for key in keys)
-    return f"| Key | Values | Meaning |\n|---|---|---|\n{rows}"
+def _by_kinds(keys: list[Key], heading: str, *, spell_out: bool = False) -> Iterator[str]:
+    """Yield a list for each set of kinds of cast that some keys apply to, under a heading in that format."""
+    for kinds in dict.fromkeys(key.kinds for key in keys):
+        tables = ", ".join(f"`[{str(kind.name).lower()}]`" for kind in kinds)
+        title = heading.format("every cast" if kinds == ~CastKind(0) else tables)
+        yield f"{title}\n\n{_entries((key for key in keys if key.kinds == kinds), spell_out=spell_out)}"
 
 
-def _by_stage(table: dict[str, Key]) -> Iterator[str]:
+def _by_stage(keys: Collection[Key]) -> Iterator[str]:
+    """Yield a section for each stage that has keys."""
     for stage in Stage:
-        if keys := [key for key in table.values() if key.stage is stage]:
-            yield f"### {stage.value}\n\n{_table(keys)}"
+        if in_stage := [key for key in keys if key.stage is stage]:
+            yield f"### {stage.value}\n\n{_entries(in_stage)}"
 
 
 def pages() -> dict[Path, str]:
-    """Return the text that each page with a generated table should have."""
-    tables = {
-        "main keys": _table(key for key in converter.KEYS.values() if key.is_main),
-        "converter keys": "\n".join(_by_stage(converter.KEYS)),
-        "accumulator keys": "\n".join(_by_stage(accumulator.KEYS)),
+    """Return the text that each page with a generated list should have."""
+    in_order = [key for stage in Stage for key in converter.KEYS.values() if key.stage is stage]
+    main, others = [key for key in in_order if key.is_main], [key for key in in_order if not key.is_main]
+    lists = {
+        "main keys": "\n".join(_by_kinds(main, "For {}:", spell_out=True)),
+        "converter keys": "\n".join(_by_kinds(others, "### For {}")),
+        "accumulator keys": "\n".join(_by_stage(accumulator.KEYS.values())),
     }
     return {
         path: _GENERATED.sub(
-            lambda match: f"<!-- {match[1]} -->\n\n{tables[match[1]]}\n<!-- end -->",
+            lambda match: f"<!-- {match[1]} -->\n\n{lists[match[1]]}\n<!-- end -->",
             path.read_text(encoding="utf-8"),
         )
         for path in (DOCS / "designs.md", DOCS / "design-keys.md")
