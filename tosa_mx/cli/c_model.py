@@ -21,7 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--design",
         metavar="NAME|FILE.toml",
-        help="also write this design's dot products, and make its scale rule the default",
+        help="a preset or a design file: also write C for its dot products, and make its scale rule "
+        "the default for casts",
     )
 
 

@@ -26,18 +26,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         type=Path,
         metavar="OTHER",
-        help="a second model, or a device's results, with the names of `run --keep-intermediates`",
+        help="a second model, or a device's results, named as `run --keep-intermediates` names them",
     )
     parser.add_argument(
         "--device",
         metavar="COMMAND",
-        help="in place of OTHER, a command that runs {model} or {tosa} on {inputs}, and writes {outputs}",
+        help="get the results from this command instead of OTHER; it must run the file {model} (text) or "
+        "{tosa} (flatbuffer) on {inputs}, and write {outputs}",
     )
     parser.add_argument(
         "--device-timeout",
         type=float,
         metavar="SECONDS",
-        help=f"the time that each run of the device may take (default {limits.DEVICE_SECONDS})",
+        help=f"the time that each run of the device may take (default: {limits.DEVICE_SECONDS})",
     )
     parser.add_argument(
         "--inputs",
@@ -58,14 +59,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--require",
         choices=REQUIREMENTS,
         default="accurate",
-        help="with spec, pass whatever is within TOSA's bounds, however wide (default: %(default)s)",
+        help="spec passes any value within TOSA's bounds, however wide they are; accurate, the default, "
+        "also needs an error that rounding explains",
     )
     parser.add_argument(
         "--allow",
         action="append",
         default=[],
         metavar="GLOB",
-        help="hold the values with this name, loc or operator only to --min-sqnr; may be repeated",
+        help="do not fail the values whose name, loc or operator matches, unless they fall short of "
+        "--min-sqnr; may be repeated",
     )
     parser.add_argument(
         "--rank", action="store_true", help="with two models, list the changed operators that add most noise"
@@ -74,10 +77,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--extract",
         type=Path,
         metavar="DIR",
-        help="write the operators behind the first failure and their data, for a bug report",
+        help="write a small model and its data that show the first failure, for a bug report",
     )
     parser.add_argument(
-        "--plot", type=flags.output_file, metavar="FILE", help="draw SQNR along the graph: .png, .svg or .pdf"
+        "--plot",
+        type=flags.output_file,
+        metavar="FILE",
+        help="plot each value's signal-to-noise ratio (SQNR) in a .png, .svg or .pdf file",
     )
     parser.add_argument("--format", choices=["text", "json"], default="text", help="default: %(default)s")
     parser.add_argument(
@@ -85,7 +91,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     flags.add_legalize(parser)
     flags.add_scale_rule(parser, "the rule that each model records, or else tosa")
-    flags.add_design(parser, "hold casts and block-scaled products to its every bit")
+    flags.add_design(parser, "casts and block-scaled products must match it bit for bit")
     flags.add_allow_overflow(parser)
     flags.add_iteration_limit(parser)
     flags.add_tensor_limit(parser)

@@ -29,37 +29,44 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="npz (the default), arm for Arm's reference model, or hex for $readmemh",
     )
     parser.add_argument(
-        "--seed", type=natural, default=0, metavar="N", help="for the random cases (default 0)"
+        "--seed", type=natural, default=0, metavar="N", help="the seed for the random cases (default: 0)"
     )
     parser.add_argument(
         "--select",
         action="append",
         default=[],
         metavar="GLOB",
-        help="only these cases, as 'f32-to-mx*', or 'dot-*' for dot products; repeatable",
+        help="keep only the cases that match, such as 'f32-to-mx*'; dot products are left out unless "
+        "selected, as by 'dot-*'; may be repeated",
     )
     parser.add_argument(
         "--exclude",
         action="append",
         default=[],
         metavar="GLOB",
-        help="leave these cases out, as '*-large-*' for the large dot products; repeatable",
+        help="leave out the cases that match, such as '*-large-*'; may be repeated",
     )
     parser.add_argument(
-        "--shard", type=_shard, default=(1, 1), metavar="K/N", help="part K of N, counting from 1"
+        "--shard",
+        type=_shard,
+        default=(1, 1),
+        metavar="K/N",
+        help="split the suite into N parts, and write only part K, counting from 1",
     )
     parser.add_argument(
         "--design",
         default="tosa",
         metavar="NAME|FILE.toml",
-        help=f"what the converter is meant to do: a file, or one of {', '.join(PRESETS)} (default tosa)",
+        help=f"what your unit is meant to do: a file, or one of {', '.join(PRESETS)} (default: tosa)",
     )
     add_scale_rule(parser, "the design's")
     parser.add_argument("--inputs", type=Path, metavar="FILE", help="make the cases from your own tensors")
     unit = parser.add_argument_group("dot products")
     unit.add_argument("--length", type=_length, metavar="N", help="give every row N elements")
-    unit.add_argument("--addend", action="store_true", help="add arg2, from which each total starts")
-    unit.add_argument("--batch", action="store_true", help="add cases with a batch above 1")
+    unit.add_argument(
+        "--addend", action="store_true", help="test C + dot(A, B), with C as a third operand, arg2"
+    )
+    unit.add_argument("--batch", action="store_true", help="add cases whose batch size is above 1")
     add_target(parser)
 
 

@@ -33,13 +33,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--against",
         type=Path,
         metavar="OTHER_RESULTS",
-        help="the results of your own reference, whose bits are then the expected ones",
+        help="expect the results in this folder, from your own golden model, instead of the suite's",
     )
     parser.add_argument(
         "--require",
         choices=["exact", "spec"],
         default="exact",
-        help="what passes: equal bits (the default), or anything within the specification's tolerances",
+        help="exact, the default, needs equal bits; spec passes anything within TOSA's tolerances",
     )
     parser.add_argument(
         "--format",
@@ -48,14 +48,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="default: %(default)s; json also says what the cases covered",
     )
     parser.add_argument(
-        "--select", action="append", default=[], metavar="GLOB", help="only these cases; repeatable"
+        "--select",
+        action="append",
+        default=[],
+        metavar="GLOB",
+        help="check only the cases that match; may be repeated",
     )
     parser.add_argument(
         "--exclude",
         action="append",
         default=[],
         metavar="GLOB",
-        help="leave these cases out, as '*-large-*' for the large dot products; repeatable",
+        help="leave out the cases that match, such as '*-large-*'; may be repeated",
     )
     parser.add_argument(
         "--save-design",
