@@ -1,4 +1,8 @@
-"""Says what a device does in the block casts that are not exact, as `verify` would."""
+"""Says what a device does in the block casts that are not exact, as `verify` would.
+
+The diagnosis uses the elements around the first difference, in each of the first casts between the same
+types. The constants below say how many.
+"""
 
 import math
 from collections.abc import Iterator, Sequence

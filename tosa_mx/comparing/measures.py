@@ -1,4 +1,8 @@
-"""How far one tensor is from another."""
+"""How far one tensor is from another.
+
+An SQNR leaves out huge elements, such as a mask's, if the rest is then worse. Those are the elements over
+about 100 times the median, or beyond a wide gap. A number below 32 is never huge.
+"""
 
 import math
 from collections.abc import Iterator

@@ -1,4 +1,15 @@
-"""Looks for inputs on which two models differ, among several random draws."""
+"""Looks for inputs on which two models differ, among several random draws.
+
+The search starts with ordinary inputs, and then tries:
+
+- each `?` as 1 and as larger sizes, together and, for the first eight, alone;
+- numbers that are positive, negative, large, small, or spread over their whole type;
+- rounding ties, the model's own constants and their neighbours, and many equal elements;
+- both zeros, subnormals, infinities and NaNs;
+- blocks that no cast would make, under the lowest, the highest and the NaN scale.
+
+That is 16 draws, a few more for each `?`, and up to 300 for tiny inputs.
+"""
 
 import warnings
 from collections.abc import Iterable, Sequence

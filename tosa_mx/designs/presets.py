@@ -1,4 +1,18 @@
-"""The designs that have a name, each written as a document. docs/designs.md has the libraries' versions."""
+"""The designs that have a name, each written as a document. docs/designs.md has the libraries' versions.
+
+These encoders were also compared bit for bit with a design, but have no preset. Unless it is said otherwise,
+each rounds to nearest even, keeps -0 and clamps the scale.
+
+- triton 3.9's `MXFP4Tensor` has no scale, and takes anything within 5e-7 of a tie for a tie.
+- NVIDIA modelopt 0.49 uses rceil, by an f32 log2. In fp4, ties go toward zero and +0 gives -0. NaN gives
+  scale byte 0, and Inf gives 254, or 0 in fp4.
+- compressed-tensors 0.21 steps the scale at a significand of 1.75, even in fp8. A maximum of 1.75 * 2^127 or
+  more gives byte 127 and zeros. In fp4, -0 gives +0. NaN and Inf give byte 127.
+- AMD Quark 0.13's `downcast_to_mxfp_torch` uses rceil, with at least byte 1 unless the ratio is zero. In fp4,
+  ties go away from zero. NaN gives byte 0, and Inf gives 255.
+- MX-for-FPGA's RTL at afb8f78 encodes bf16 by the floor rule, but its byte is 7 too low in E4M3 and 15 too
+  low in E5M2. Its mxint8 stops at -127. In fp8, it ignores NaN and Inf.
+"""
 
 from typing import Any
 

@@ -2,6 +2,17 @@
 
 The bound on a dot product is often wider than the result itself, so that even zeros conform. A sum is called
 accurate here if the rounding of its accumulator explains its error, and if some of its bits are right.
+
+For n terms, the allowance is 4 sqrt(n) roundings of the largest total that any order reaches, the final
+rounding, and up to n roundings of the result, as far as the terms share a sign. Rounding errors can exceed
+that when terms repeat, so an f32 sum that does is added again in six orders, and passes if one errs about as
+much. Where the terms have so few bits that no order rounds, as is usual in MXFP4, only the final rounding is
+allowed. Both of these tests look only at the least likely errors.
+
+The right bits of a sum are counted against the result, or against the typical size of a sum of such terms if
+that is larger. Those of a function or a product are counted against the result, or against the median result
+if that is larger. For a sine or cosine they may also be counted against the angle, up to 1. A result that
+conforms only because TOSA allows any is not accurate.
 """
 
 import math

@@ -1,4 +1,15 @@
-"""Makes conformance vectors, and grades the results that a unit gives for them."""
+"""Makes conformance vectors, and grades the results that a unit gives for them.
+
+The code uses these terms, besides those of docs/glossary.md:
+
+- A case's *form* has the names and types of its operands and results. A *port* is one of them, as files
+  name it.
+- A *probe* is stimulus that is built to measure one thing.
+- A *basic* dot product is one of TOSA's 72 products of two MX matrices to f32 or bf16, with no addend, batch
+  or fixed length.
+- A *step* is the addition of one group's sum to the total.
+- A *bin* is one situation that the stimulus should hold. It is covered, not covered, or impossible.
+"""
 
 from tosa_mx.vectors.grading import (
     Verifier,

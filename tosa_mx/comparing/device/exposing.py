@@ -2,6 +2,8 @@
 
 Each piece takes the device's own values from earlier pieces as its inputs. An operator is therefore always
 judged on the operands that it really had, even if the device computes a value differently in each run.
+
+A model with variables is exposed in one piece.
 """
 
 import warnings

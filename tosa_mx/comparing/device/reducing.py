@@ -1,4 +1,11 @@
-"""Cuts a device's failure down to the fewest operators that still fail on that device."""
+"""Cuts a device's failure down to the fewest operators that still fail on that device.
+
+If an operator fails, or is not accurate, the search tries it alone, then with more and more of its
+neighbours, and then drops those that are not needed. The case returns every value, with the wrong one as
+`out0`. If only the shipped output fails, the search finds the shortest start of the model that fails, and
+goes on from its last operator in the same way. That case returns only its last values, so that the device can
+still fuse them. IREE's softmax, for example, is wrong only as a whole, and its case keeps all six operators.
+"""
 
 from bisect import bisect_left
 from collections import defaultdict

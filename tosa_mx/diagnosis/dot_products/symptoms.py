@@ -1,4 +1,9 @@
-"""Says what the results that no accumulator gives have in common, and shows the smallest of them."""
+"""Says what the results that no accumulator gives have in common, and shows the smallest of them.
+
+A kind of result is defined by the right result, by the classes and codes of the factors, by the scales, or by
+a step of the adder. Lanes are named only if one and the same product is wrong in some lanes and right in
+others. A limit such as "33 or more binades" is the mildest that the suite shows failing.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

@@ -1,4 +1,26 @@
-"""The bins for the adder and its rounding. docs/dot-coverage.md defines each, and says what rules it out."""
+"""The bins for the adder and its rounding.
+
+Most describe the last *step* of a dot product. Its *group* is the exact sum of the last block whose sum is
+not zero, and its *total* is the exact sum of the addend and the blocks before that. A step counts only if the
+total is a nonzero number of the result's type, because a unit would have rounded any other total. The
+*distance* is the total's exponent minus the group's. The cases keep a group in the first four lanes where
+they can, so that a unit which adds four products at a time takes the same step.
+
+- `distances` crosses the signs of the total and the group with each distance.
+- `ties` crosses the signs, and whether the sum is a tie beyond an even or an odd code, with the distances at
+  which the total and the group overlap.
+- `sticky_totals` has each distance at which a total lies wholly below a group that is a tie, and changes how
+  it rounds.
+- `total_sticky_bits` and `group_sticky_bits` have the sums in which one bit of that term puts the sum above
+  or below a tie, and so changes the result. Their number is how far that bit is below the tie's.
+- `cancellation` crosses the total's sign with the number of leading bits that cancel.
+- `carries` crosses the result's sign with the number of fraction bits that the increment of rounding carries
+  through. The last number carries out into the exponent.
+- `roundings` crosses the sum's sign, its range, and whether it is exact, a tie, or on either side of one.
+
+`carries` and `roundings` are not limited to steps. `ties`, `carries` and the sticky bins count only results
+in the normal range.
+"""
 
 import itertools
 

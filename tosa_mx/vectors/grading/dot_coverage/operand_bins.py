@@ -1,4 +1,14 @@
-"""The bins for elements, scales and addends. docs/dot-coverage.md defines each."""
+"""The bins for elements, scales and addends.
+
+- `element_pairs` crosses the classes of the two factors with each lane. The classes are zero, subnormal,
+  normal, largest and Inf with either sign, and each NaN code.
+- `scaled_elements` has the exponent of an element times its scale, which passes the limits of f16, bf16 and
+  f32.
+- `scale_bytes` has each byte of each operand, over a block that is not all zeros.
+- `scale_sums` has the sum of two scales' exponents, over a block whose sum is not zero.
+- `addends` crosses the addend's class with the class of the products' sum.
+- `addend_exponents` crosses the addend's sign with each exponent.
+"""
 
 import itertools
 

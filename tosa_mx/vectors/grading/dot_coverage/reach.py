@@ -1,4 +1,11 @@
-"""What the types and ports of a dot product put within reach. Every impossible bin follows from this."""
+"""What the types and ports of a dot product put within reach. Every impossible bin follows from this.
+
+- A type may lack a class of element, and a unit may lack an addend, scales or a lane. A unit that takes one
+  block and no addend takes no step.
+- The exponents of the total and of the group have limits, and so their distance does.
+- A group is a whole multiple of the smallest product, so it has a limited number of bits. The sum of 32 E2M1
+  products has at most 13, and is never a tie of f32 by itself.
+"""
 
 import math
 
