@@ -112,7 +112,7 @@ def code_of(name, negative, magnitude, saturate=False):
         return -count % 2 ** bits_of(name) if negative else min(count, _largest_code(name))
     spec = FLOATS[name]
     sign = negative << spec.bits - 1
-    if magnitude is math.nan:
+    if magnitude != magnitude:  # NaN
         return sign | spec.nan
     code = spec.largest + 1 if magnitude is math.inf else _nearest(name, magnitude)
     if saturate or spec.bits < 8:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def add_target(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
         "target",
-        "These override the model's tosa.target_env. If you name any profiles or extensions, "
+        "These override any tosa.target_env of a model. If you name any profiles or extensions, "
         "only the extensions that you name are allowed.",
     )
     group.add_argument("--spec-version", metavar="1.0|1.1.draft", help="the version of the specification")
