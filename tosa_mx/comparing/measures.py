@@ -45,7 +45,7 @@ def distance(expected: Tensor, actual: Tensor, *, keeps_huge: bool = False) -> D
         return Distance(None)
     signal = noise = largest = 0.0
     for wanted, errors in _errors(expected, actual):
-        signal, noise = signal + float(wanted @ wanted), noise + float(errors @ errors)
+        signal, noise = signal + _sum_of_squares(wanted), noise + _sum_of_squares(errors)
         largest = max(largest, wanted.max(initial=0), -wanted.min(initial=0))
     whole = Distance(_decibels(signal, noise))
     leaves_room_for_a_gap = largest >= 2 ** (_SMALLEST_GAP + 1)  # The lowest binade reaches up to 2.
@@ -88,6 +88,11 @@ def _without_huge_elements(expected: Tensor, actual: Tensor) -> Iterator[Distanc
         if last < occupied[-1]:
             rest = _decibels(signals[: last + 1].sum(), noises[: last + 1].sum())
             yield Distance(rest, int(up_to[-1] - up_to[last]))
+
+
+def _sum_of_squares(values: Array) -> float:
+    # `@` would share each short sum among BLAS's threads, which wait for each other on a busy machine.
+    return float(np.einsum("i,i", values, values))
 
 
 def _decibels(signal: float, noise: float) -> float:
