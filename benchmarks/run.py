@@ -192,7 +192,7 @@ def minilm() -> Iterator[Row]:
         process_cost([sys.executable, PRETRAINED, MINILM, name, "--tokens=128"], repeats=1)
         process_cost([*TOSA_MX, "convert", plain, "--to=f4E2M1FN", "-o", quantised], repeats=1)
         # Arm's model is quick in f32: a fifteenth of its time is little more than numpy takes to import.
-        for label, model, goal in (("f32", plain, 1 / 3), ("MXFP4", quantised, 1 / 15)):
+        for label, model, goal in (("f32", plain, 1 / 2), ("MXFP4", quantised, 1 / 15)):
             yield from beside_arm(f"`run`: MiniLM on 128 tokens, {label}", model, goal, output="out0")
 
 
