@@ -22,7 +22,6 @@ from tosa_mx.ir import (
 )
 from tosa_mx.model_files import tolerated_errors
 from tosa_mx.numerics import Array, BlockScaled, Tensor, block_format, limit_of, to_user
-from tosa_mx.quantization import Recipe, quantize_model
 from tosa_mx.spec import Target
 from tosa_mx.support import limits
 from tosa_mx.support.diagnostics import clip, quoted
@@ -285,6 +284,8 @@ def quantize(
     Raises:
         Error: If the model is malformed, a glob matches no layer, or no layer can be quantised.
     """
+    from tosa_mx.quantization import Recipe, quantize_model  # `run` starts sooner without the rewrites.
+
     block = block_format(value_type)
     if scale_rule is not None:
         limit_of(block.value, scale_rule)
