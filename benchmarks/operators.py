@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 
 import tosa_mx
-from benchmarks.harness import Row, best_times
+from benchmarks.harness import Row, best_times, settled
 from benchmarks.run import chain
 from tosa_mx.formats import FORMATS, FloatFormat, NumberFormat
 from tosa_mx.ir import Model
@@ -61,12 +61,16 @@ def beside_numpy(
 ) -> Row:
     """Time both in processor time, which counts all our threads and none of the machine's other work."""
     ours, theirs = partial(tosa_mx.run, model, inputs), partial(recipe, *inputs)
+
+    def measure() -> Iterator[Row]:
+        times = best_times(ours, theirs, repeats=15, clock=time.process_time)
+        yield Row(f"`tosa_mx.run`: {work}", times[0], "numpy or ml_dtypes", times[1], goal)
+
     with warnings.catch_warnings(action="ignore"):
         (result,) = ours().values()
         if not isinstance(result, np.ndarray) or result.tobytes() != theirs().tobytes():
             raise SystemExit(f"{work}: the two results differ, so their times cannot be compared")
-        times = best_times(ours, theirs, repeats=15, clock=time.process_time)
-    return Row(f"`tosa_mx.run`: {work}", times[0], "numpy or ml_dtypes", times[1], goal)
+        return settled(measure)[0]
 
 
 def plain_cast(source: str, to: str) -> Row:
