@@ -180,3 +180,14 @@ def test_errors_at_random_are_of_no_kind():
     random = np.random.default_rng(0)
     text = described(lambda right, a, b: np.where(random.random(right.shape) < 0.001, right * 3 + 1, right))
     assert text.startswith("\n") and "among the" not in text
+
+
+@slow
+def test_one_wrong_result_is_of_no_kind():
+    def unit(right, a, b):
+        is_first_tiny = (right != 0) & (abs(right) < 2.0**-140) & (next(calls) == case)
+        return np.where(is_first_tiny & (is_first_tiny.cumsum().reshape(right.shape) == 1), 1, right)
+
+    calls = iter(range(len(vectors())))
+    case = next(n for n, (_, x) in enumerate(vectors()) if ((x.data != 0) & (abs(x.data) < 2.0**-140)).any())
+    assert described(unit).startswith("\nsmallest failing dot product")

@@ -12,7 +12,7 @@ The results are then recomputed as each known misread would give them. One is na
 throughout the place. This also works against a reference, whatever that reference's arithmetic is.
 """
 
-from tosa_mx.diagnosis.addressing.cases import Case, Matrices, Operand, row_products, unequal, values_in
+from tosa_mx.diagnosis.addressing.cases import Case, Matrices, row_products, unequal, values_in
 from tosa_mx.diagnosis.addressing.locating import locate
 from tosa_mx.diagnosis.addressing.location import Location
 from tosa_mx.diagnosis.addressing.positions import Positions

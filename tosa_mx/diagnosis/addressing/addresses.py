@@ -117,6 +117,8 @@ ADDRESSES = (
             lambda at, n: at.at_row(at.row - n), (8, 16, 32, 64)),
     Address("from-first-batch", "from the first batch, for every batch",
             lambda at, _: at.with_batch_stride(0)),
+    Address("batch-modulo-{}", "from batch n modulo {} for batch n",
+            lambda at, n: at._replace(batch=at.batch % n).offsets(), (2, 4, 8, 16)),
     Address("from-next-batch", "from the next batch", lambda at, _: at.offsets() + at.rows * at.blocks),
     Address("from-previous-batch", "from the previous batch",
             lambda at, _: at.offsets() - at.rows * at.blocks),

@@ -39,7 +39,10 @@ class Positions:
         while candidates and len(chosen) < _MOST_CONDITIONS:
             total = weights.sum()
             ruled_out = total - np.array([weights @ kind.mask for kind in candidates])
-            best = candidates[int((ruled_out >= _ABOUT_AS_MANY * ruled_out.max()).argmax())]
+            # A condition that leaves no right result is preferred even to a plainer one.
+            is_final = np.isclose(ruled_out, total, rtol=1e-9)
+            is_good = is_final if is_final.any() else ruled_out >= _ABOUT_AS_MANY * ruled_out.max()
+            best = candidates[int(is_good.argmax())]
             is_telling = ruled_out.max() >= min(total / 2, max(_LEAST_RULED_OUT, total / 20))
             if not is_telling or count((weights > 0) & ~best.mask) < _FEWEST_RULED_OUT:
                 break
@@ -98,6 +101,7 @@ class Positions:
         yield Kind("share one arg1 among batches", self._batches > self._batches_of_b)
         yield Kind("have a batched arg1", self._batches_of_b > 1)
         yield Kind("have operands with unequal numbers of rows", rows != columns)
+        yield Kind("have operands with equal numbers of rows", rows == columns)
         yield Kind("have more rows in arg0 than in arg1", rows > columns)
         yield Kind("have fewer rows in arg0 than in arg1", rows < columns)
 

@@ -82,7 +82,9 @@ def _best(errors: Errors, positions: Positions, wrong: Array, trials: list[_Tria
     for trial in trials:
         reach = errors.over_cases(partial(_reach, trial.misread))
         affected = trial.agrees | (trial.unknown & wrong)
-        conditions = positions.region(affected, (trial.disagrees | ~reach) & ~affected)
+        # A right result cannot have come from outside an operand.
+        spared = ~reach | (trial.unknown & errors.is_dense & ~errors.is_gross)
+        conditions = positions.region(affected, (trial.disagrees | spared) & ~affected)
         region = positions.meeting(conditions)
         if _holds(errors, trial.agrees, trial.disagrees & region):
             alike = [each.misread for each in trials if _are_alike(each, trial)]

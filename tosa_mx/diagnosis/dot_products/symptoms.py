@@ -23,6 +23,7 @@ _MOST_CONDITIONS, _MOST_ALTERNATIVES = 3, 4
 _NARROWING = 0.6  # A further condition must leave at most this share of the explained results.
 _MOST_CONFINED = 0.5  # A kind that holds a larger share of the explained results tells nothing.
 _MOSTLY, _RARE = 0.9, 0.05
+_NOTABLE = 0.1  # A pattern in a smaller share of the unexplained results would distract from the rest.
 _CHANCE = 0.01  # Among so many kinds, only one that is this unlikely to hold the results is a clue.
 
 
@@ -92,6 +93,7 @@ def _against(
             remarks = [f"measured: each unexplained result {pattern}" for pattern in patterns(wrong)] or [
                 f"measured: of the {count(mask)} unexplained results that {words}, each {pattern}"
                 for words, mask in outcomes.items()
+                if count(mask) >= _NOTABLE * count(wrong)
                 for pattern in patterns(mask)
             ]
             remarks.append(example(wrong))
@@ -170,7 +172,8 @@ def _is_a_clue(mask: Array, wrong: Array, right: Array) -> bool:
     share = count(mask & right) / count(right)
     is_narrow = share <= _RARE or count(wrong) >= _RARE * count(mask & right)
     is_most = count(mask & (wrong | right)) > _MOST_CONFINED * count(wrong | right)
-    return bool(is_narrow and not is_most and share ** count(wrong) <= _CHANCE)
+    # Some narrow kind holds any one result, so only the others are evidence.
+    return bool(is_narrow and not is_most and share ** (count(wrong) - 1) <= _CHANCE)
 
 
 def _intersection(kinds: Sequence[Kind], wrong: Array, right: Array) -> Kind | None:
@@ -201,6 +204,3 @@ def _union(kinds: Sequence[Kind], wrong: Array, right: Array) -> Kind | None:
         chosen.append(telling[int(np.argmax([count(kind.mask & wrong) for kind in telling]))])
         wrong = wrong & ~chosen[-1].mask
     return None if wrong.any() else Kind(" or ".join(kind.words for kind in chosen), covered(chosen))
-
-
-_MOST_SHARED_PRODUCTS = 3
