@@ -152,6 +152,26 @@ FAULTS = {
         "not a multiple of 256",
         "wrong scales to the right elements of arg0",
     ),
+    "earlier-rows": (
+        scales_of_b(lambda s: np.concatenate([s[:, :64], s[:, :-64]], axis=1)),
+        "column 64 or later",
+        "scales of arg1 from 64 rows earlier",
+    ),
+    "wide-vector": (
+        only_where(
+            lambda n, h, w, a, b: a.shape[1] == 1 < b.shape[1] // 8, visiting(lambda n: range(min(n, 8)))
+        ),
+        "arg0 has one row",
+        "only the first 8 blocks",
+    ),
+    "long-tiles": (
+        only_where(lambda n, h, w, a, b: (h >= 16) & (w >= 16), visiting(lambda n: range(min(n, 8)))),
+        "row 16 or later",
+    ),
+    "square-transposed": (
+        lambda arithmetic: lambda a, b: arithmetic(*((b, a) if a.shape[1] == b.shape[1] >= 32 else (a, b))),
+        "equal numbers of rows",
+    ),
     "nibbles": (lanes_of_b(np.arange(32) ^ 1), "nibbles"),
     "no-scales": (reading(lambda a, b: (unscaled(a), unscaled(b))), "ignores the scales of both"),
     "no-scales-of-b": (reading(lambda a, b: (a, unscaled(b))), "ignores the scales of arg1"),
@@ -192,6 +212,16 @@ BATCH_FAULTS = {
         reading(batch_stride_of_a),
         "batch after the first",
         "scales of arg1 with the wrong batch stride",
+    ),
+    "batch-wraps": (scales_of_a(lambda s: s[np.arange(len(s)) % 16]), "from batch n modulo 16"),
+    "long-batch": (
+        only_where(lambda n, h, w, a, b: n > 0, visiting(lambda n: range(min(n, 8)))),
+        "batch after the first",
+        "only the first 8 blocks",
+    ),
+    "batch-tiles": (
+        only_where(lambda n, h, w, a, b: (n > 0) & (h >= 16) & (w >= 16), zeros),
+        "batch after the first",
     ),
     "first-batch": (
         scales_of_a(lambda s: np.broadcast_to(s[:1], s.shape)),

@@ -1,6 +1,7 @@
 """The cases that test where a kernel reads."""
 
 import math
+from functools import partial
 
 import ml_dtypes
 import numpy as np
@@ -47,10 +48,13 @@ def fp4_cases():
 
 @pytest.mark.parametrize("length", [None, 1, 32, 4096, 16384])
 def test_the_cases_are_few_enough_for_rtl(length):
-    stimuli = [case.stimulus for case in cases_of(dot_products()[FP4].with_ports(length, False, True), None)]
+    stimuli = [
+        case.stimulus
+        for case in cases_of(dot_products()[FP4].with_ports(length, False, True), tosa_mx.Design())
+    ]
     shaped = [each.name for each in stimuli if each.name.startswith(("shape-", "large-", "batch-"))]
     sizes = [[*map(int, name.rpartition("-")[2].split("x"))] for name in shaped]
-    assert sum(map(math.prod, sizes)) <= 1.25 * RELEASED_PRODUCTS
+    assert sum(map(math.prod, sizes)) <= 1.35 * RELEASED_PRODUCTS
     assert any(len(each) == 4 for each in sizes) and len(set(shaped)) == len(shaped)
 
 
@@ -112,3 +116,45 @@ def test_a_lost_tail_fails_even_where_the_design_leaves_the_sum_open(most, lost)
     actual = Tensor(expected.format, (a @ b.swapaxes(1, 2)).astype(np.float32))
     grade = judge(entry_of(case, operands, expected), Results(operands, expected, actual), design)
     assert not grade.exact and f"{lost} beyond the tolerance" in grade.reason
+
+
+def fails_an_open_sum(unit, result):
+    """Return the names of the shape cases that a unit fails, under a design that allows any sum."""
+    design, failed = tosa_mx.Design("ocp"), []
+    for case in cases_of(dot_products()[FP4.replace("f32", result)], design):
+        if case.stimulus.name.startswith(("shape-", "large-")):
+            operands, expected = case.tensors(0)
+            codes = unit(*map(to_user, operands), to=result).view(expected.data.dtype)
+            results = Results(operands, expected, Tensor(expected.format, codes))
+            if not judge(entry_of(case, operands, expected), results, design).exact:
+                failed.append(case.stimulus.name)
+    return failed
+
+
+def stopping_after(blocks, a, b, to):
+    a, b = (
+        tosa_mx.BlockScaled(x.values[..., : 32 * blocks], x.scales[..., :blocks], x.value_type)
+        for x in (a, b)
+    )
+    return tosa_mx.Design().matmul_t(a, b, to=to)
+
+
+@pytest.mark.parametrize("result", ["bf16", "f16"])
+@pytest.mark.parametrize("blocks", [33, 512])
+def test_a_lost_tail_fails_an_open_sum_whose_bound_would_pass_anything(result, blocks):
+    assert "large-tail-2x2x16416" in fails_an_open_sum(partial(stopping_after, blocks), result)
+
+
+@pytest.mark.parametrize("rounding", ["ties-even", "toward-zero"])
+def test_an_open_sum_allows_totals_of_bf16_in_another_order(rounding):
+    level = {"sum": "sequence", "type": "bf16", "rounding": rounding}
+    unit = tosa_mx.Design(accumulator=level | {"terms": level | {"length": "row", "interleave": 4}})
+    assert not fails_an_open_sum(unit.matmul_t, "bf16")
+
+
+@pytest.mark.parametrize(
+    ("name", "released"), [(FP4, RELEASED_PRODUCTS), ("dot-mxf8E5M2-mxf4E2M1FN-to-f32", 2_314_304)]
+)
+def test_a_default_suite_has_at_most_four_times_the_released_products(name, released):
+    tensors = [case.tensors(0) for case in cases_of(dot_products()[name], tosa_mx.Design())]
+    assert sum(expected.data.size * a.shape[2] for (a, _), expected in tensors) <= 4 * released

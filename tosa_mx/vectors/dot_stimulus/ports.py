@@ -51,14 +51,12 @@ def _split(rows: Tensor, blocks: int, product: DotProduct) -> tuple[Tensor, Tens
     """Return the first blocks of the rows, and the rest."""
     assert rows.scales is not None
     scales, (before, after) = rows.scales, np.split(rows.data, [blocks * LANE_COUNT], axis=2)
-    if (
-        not product.has_scales
-    ):  # The rest will lose its scales, so the first blocks keep their distance to it.
+    if not product.has_scales:
+        # The rest will lose its scales, so the first blocks keep their distance to it.
         relative = scales.astype(int) - scales[..., blocks, None] + E8M0.bias
         scales = relative.clip(0, 2 * E8M0.bias).astype(np.uint8)
-    return Tensor(rows.element, before, scales[..., :blocks]), Tensor(
-        rows.element, after, scales[..., blocks:]
-    )
+    scales_before, scales_after = np.split(scales, [blocks], axis=2)
+    return Tensor(rows.element, before, scales_before), Tensor(rows.element, after, scales_after)
 
 
 def _as_taken(rows: Tensor, product: DotProduct) -> Tensor:

@@ -4,7 +4,7 @@ Most put the same few terms in many places: two large ones that cancel, and one 
 the first operand has one choice of places, and a row of the second sets the small terms' depth.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -14,9 +14,11 @@ from tosa_mx.designs.accumulator import EXACT, LENGTH, Accumulator, DotOperands,
 from tosa_mx.diagnosis.dot_products import LONG, Side, Trial, aimed_trials, magnitudes, operands_of, row_count
 from tosa_mx.formats import NumberFormat
 from tosa_mx.numerics import Array
+from tosa_mx.vectors.dot_stimulus.multipliers import Maker
+from tosa_mx.vectors.dot_stimulus.rows import block_count
 from tosa_mx.vectors.stimulus import Draws
 
-Probe = tuple[str, str, Callable[[DotProduct, Draws], DotOperands]]  # a name, a purpose, and its operands
+Probe = tuple[str, str, Maker]  # a name, a purpose, and its operands
 
 _LARGE_EXPONENT = 5  # of a large element times its scale, such that the product of two fits in f16
 _DEEPEST_IN_A_BLOCK = 36
@@ -111,7 +113,7 @@ def _in_blocks(
     count: int, usual_length: int, depths: tuple[int, ...], product: DotProduct, draws: Draws
 ) -> DotOperands:
     length = product.length or usual_length
-    is_small_block = np.resize([0, 1, 0, 1, 1, 0, 0, 0, 0, 0, 1, 0], -(-length // LANE_COUNT)) == 1
+    is_small_block = np.resize([0, 1, 0, 1, 1, 0, 0, 0, 0, 0, 1, 0], block_count(length)) == 1
     large, small = _triples(
         draws, is_small_block.repeat(LANE_COUNT)[:length], row_count(product, count, usual_length)
     )
@@ -137,5 +139,5 @@ def _pairs(product: DotProduct, draws: Draws) -> DotOperands:
         return operands_of(product, Side(left), Side(np.ones((len(addends), length))), addends)
     left[np.arange(count), draws.below(LANE_COUNT, count)] = 1
     left[np.arange(count), 2 * LANE_COUNT + draws.below(min(LANE_COUNT, length - 2 * LANE_COUNT), count)] = -1
-    right = _by_depth(np.arange(-(-length // LANE_COUNT)) == 1, length, _DEPTHS[1:-2])
+    right = _by_depth(np.arange(block_count(length)) == 1, length, _DEPTHS[1:-2])
     return operands_of(product, Side(left, _LARGE_EXPONENT), right)

@@ -7,7 +7,8 @@ them exactly.
 """
 
 import math
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ from tosa_mx.designs import E8M0, LANE_COUNT
 from tosa_mx.designs.accumulator import DotOperands, DotProduct
 from tosa_mx.formats import BF16, MX, NumberFormat
 from tosa_mx.numerics import Array, Tensor, encode
+from tosa_mx.vectors.dot_stimulus.multipliers import Maker
+from tosa_mx.vectors.dot_stimulus.rows import block_count
 from tosa_mx.vectors.stimulus import Draws
 
 
@@ -30,7 +33,10 @@ class _Sizes(NamedTuple):
 
 
 # Each size is (H, W, length). No operand has over 4,096 blocks, so that a bench's memories can stay small.
-_VECTORS = [(1, 1, 96), (1, 5, 512), (5, 1, 512), (1, 17, 64), (17, 1, 64), (1, 129, 128), (129, 1, 128)]
+_VECTORS = [
+    *((1, 1, 96), (1, 5, 512), (5, 1, 512), (1, 17, 64), (17, 1, 64)),
+    *((1, 17, 512), (17, 1, 512), (1, 129, 128), (129, 1, 128)),
+]
 _TILES = [(15, 17, 96), (17, 15, 128), (16, 16, 256)]
 _TALL = [(31, 3, 160), (33, 3, 224), (33, 2, 256), (63, 2, 64), (65, 3, 288), (127, 2, 96), (129, 2, 160)]
 _WIDE = [(width, height, length) for height, width, length in _TALL]
@@ -38,12 +44,14 @@ _LONG = [(2, 3, 32), (2, 3, 192), (2, 3, 480), (3, 2, 544), (2, 3, 768), (2, 3, 
 _PARTIAL_BLOCKS = [(3, 4, length + side) for length in (16, 32, 64, 128) for side in (-1, 1)] + [(3, 4, 16)]
 _LARGE = [
     *((33, 31, 64), (32, 32, 128), (63, 64, 32), (65, 66, 64), (129, 130, 32), (128, 2, 256), (2, 128, 256)),
+    *((40, 24, 320), (2, 2, 4160)),
     *((33, 2, 2080), (3, 2, 2048), (2, 3, 4064), (3, 2, 4096), (1, 5, 8224), (3, 1, 16384), (2, 3, 16416)),
 ]
-# In a long dense row, a lost tail is within TOSA's bound, which is all that holds a sum that is left open.
+# Rounding could account for a lost tail in a long dense row, so these rows have nothing but a tail.
 _TAILS = [_Sizes(2, 2, length, is_sparse=True) for length in (4096, 16416)]
 _BATCHES = [
     *(_Sizes(3, 5, 64, 2), _Sizes(5, 3, 96, 2), _Sizes(4, 4, 256, 2), _Sizes(2, 3, 32, 17)),
+    *(_Sizes(34, 18, 32, 2), _Sizes(3, 2, 1056, 2), _Sizes(3, 2, 96, 19)),
     *(_Sizes(1, 4, 128, 3), _Sizes(4, 1, 160, 3), _Sizes(33, 2, 64, 2), _Sizes(2, 33, 64, 2)),
     *(_Sizes(2, 5, 64, 3, broadcasts=True), _Sizes(5, 2, 96, 2, broadcasts=True)),
 ]
@@ -52,7 +60,7 @@ _MOST_SMALL_PRODUCTS = 1 << 16  # in a case that is not called large
 _MOST_PRODUCTS = 2_500_000  # in all the cases together, where --length makes every row long
 
 
-def shape_cases(product: DotProduct) -> Iterator[tuple[str, str, Callable[[DotProduct, Draws], DotOperands]]]:
+def shape_cases(product: DotProduct) -> Iterator[tuple[str, str, Maker]]:
     """Yield the name, the purpose and the maker of each case."""
     small = [*_VECTORS, *_TILES, *_TALL, *_WIDE, *_LONG, *([] if product.has_scales else _PARTIAL_BLOCKS)]
     all_sizes = [_Sizes(*each) for each in small + _LARGE]
@@ -62,6 +70,11 @@ def shape_cases(product: DotProduct) -> Iterator[tuple[str, str, Callable[[DotPr
         all_sizes = _at_length(all_sizes, product.length)
     for sizes in all_sizes:
         yield _name(sizes, product), _purpose(sizes), partial(_operands, sizes)
+
+
+def is_shape_case(name: str) -> bool:
+    """Return whether this is the name of a stimulus that `shape_cases` yields."""
+    return bool(re.fullmatch(r"(shape|large|batch)(-tail|-broadcast)?-\d+(x\d+)+", name))
 
 
 def _product_count(sizes: _Sizes) -> int:
@@ -142,7 +155,7 @@ def _nonzero(draws: Draws, largest: int, shape: tuple[int, ...]) -> Array:
 
 def _factor(product: DotProduct, draws: Draws, rows: tuple[int, int], length: int, direction: int) -> _Factor:
     """Return random rows. Along a row, the scales of operands of opposite `direction` nearly cancel."""
-    blocks = math.ceil(length / LANE_COUNT)
+    blocks = block_count(length)
     largest = 2 if product.result is BF16 else 3  # bf16 has the integers only up to 256
     integers = _nonzero(draws, largest, (*rows, blocks * LANE_COUNT))
     integers[..., length:] = 0

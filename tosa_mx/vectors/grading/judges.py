@@ -22,6 +22,7 @@ from tosa_mx.diagnosis.casts import Failure, Line, cell_of, first_failure
 from tosa_mx.numerics import Array, Tensor, decode, encode, real_values
 from tosa_mx.precision import dot_magnitudes
 from tosa_mx.support.diagnostics import plural
+from tosa_mx.vectors.dot_stimulus import is_shape_case
 from tosa_mx.vectors.grading.grade import Grade, Results
 from tosa_mx.vectors.suite import DotForm, ManifestEntry
 
@@ -59,13 +60,36 @@ def _judge_dot_product(entry: ManifestEntry, form: DotForm, results: Results, de
         return Grade(entry, True, True, sum_is_open=is_open)
     forbidden, broken = _dot_violations(form, results)
     conforms = not (forbidden.any() or broken)
-    if not wrong.any() or (is_open and conforms):
+    inaccurate = np.zeros_like(wrong)
+    if is_open and wrong.any() and is_shape_case(entry.name.removeprefix(f"{entry.group}-")):
+        inaccurate = _beyond_rounding(form, results)
+    if not wrong.any() or (is_open and conforms and not inaccurate.any()):
         return Grade(entry, True, conforms, sum_is_open=is_open)
     reason = f"{wrong.sum()} of {len(wrong)} results differ, {forbidden.sum()} beyond the tolerance"
     if broken:
         reason += f"; the errors break the {plural('limit', len(broken))} on {' and '.join(broken)}"
-    number = int((wrong & forbidden if (wrong & forbidden).any() else wrong).argmax())
+    if inaccurate.any():
+        reason += (
+            f"; the sum is left open, but {inaccurate.sum()} of these sums of small integers are far off"
+        )
+    number = int(next(mask for mask in (wrong & forbidden, inaccurate, wrong) if mask.any()).argmax())
     return Grade(entry, False, conforms, reason, _dot_failure(form, results, number, not forbidden[number]))
+
+
+def _beyond_rounding(form: DotForm, results: Results) -> Array:
+    """Return a flat mask of a shape case's results that are further off than rounding explains.
+
+    TOSA's bound allows for products of one sign and errors in one direction, so for a long row in bf16 it
+    passes any result. Here the signs are mixed, so a partial sum is about the root sum of squares of the
+    terms. Each term may cost a unit in that sum's last place, in the result's type, and those errors add up
+    as random ones do.
+    """
+    a, b = (real_values(factor)[..., : form.length] for factor in results.operands[:2])
+    squares = a**2 @ b.swapaxes(1, 2) ** 2 + sum(real_values(each) ** 2 for each in results.operands[2:])
+    term_counts = np.count_nonzero(a, axis=2, keepdims=True) + 1
+    limits = np.ldexp(np.sqrt(term_counts * squares), -form.conversion.result.fraction_bits)
+    errors = abs(real_values(results.actual) - real_values(results.expected))
+    return np.asarray(~(errors <= limits)).reshape(-1)
 
 
 def _dot_violations(form: DotForm, results: Results) -> tuple[Array, list[str]]:

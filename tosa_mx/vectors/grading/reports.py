@@ -59,7 +59,8 @@ def _summary(grades: Sequence[Grade], require: Requirement, reference: str | Non
     if held := sum(grade.sum_is_open for grade in grades):
         yield (
             f'The design has sum = "any", so in {held} {plural("case", held)} that passed, '
-            "dot products were held only to TOSA's bound, and not to exact bits."
+            "dot products were held only to TOSA's bound, and not to exact bits. "
+            "Any cases that test shapes also had to be close to their exact sums."
         )
     exact, conforming = (sum(grade.passes(each) for grade in grades) for each in ("exact", "spec"))
     unjudged = sum(not grade.exact and grade.failure is None for grade in grades)

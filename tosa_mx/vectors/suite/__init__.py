@@ -1,6 +1,6 @@
 """The cases, and the folder of files that holds them."""
 
-from tosa_mx.vectors.suite.cases import Case, ValidCase, all_cases, cases_of, result_of
+from tosa_mx.vectors.suite.cases import Case, all_cases, cases_of, result_of
 from tosa_mx.vectors.suite.forms import CastForm, DotForm, Form
 from tosa_mx.vectors.suite.layout import Layout, Role, operand_role
 from tosa_mx.vectors.suite.manifest import LAYOUTS, MANIFEST, ManifestEntry, digest, entry_of, read_manifest

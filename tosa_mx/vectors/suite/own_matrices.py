@@ -88,9 +88,11 @@ def paired(tensors: Sequence[ListedTensor], has_addend: bool) -> list[Matrices]:
 def _checked(matrices: Matrices) -> Matrices:
     a, b, c = matrices
     if not (_is_matrix(a) and _is_matrix(b) and _fit(a, b)):
+        is_transposed = _is_matrix(a) and _is_matrix(b) and _sizes(a)[2] == _sizes(b)[1] != _sizes(b)[2]
         raise UsageError(
             f"{a.name} and {b.name} must be float or MX matrices of the shapes [H, C] and [W, C], with or "
             f"without a batch, not {clip(str(a.type))} and {clip(str(b.type))}"
+            + (f"; save {b.name} transposed" if is_transposed else "")
         )
     if c and not (_is_matrix(c) and is_castable(c.type.element) and _sizes(c) == matrices.result_shape):
         raise UsageError(
