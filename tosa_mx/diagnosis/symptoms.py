@@ -8,11 +8,9 @@ import numpy as np
 from tosa_mx.designs import count, spread
 from tosa_mx.numerics import Array
 
-_MOST_LISTED = 4  # values of a property, or kinds of result
+_MOST_LISTED = 4  # values of a property
 _FEWEST_WRONG = 4  # Fewer results have almost everything in common.
 _FIRST_LOOK = 256  # wrong results, which rule most properties out
-# A kind of result is listed beside others only if it is rare, or if most of its results are wrong.
-_RARE, _MOSTLY = 0.05, 0.9
 
 
 class Property(NamedTuple):
@@ -45,29 +43,6 @@ def shared_values(wrong: Array, properties: Mapping[str, Property]) -> Iterator[
             worded = [words(value) for value in seen.tolist()]
             if all(worded):
                 yield f"{subject} {' or '.join(worded)}"
-
-
-def confining_kinds(wrong: Array, kinds: Sequence[Kind]) -> list[Kind]:
-    """Return a few kinds that hold every wrong result and as little else as possible, or an empty list."""
-    telling = [
-        kind
-        for kind in kinds
-        if (hits := count(kind.mask & wrong))
-        and (hits >= _MOSTLY * count(kind.mask) or count(kind.mask) <= _RARE * len(wrong))
-    ]
-    chosen: list[Kind] = []
-    left = wrong
-    while telling and left.any() and len(chosen) < _MOST_LISTED:
-        # The best kind holds many of the remaining wrong results, and few others.
-        chosen.append(max(telling, key=lambda kind: count(kind.mask & left) ** 2 / count(kind.mask)))
-        left = left & ~chosen[-1].mask
-    options = [] if left.any() else [chosen]
-    options += [[kind] for kind in kinds if kind.mask[wrong].all()]
-    options = [option for option in options if not covered(option).all()]
-    if count(wrong) < _FEWEST_WRONG and len(wrong) * _RARE**2 >= _FEWEST_WRONG:
-        # So few results among so many lie in any large kind by chance.
-        options = [option for option in options if count(covered(option)) < 10 * _FEWEST_WRONG]
-    return min(options, key=lambda option: count(covered(option)) * (len(option) + 1), default=[])
 
 
 def covered(kinds: Sequence[Kind]) -> Array:
