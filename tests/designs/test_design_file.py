@@ -5,13 +5,14 @@ import json
 import pickle
 import re
 import runpy
+import tomllib
 
 import numpy as np
 import pytest
 
 from support.outside import ROOT
-from tosa_mx import Design
-from tosa_mx.designs import PRESETS, accumulator, conversions, unused_choices
+from tosa_mx import BlockScaled, Design
+from tosa_mx.designs import PRESETS, accumulator, annotated, conversions, unused_choices
 from tosa_mx.designs.converter import KEYS
 from tosa_mx.support.errors import UsageError
 
@@ -163,6 +164,43 @@ def test_a_key_without_effect_is_accepted_and_pointed_out(document, note):
 @pytest.mark.parametrize("name", PRESETS)
 def test_every_key_of_a_preset_has_an_effect(name):
     assert list(unused_choices(Design(name), conversions().values())) == []
+
+
+def test_an_open_choice_about_casts_is_not_taken_for_one_about_dot_products():
+    released = json.loads((ROOT / "tests/stored/v2/suite-ocp/manifest.json").read_text())["design"]
+    assert list(unused_choices(Design(released), EVERY_CONVERSION)) == []
+
+
+def test_a_saved_accumulator_has_a_line_for_each_choice_and_no_other():
+    example = ROOT / "examples/designs/h100_fp8.toml"
+    written, saved = (
+        [line.partition("#")[0].strip() for line in text.splitlines()]
+        for text in (example.read_text(), str(Design(example)))
+    )
+    assert saved == written
+
+
+def test_a_saved_accumulator_shows_its_widths_and_marks_its_guesses():
+    design = Design(accumulator={"sum": "aligned", "terms": {"length": 4, "type": "f16"}})
+    text = str(annotated(design, [], {"accumulator.cut", "accumulator.terms.type"}))
+    assert re.findall(r"(\w+) = .* # only a guess", text) == ["cut", "type"]
+    assert "bits = 25" in text and "group = 32" in text and Design(tomllib.loads(text)) == design
+
+
+@pytest.mark.parametrize(
+    ("value_type", "bits"),
+    [
+        ("f8E4M3FN", [0x46F63857, 0x42D3AD00, 0x0B2DA752, 0x048C6355]),
+        ("mxint8", [0x43619CBF, 0x3D3818E9, 0x073A1760, 0x00CDFA7A]),
+    ],
+)
+def test_a_stored_design_with_sums_of_sums_keeps_its_meaning(value_type, bits):
+    """The bits are those of the H100's kernels, as `support.kernels` imitates them."""
+    codes = np.arange(4 * 96).reshape(2, 1, 2, 96) * 37 % 251 % 127 | np.arange(96) % 3 // 2 * 128
+    scales = np.uint8([[[[120, 131, 124], [2, 3, 4]]], [[[127, 119, 133], [100, 110, 120]]]])
+    a, b = (BlockScaled(*each, value_type) for each in zip(codes.astype(np.uint8), scales, strict=True))
+    results = Design(ROOT / "tests/stored/v3/sums_of_sums.toml").matmul_t(a, b)
+    assert results.view(np.uint32).ravel().tolist() == bits
 
 
 def test_a_keyword_replaces_an_open_sum_and_drops_the_keys_that_it_idles():

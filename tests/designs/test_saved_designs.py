@@ -77,11 +77,9 @@ def test_guesses_are_marked_and_come_last(tmp_path):
     annotated(design, ["7 blocks are unexplained."], {"rounding"}).save(tmp_path / "found.toml")
     lines = (tmp_path / "found.toml").read_text().splitlines()
     assert lines[0] == "# 7 blocks are unexplained."
-    assert [line for line in lines if line[:1].isalpha()] == [
-        "sticky_bits = 3",
-        'rounding = "upward"  # only a guess',
-        'rounding = "downward"',
-    ]
+    *of_casts, of_dot_products = (line for line in lines if line[:1].isalpha())
+    assert of_casts == ["sticky_bits = 3", 'rounding = "upward"  # only a guess']
+    assert of_dot_products.startswith('rounding = "downward"') and "guess" not in of_dot_products
 
 
 def test_ocp_holds_a_dot_product_to_the_bound_alone_and_says_so():

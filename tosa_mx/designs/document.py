@@ -154,30 +154,49 @@ def document_of(tables: Tables) -> dict[str, Any]:
 
 
 def toml_lines(tables: Tables, guesses: Collection[str] = ()) -> Iterator[str]:
-    """Yield the lines of a design file. Each table has its main keys first, and its guesses last.
+    """Yield the lines of a design file.
 
     `guesses` has the keys to mark, with "accumulator." before those of an accumulator, and "terms." after
     that for each inner level.
     """
     yield "# A tosa-mx design. A key that is left out is as in TOSA."
     for title, table in tables.items():
-        yield from _table_lines(title, table, guesses)
+        if title:
+            yield from ("", _heading(title))
+        if not is_of_dot_products(title):
+            yield from _converter_lines(table, guesses)
+        elif table == accumulator.ANY_SUM:
+            yield 'sum = "any"  # allows every result within TOSA\'s bound'
+        else:
+            yield from _level_lines(title, accumulator.Accumulator(**table), guesses)
 
 
-def _table_lines(title: Title, table: Mapping[str, Any], guesses: Collection[str]) -> Iterator[str]:
-    keys, prefix = keys_of_table(title), "accumulator." if is_of_dot_products(title) else ""
-    if title:
-        yield from ("", f"[{'.'.join(part if part.isalpha() else json.dumps(part) for part in title)}]")
-    shown = dict(accumulator.with_main_keys(table) if prefix else table)
-    inner_level = shown.pop("terms", None)
-    path = prefix + "terms." * title.count("terms")
-    marked = {name: path + name in guesses for name in keys if name in shown}
-    for name in sorted(marked, key=lambda name: (marked[name], not keys[name].is_main)):
-        yield from textwrap.wrap(keys[name].meaning, 100, initial_indent="# ", subsequent_indent="# ")
-        yield assignment(name, shown[name], title) + ("  # only a guess" if marked[name] else "")
-    if inner_level is not None:
-        choices = {key: getattr(inner_level, key) for key in ("length", *inner_level.departures())}
-        yield from _table_lines((*title, "terms"), choices, guesses)
+def _heading(title: Title) -> str:
+    return f"[{'.'.join(part if part.isalpha() else json.dumps(part) for part in title)}]"
+
+
+def _converter_lines(table: Mapping[str, Any], guesses: Collection[str]) -> Iterator[str]:
+    """Yield each choice below its meaning. The main keys come first, and the guesses last."""
+    keys = [key for key in converter.KEYS.values() if key.name in table]
+    for key in sorted(keys, key=lambda key: (key.name in guesses, not key.is_main)):
+        yield from textwrap.wrap(key.meaning, 100, initial_indent="# ", subsequent_indent="# ")
+        yield assignment(key.name, table[key.name]) + ("  # only a guess" if key.name in guesses else "")
+
+
+def _level_lines(title: Title, level: accumulator.Accumulator, guesses: Collection[str]) -> Iterator[str]:
+    """Yield a line for each choice of an accumulator's level, and then the tables of its inner levels."""
+    path, departures = "accumulator." + "terms." * title.count("terms"), level.departures()
+    # A reader wants to see a level's widths, even where they happen to be the defaults.
+    widths = "length", "bits", "lowest_scale_sum", "highest_scale_sum", *["group"] * (not level.is_one_group)
+    for name in sorted(level.choices(), key=lambda name: name != "length"):
+        is_guess = path + name in guesses
+        if name != "terms" and (name in departures or name in widths or is_guess):
+            comment = "only a guess" if is_guess else accumulator.choice_words(level, name)
+            yield f"{assignment(name, getattr(level, name), title):<26}  # {comment}"
+    if isinstance(level.terms, accumulator.Accumulator):
+        inner_title = *title, "terms"
+        yield from ("", _heading(inner_title))
+        yield from _level_lines(inner_title, level.terms, guesses)
 
 
 def assignment(key: str, value: Any, title: Title = TOP) -> str:

@@ -26,7 +26,7 @@ from tosa_mx.designs.document import (
     read_file,
     toml_lines,
 )
-from tosa_mx.designs.keys import Changes
+from tosa_mx.designs.keys import ANY, Changes
 from tosa_mx.designs.presets import PRESETS
 from tosa_mx.formats import FloatFormat
 from tosa_mx.numerics import (
@@ -213,9 +213,9 @@ def unused_choices(design: Design, tested: Iterable[object]) -> Iterator[str]:
     """
     types = set(map(type, tested))
     if DotProduct in types:
-        for key in design._tables[TOP]:
-            is_lookalike = key in accumulator.KEYS and key not in design._tables.get(ACCUMULATOR, {})
-            if is_lookalike and design._tables.get(ACCUMULATOR) != ANY_SUM:
+        common = design._tables.get(ACCUMULATOR, {})
+        for key, value in design._tables[TOP].items():
+            if key in accumulator.KEYS and key not in common and value != ANY and common != ANY_SUM:
                 yield f"{key} applies only to casts; for dot products, state it in the [accumulator] table"
     stated = [
         (title, key)

@@ -21,6 +21,7 @@ from tosa_mx.designs.accumulator.record import (
     Accumulator,
 )
 from tosa_mx.designs.accumulator.results import TERMS_AT_ONCE, all_results, expected, pair_results, results
-from tosa_mx.designs.accumulator.tables import ANY_SUM, Accumulators, checked, with_main_keys
+from tosa_mx.designs.accumulator.tables import ANY_SUM, Accumulators, checked
 from tosa_mx.designs.accumulator.terms import Terms, leading_bit
 from tosa_mx.designs.accumulator.types import number_type
+from tosa_mx.designs.accumulator.wording import ROUNDING_WORDS, choice_words, type_words

@@ -5,7 +5,7 @@ from typing import Any
 
 from tosa_mx.designs.accumulator.consistency import conflict
 from tosa_mx.designs.accumulator.product import DotProduct
-from tosa_mx.designs.accumulator.record import EXACT, KEYS, Accumulator
+from tosa_mx.designs.accumulator.record import EXACT, Accumulator
 from tosa_mx.designs.globs import matches
 from tosa_mx.designs.keys import ANY, Changes
 from tosa_mx.support.errors import UsageError
@@ -43,10 +43,3 @@ def checked(table: Changes) -> dict[str, Any]:
     if others := sorted(table.keys() - ANY_SUM.keys()):
         raise UsageError(f'the accumulator\'s {others[0]} has no effect while sum is "any"')
     return dict(ANY_SUM)
-
-
-def with_main_keys(table: Changes) -> Changes:
-    """Return the table with the defaults of the main keys that its choices bring into effect."""
-    unit = EXACT if table == ANY_SUM else Accumulator(**table)
-    main = [key for key in unit.choices() if KEYS[key].is_main and EXACT.idled_by(key)]
-    return {key: getattr(unit, key) for key in main} | dict(table)

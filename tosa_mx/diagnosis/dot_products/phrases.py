@@ -2,38 +2,19 @@
 
 from collections.abc import Iterable, Iterator
 
-from tosa_mx.designs import Stage, keys_in, lane_words
+from tosa_mx.designs import Stage, keys_in
 from tosa_mx.designs.accumulator import (
     EXACT,
     KEYS,
+    ROUNDING_WORDS,
     WHOLE_ROW,
     Accumulator,
     DotProduct,
-    FixedPoint,
-    number_type,
+    choice_words,
+    type_words,
 )
 from tosa_mx.diagnosis.dot_products.edits import levels_of
 
-_ROUNDINGS = {
-    "ties-even": "to nearest, ties to even",
-    "ties-away": "to nearest, ties away from zero",
-    "ties-toward-zero": "to nearest, ties toward zero",
-    "ties-upward": "to nearest, ties up",
-    "ties-downward": "to nearest, ties down",
-    "ties-to-odd": "to nearest, ties to odd",
-    "toward-zero": "toward zero",
-    "away-from-zero": "away from zero",
-    "downward": "down, as a shift of two's complement does",
-    "upward": "upward",
-    "to-odd": "to odd, with a sticky bit",
-    "same": "as it does other sums",
-}
-_READINGS = {
-    "nan": "NaN",
-    "number": "an ordinary number",
-    "one": "1",
-    "largest": "the largest finite one",
-}
 _LARGEST = {
     "exponents": "the largest exponent (for a product, the sum of its factors')",
     "normalised-exponents": "the largest exponent (for a product, the sum of its normalised factors')",
@@ -67,22 +48,8 @@ _OF_EDGES = "lowest_alignment", *keys_in(KEYS, Stage.SUM_EDGES), "nan_result"
 def phrase(unit: Accumulator, name: str) -> str:
     """Return the words in which a report states one of the unit's choices, such as `terms.bits`."""
     *inner, key = name.split(".")
-    words = _phrase(levels_of(unit)[len(inner)], key)
+    words = choice_words(levels_of(unit)[len(inner)], key)
     return f"its {'inner' if len(inner) == 1 else 'innermost'} level {words}" if inner else words
-
-
-def _phrase(level: Accumulator, key: str) -> str:
-    value, wording = getattr(level, key), KEYS[key].wording
-    words = lane_words(value) if isinstance(value, tuple) else str(value).replace("-rounding", " rounding")
-    words = _type_words(value) if key == "type" and value not in wording else words
-    return str(wording.get(value) or wording[...].format((_ROUNDINGS | _READINGS).get(value, words)))
-
-
-def _type_words(name: str) -> str:
-    format = number_type(name)
-    if isinstance(format, FixedPoint):
-        return f"fixed point on a grid of 2^{-format.fraction_bits} ({name})"
-    return f"{name} ({format.fraction_bits} fraction bits)" if name.startswith("e") else name
 
 
 def pipeline(unit: Accumulator, product: DotProduct) -> list[str]:
@@ -103,9 +70,11 @@ def pipeline(unit: Accumulator, product: DotProduct) -> list[str]:
             )
         )
         if level.apply_scales != "no":
-            steps.append(("scales", [_phrase(level, "apply_scales"), *_departures(unit, _OF_SCALES)]))
+            steps.append(("scales", [choice_words(level, "apply_scales"), *_departures(unit, _OF_SCALES)]))
     if unit.type not in ("result", "exact", product.result.name):
-        steps.append(("result", [f"rounds the total to {product.result} {_ROUNDINGS[unit.last_rounding]}"]))
+        steps.append(
+            ("result", [f"rounds the total to {product.result} {ROUNDING_WORDS[unit.last_rounding]}"])
+        )
     steps.append(("edges", list(_departures(unit, _OF_EDGES))))
     return [f"{heading}: {'; '.join(phrases)}" for heading, phrases in steps if phrases]
 
@@ -116,7 +85,7 @@ def _departures(level: Accumulator, keys: Iterable[str]) -> Iterator[str]:
         if not level.idled_by(key) and (
             getattr(level, key) != getattr(EXACT, key) or (KEYS[key].is_main and key != "join")
         ):
-            yield _phrase(level, key)
+            yield choice_words(level, key)
 
 
 def _heading(level: Accumulator) -> str:
@@ -138,7 +107,7 @@ def _adding(level: Accumulator, product: DotProduct) -> Iterator[str]:
     if level.sum == "aligned":
         with_total = ", with the total," if level.join == "fused" and not level.is_one_group else ""
         yield f"aligns {terms}{with_total} to {_LARGEST[level.align_to]}"
-        yield f"keeps {level.bits} bits below that, cut {_ROUNDINGS[level.cut]}"
+        yield f"keeps {level.bits} bits below that, cut {ROUNDING_WORDS[level.cut]}"
     elif level.sum == "sequence":
         yield f"adds {terms} in sequence, {_IN_SEQUENCE[level.join]}"
     elif level.sum == "blocks":
@@ -147,9 +116,9 @@ def _adding(level: Accumulator, product: DotProduct) -> Iterator[str]:
         yield f"adds {terms} exactly"
     yield from _departures(level, ["join"] if level.sum == "aligned" else [])
     yield from _departures(level, _OF_DETAILS)
-    rounding = _ROUNDINGS[level.rounding]
+    rounding = ROUNDING_WORDS[level.rounding]
     if level.type == "exact" or (level.sum == "exact" and level.type == "result"):
         yield "does not round" if level.is_inner else f"rounds once to {product.result}, {rounding}"
     else:
         type_ = product.result.name if level.type == "result" else level.type
-        yield f"rounds to {_type_words(type_)}, {rounding}"
+        yield f"rounds to {type_words(type_)}, {rounding}"
