@@ -1,5 +1,7 @@
 """`verify` works out whole units, which share no code with it, from the default vectors."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -8,9 +10,12 @@ from support import dot_checks, kernels, outside
 from support.datapaths import Adder, Datapath, random_datapath
 from support.dot_units import elements, scales
 from support.recordings import SLICE, recorded_products, same_bits
-from tosa_mx.designs.accumulator import EXACT, dot_products
+from tosa_mx.designs import accumulators_of
+from tosa_mx.designs.accumulator import EXACT, all_results, dot_products
 from tosa_mx.diagnosis.dot_products import learning
+from tosa_mx.diagnosis.dot_products.edits import without_level
 from tosa_mx.diagnosis.dot_products.grouping import Grouping, likely_groupings
+from tosa_mx.numerics import to_user
 from tosa_mx.vectors.dot_stimulus.probes import probes
 from tosa_mx.vectors.grading import Verifier
 from tosa_mx.vectors.stimulus import Draws
@@ -76,6 +81,66 @@ def test_the_design_learnt_from_an_imitation_gives_the_whole_recording(stem, wit
 )
 def test_other_ways_of_feeding_the_core_are_learnt(unit, name, without_presets):
     assert dot_checks.reproduces(tosa_mx.verify(unit, name).design, unit, name)
+
+
+@slow
+@pytest.mark.parametrize("zero_byte", [0, 2.0**-127])
+def test_a_core_that_only_the_extremes_show_is_learnt(zero_byte):
+    """Within a block of MXFP4 the core loses no bits, so ordinary data shows only the total in f32."""
+    unit = partial(kernels.scaled_first, zero_byte=zero_byte, promote_every=1)
+    assert dot_checks.reproduces(tosa_mx.verify(unit, FP4).design, unit, FP4)
+
+
+@slow
+def test_a_known_core_is_recognised_whichever_way_its_sums_are_scaled():
+    """In MXFP6, a single result of the suite shows that this core takes two steps for a block."""
+    core = {"sum": "aligned", "bits": 13, "group": 16, "type": "e8m13", "rounding": "toward-zero"}
+    unit = declared({"sum": "sequence", "terms": {"length": 32, **core, "apply_scales": "a-then-b"}})
+    assert "gives every result" in str(tosa_mx.verify(unit, "dot-mxf6E2M3FN-mxf6E2M3FN-to-f32"))
+
+
+@pytest.mark.parametrize("types", ["mxf8E5M2-mxint8", "mxf8E4M3FN-mxf4E2M1FN"])
+@pytest.mark.parametrize("stimulus", ["scaled-elements", "design-extremes"])
+def test_the_suite_shows_the_type_that_is_fed_when_scale_byte_0_is_zero(types, stimulus):
+    cases = dot_checks.cases(f"dot-{types}-to-f32", {"accumulator": {"sum": "sequence"}})
+    operands, _ = next(case for case in cases if case.stimulus.name == stimulus).tensors(0)
+    a, b = map(to_user, operands)
+    bf16, tf32 = (kernels.scaled_first(a, b, fed=fed, zero_byte=0, group=8) for fed in ("bf16", "tf32"))
+    assert not same_bits(bf16, tf32).all()
+
+
+def test_without_its_outermost_level_a_unit_sums_the_whole_row_as_the_next_did():
+    core = {"sum": "aligned", "group": 16, "type": "f32", "rounding": "toward-zero"}
+    design = tosa_mx.Design(accumulator={"terms": {"length": 512, **core}})
+    product = dot_products()[FP4]
+    flat = without_level(0, accumulators_of(design).of(product))
+    assert flat.departures() == core | {"result_rounding": "ties-even"}
+
+
+_EACH_BLOCK = {
+    "sum": "sequence",
+    "type": "f32",
+    "scale_sum": "f32",
+    "terms": {"length": 32, "apply_scales": "both"},
+}
+_CORE = {"sum": "aligned", "type": "f32", "rounding": "toward-zero", "zero": "positive-total"}
+
+
+@pytest.mark.parametrize(
+    ("name", "table", "change"),
+    [
+        (FP4, _EACH_BLOCK, {"zero": "ieee"}),
+        ("dot-mxf8E4M3FN-mxf8E5M2-to-bf16", _EACH_BLOCK, {"zero": "ieee"}),
+        ("dot-mxf8E4M3FN-mxf8E4M3FN-to-bf16", _CORE, {"lowest_alignment": -133}),
+        ("dot-mxint8-mxf4E2M1FN-to-bf16", _CORE, {"lowest_alignment": -133}),
+    ],
+)
+def test_the_suite_shows_a_choice_that_changes_only_the_sign_of_a_zero(name, table, change):
+    cases = [case for case in dot_checks.cases(name) if case.stimulus.name.startswith("zero")]
+    units = [EXACT.changed(each) for each in (table, table | change)]
+    operands = [case.stimulus.operands(case.conversion, 0) for case in cases]
+    results = [[all_results(unit, dot_products()[name], each) for each in operands] for unit in units]
+    assert (np.signbit(np.concatenate(results[0])) != np.signbit(np.concatenate(results[1]))).any()
 
 
 @slow

@@ -72,13 +72,13 @@ def f32_fma(a, b):
 
 
 @kernel
-def scaled_first(a, b, fed="bf16", zero_byte=2.0**-127, promote_every=None):
+def scaled_first(a, b, fed="bf16", zero_byte=2.0**-127, promote_every=None, group=None):
     """The operands are scaled and converted. Every few blocks, the core's total may join one in f32."""
     x, y = (
         converted(elements(mx) * np.where(scales(mx) == 2.0**-127, zero_byte, scales(mx)), fed)
         for mx in (a, b)
     )
-    core = partial(tensor_core, fed=(fed, fed), group=8 if fed == "tf32" else 16)
+    core = partial(tensor_core, fed=(fed, fed), group=group or (8 if fed == "tf32" else 16))
     if not promote_every:
         return core(x, y)
     total, span = np.zeros((len(x), len(y))), 32 * promote_every

@@ -88,11 +88,28 @@ def with_level(depth: int, new: Accumulator, unit: Accumulator) -> Accumulator:
     return _stacked([*levels[: depth - 1], _regrouped(levels[depth - 1], new), new, *levels[depth:]], unit)
 
 
+def promoted(length: int, core: Accumulator) -> Accumulator:
+    """Return a unit that sums each `length` products as `core` does, and adds those sums in f32."""
+    outer = read_like(replace(EXACT, sum="sequence", type="f32", operands=core.operands), core)
+    return _stacked([outer, replace(core, is_inner=True, length=length)], core)
+
+
+def read_like(other: Accumulator, unit: Accumulator) -> Accumulator:
+    """Return the other unit, but reading its elements and applying its scales as this one does."""
+    reading = {key: getattr(unit, key) for key in keys_in(KEYS, Stage.TERMS)}
+    scaling = {"apply_scales": unit.levels()[0].apply_scales}
+    return changed_together([(0, reading), (len(other.levels()) - 1, scaling)], other)
+
+
 def without_level(depth: int, unit: Accumulator) -> Accumulator:
-    """Return the unit without the level at this depth, which is at least 1."""
+    """Return the unit without the level at this depth. Without the outermost, the next sums the whole row."""
     levels = levels_of(unit)
-    if depth >= len(levels):
+    if max(depth, 1) >= len(levels):
         return unit
+    if depth == 0:
+        of_the_unit = {key: getattr(unit, key) for key in KEYS if not levels[1].has_key(key)}
+        of_the_unit["result_rounding"] = unit.last_rounding
+        return _stacked([replace(levels[1], is_inner=False, **of_the_unit), *levels[2:]], unit)
     outer = _regrouped(levels[depth - 1], levels[depth].terms)
     return _stacked([*levels[: depth - 1], outer, *levels[depth + 1 :]], unit)
 

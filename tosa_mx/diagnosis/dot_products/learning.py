@@ -18,8 +18,15 @@ from typing import NamedTuple
 import numpy as np
 
 from tosa_mx.designs import LANE_COUNT, PRESETS, Design, accumulators_of, count
-from tosa_mx.designs.accumulator import EXACT, Accumulator, RowPairs
-from tosa_mx.diagnosis.dot_products.edits import changed, inner_level, levels_of, with_level
+from tosa_mx.designs.accumulator import EXACT, JOINS, Accumulator, RowPairs
+from tosa_mx.diagnosis.dot_products.edits import (
+    changed,
+    inner_level,
+    levels_of,
+    promoted,
+    read_like,
+    with_level,
+)
 from tosa_mx.diagnosis.dot_products.grouping import Grouping
 from tosa_mx.diagnosis.dot_products.key_changes import ADDING_KEYS, EDGE_KEYS, READING_KEYS
 from tosa_mx.diagnosis.dot_products.measures import Measures
@@ -36,6 +43,7 @@ _SURVEYED_PRODUCTS = 1 << 14  # from each case
 _MOST_SURVEYS = 5
 _MOST_LEFT_FOR_A_NEW_SURVEY = 64  # wrong results; if a survey has more, then further ones would not help
 _WAYS_REFINED = 2
+_PROMOTION_LENGTHS = 32, 64, 128  # products, after which a kernel moves a tensor core's total to one in f32
 
 
 class Learnt(NamedTuple):
@@ -59,9 +67,9 @@ def learn(sample: DotSample, known: Sequence[Accumulator], is_revision: bool = F
     survey, fits = sample.take(numbers), list[Accumulator]()
     unit = min([*known, *_presets()], key=partial(score, survey))
     for _ in range(_MOST_SURVEYS):
-        unit = stages.fitted(unit, survey, _WORK_ON_A_REVISION if fits or is_revision else _WORK_ON_EDGES)
+        fit = stages.fitted(unit, survey, _WORK_ON_A_REVISION if fits or is_revision else _WORK_ON_EDGES)
         unit = minimise(
-            AsGoodAs(unit, survey, survey.wrong(declared)), partial(simplifications, stages.moves, declared)
+            AsGoodAs(fit, survey, survey.wrong(declared)), partial(simplifications, stages.moves, declared)
         )
         fits.append(unit)
         is_new = sample.wrong(unit).copy()
@@ -70,14 +78,19 @@ def learn(sample: DotSample, known: Sequence[Accumulator], is_revision: bool = F
             break
         numbers = np.union1d(numbers, sample.from_each_case(is_new, _SURVEYED_PRODUCTS // 8))
         survey = sample.take(numbers)
+        unit = min(unit, fit, key=partial(score, survey))  # New results may need what was simplified away.
     return Learnt(min(reversed(fits), key=partial(score, sample)), survey, stages.moves)
 
 
 @cache
 def _presets() -> list[Accumulator]:
-    """Return the accumulators of the known units, whatever types those take."""
+    """Return the known units, whatever types those take, the usual kernels around them, and loops in f32."""
     tables = (table for name in PRESETS for table in accumulators_of(Design(name)).exceptions.values())
-    return list(dict.fromkeys(Accumulator(**table) for table in tables))
+    units = [Accumulator(**table) for table in tables]
+    cores = [unit for unit in units if unit.sum == "aligned" and len(unit.levels()) == 1]
+    kernels = [promoted(length, core) for core in cores for length in _PROMOTION_LENGTHS]
+    loops = [Accumulator(sum="sequence", join=join, type="f32", operands="f32") for join in JOINS["sequence"]]
+    return list(dict.fromkeys([*units, *kernels, *loops]))
 
 
 class _Stages:
@@ -223,7 +236,7 @@ class _Stages:
         """Return the unit with the choices that explain the extremes."""
         moves = self.moves
         move_lists = [partial(_edge_moves, moves, ()), partial(_adding_moves, moves)]
-        best = survey.refined(unit, *move_lists)
+        best = survey.refined(unit, move_lists[0], _moves_to_presets, move_lists[1])
         if not self._ordinary.is_nearly_right(best):
             return best
         # A choice that explains some of the extremes by chance can stand in the way of the right one.
@@ -238,6 +251,11 @@ class _Stages:
 
 def _adding_moves(moves: Moves, unit: Accumulator) -> list[AccumulatorMove]:
     return [*moves.of_keys([*ADDING_KEYS, "operands"], unit), *moves.of_levels(unit)]
+
+
+def _moves_to_presets(unit: Accumulator) -> list[AccumulatorMove]:
+    """Return moves to each known way of summing. They keep how the unit reads and scales its terms."""
+    return [partial(read_like, preset) for preset in _presets()]
 
 
 def _edge_moves(moves: Moves, left_alone: Sequence[str], unit: Accumulator) -> list[AccumulatorMove]:

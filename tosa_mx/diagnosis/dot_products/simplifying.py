@@ -27,7 +27,7 @@ def simplifications(moves: Moves, declared: Accumulator, unit: Accumulator) -> I
 
 def _candidates(moves: Moves, declared: Accumulator, unit: Accumulator) -> Iterator[AccumulatorMove]:
     levels, declared_levels = levels_of(unit), levels_of(declared)
-    yield from (partial(without_level, depth) for depth in range(1, len(levels)))
+    yield from (partial(without_level, depth) for depth in reversed(range(len(levels))))
     yield from (partial(_folding, number) for number in range(_MOST_FOLDINGS if len(levels) == 2 else 0))
     yield from (partial(split, 1, parts) for parts in (2, 4, 8))
     yield from moves.of_keys(["sum"], unit)

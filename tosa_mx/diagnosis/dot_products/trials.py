@@ -128,6 +128,8 @@ class Trial(NamedTuple):
             if self.is_extreme:
                 low, high = _SHIFTS[np.arange(len(values)) % len(_SHIFTS)].T
                 exponents = exponents + (low + _below(random, 1 << 10, len(values)) % (high - low))[:, None]
+                # Rows stop at different bytes near 0, since a unit may read byte 0 itself as zero.
+                exponents = np.maximum(exponents, (1 - np.arange(len(values))[:, None]) % 5 - E8M0.bias)
             sides.append(Side(values, exponents))
         left, right = sides
         operands = operands_of(product, left, right)

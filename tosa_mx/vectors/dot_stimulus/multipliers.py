@@ -93,7 +93,8 @@ def scaled_elements(product: DotProduct, draws: Draws) -> DotOperands:
     elements, binades = values[is_last], binades[is_last]
     reach = E8M0.bias * product.has_scales
     wanted = np.arange(lowest_exponent(product.a) - reach, binades.max() + reach + 1)
-    chosen = np.searchsorted(binades, wanted - wanted.clip(-reach, reach))
+    # Scale byte 0 is used only where it must be, since a unit may read it as zero.
+    chosen = np.searchsorted(binades, wanted - wanted.clip(min(1 - reach, 0), reach))
     partner_count = 1 + 2 * -(-reach // min(result.max_exponent - result.min_exponent, E8M0.bias))
     partners = np.linspace(-reach, reach, partner_count).astype(int)
     left = _alone(product, elements[chosen], wanted - binades[chosen])

@@ -6,7 +6,7 @@ import numpy as np
 
 from tosa_mx.designs import E8M0, LANE_COUNT, LANES, every_value, smallest_normal, tensor_of
 from tosa_mx.designs.accumulator import ROW_BLOCKS, DotOperands, DotProduct
-from tosa_mx.formats import NumberFormat
+from tosa_mx.formats import F32, NumberFormat
 from tosa_mx.numerics import Array, Tensor
 from tosa_mx.vectors.dot_stimulus.ports import fitted, headroom, lane_count, length_with_addend, operands_of
 from tosa_mx.vectors.dot_stimulus.rows import (
@@ -21,6 +21,8 @@ from tosa_mx.vectors.dot_stimulus.rows import (
 )
 from tosa_mx.vectors.stimulus import Draws
 
+_DEEPEST_FACTOR = 12  # binades between the large and the small elements of a row
+
 
 def zeros(product: DotProduct, draws: Draws) -> DotOperands:
     """Make zeros of either sign, from zero products, from terms that cancel, and by underflow."""
@@ -34,32 +36,45 @@ def zeros(product: DotProduct, draws: Draws) -> DotOperands:
     for row, position in ((9, LANE_COUNT % length), (10, 0)):
         values[row, position], exponents[row] = 1.5, 60
         exponents[row, position // LANE_COUNT] = 0
-    rows = ValueRows(values, exponents)
-    return operands_of(product, rows, rows, earlier_blocks=1)
+    rows, quarter = ValueRows(values, exponents), lowest_exponent(F32) - 2
+    a = stacked(rows, _nearly_smallest(product.a, -1, quarter // 2, length))
+    b = stacked(rows, _nearly_smallest(product.b, 1, quarter - quarter // 2, length))
+    return operands_of(product, a, b, earlier_blocks=1)
+
+
+def _nearly_smallest(format: NumberFormat, sign: int, exponent: int, length: int) -> ValueRows:
+    """Return rows that end with four elements scaled to `sign` * 2^exponent, and a small positive one.
+
+    Their sums lie just short of -2^-149, so a total in f32 is zero only if the adder keeps the small product.
+    That shows the lowest alignment even in a narrower result, by the sign of its zero.
+    """
+    powers = np.arange(lowest_exponent(format), format.max_exponent + 1)[:_DEEPEST_FACTOR]
+    values = np.zeros((len(powers), length))
+    values[:, -5:-1], values[:, -1] = sign * 2.0 ** powers[:, None], format.value_of(1)
+    return ValueRows(values, np.tile(exponent - powers[:, None], block_count(length)))
 
 
 def zero_totals(product: DotProduct, draws: Draws) -> DotOperands:
     """Add nothing, or the smallest product of either sign, to either zero, under each sum of the scales.
 
-    The total of -0 comes from a product that just underflows. Each product is last in its block, so that no
-    later group of that block can change the sign of a zero.
+    The total of -0 comes from a product that just underflows, in the result's type or in f32. Each product is
+    last in its block, so that no later group of that block can change the sign of a zero.
     """
     smallest, last_lane = product.a.value_of(1), LANE_COUNT + lane_count(product) - 1
-    rows = np.array(list(itertools.product((0, -smallest), (0, smallest, -smallest), (-1, 1))))
+    # Under each of these sums of the scales, the first product is a quarter of a type's smallest number.
+    of_product = lowest_exponent(product.a) + lowest_exponent(product.b)
+    sums = [lowest_exponent(total) - of_product - 2 for total in dict.fromkeys([product.result, F32])]
+    first_of_b = min(sums[0] // 2, sums[-1] + E8M0.bias)
+    firsts = [(0, first_of_b), *((-smallest, each - first_of_b) for each in sums)]
+    seconds = list(itertools.product((0, smallest, -smallest), (-E8M0.bias, E8M0.bias)))
+    rows = np.array(list(itertools.product(firsts, seconds)))  # For each block, an element and an exponent.
     left = np.zeros((len(rows), 2 * LANE_COUNT))
-    left[:, LANE_COUNT - 1], left[:, last_lane] = rows[:, 0], rows[:, 1]
+    left[:, [LANE_COUNT - 1, last_lane]] = rows[..., 0]
+
     exponents = np.arange(-E8M0.bias, E8M0.bias + 1)
     right = np.full((len(exponents), 2 * LANE_COUNT), product.b.value_of(1))
-
-    # Under this exponent on each side, the first product is at most a quarter of the smallest result.
-    first = (
-        lowest_exponent(product.result) - lowest_exponent(product.a) - lowest_exponent(product.b) - 2
-    ) // 2
-
-    def side(values: Array, second: Array) -> ValueRows:
-        return ValueRows(values, np.column_stack([np.full(len(second), first), second]))
-
-    a, b = side(left, rows[:, 2].astype(int) * E8M0.bias), side(right, exponents)
+    a = ValueRows(left, rows[..., 1].astype(int))
+    b = ValueRows(right, np.column_stack([np.full(len(exponents), first_of_b), exponents]))
     return operands_of(product, a, b, earlier_blocks=1)
 
 
