@@ -64,6 +64,8 @@ def test_an_exact_function_passes():
 def test_the_fitted_design_reproduces_a_unit_on_new_data(unit, name, words):
     report = tosa_mx.verify(unit, name)
     assert not report and words in str(report)
+    if "not settled" in str(report):
+        report = tosa_mx.verify(unit, name, report.design)
     assert dot_checks.reproduces(report.design, unit, name)
 
 

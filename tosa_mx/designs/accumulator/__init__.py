@@ -4,7 +4,6 @@ from tosa_mx.designs.accumulator.arguments import operands_from
 from tosa_mx.designs.accumulator.compiled import unit_fields
 from tosa_mx.designs.accumulator.consistency import conflict
 from tosa_mx.designs.accumulator.operations import NO_FLOOR, FixedPoint
-from tosa_mx.designs.accumulator.pipeline import pipeline_of
 from tosa_mx.designs.accumulator.product import (
     LENGTH,
     ROW_BLOCKS,
@@ -20,7 +19,7 @@ from tosa_mx.designs.accumulator.record import (
     WHOLE_ROW,
     Accumulator,
 )
-from tosa_mx.designs.accumulator.results import TERMS_AT_ONCE, all_results, expected, pair_results, results
+from tosa_mx.designs.accumulator.results import all_results, expected, pair_results, results
 from tosa_mx.designs.accumulator.tables import ANY_SUM, Accumulators, checked
 from tosa_mx.designs.accumulator.terms import Terms, leading_bit
 from tosa_mx.designs.accumulator.types import number_type

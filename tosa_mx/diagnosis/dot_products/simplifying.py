@@ -28,6 +28,7 @@ def simplifications(moves: Moves, declared: Accumulator, unit: Accumulator) -> I
 def _candidates(moves: Moves, declared: Accumulator, unit: Accumulator) -> Iterator[AccumulatorMove]:
     levels, declared_levels = levels_of(unit), levels_of(declared)
     yield from (partial(without_level, depth) for depth in reversed(range(len(levels))))
+    yield _aligned_by_leading_bit
     yield from (partial(_folding, number) for number in range(_MOST_FOLDINGS if len(levels) == 2 else 0))
     yield from (partial(split, 1, parts) for parts in (2, 4, 8))
     yield from moves.of_keys(["sum"], unit)
@@ -56,6 +57,12 @@ def _candidates(moves: Moves, declared: Accumulator, unit: Accumulator) -> Itera
                 depth,
                 {"rounding": getattr(level, key), key: "same"} if getattr(level, key) != "same" else {},
             )
+
+
+def _aligned_by_leading_bit(unit: Accumulator) -> Accumulator:
+    """Return the unit without its innermost level, whose rounding may serve only to normalise the terms."""
+    depth = len(unit.levels()) - 1
+    return changed(depth - 1, {"align_to": "leading-bit"}, without_level(depth, unit)) if depth else unit
 
 
 def _folding(number: int, unit: Accumulator) -> Accumulator:
