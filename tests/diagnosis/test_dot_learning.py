@@ -15,6 +15,7 @@ from tosa_mx.designs.accumulator import EXACT, all_results, dot_products
 from tosa_mx.diagnosis.dot_products import learning
 from tosa_mx.diagnosis.dot_products.edits import without_level
 from tosa_mx.diagnosis.dot_products.grouping import Grouping, likely_groupings
+from tosa_mx.diagnosis.dot_products.trials import aimed_trials
 from tosa_mx.numerics import to_user
 from tosa_mx.vectors.dot_stimulus.probes import probes
 from tosa_mx.vectors.grading import Verifier
@@ -115,6 +116,15 @@ def test_without_its_outermost_level_a_unit_sums_the_whole_row_as_the_next_did()
     product = dot_products()[FP4]
     flat = without_level(0, accumulators_of(design).of(product))
     assert flat.departures() == core | {"result_rounding": "ties-even"}
+
+
+@pytest.mark.parametrize("name", [FP4, "dot-mxf6E2M3FN-mxf4E2M1FN-to-f32"])
+def test_the_trials_tell_a_chain_from_a_tree_where_only_overflow_can(name):
+    product = dot_products()[name]
+    units = [EXACT.changed({"sum": "blocks", "group": 8, "join": join}) for join in ("stepwise", "pairwise")]
+    for unit in units:
+        operands = aimed_trials(unit, product)["extremes"].operands(product)
+        assert not np.array_equal(*(all_results(each, product, operands) for each in units), equal_nan=True)
 
 
 _EACH_BLOCK = {

@@ -32,8 +32,9 @@ _LARGE_EXPONENT = 3  # of a large element times its scale, such that a row of pr
 _ANY_DEPTH = tuple(range(0, 36, 3))
 # Scales move by an amount from one of these ranges, which brings operands or sums to the ends of a type.
 _SHIFTS = np.array(
-    [(-136, -118), (-84, -60), (-72, -62), (-72, -62), (-30, -12), (0, 12), (56, 64), (100, 120)]
+    [(-136, -118), (-84, -60), (-72, -62), (-72, -62), (-30, -12), (0, 12), (59, 62), (100, 120)]
 )
+_NEAR_OVERFLOW = 6  # the range that makes a product nearly overflow f32, if both operands have it
 
 
 class Side(NamedTuple):
@@ -118,6 +119,11 @@ class Trial(NamedTuple):
             random, magnitudes(product, product.a), is_small, row_count(product, self.rows, self.length)
         )
         b = _second_operand(random, magnitudes(product, product.b), is_small, 16)
+        if self.is_extreme:
+            # Where large terms of either sign nearly overflow, the order in which they are added shows.
+            dense = a[_NEAR_OVERFLOW :: 2 * len(_SHIFTS), :LANE_COUNT]
+            dense[:] = _large(random, magnitudes(product, product.a), len(dense))
+            dense *= 1 - 2 * _below(random, 2, dense.shape)
         depths = (
             _below(random, 3, (len(a), len(is_small_block))),
             np.take(self.depths, np.arange(len(b))[:, None] * len(self.depths) // len(b)),
