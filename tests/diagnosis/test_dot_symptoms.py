@@ -173,6 +173,7 @@ def test_a_lost_sticky_bit_is_described_when_the_design_declares_no_groups():
 
     text = str(tosa_mx.verify(unit, PRODUCT.name))
     assert "33 or more binades below it" in text or "a total that is over 32 binades below" in text
+    assert "only a guess" not in text
 
 
 @slow

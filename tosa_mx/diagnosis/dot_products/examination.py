@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tosa_mx.designs import count
-from tosa_mx.designs.accumulator import Accumulator, DotProduct
+from tosa_mx.designs.accumulator import EXACT, Accumulator, DotProduct
 from tosa_mx.diagnosis.addressing import locate, unequal
 from tosa_mx.diagnosis.bench_mistakes import BenchMistake, misplaced_output, stuck_output
 from tosa_mx.diagnosis.dot_products.account import Account
@@ -80,6 +80,13 @@ def _account(
     learnt = learn(results, known)
     if results.fits(learnt.unit):
         return Account(results, declared, learnt)
+    if learnt.unit.sum == "aligned" and learnt.unit.presum == learnt.unit.group:
+        # A window over exact groups may only mimic a faulty adder, whose fault shows better without it.
+        plain = EXACT.changed({"sum": "blocks", "group": learnt.unit.group})
+        symptoms = symptoms_of(sample.product, plain, cases, sample.predicted(plain), usable)
+        if symptoms.words and count(symptoms.confined) <= 2 * count(results.wrong(plain)):
+            symptoms = symptoms._replace(confined=symptoms.confined[usable])
+            return Account(results, declared, learnt._replace(unit=plain), symptoms)
     symptoms = symptoms_of(sample.product, learnt.unit, cases, sample.predicted(learnt.unit), usable)
     if symptoms.words and (rest := usable & ~symptoms.confined).any():
         revised = learn(sample.where(rest), [declared, learnt.unit], is_revision=True)

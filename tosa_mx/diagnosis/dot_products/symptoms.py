@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tosa_mx.designs import count
-from tosa_mx.designs.accumulator import EXACT, Accumulator, DotProduct, all_results
+from tosa_mx.designs.accumulator import Accumulator, DotProduct
 from tosa_mx.diagnosis.addressing import Case, unequal, values_in
 from tosa_mx.diagnosis.dot_products.error_patterns import error_patterns
 from tosa_mx.diagnosis.dot_products.examples import smallest_failure
@@ -46,28 +46,6 @@ def symptoms_of(
     product: DotProduct, unit: Accumulator, cases: Sequence[Case], predicted: Array, usable: Array
 ) -> Symptoms:
     """Describe the usable results that differ from `predicted`, which holds the values that `unit` gives."""
-    symptoms = _against(product, unit, cases, predicted, usable)
-    if unit.sum != "aligned" or unit.presum != unit.group or not symptoms.remarks:
-        return symptoms
-    # A window over exact groups may only mimic a faulty adder, whose fault shows better without the window.
-    plain = EXACT.changed({"sum": "blocks", "group": unit.group})
-    values = np.concatenate([all_results(plain, product, case.operands) for case in cases])
-    clearer = _against(product, plain, cases, values, usable)
-    wrong = count(usable & unequal(values, values_in(case.actual for case in cases)))
-    if not clearer.words or count(clearer.confined) > 2 * wrong:
-        return symptoms
-    lead = (
-        f"measured: a plainer design, which adds the exact sum of each {unit.group} products to its total, "
-        f"gives all but {wrong} results, all among the {count(clearer.confined)} that {clearer.words}. "
-        "The next remarks take that as the closest design"
-    )
-    return symptoms._replace(remarks=(lead, *clearer.remarks))
-
-
-def _against(
-    product: DotProduct, unit: Accumulator, cases: Sequence[Case], predicted: Array, usable: Array
-) -> Symptoms:
-    """Return the symptoms of the results that one accumulator does not give."""
     actual = values_in(case.actual for case in cases)
     wrong = usable & unequal(actual, predicted)
     if not wrong.any():
