@@ -239,6 +239,14 @@ class _Stages:
         best = survey.refined(unit, move_lists[0], _moves_to_presets, move_lists[1])
         if not self._ordinary.is_nearly_right(best):
             return best
+        # Ordinary data may not tell two ways of adding apart, so the extremes choose again.
+        for depth in reversed(range(len(best.levels()))):
+            if not survey.is_done(best):
+                plain = changed(
+                    depth, {"lowest_alignment": EXACT.lowest_alignment, "rounding": EXACT.rounding}, best
+                )
+                other = survey.refined(self._with_best_way([plain], depth, survey), *move_lists)
+                best = min(best, other, key=survey.score)
         # A choice that explains some of the extremes by chance can stand in the way of the right one.
         for depth, level in enumerate(levels_of(best)):
             for key in (key for key in level.departures() if key in (*EDGE_KEYS, *READING_KEYS)):
