@@ -80,7 +80,7 @@ def _account(
     learnt = learn(results, known)
     if results.fits(learnt.unit):
         return Account(results, declared, learnt)
-    if learnt.unit.sum == "aligned" and learnt.unit.presum == learnt.unit.group:
+    if learnt.unit.sum == "aligned" and learnt.unit.presum == learnt.unit.group > 1:
         # A window over exact groups may only mimic a faulty adder, whose fault shows better without it.
         plain = EXACT.changed({"sum": "blocks", "group": learnt.unit.group})
         symptoms = symptoms_of(sample.product, plain, cases, sample.predicted(plain), usable)
