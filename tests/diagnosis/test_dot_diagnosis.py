@@ -56,7 +56,7 @@ def test_an_exact_function_passes():
         (
             IntegerUnit(kept=14, group=4, cut="away", with_total=False, result_precision=8),
             "dot-mxf6E3M2FN-mxf6E2M3FN-to-bf16",
-            "aligns terms",
+            "aligns the products",
         ),
         (pseudocode(np.float32), SMALL, "in sequence"),
     ],

@@ -198,7 +198,8 @@ def test_the_next_suite_separates_what_the_first_could_not():
     first = dot_checks.diagnosis(unit, FP4, ["lanes", "tree-blocks", "sums"], verifier=verifier)
     assert "gives every result" in first.text
     assert any(each.startswith("not settled") and "at the extremes" in each for each in first.remarks)
-    second = dot_checks.diagnosis(unit, FP4, ["design-sums", "design-extremes"], verifier.fitted_design()[0])
+    cases = ["scaled-elements", "design-sums", "design-extremes"]  # The first shows the operands' type.
+    second = dot_checks.diagnosis(unit, FP4, cases, verifier.fitted_design()[0])
     assert "lowest_alignment=-139" in [name for names in second.faults for name in names]
 
 

@@ -123,7 +123,11 @@ class _Stages:
     def _with_levels(self, known: Accumulator) -> Accumulator:
         """Return the unit that best explains the ordinary results."""
         ordinary = self._ordinary
+        # A known unit may resemble this one only by chance, so half of the work is kept for measuring.
+        reserve = self._work.left // 2
+        self._work.allow(self._work.left - reserve)
         best = known if known == EXACT and not ordinary.is_nearly_right(known) else self._polished(known)
+        self._work.allow(max(self._work.left, 0) + reserve)
         for grouping in self._groupings if not ordinary.is_done(best) else ():
             unit = (
                 self._with_two_levels(grouping)
