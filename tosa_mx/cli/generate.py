@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from tosa_mx.cli.options import add_scale_rule, add_target, natural, target_from
+from tosa_mx.cli.options import add_excluded_cases, add_scale_rule, add_target, natural, target_from
 from tosa_mx.cli.terminal import progress, say
 from tosa_mx.designs import PRESETS, Design, unused_choices
 from tosa_mx.designs.accumulator import DotProduct, dot_products
@@ -39,13 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="keep only the cases that match, such as 'f32-to-mx*'; dot products are left out unless "
         "selected, as by 'dot-*'; may be repeated",
     )
-    parser.add_argument(
-        "--exclude",
-        action="append",
-        default=[],
-        metavar="GLOB",
-        help="leave out the cases that match, such as '*-large-*'; may be repeated",
-    )
+    add_excluded_cases(parser)
     parser.add_argument(
         "--shard",
         type=_shard,

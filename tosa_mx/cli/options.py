@@ -60,6 +60,16 @@ def legalized(model: Model, options: argparse.Namespace) -> Model:
     return legal
 
 
+def add_excluded_cases(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--exclude",
+        action="append",
+        default=[],
+        metavar="GLOB",
+        help="leave out the cases that match, such as '*-large-*'; may be repeated",
+    )
+
+
 def add_scale_rule(parser: argparse.ArgumentParser, default: str = "tosa") -> None:
     """Add `--scale-rule`. `default` appears only in the help, and the option is None unless it is given."""
     from tosa_mx.numerics import SCALE_RULES

@@ -5,6 +5,7 @@ import json
 from functools import partial
 from pathlib import Path
 
+from tosa_mx.cli.options import add_excluded_cases
 from tosa_mx.cli.terminal import progress, say
 from tosa_mx.support.errors import Status, UsageError
 from tosa_mx.vectors import (
@@ -54,13 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="GLOB",
         help="check only the cases that match; may be repeated",
     )
-    parser.add_argument(
-        "--exclude",
-        action="append",
-        default=[],
-        metavar="GLOB",
-        help="leave out the cases that match, such as '*-large-*'; may be repeated",
-    )
+    add_excluded_cases(parser)
     parser.add_argument(
         "--save-design",
         type=Path,

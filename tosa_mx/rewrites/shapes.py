@@ -36,10 +36,11 @@ def with_input_shapes(model: Model, shapes: Iterable[tuple[str, Dimensions]]) ->
     checker to report.
     """
     entry = entry_function(model)
-    return _Sizing(model, entry, _input_types(entry, shapes)).module(model)
+    return _Sizing(model, entry, _input_shapes(entry, shapes)).module(model)
 
 
-def _input_types(entry: Function, shapes: Iterable[tuple[str, Dimensions]]) -> list[Type]:
+def _input_shapes(entry: Function, shapes: Iterable[tuple[str, Dimensions]]) -> list[Dimensions | None]:
+    """Return the shape of each input, with the given sizes filled in. Raise if one of those does not fit."""
     names, types = input_names(entry), [port.type for port in entry.inputs]
     for name, shape in shapes:
         position = next((at for at, own in enumerate(names) if name in own), None)
@@ -54,7 +55,7 @@ def _input_types(entry: Function, shapes: Iterable[tuple[str, Dimensions]]) -> l
                 "give every size, and change only those that are ?"
             )
         types[position] = _refined(declared, shape)
-    return types
+    return [type_.shape if isinstance(type_, TensorType) else None for type_ in types]
 
 
 def _fits(shape: Dimensions, declared: Dimensions | None) -> bool:
@@ -91,9 +92,9 @@ def _common(first: Dimensions | None, second: Dimensions | None) -> Dimensions |
 
 
 class _Sizing(Rewrite):
-    def __init__(self, model: Model, entry: Function, input_types: Sequence[Type]) -> None:
+    def __init__(self, model: Model, entry: Function, input_shapes: Sequence[Dimensions | None]) -> None:
         super().__init__(model.source)
-        self._entry, self._input_types = entry, input_types
+        self._entry, self._input_shapes = entry, input_shapes
         # The entries of each shape value, by name. Those that are still unknown are the checker's `?`.
         self._entries: dict[str, Sequence[Any] | None] = {}
         self._substitutes: dict[str, Value] = {}
@@ -112,8 +113,7 @@ class _Sizing(Rewrite):
 
     def function(self, function: Function) -> Function:
         assert function.body is not None
-        shapes = [type_.shape if isinstance(type_, TensorType) else None for type_ in self._input_types]
-        body = self._with_arguments(function.body, shapes, depth=0)
+        body = self._with_arguments(function.body, self._input_shapes, depth=0)
         ends = (function.inputs, body.arguments), (function.outputs, body.operations[-1].operands)
         inputs, outputs = (
             tuple(replace(port, type=value.type) for port, value in zip(ports, values, strict=True))
@@ -122,7 +122,7 @@ class _Sizing(Rewrite):
         return replace(function, inputs=inputs, outputs=outputs, body=body)
 
     def enters(self, operation: Operation) -> bool:
-        return False  # A region is sized after the operands of its operation are.
+        return False  # `_with_sized_regions` enters them, once it knows the sizes of the operands.
 
     def operation(self, operation: Operation, builder: RegionBuilder) -> None:
         operator = find_operator(operation.name)
