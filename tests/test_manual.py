@@ -1,4 +1,4 @@
-"""The manual's examples give what it says, and its links lead somewhere."""
+"""The manual's examples give what it says, its links lead somewhere, and it stays short."""
 
 import doctest
 import os
@@ -128,6 +128,11 @@ def test_python(section, monkeypatch):
     outcome = doctest.DocTestRunner().run(examples)
     assert outcome.attempted
     assert not outcome.failed
+
+
+def test_the_manual_stays_short():
+    manual = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    assert sum(len(text_of(page).split()) for page in manual) < 27_000
 
 
 def anchors(page):
