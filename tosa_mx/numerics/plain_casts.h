@@ -1,12 +1,13 @@
 /* The plain casts to and from floats, as loops for the compiler to vectorise. casts.py defines what they must give.
  *
  * Each batch is read as f32 and then written as the result's type, so a type needs one loop for each direction.
+ * A cast from or to f32 needs only one of the two loops.
  * Unlike the block casts, these need the processor to keep subnormals. Include block_casts.h first. */
 
 #include <math.h>
 
 enum { BOOL = F64 + 1, I8, I16, I32, UI8, UI16, UI32 }; /* these continue `Plain` */
-enum { CAST_BATCH = 512, QUIET_NAN = 0x7FC00000 };
+enum { CAST_BATCH = 1024, QUIET_NAN = 0x7FC00000 };
 
 typedef struct {
     const char *data;
@@ -45,29 +46,36 @@ INLINE int32_t f32_of_f16(int32_t word) {
 /* Return the f32 from which a cast to the type `to` rounds a number. */
 INLINE int32_t f32_toward(int to, double x) { return to == F32 ? bits_of((float)x) : odd_f32(x); }
 
-#define EACH(type, statement) \
-    case type: for (size_t i = 0; i < count; i++) statement; break;
-
-INLINE void read_batch(Cast job, const char *restrict data, int32_t *restrict words, size_t count) {
-    switch (job.source) {
-        EACH(F32, words[i] = word_at(data, i))
-        EACH(BF16, words[i] = load(data + 2 * i, 0, BF16))
-        EACH(F16, words[i] = f32_of_f16(load(data + 2 * i, 0, F16)))
-        EACH(F8, words[i] = word_at(job.table, (uint8_t)data[i]))
-        EACH(F64, words[i] = f32_toward(job.to, double_at(data, i)))
-        EACH(I8, words[i] = bits_of((int8_t)data[i]))
-        EACH(I16, words[i] = bits_of((int16_t)half_at(data, i)))
-        EACH(I32, words[i] = f32_toward(job.to, word_at(data, i)))
-        EACH(UI8, words[i] = bits_of((uint8_t)data[i]))
-        EACH(UI16, words[i] = bits_of(half_at(data, i)))
-        EACH(UI32, words[i] = f32_toward(job.to, (uint32_t)word_at(data, i)))
-    }
+/* Do the same for an i32, without the slower doubles. One of over 24 bits is rounded to an odd multiple of 256. */
+INLINE int32_t f32_of_i32_toward(int to, int32_t x) {
+    int32_t odd = (x | ((x & 0xFF) + 0xFF)) & ~0xFF;
+    return bits_of((float)choose((to != F32) & ((x < -(1 << 24)) | (x > 1 << 24)), odd, x));
 }
 
 INLINE int is_nan_word(int32_t word) { return (word & MAGNITUDE) > INFINITE; }
 
 /* Replace a NaN by the canonical one. `sign` is the sign bit if a NaN keeps it, and otherwise 0. */
 INLINE int32_t canonical(int32_t word, int32_t sign) { return is_nan_word(word) ? QUIET_NAN | (word & sign) : word; }
+
+#define EACH(type, statement) \
+    case type: for (size_t i = 0; i < count; i++) statement; break;
+
+INLINE void read_batch(Cast job, const char *restrict data, char *restrict words, size_t count) {
+    int32_t sign = job.keeps_nan_sign ? INT32_MIN : 0;
+    switch (job.source) {
+        EACH(F32, put_word(words, i, canonical(word_at(data, i), sign)))
+        EACH(BF16, put_word(words, i, canonical(load(data + 2 * i, 0, BF16), sign)))
+        EACH(F16, put_word(words, i, canonical(f32_of_f16(load(data + 2 * i, 0, F16)), sign)))
+        EACH(F8, put_word(words, i, canonical(word_at(job.table, (uint8_t)data[i]), sign)))
+        EACH(F64, put_word(words, i, canonical(f32_toward(job.to, double_at(data, i)), sign)))
+        EACH(I8, put_word(words, i, bits_of((int8_t)data[i])))
+        EACH(I16, put_word(words, i, bits_of((int16_t)half_at(data, i))))
+        EACH(I32, put_word(words, i, f32_of_i32_toward(job.to, word_at(data, i))))
+        EACH(UI8, put_word(words, i, bits_of((uint8_t)data[i])))
+        EACH(UI16, put_word(words, i, bits_of(half_at(data, i))))
+        EACH(UI32, put_word(words, i, f32_toward(job.to, (uint32_t)word_at(data, i))))
+    }
+}
 
 INLINE int32_t bf16_of(uint32_t word) { return (int32_t)((word + 0x7FFF + (word >> 16 & 1)) >> 16); }
 
@@ -93,26 +101,26 @@ INLINE int32_t i32_of(int32_t word) {
     return choose(fits, nearest, choose((word < 0) | is_nan_word(word), INT32_MIN, INT32_MAX));
 }
 
-INLINE void write_batch(Cast job, const int32_t *restrict words, char *restrict results, size_t count) {
+INLINE void write_batch(Cast job, const char *restrict words, char *restrict results, size_t count) {
     const Format half = {(1 - F16_BIAS + BIAS) * DOUBLING, 10, 0x7BFF, 0x8000, {0x7E00, 0xFE00}};
     int32_t sign = job.keeps_nan_sign ? INT32_MIN : 0;
     switch (job.to) {
-        EACH(F32, put_word(results, i, canonical(words[i], sign)))
-        EACH(BF16, put_half(results, i, bf16_of((uint32_t)canonical(words[i], sign))))
-        EACH(F16, put_half(results, i, code_of(canonical(words[i], sign), half)))
-        EACH(F8, results[i] = (char)code_of(canonical(words[i], sign), job.format))
-        EACH(BOOL, results[i] = (words[i] & MAGNITUDE) != 0)
-        EACH(I8, results[i] = (char)short_of(words[i], INT8_MAX))
-        EACH(I16, put_half(results, i, short_of(words[i], INT16_MAX)))
-        EACH(I32, put_word(results, i, i32_of(words[i])))
+        EACH(BF16, put_half(results, i, bf16_of((uint32_t)canonical(word_at(words, i), sign))))
+        EACH(F16, put_half(results, i, code_of(canonical(word_at(words, i), sign), half)))
+        EACH(F8, results[i] = (char)code_of(canonical(word_at(words, i), sign), job.format))
+        EACH(BOOL, results[i] = (word_at(words, i) & MAGNITUDE) != 0)
+        EACH(I8, results[i] = (char)short_of(word_at(words, i), INT8_MAX))
+        EACH(I16, put_half(results, i, short_of(word_at(words, i), INT16_MAX)))
+        EACH(I32, put_word(results, i, i32_of(word_at(words, i))))
     }
 }
 
 INLINE void run_cast(Cast job) {
     for (size_t first = 0; first < job.count; first += CAST_BATCH) {
         size_t count = job.count - first < CAST_BATCH ? job.count - first : CAST_BATCH;
-        int32_t words[CAST_BATCH];
-        read_batch(job, job.data + first * width_of(job.source), words, count);
-        write_batch(job, words, job.results + first * width_of(job.to), count);
+        const char *data = job.data + first * width_of(job.source);
+        char words[4 * CAST_BATCH], *results = job.results + first * width_of(job.to);
+        if (job.to == F32 || job.source != F32) read_batch(job, data, job.to == F32 ? results : words, count);
+        if (job.to != F32) write_batch(job, job.source == F32 ? data : words, results, count);
     }
 }
