@@ -22,12 +22,13 @@ from tosa_mx.ir import (
 )
 from tosa_mx.model_files import tolerated_errors
 from tosa_mx.numerics import Array, BlockScaled, Tensor, block_format, limit_of, to_user
+from tosa_mx.port_marks import lowered_outputs
 from tosa_mx.spec import Target
 from tosa_mx.support import limits
 from tosa_mx.support.diagnostics import clip, quoted
 from tosa_mx.support.errors import UsageError
 from tosa_mx.support.output import together
-from tosa_mx.tensor_files import fit_inputs, wanted_inputs, with_original_outputs, write_npz
+from tosa_mx.tensor_files import ReadyInputs, fit_inputs, wanted_inputs, with_original_outputs, write_npz
 from tosa_mx.verdicts import legalize_and_describe, require_valid
 
 if TYPE_CHECKING:
@@ -99,8 +100,10 @@ def run(
         model, _ = legalize_and_describe(model, allow_overflow)
     settings = settings_for(model, scale_rule, design, max_iterations, max_tensor_bytes)
     function = checked_entry(model, target, entry, settings)
-    given = fit_given_inputs(inputs, function, max_tensor_bytes, random, allow_overflow)
-    tensors = with_random_inputs(model, function, given, seed, settings)
+    tensors = remembered(ReadyInputs, function).take(inputs, max_tensor_bytes)
+    if tensors is None:
+        given = fit_given_inputs(inputs, function, max_tensor_bytes, random, allow_overflow)
+        tensors = with_random_inputs(model, function, given, seed, settings)
     results = execute(
         model,
         function,
@@ -109,12 +112,19 @@ def run(
         keep_intermediates=keep_intermediates,
         refuse_doubtful_casts=not allow_overflow,
     )
-    results = with_original_outputs(results, function)
-    with together():
-        if inputs_file is not None:
-            write_inputs(inputs_file, tensors, function)
-        if results_file is not None:
-            write_npz(results_file, results)
+    if remembered(lowered_outputs, function):
+        results = with_original_outputs(results, function)
+    if inputs_file or results_file:
+        with together():
+            if inputs_file:
+                write_inputs(inputs_file, tensors, function)
+            if results_file:
+                write_npz(results_file, results)
+    return _user_results(results)
+
+
+def _user_results(results: Mapping[str, Tensor]) -> dict[str, Array | BlockScaled]:
+    """Return tensors in the form that users get, each writable and in memory of its own."""
     returned_memory: set[int] = set()
 
     def own(array: Array) -> Array:
@@ -248,7 +258,8 @@ def checked_entry(model: Model, target: Target | None, entry: str | None, settin
         raise UsageError(f"expected a model from tosa_mx.load or tosa_mx.parse, not {type(model).__name__}")
     if not isinstance(entry, str | None):
         raise UsageError(f"entry must be a function's name or None, not {type(entry).__name__}")
-    for name, limit in ((name, getattr(settings, name)) for name in ("max_iterations", "max_tensor_bytes")):
+    for name in ("max_iterations", "max_tensor_bytes"):
+        limit = getattr(settings, name)
         if not (isinstance(limit, int | float | np.integer) and limit >= 0):
             raise UsageError(f"{name} must be a number, 0 or more, not {clip(repr(limit))}")
     if not isinstance(target, Target | None):
@@ -256,7 +267,7 @@ def checked_entry(model: Model, target: Target | None, entry: str | None, settin
     remembered(require_valid, model, target)
     for diagnostic in model.warnings:  # these say how something doubtful in the file was read
         warnings.warn(str(diagnostic), stacklevel=3)
-    return entry_function(model, entry)
+    return remembered(entry_function, model, entry)
 
 
 def quantize(
@@ -300,5 +311,8 @@ def quantize(
 
 def _read_only(tensor: Tensor) -> Tensor:
     """Return a read-only view of an input, so that `run` copies any result that is still a view of it."""
-    scales = None if tensor.scales is None else np.broadcast_to(tensor.scales, tensor.scales.shape)
-    return Tensor(tensor.element, np.broadcast_to(tensor.data, tensor.shape), scales)
+    data, scales = tensor.data.view(), None if tensor.scales is None else tensor.scales.view()
+    data.setflags(write=False)
+    if scales is not None:
+        scales.setflags(write=False)
+    return Tensor(tensor.element, data, scales)

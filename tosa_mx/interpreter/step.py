@@ -71,7 +71,7 @@ class Enter(NamedTuple):
 Flow: TypeAlias = Generator[Enter, tuple[Tensor, ...], tuple[Tensor, ...]]
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Machine:
     """The state that all the operations of one run share."""
 
@@ -82,6 +82,7 @@ class Machine:
     unit: Unit | None
     functions: Mapping[str, Function]
     variables: dict[str, Tensor]  # the variables that hold a value, by name
+    refuses_doubtful_casts: bool = False  # otherwise they only warn
     warned: set[Operation] = field(default_factory=set)  # so that a loop does not repeat a warning
     # Each `tosa.const` that has run, with its tensor only if it has run twice, so that weights that are used
     # once can be freed.

@@ -6,7 +6,6 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from tosa_mx.checker import Code, type_fault
-from tosa_mx.interpreter.doubtful_casts import DoubtfulCasts
 from tosa_mx.interpreter.failures import RUN_TIME_SHAPE, FailedRequire
 from tosa_mx.interpreter.hook import Hook, Site
 from tosa_mx.interpreter.instruction import Instruction
@@ -67,19 +66,20 @@ def execute(
     `variables` overrides initial values, and holds the final ones afterwards.
     """
     keeper = _Keeper() if keep_intermediates else None
-    guard = DoubtfulCasts(model) if refuse_doubtful_casts else None
-    hooks = [each for each in (hook, guard, keeper) if each]
+    hooks = [each for each in (hook, keeper) if each]
     settings = Settings(scale_rule, max_iterations, max_tensor_bytes, unit)
-    run = steps(model, function, inputs, settings, hooks, variables)
+    run = steps(model, function, inputs, settings, hooks, variables, refuse_doubtful_casts)
     with np.errstate(all="ignore"):  # infinities and NaNs are results like any other
         try:
             while True:
                 next(run)
         except StopIteration as finished:
             results = finished.value
+    if keeper is None:
+        return dict(zip(remembered(output_names, function), results, strict=True))
     taken = FileKeys()
     named = dict(zip(output_names(function, taken), results, strict=True))
-    for name, tensor in (*keeper.own, *keeper.nested) if keeper else ():
+    for name, tensor in (*keeper.own, *keeper.nested):
         if named.get(name) is not tensor:
             named[taken.claim(name, tensor.type)] = tensor
     return named
@@ -92,37 +92,48 @@ def steps(
     settings: Settings,
     hooks: Sequence[Hook],
     variables: dict[str, Tensor] | None = None,
+    refuse_doubtful_casts: bool = False,
 ) -> Generator[None, None, Tensors]:
     """Return a generator that runs one operation at each step, so that two runs can proceed side by side.
 
     Unlike `execute`, this does not silence numpy's warnings.
     """
     arguments = list(inputs)
-    for names, tensor in zip(remembered(input_names, function), arguments, strict=True):
-        if fault := type_fault(tensor.type):
-            raise UsageError(f"input {quoted(names[0])} does not fit: {fault.message}")
-    functions, body, plans = remembered(_program, model, function, settings.max_tensor_bytes)
-    machine = Machine(model.source, *settings, functions, {} if variables is None else variables)
+    program = remembered(_program, model, function, settings.max_tensor_bytes)
+    for position, name in program.open_inputs:  # the checker has passed the types of the others
+        if fault := type_fault(arguments[position].type):
+            raise UsageError(f"input {quoted(name)} does not fit: {fault.message}")
+    variables = {} if variables is None else variables
+    machine = Machine(model.source, *settings, program.functions, variables, refuse_doubtful_casts)
 
     def run() -> Generator[None, None, Tensors]:
         with advising_on_run(model):
-            return (yield from _Walk(machine, function, plans, hooks).run(body, handed_over(arguments)))
+            return (yield from _Walk(machine, program, hooks).run(handed_over(arguments)))
 
     return run()
 
 
-def _program(
-    model: Model, entry: Function, max_tensor_bytes: int
-) -> tuple[dict[str, Function], Region, Plans]:
-    """Return what the runs of a function share: its callees, its body after the variables, and its plans.
+class _Program(NamedTuple):
+    """What the runs of a function share."""
 
-    The runs fill in the plans, which hold only under one `max_tensor_bytes`.
-    """
+    entry: Function
+    body: Region  # the declarations of the variables, and then the function's own operations
+    functions: dict[str, Function]  # those that it may call
+    open_inputs: list[tuple[int, str]]  # the position and name of each input whose shape is not static
+    plans: Plans  # The runs fill these in. They hold only under one `max_tensor_bytes`.
+
+
+def _program(model: Model, entry: Function, max_tensor_bytes: int) -> _Program:
     assert entry.body is not None
     module = next(module for module in modules(model) if entry in module.functions)
     declarations = [operation for operation in module.operations if operation.name == "tosa.variable"]
     body = Region(entry.body.arguments, (*declarations, *entry.body.operations))
-    return {each.name: each for each in module.functions}, body, {}
+    open_inputs = [
+        (position, names[0])
+        for position, names in enumerate(input_names(entry))
+        if stored_type(entry.inputs[position].type).static_shape is None
+    ]
+    return _Program(entry, body, {each.name: each for each in module.functions}, open_inputs, {})
 
 
 def handed_over(inputs: list[Tensor]) -> Iterator[Tensor]:
@@ -146,15 +157,13 @@ class _Keeper(Hook):
 
 
 class _Walk:
-    def __init__(self, machine: Machine, entry: Function, plans: Plans, hooks: Sequence[Hook]) -> None:
+    def __init__(self, machine: Machine, program: _Program, hooks: Sequence[Hook]) -> None:
         self._machine = machine
-        self._entry = entry
+        self._program = program
         self._hooks = hooks
-        self._open_shapes = any(stored_type(port.type).static_shape is None for port in entry.inputs)
-        self._plans = plans
 
-    def run(self, body: Region, inputs: Iterable[Tensor]) -> Generator[None, None, Tensors]:
-        stack = [self._frame(body, inputs, self._entry, Site())]
+    def run(self, inputs: Iterable[Tensor]) -> Generator[None, None, Tensors]:
+        stack = [self._frame(self._program.body, inputs, self._program.entry, Site())]
         results: Tensors | None = None
         while True:
             try:
@@ -173,8 +182,9 @@ class _Walk:
     def _frame(
         self, region: Region, arguments: Iterable[Tensor], callee: Function | None, site: Site
     ) -> Frame:
-        if region not in self._plans:
-            self._plans[region] = self._plan(region)
+        plans = self._program.plans
+        if region not in plans:
+            plans[region] = self._plan(region)
         values: dict[str, Tensor] = {}
 
         def define(definitions: Sequence[Value], tensors: Sequence[Tensor]) -> None:
@@ -191,7 +201,7 @@ class _Walk:
 
         define(region.arguments, tuple(arguments))
         try:
-            for instruction, last_uses in self._plans[region]:
+            for instruction, last_uses in plans[region]:
                 operation = instruction.operation
                 outcome = instruction.apply(self._machine, operands_of(operation))
                 if not isinstance(outcome, tuple):
@@ -251,7 +261,7 @@ class _Walk:
             return UnsupportedError(diagnostics)
         # Where the model leaves shapes open, a rule that fails only now is the fault of the inputs.
         is_require = isinstance(problem, FailedRequire) or problem.code == Code.SHAPE_VALUE
-        if problem.status is Status.USAGE or (self._open_shapes and not is_require):
+        if problem.status is Status.USAGE or (self._program.open_inputs and not is_require):
             return UsageError(diagnostics)
         return InvalidModelError(diagnostics)
 

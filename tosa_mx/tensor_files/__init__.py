@@ -24,6 +24,7 @@ from tosa_mx.tensor_files.fitting import Wanted, wanted_inputs
 from tosa_mx.tensor_files.in_memory import fit_inputs
 from tosa_mx.tensor_files.inputs import read_given_inputs, read_inputs, read_npz
 from tosa_mx.tensor_files.lowered import with_original_outputs
+from tosa_mx.tensor_files.ready import ReadyInputs
 from tosa_mx.tensor_files.results import Result, Results, holds_results, open_results, results_in_memory
 from tosa_mx.tensor_files.scales import ASK_FOR_TYPE, could_scale_any_weight, keys_of_scales
 from tosa_mx.tensor_files.shards import (

@@ -112,7 +112,7 @@ def as_codes(stored: Stored, data: Array, format: NumberFormat, is_packed: bool)
             f"is void, which is how numpy saves every narrow type except {format}; if it does hold {format} "
             f"codes, give {_variable(stored.place)}.view(np.uint8), and otherwise save its numbers as float32"
         )
-    return _as_booleans(data) if format is BOOL else data.view(format.storage)
+    return as_booleans(data) if format is BOOL else data.view(format.storage)
 
 
 def require_plausible_codes(stored: Stored, codes: Array, format: NumberFormat) -> None:
@@ -154,7 +154,7 @@ def _variable(place: TensorPlace) -> str:
     return place.name if place.name.isidentifier() and len(place.name) <= 40 else "array"
 
 
-def _as_booleans(data: Array) -> Array:
+def as_booleans(data: Array) -> Array:
     """Return the bytes as booleans. The specification takes any byte but zero as true."""
     raw = data.view(np.uint8)
     return np.asarray(raw != 0) if raw.max(initial=0) > 1 else raw.view(bool)
@@ -179,7 +179,7 @@ def from_numbers(
     found = known_format(stored)
     _require_meant_as_numbers(stored, data, format, in_block)
     source = found if isinstance(found, NumberFormat) else F32
-    data = _as_booleans(data) if source is BOOL else data
+    data = as_booleans(data) if source is BOOL else data
     require_valid_codes(stored.place, data, source)
     with np.errstate(invalid="ignore"):  # signalling NaNs, and comparisons near the limits of int64
         numbers = decode_f32(data, source) if is_coded(source) else data

@@ -1,13 +1,10 @@
 """Casts, which `numerics` defines, and integer rescaling."""
 
-import math
-import warnings
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from tosa_mx.formats import BOOL, I8, I16, I32, I48, MX, UI8, BlockFormat, IntFormat, NumberFormat
+from tosa_mx.formats import BOOL, I16, I32, I48, MX, BlockFormat, IntFormat, NumberFormat
 from tosa_mx.interpreter.arithmetic import (
     apply_add,
     apply_scale_16,
@@ -17,11 +14,9 @@ from tosa_mx.interpreter.arithmetic import (
     truncate,
     zero_extend,
 )
-from tosa_mx.interpreter.failures import index_at
+from tosa_mx.interpreter.doubtful_casts import check_cast_to_integer
 from tosa_mx.interpreter.step import Step, kernel
-from tosa_mx.numerics import Array, Tensor, cast, decode_f32, greatest, is_real, map_elements
-from tosa_mx.support.diagnostics import quoted
-from tosa_mx.support.errors import RoundingWarning
+from tosa_mx.numerics import Array, Tensor, cast, is_real
 
 
 def block_scaled(data: Tensor, scale: Tensor) -> Tensor:
@@ -39,11 +34,7 @@ def _planes(tensor: Tensor) -> tuple[Tensor, Tensor]:
 @kernel
 def cast_(step: Step, input_: Tensor, *, input_unsigned: bool) -> Tensor:
     if is_real(input_.format) and not is_real(step.format) and step.format is not BOOL:
-        largest = greatest(input_)
-        if math.isnan(largest):
-            _warn_of_nan(step, input_)
-        elif step.format is I8 and I8.maximum < largest <= UI8.maximum:
-            _warn_of_uint8(step, input_)
+        check_cast_to_integer(step, input_)
     return _cast(step, input_, step.elements[0], bool(input_unsigned))
 
 
@@ -128,38 +119,3 @@ def apply_scale(
         return require_fits(result, step.format)
 
     return step.map(scaled, value, multiplier, shift)
-
-
-def _warn_of_nan(step: Step, input_: Tensor) -> None:
-    is_nan = _where(np.isnan, input_)
-    index = list(index_at(int(np.argmax(is_nan)), is_nan.shape))
-    _warn(step, f"meets a NaN at index {index}; the specification does not say which integer that gives")
-
-
-def _warn_of_uint8(step: Step, input_: Tensor) -> None:
-    """Warn of a cast to i8 that saturates, if its numbers all fit uint8.
-
-    The model is valid and its result is TOSA's, so only the numbers can show that uint8 was meant.
-    """
-
-    def is_byte(numbers: Array) -> Array:
-        with np.errstate(invalid="ignore"):  # numpy would warn of a signalling NaN
-            return np.asarray(numbers == np.clip(np.floor(numbers), 0, UI8.maximum))
-
-    if _where(is_byte, input_).all():
-        _warn(
-            step,
-            "saturates at 127, and all its numbers would fit uint8. torch-mlir writes uint8 as i8, so this "
-            "may differ from PyTorch; if so, export with a wider type",
-        )
-
-
-def _where(test: Callable[[Array], Array], input_: Tensor) -> Array:
-    return map_elements(lambda codes: test(decode_f32(codes, input_.format)), input_.data, bool)
-
-
-def _warn(step: Step, what: str) -> None:
-    if step.operation not in step.machine.warned:
-        step.machine.warned.add(step.operation)
-        which = f"the cast to {quoted(step.operation.results[0].name)}"
-        warnings.warn(f"{step.machine.source.path}: {which} {what}", RoundingWarning, stacklevel=1)
