@@ -27,6 +27,17 @@ transpose_conv2d f32 f32 f32; transpose_conv2d mxf4E2M1FN f32 f32; transpose_con
 """
 KINDS = [kind.strip() for kind in KINDS.strip().replace("\n", ";").split(";")]
 LENGTHS = [32, 1024, *(pytest.param(each, marks=pytest.mark.slow) for each in (128, 4096, 16384))]
+ONE_SUM = [
+    "matmul f32 f32 f32",
+    "matmul_t mxf4E2M1FN f32 bf16",
+    "reduce_sum f16 f16 f16",
+    "avg_pool2d f8E4M3FN f16 f8E4M3FN",
+]
+FAULTS = {
+    "zeros": lambda terms: 0 * terms.sum(axis=-1),
+    "a lost block": lambda terms: terms[..., 32:].sum(axis=-1),
+    "5% high": lambda terms: 1.05 * terms.sum(axis=-1),
+}
 
 
 @pytest.mark.parametrize("length", LENGTHS)
@@ -77,8 +88,78 @@ STRUCTURED = {
 def test_f32_sums_pass_even_where_their_errors_are_not_random(name):
     terms = np.float32(STRUCTURED[name])
     model = tosa_mx.parse(model_text("reduce_sum", [typed(terms, "f32")], ["1xf32"], "axis = 0 : i32"))
-    for order in (terms, terms[::-1], np.sort(terms), np.random.default_rng(1).permutation(terms)):
+    for order in (terms, terms[::-1], np.sort(terms)):
         assert tosa_mx.compare(model, {"out0": np.cumsum(order)[-1:]}, [terms])
+    shuffled = np.cumsum(np.random.default_rng(1).permutation(terms))[-1:]
+    # That order absorbs 244 small terms, just as if a unit had lost them.
+    assert tosa_mx.compare(model, {"out0": shuffled}, [terms]).status == (3 if name == "absorbed" else 0)
+
+
+# With each of these seeds, the fault leaves the sum within what rounding could explain.
+@pytest.mark.parametrize(
+    ("kind", "fault", "seed"),
+    [
+        ("matmul f32 f32 f32", "a lost block", 21),
+        ("matmul f32 f32 f32", "5% high", 35),
+        ("matmul_t mxf4E2M1FN f32 bf16", "a lost block", 18),
+        ("reduce_sum f16 f16 f16", "a lost block", 1),
+        ("avg_pool2d f8E4M3FN f16 f8E4M3FN", "zeros", 25),
+        ("avg_pool2d f8E4M3FN f16 f8E4M3FN", "a lost block", 12),
+        ("avg_pool2d f8E4M3FN f16 f8E4M3FN", "5% high", 2),
+    ],
+)
+def test_one_long_sum_does_not_pass_a_fault_by_chance(kind, fault, seed):
+    case = summing_operator(*kind.split(), 16384, seed, rows=1, columns=1)
+    report = case.judged(FAULTS[fault](case.terms))
+    assert report.status == 3
+    assert "to rule out a lost block" in str(report) and "larger batch" in report.notes[0]
+    assert case.judged(case.terms.sum(axis=-1))
+    if case.accumulator == "f32":
+        for order in (in_sequence, in_pairs, by_blocks, in_sorted_order):
+            assert case.judged(order(case.terms, np.float32))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ONE_SUM)
+def test_one_long_sum_passes_a_fault_only_if_that_gives_the_right_number(kind):
+    for seed in range(60):
+        case = summing_operator(*kind.split(), 16384, seed, rows=1, columns=1)
+        right = case.rounded(case.terms.sum(axis=-1))
+        for fault in FAULTS.values():
+            assert not case.judged(fault(case.terms)) or case.rounded(fault(case.terms)) == right
+        for order in (in_sequence, in_pairs, by_blocks, in_sorted_order):
+            status = case.judged(order(case.terms, DTYPES[case.accumulator])).status
+            assert status == 0 if case.accumulator == "f32" else status != 1
+
+
+def test_more_rows_decide_what_one_long_f16_sum_cannot():
+    cases = [summing_operator("reduce_sum", "f16", "f16", "f16", 16384, 3, rows, 1) for rows in (1, 12)]
+    assert [case.judged(in_pairs(case.terms, np.float16)).status for case in cases] == [3, 0]
+
+
+@pytest.mark.parametrize("others", [0, 1], ids=["zeros", "copies"])
+def test_rows_of_padding_and_repeated_rows_are_no_evidence(others):
+    terms = np.random.default_rng(0).normal(size=16384).astype(np.float32)
+    terms[:32] = 0.1 / 32
+    x = np.stack([terms, *[terms * others] * 15])
+    model = tosa_mx.parse(model_text("reduce_sum", [typed(x, "f32")], ["16x1xf32"], "axis = 1 : i32"))
+    sound, faulty = (x[:, start:].sum(axis=1, keepdims=True) for start in (0, 32))
+    assert [tosa_mx.compare(model, {"out0": each}, [x]).status for each in (sound, faulty)] == [0, 3]
+
+
+@pytest.mark.parametrize("rows", [1, 4])
+def test_a_block_lost_from_a_long_sum_of_one_sign_is_seen(rows):
+    x = np.random.default_rng(0).random((rows, 1 << 17), np.float32)
+    model = tosa_mx.parse(model_text("reduce_sum", [typed(x, "f32")], [f"{rows}x1xf32"], "axis = 1 : i32"))
+    in_lanes = in_sequence(x.reshape(rows, -1, 8).mT, np.float32).sum(axis=1, keepdims=True)
+    results = in_lanes, x[:, 32:].sum(axis=1, keepdims=True)
+    assert [tosa_mx.compare(model, {"out0": each}, [x]).status for each in results] == [0, 3]
+
+
+def test_many_long_products_in_tf32_do_not_pass():
+    case = summing_operator("matmul", "f32", "f32", "f32", 16384, rows=12, columns=12)
+    a, b = (((each.view(np.uint32) + 0x1000) & 0xFFFFE000).view(np.float32) for each in case.inputs)
+    assert [case.judged(each).status for each in (np.matmul(*case.inputs), a @ b)] == [0, 3]
 
 
 @pytest.mark.parametrize("operator", ["rfft2d", "fft2d"])

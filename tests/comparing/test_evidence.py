@@ -95,6 +95,55 @@ def test_a_mask_does_not_hide_the_errors_of_the_rest(huge, count):
     assert f"leaves out {count} huge element" in str(report)
 
 
+LARGE_ELEMENTS = {
+    "a few of a shallow mask": (np.where(np.arange(64) < 8, -30, 0), X / 1000),
+    "most of a shallow mask": (np.where(np.arange(64) > 4, -30, 0), X / 100),
+    "a ramp to huge numbers": (np.geomspace(1, 1e9, 64), X),
+    "a ramp from tiny numbers": (np.geomspace(1e-4, 10, 64), X / 1e4),
+    "a cubic ramp": (np.linspace(0, 100, 64) ** 3, X),
+}
+
+
+@pytest.mark.parametrize("name", LARGE_ELEMENTS)
+def test_an_sqnr_that_large_elements_carry_gives_no_verdict(name):
+    large, x = inputs = list(map(np.float32, LARGE_ELEMENTS[name]))
+    addition = f"%s = tosa.add %m, %x : ({F}, {F}) -> {F}"
+    model = function(f"{addition} %y = tosa.identity %s : ({F}) -> {F}", f"%m: {F}, %x: {F}")
+    for wrong in (binary("sub"), {"out0": large - x}):
+        report = tosa_mx.compare(model, wrong, inputs, min_sqnr=40)
+        assert (report.status, "large elements carry its SQNR" in str(report)) == (3, True)
+        assert tosa_mx.compare(model, wrong, inputs, min_sqnr=40, allow="out0")
+    assert tosa_mx.compare(model, {"out0": (large + x) * np.float32(1.001)}, inputs, min_sqnr=40)
+
+
+def softmax(x):
+    powers = np.exp(x - x.max(axis=-1, keepdims=True))
+    return powers / powers.sum(axis=-1, keepdims=True)
+
+
+ACTIVATIONS = {
+    "none": lambda x: x,
+    "relu": lambda x: np.maximum(x, 0),
+    "gelu": lambda x: x / 2 * (1 + np.tanh(0.7979 * (x + 0.044715 * x * x * x))),
+    "gate": lambda x: x / (1 + np.exp(-x)) * x[::-1],
+    "softmax": softmax,
+}
+
+
+@pytest.mark.parametrize("noise", [0, 1e-4, 0.1])
+@pytest.mark.parametrize("scale", [1, 8])
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_the_small_elements_of_ordinary_outputs_do_not_cost_the_verdict(name, scale, noise):
+    x, errors = np.random.default_rng(0).normal(size=(2, 64, 64))
+    right = np.float32(ACTIVATIONS[name](scale * x))
+    noisy = ACTIVATIONS[name](np.float32(scale * x + noise * errors))
+    first = tosa_mx.parse(model_text("add", [typed(right, "f32")] * 2, ["64x64xf32"]))
+    second = tosa_mx.parse(model_text("sub", [typed(right, "f32")] * 2, ["64x64xf32"]))
+    inputs = [(right + noisy) / 2, (right - noisy) / 2]
+    decibels = tosa_mx.compare(first, second, inputs).values[-1].sqnr_db
+    assert tosa_mx.compare(first, second, inputs, min_sqnr=decibels - 1)
+
+
 @pytest.mark.parametrize("scale", [1e-9, 1, 1e3, 1e9])
 def test_ordinary_data_of_any_size_keeps_its_plain_sqnr(scale):
     x, noise = (np.float32(scale) * each for each in (X, np.roll(X, 1) / 1000))

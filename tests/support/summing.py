@@ -16,7 +16,6 @@ DTYPES = {
     "f8E5M2": ml_dtypes.float8_e5m2,
 }
 _BLOCK_DTYPES = {"mxf4E2M1FN": ml_dtypes.float4_e2m1fn, "mxf8E4M3FN": ml_dtypes.float8_e4m3fn}
-ROWS, COLUMNS = 3, 4
 
 
 class Sum(NamedTuple):
@@ -27,9 +26,11 @@ class Sum(NamedTuple):
     result: str
     divisor: int = 1
 
+    def rounded(self, totals):
+        return (totals.astype(np.float64) / self.divisor).astype(DTYPES[self.result])
+
     def judged(self, totals, **options):
-        result = (totals.astype(np.float64) / self.divisor).astype(DTYPES[self.result])
-        return tosa_mx.compare(self.model, {"out0": result}, self.inputs, **options)
+        return tosa_mx.compare(self.model, {"out0": self.rounded(totals)}, self.inputs, **options)
 
 
 def gaussian(random, shape, element):
@@ -47,37 +48,37 @@ def _ints(**lists):
     return ", ".join(f"{key} = array<i64: {', '.join(map(str, value))}>" for key, value in lists.items())
 
 
-def summing_operator(operator, element, accumulator, result, length, seed=0):
+def summing_operator(operator, element, accumulator, result, length, seed=0, rows=3, columns=4):
     """Return an operator whose every result sums `length` Gaussian terms."""
     random = np.random.default_rng(seed)
     zero = (f"const 1x{element if element in DTYPES else 'f32'}", "0.0")
     attributes, divisor, side = f"acc_type = {accumulator}, ", 1, length // 32
     if operator == "reduce_sum":
-        operand, terms = gaussian(random, (ROWS * COLUMNS, length), element)
+        operand, terms = gaussian(random, (rows * columns, length), element)
         operands, terms, attributes = [operand], terms[:, None], "axis = 1 : i32"
     elif operator == "avg_pool2d":
-        operand, values = gaussian(random, (ROWS, side, 32, COLUMNS), element)
+        operand, values = gaussian(random, (rows, side, 32, columns), element)
         operands, divisor = [operand, zero, zero], length
-        terms = values.reshape(ROWS, 1, 1, length, COLUMNS).swapaxes(-1, -2)
+        terms = values.reshape(rows, 1, 1, length, columns).swapaxes(-1, -2)
         attributes += _ints(kernel=[side, 32], stride=[1, 1], pad=[0] * 4)
     elif operator in ("matmul", "matmul_t"):
-        left, a = gaussian(random, (1, ROWS, length), element)
-        shape = (1, length, COLUMNS) if operator == "matmul" else (1, COLUMNS, length)
+        left, a = gaussian(random, (1, rows, length), element)
+        shape = (1, length, columns) if operator == "matmul" else (1, columns, length)
         right, b = gaussian(random, shape, element)
         operands, attributes = [left, right, zero, zero], ""
         terms = a[:, :, None] * (b.mT if operator == "matmul" else b)[:, None]
     elif operator == "depthwise_conv2d":
-        left, a = gaussian(random, (ROWS, side, 32, COLUMNS), element)
-        right, b = gaussian(random, (side, 32, COLUMNS, 1), element)
+        left, a = gaussian(random, (rows, side, 32, columns), element)
+        right, b = gaussian(random, (side, 32, columns, 1), element)
         operands = [left, right, (f"const 1x{result}", "0.0"), zero, zero]
-        terms = (a * b[..., 0]).reshape(ROWS, 1, 1, length, COLUMNS).swapaxes(-1, -2)
+        terms = (a * b[..., 0]).reshape(rows, 1, 1, length, columns).swapaxes(-1, -2)
         attributes += _ints(pad=[0] * 4, stride=[1, 1], dilation=[1, 1])
     else:
         point = (1, 1, 1) if operator == "conv3d" else (1, 1)
-        left, a = gaussian(random, (ROWS, *point, length), element)
-        right, b = gaussian(random, (COLUMNS, *point, length), element)
+        left, a = gaussian(random, (rows, *point, length), element)
+        right, b = gaussian(random, (columns, *point, length), element)
         operands = [left, right, (f"const 1x{result}", "0.0"), zero, zero]
-        terms = a[..., None, :] * b.reshape(COLUMNS, length)
+        terms = a[..., None, :] * b.reshape(columns, length)
         if operator == "transpose_conv2d":
             attributes += _ints(out_pad=[0] * 4, stride=point)
         else:

@@ -1,11 +1,15 @@
 """What the user asks of the values in a comparison."""
 
 import math
-from dataclasses import dataclass
+import shlex
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from numbers import Real
 
+from tosa_mx.comparing.measures import drowned_elements
+from tosa_mx.comparing.report import Row
 from tosa_mx.comparing.tracing import Event, Subject
+from tosa_mx.numerics import Tensor
 from tosa_mx.support.diagnostics import clip, quoted
 from tosa_mx.support.errors import UsageError
 
@@ -28,7 +32,20 @@ class Criteria:
         """Return whether an SQNR is high enough, or None if there is no SQNR or no threshold."""
         return None if sqnr_db is None or self.min_sqnr is None else sqnr_db >= self.min_sqnr
 
+    def unless_drowned(self, row: Row, expected: Tensor, actual: Tensor) -> Row:
+        """Withdraw the pass of a row whose SQNR is high enough only because of its largest elements."""
+        if self.min_sqnr is None or row.sqnr_db is None or not row.passed:
+            return row
+        if (drowned := drowned_elements(expected, actual, self.min_sqnr)) is None:
+            return row
+        remark = (
+            f"no verdict: large elements carry its SQNR, and the smallest {drowned.elements:,} have only "
+            f"{drowned.sqnr_db:.1f} dB; if those do not matter, pass --allow {shlex.quote(row.name)}"
+        )
+        return replace(row, passed=None, remark=remark)
+
     def shortfall(self) -> str:
+        """Return the words that follow the name of a value whose SQNR is too low."""
         return f"is below {self.min_sqnr:g} dB"
 
 
@@ -39,6 +56,7 @@ class AllowList:
         self._globs, self._unmatched = criteria.allow, list(criteria.allow)
 
     def allows(self, event: Event, position: int) -> bool:
+        """Return whether a glob matches the name, location or operator of one of an event's values."""
         if not self._globs:
             return False
         names = [name.text for name in event.names[position]] + [event.site.name_of(event.values[position])]
@@ -57,6 +75,7 @@ class AllowList:
         return bool(matched)
 
     def notes(self, subject: Subject) -> list[str]:
+        """Return a note on each glob that has matched nothing."""
         path = subject.model.source.path
         return [
             f"--allow {quoted(glob)} matches no name, loc or operator in {path}" for glob in self._unmatched

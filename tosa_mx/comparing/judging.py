@@ -136,11 +136,7 @@ class _Judge(Tracer):
             remedies += ["set --min-sqnr"] if any(row.sqnr_db is not None for row in unbounded) else []
             advice = f"; {', or '.join(remedies)}" if remedies else ""
             yield f"TOSA bounds single operators only{advice}"
-        if any(row.accurate is False for row in undecided):
-            yield (
-                "TOSA's bound is too wide to show that these values are right; say how close is close enough "
-                "with --min-sqnr, or accept the bound with --require spec"
-            )
+        yield from dict.fromkeys(row.advice for row in undecided if row.advice)
 
     def hold_outputs_to_sqnr(self, inputs: Sequence[Tensor]) -> None:
         """Measure the outputs against a run of our own, so that errors count even if each one conforms."""

@@ -190,6 +190,8 @@ class _Leader(Tracer):
         row = row.remarking(
             "allowed" if is_allowed and passed else "", retyping, huge_elements_remark(huge_elements)
         )
+        if name.is_output and not is_allowed:
+            row = self._criteria.unless_drowned(row, ours, theirs)
         if wrong is not None and decibels is None and not retyping:
             row = row.remarking(f"{np.count_nonzero(wrong):,} of {wrong.size:,} differ")
         if wrong is not None and (is_allowed or (not passed and (name.is_output or self.mismatch is None))):

@@ -34,6 +34,7 @@ class Row:
     own_sqnr_db: float | None = field(default=None, repr=False)  # of a changed operator by itself
     is_output: bool = field(default=False, repr=False)
     remark: str = field(default="", repr=False)
+    advice: str = field(default="", repr=False)  # a note on how to get a verdict, should it have none
     place: str = field(default="", repr=False)  # its `loc`, or else its type, by which to know the layer
     is_changed: bool = field(default=False, repr=False)  # two models compute it differently
 

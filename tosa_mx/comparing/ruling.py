@@ -21,6 +21,12 @@ from tosa_mx.precision import CASTS, Allowance, allowances, exactly
 from tosa_mx.support.diagnostics import counted, quoted
 
 _WIDER_OPERAND = "an operand was given in a wider type"
+_REMEDIES = "say how close is close enough with --min-sqnr, or accept the bound with --require spec"
+_WIDE_BOUND = f"TOSA's bound is too wide to show that these values are right; {_REMEDIES}"
+_MORE_SUMS = (
+    "a sound sum and a faulty one could both give these values; compare a larger batch or shorter sums, "
+    f"or {_REMEDIES}"
+)
 
 
 class Claim(NamedTuple):
@@ -78,8 +84,12 @@ class Rulings:
     def rule_on_output(self, claim: Claim, row: Row) -> Row:
         """Hold an output to `--min-sqnr`. The claim's event has the outputs of a run of our own."""
         decibels, huge_elements = distance(claim.expected, claim.given)
-        if row.passed is False or self._criteria.reaches(decibels) is not False:
+        if row.passed is False:
             return row
+        if self._criteria.reaches(decibels) is not False:
+            return (
+                row if claim.is_allowed else self._criteria.unless_drowned(row, claim.expected, claim.given)
+            )
         wrong = unequal_elements(claim.expected, claim.given)
         if not self.has_failure:
             complaint = f"{self._criteria.shortfall()}, beside the output of `run`"
@@ -143,12 +153,12 @@ class Rulings:
         if allowance.violations.any():
             return self._beyond_the_bound(claim, replace(row, conforms=False, accurate=None), allowance)
         if allowance.inaccuracy:
-            elements, bits = allowance.inaccuracy
-            finding = f"has only {counted(bits, 'right bit')}" if bits else "has no right bit"
-            return self._inaccurate(
-                claim, replace(row, right_bits=bits), elements, f"conforms, but {finding}"
-            )
+            elements, bits, doubt = allowance.inaccuracy
+            finding = doubt or (f"has only {counted(bits, 'right bit')}" if bits else "has no right bit")
+            row = replace(row, right_bits=bits, advice=_MORE_SUMS if doubt else _WIDE_BOUND)
+            return self._inaccurate(claim, row, elements, f"conforms, but {finding}")
         if claim.event.operator in CASTS and (left_open := wrong & np.isinf(allowance.above)).any():
+            row = replace(row, advice=_WIDE_BOUND)
             return self._inaccurate(claim, row, left_open, "conforms only because TOSA allows any result")
         return replace(row, remark="conforms")
 
@@ -187,10 +197,11 @@ class Rulings:
             passed, verdict = True, "allowed"
         row = replace(row, passed=passed, allowed=claim.is_allowed)
         row = row.remarking(f"{verdict}: {remark or 'it ' + finding}")
-        is_measured = passed is False or claim.is_allowed or row.accurate is False
-        return (
-            row.with_largest_error(claim.expected, claim.given, wrong) if is_measured and wrong.any() else row
-        )
+        if not claim.is_allowed:
+            row = self._criteria.unless_drowned(row, claim.expected, claim.given)
+        if wrong.any() and (passed is False or claim.is_allowed or row.accurate is False):
+            row = row.with_largest_error(claim.expected, claim.given, wrong)
+        return row
 
     def _blame(
         self,

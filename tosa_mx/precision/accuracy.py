@@ -9,6 +9,12 @@ that when terms repeat, so an f32 sum that does is added again in six orders, an
 much. Where the terms have so few bits that no order rounds, as is usual in MXFP4, only the final rounding is
 allowed. Both of these tests look only at the least likely errors.
 
+A faulty sum can fall within its allowance by chance, so the errors of a result are also weighed together.
+They must not be larger than independent roundings give in the worst order. And they must be so much smaller
+than what losing 32 terms does, that a unit which lost them would come as close less than once in 1,000 times.
+Failing that, the terms themselves may clear the sums that err most: each must be rounded correctly, or have
+the very bits of one of the six orders, or err far less than the loss of any one of its blocks would make it.
+
 The right bits of a sum are counted against the result, or against the typical size of a sum of such terms if
 that is larger. Those of a function or a product are counted against the result, or against the median result
 if that is larger. For a sine or cosine they may also be counted against the angle, up to 1. A result that
@@ -24,6 +30,7 @@ import numpy as np
 from tosa_mx.formats import F32, F64, FloatFormat
 from tosa_mx.numerics import Array, decode, encode, normal_min, spacing
 from tosa_mx.precision.allowance import Allowance, Inaccuracy
+from tosa_mx.precision.replays import is_exact_in_any_order, replayed_error, replayed_results
 from tosa_mx.precision.terms import Index
 from tosa_mx.precision.ulps import MAY_FLUSH
 
@@ -33,6 +40,11 @@ _RANDOM_WALK_MARGIN = 4
 _FEWEST_RIGHT_BITS = 5
 _REPLAYED_SUMS = 32
 _REPLAY_MARGIN = 4  # This allows for the orders that are not replayed.
+_LOST_TERMS = 32  # The smallest fault that a result must rule out is the loss of one block.
+_ACCEPTED_CHANCE = 1e-3
+_FAR_BELOW = 1 / 4  # Coarse results can hide part of a lost block, so errors must be this far below one.
+_LARGEST_DEVIATION = 3  # No error counts as more standard deviations than this, so that one cannot decide.
+_SAMPLED_RESULTS = 4096
 
 
 class Sums(NamedTuple):
@@ -46,31 +58,29 @@ class Sums(NamedTuple):
 
 
 def sum_inaccuracy(actual: Array, reference: Array, format: FloatFormat, sums: Sums) -> Inaccuracy | None:
-    """Return the sums whose error rounding does not explain, or None if all are accurate."""
+    """Return the sums that are not shown to be accurate, or None if all are."""
     errors = _errors(actual, reference, format)
     if not errors.any():
         return None
     exact, magnitudes = finite_magnitudes(reference), finite_magnitudes(sums.magnitudes)
+    sizes = np.maximum(exact, _typical_size(exact, magnitudes, sums))
     # The total is rounded to the result's type, and again after a bias is added. Either may be truncated.
     excess = errors - spacing(exact + sums.biases, format) * np.where(sums.biases, 2, 1)
+    if (unexplained := _beyond_rounding(excess, exact, magnitudes, sizes, sums)).any():
+        return _inaccuracy(unexplained, errors, sizes)
 
-    # No order of the terms reaches a larger total than the sum of those of one sign.
-    rounding = 2.0**-sums.accumulator.precision * (magnitudes + exact) / 2
-    underflow = sums.length * normal_min(sums.accumulator)
-    worst_case = 2 * (sums.length + 1) * rounding + underflow
-    # Most rounding errors are independent. As far as the terms share a sign, they can also all lean one way.
-    shared_sign = exact / np.maximum(magnitudes, exact).clip(min=normal_min(F64))
-    leaning = shared_sign * sums.length * 2.0**-sums.accumulator.precision * exact
-    likely = _RANDOM_WALK_MARGIN * math.sqrt(sums.length) * rounding + leaning + underflow
-
-    sizes = np.maximum(exact, _typical_size(exact, magnitudes, sums))
-    inaccurate = np.asarray(excess > np.minimum(worst_case, sizes * 2.0**-_FEWEST_RIGHT_BITS))
-    unlikely = np.asarray(excess > likely)
-    if inaccurate.any() or not _replays_explain(excess, unlikely, likely, sums):
-        inaccurate |= unlikely
-    if not inaccurate.any():
-        inaccurate = _wrong_although_exact(excess - underflow, likely, sums)
-    return _inaccuracy(inaccurate, errors, sizes)
+    deviations = _beside_a_lost_block(errors, exact, magnitudes, sums.length)
+    mean_square, chance = _weighed(deviations, exact)
+    is_far_below = mean_square < _FAR_BELOW
+    if is_far_below and chance < _ACCEPTED_CHANCE:
+        return None
+    if sums.terms_at is not None and all(
+        _terms_clear(sums.terms_at(index), actual[index], errors[index], format, sums.accumulator)
+        for index in _least_likely(errors > 0, deviations)
+    ):
+        return None
+    doubt = "has too few elements to rule out" if is_far_below else "errs too much to rule out"
+    return _inaccuracy(errors > 0, errors, sizes)._replace(doubt=f"{doubt} a lost block of terms")
 
 
 def useful_error(reference: Array, format: FloatFormat, least_size: Array | float = 0) -> Array:
@@ -89,9 +99,10 @@ def inaccurate_beyond(limit: Array, allowance: Allowance, actual: Array, format:
         return allowance
     errors = _errors(actual, allowance.reference, format)
     elements = np.asarray((errors > limit) & (allowance.above > limit) & ~allowance.violations)
-    return allowance._replace(
-        inaccuracy=_inaccuracy(elements, errors, finite_magnitudes(allowance.reference))
-    )
+    if not elements.any():
+        return allowance
+    sizes = finite_magnitudes(allowance.reference)
+    return allowance._replace(inaccuracy=_inaccuracy(elements, errors, sizes))
 
 
 def finite_magnitudes(values: Array) -> Array:
@@ -117,58 +128,100 @@ def _typical_size(exact: Array, magnitudes: Array, sums: Sums) -> Array:
     return size if sums.accumulator is F32 else np.minimum(size, np.median(exact))
 
 
-def _replays_explain(excess: Array, unlikely: Array, likely: Array, sums: Sums) -> bool:
+def _beyond_rounding(excess: Array, exact: Array, magnitudes: Array, sizes: Array, sums: Sums) -> Array:
+    """Mark the sums that err more than their accumulator explains. `excess` omits the final rounding."""
+    roundoff = 2.0**-sums.accumulator.precision
+    # No order of the terms reaches a larger total than the sum of those of one sign.
+    rounding = roundoff * (magnitudes + exact) / 2
+    underflow = sums.length * normal_min(sums.accumulator)
+    worst_case = 2 * (sums.length + 1) * rounding + underflow
+    # Most rounding errors are independent. As far as the terms share a sign, they can also all lean one way.
+    shared_sign = exact / np.maximum(magnitudes, exact).clip(min=normal_min(F64))
+    leaning = shared_sign * sums.length * roundoff * exact + underflow
+    random_walk = math.sqrt(sums.length) * rounding
+    likely = _RANDOM_WALK_MARGIN * random_walk + leaning
+
+    too_large = np.asarray(excess > np.minimum(worst_case, sizes * 2.0**-_FEWEST_RIGHT_BITS))
+    unlikely = np.asarray(excess > likely)
+    if too_large.any():
+        return np.asarray(too_large | unlikely)
+    # Each rounding error is uniform, so its standard deviation is its limit divided by sqrt(3).
+    deviations = excess.clip(min=0) / (random_walk / math.sqrt(3) + leaning)
+    mean_square, chance = _weighed(deviations, exact)
+    if mean_square > 1 and chance < _ACCEPTED_CHANCE:
+        unlikely = np.asarray(deviations > 1)
+    if not _replays_explain(excess, unlikely, deviations, sums):
+        return unlikely
+    return _wrong_although_exact(excess > underflow, deviations, sums)
+
+
+def _beside_a_lost_block(errors: Array, exact: Array, magnitudes: Array, length: int) -> Array:
+    """Return each error in standard deviations of the sum of a block of its terms."""
+    lost = min(_LOST_TERMS, length)
+    spread = (magnitudes * (math.sqrt(lost) / length)).clip(min=normal_min(F64))
+    # As far as the terms share a sign, a block's sum is not centred on zero, and is seldom near it.
+    offset = np.maximum(exact * (lost / length) - errors, 0) / spread
+    return np.asarray(errors / spread * np.exp(-(offset**2) / 2))
+
+
+def _weighed(deviations: Array, exact: Array) -> tuple[float, float]:
+    """Return the mean square of the deviations, and the chance that normal ones would have it so far from 1.
+
+    The chance is Chernoff's bound on a chi-squared distribution. A sum that is rightly zero, as in a row of
+    padding, shows nothing, and equal sums show no more than one of them does.
+    """
+    is_telling = (exact != 0) | (deviations != 0)
+    deviations, exact = deviations[is_telling], exact[is_telling]
+    if not exact.size:
+        return 0, 0
+    mean_square = float(np.square(np.minimum(deviations, _LARGEST_DEVIATION)).mean())
+    count = len(np.unique(exact[:: -(-exact.size // _SAMPLED_RESULTS)]))
+    return mean_square, (mean_square * math.exp(1 - mean_square)) ** (count / 2)
+
+
+def _terms_clear(
+    terms: Array, actual: float, error: float, format: FloatFormat, accumulator: FloatFormat
+) -> bool:
+    """Return whether one sum's own terms show that it lost no block."""
+    blocks = np.abs(np.add.reduceat(terms, np.arange(0, terms.size, _LOST_TERMS)))
+    if (error < _FAR_BELOW * blocks[blocks != 0]).all():
+        return True
+    return accumulator is F32 and actual in replayed_results(terms, format)
+
+
+def _replays_explain(excess: Array, unlikely: Array, deviations: Array, sums: Sums) -> bool:
     """Return whether adding the very terms errs as much, for the sums whose errors are the least likely.
 
     Rounding errors are not independent when terms repeat, or are too small to change the total.
     """
-    if not unlikely.any():
-        return True
     if sums.terms_at is None or sums.accumulator is not F32:
-        return False
+        return not unlikely.any()
     return all(
-        excess[index] <= _REPLAY_MARGIN * _replayed_error(sums.terms_at(index))
-        for index in _least_likely(unlikely, excess, likely)
+        excess[index] <= _REPLAY_MARGIN * replayed_error(sums.terms_at(index))
+        for index in _least_likely(unlikely, deviations)
     )
 
 
-def _wrong_although_exact(excess: Array, likely: Array, sums: Sums) -> Array:
+def _wrong_although_exact(errs: Array, deviations: Array, sums: Sums) -> Array:
     """Mark the sums that err although no order of their terms would round, among the least likely.
 
     The terms of narrow types, such as MXFP4, often have so few bits that even a long sum is exact.
     """
-    wrong = np.zeros(excess.shape, bool)
+    wrong = np.zeros(errs.shape, bool)
     if sums.terms_at is not None:
-        for index in _least_likely(np.asarray(excess > 0), excess, likely):
-            wrong[index] = _is_exact_in_any_order(sums.terms_at(index), sums.accumulator)
+        for index in _least_likely(errs, deviations):
+            wrong[index] = is_exact_in_any_order(sums.terms_at(index), sums.accumulator)
     return wrong
 
 
-def _least_likely(among: Array, excess: Array, likely: Array) -> list[Index]:
-    """Return the indices, under a mask, of the few errors that are largest beside what is likely."""
+def _least_likely(among: Array, deviations: Array) -> list[Index]:
+    """Return the indices of the few largest deviations under a mask."""
     places = np.flatnonzero(among)
     if len(places) > _REPLAYED_SUMS:
-        ratios = likely.flat[places] / excess.flat[places]
-        places = places[np.argpartition(ratios, _REPLAYED_SUMS)[:_REPLAYED_SUMS]]
-    return [tuple(map(int, np.unravel_index(place, excess.shape))) for place in places]
+        places = places[np.argpartition(-deviations.flat[places], _REPLAYED_SUMS)[:_REPLAYED_SUMS]]
+    return [tuple(map(int, np.unravel_index(place, among.shape))) for place in places]
 
 
-def _is_exact_in_any_order(terms: Array, accumulator: FloatFormat) -> bool:
-    """Return whether the terms are all multiples of the last place of the largest total that they reach."""
-    largest_total = max(terms.clip(min=0).sum(), -terms.clip(max=0).sum())
-    return not np.fmod(terms, spacing(np.asarray(largest_total), accumulator)).any()
-
-
-def _replayed_error(terms: Array) -> float:
-    """Return the largest error that a running f32 total reaches, in a few orders that make it large."""
-    orders = np.stack([terms, np.sort(terms), terms[np.argsort(np.abs(terms))]])
-    orders = np.concatenate([orders, orders[:, ::-1]])
-    errors = np.abs(np.cumsum(orders.astype(np.float32), axis=1) - np.cumsum(orders, axis=1))
-    return float(errors[np.isfinite(errors)].max(initial=0))
-
-
-def _inaccuracy(elements: Array, errors: Array, sizes: Array) -> Inaccuracy | None:
-    if not elements.any():
-        return None
+def _inaccuracy(elements: Array, errors: Array, sizes: Array) -> Inaccuracy:
     worst = float((errors[elements] / sizes[elements]).max())
     return Inaccuracy(elements, math.floor(-math.log2(worst)) if worst < 1 else 0)

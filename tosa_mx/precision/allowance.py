@@ -17,6 +17,7 @@ Evaluate = Callable[[Operation, Sequence[Tensor]], Sequence[Tensor]]
 class Inaccuracy(NamedTuple):
     elements: Array  # a mask of the elements that are not accurate
     right_bits: int  # in the worst of them
+    doubt: str | None = None  # if rounding explains the errors, but so might a fault; it follows "the result"
 
 
 class Allowance(NamedTuple):
