@@ -1,5 +1,7 @@
 """Narrow numbers, tables and quick reductions give the bits and the failures of the specification's rules."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 
@@ -102,3 +104,33 @@ def test_an_elementwise_result_is_in_c_order_so_that_a_later_sum_keeps_its_order
     tensors = [tosa_mx.numerics.Tensor(tosa_mx.formats.F32, x)] * 2
     (result,) = tosa_mx.interpreter.execute(model, model.functions[0], tensors).values()
     assert result.data.flags.c_contiguous
+
+
+@pytest.mark.parametrize("zero_out", [-128, -1, 0, 3, 127])
+@pytest.mark.parametrize("zero_in", [-128, -100, 0, 1, 127])
+def test_negate_saturates_as_it_would_in_wide_integers(zero_in, zero_out):
+    every = list(range(-128, 128))
+    operands = [typed(np.int8(every), "i8"), ("const 1xi8", zero_in), ("const 1xi8", zero_out)]
+    (found,) = run_operator("negate", operands, ["256xi8"])
+    assert found.tolist() == [min(max(zero_out - (x - zero_in), -128), 127) for x in every]
+
+
+def test_intdiv_truncates_quotients_that_are_next_to_whole_numbers():
+    divisors = [sign * size for size in (2, 3, 7, 46341, 2**30 + 1, 2**31 - 2) for sign in (1, -1)]
+    pairs = [
+        (sign * ((2**31 - 2) // abs(b) * abs(b) + beside), b)
+        for b in divisors
+        for sign in (1, -1)
+        for beside in (-1, 0, 1)
+    ]
+    (found,) = run_operator("intdiv", [typed(each, "i32") for each in np.int32(pairs).T], ["?xi32"])
+    assert found.tolist() == [int(Fraction(a, b)) for a, b in pairs]
+
+
+@pytest.mark.parametrize("type_", ["f16", "bf16"])
+def test_abs_clears_the_sign_of_every_number(type_):
+    every = np.arange(1 << 16, dtype=np.uint16).view(DTYPES[type_])
+    with np.errstate(invalid="ignore"):
+        numbers = every[~np.isnan(every)]
+    (found,) = run_operator("abs", [typed(numbers, type_)], [f"?x{type_}"])
+    assert found.astype(np.float64).tobytes() == np.abs(numbers.astype(np.float64)).tobytes()

@@ -6,14 +6,14 @@ Those that add, subtract and compare also take the narrower numbers of `Step.map
 import numpy as np
 
 from tosa_mx.formats import I32, FloatFormat, IntFormat, NumberFormat
-from tosa_mx.interpreter.failures import require
+from tosa_mx.interpreter.failures import require, require_between
 from tosa_mx.numerics import Array, Tensor, low_bits
 
 
 def require_fits(values: Array, format_: NumberFormat, what: str = "the result") -> Array:
     """Return `values`, after failing the run if `format_` is an integer type that cannot hold them."""
     if isinstance(format_, IntFormat):
-        require(_within(values, format_), f"{what} {{}} overflows {format_}", values)
+        require_between(values, format_.minimum, format_.maximum, f"{what} {{}} overflows {format_}")
     return values
 
 

@@ -28,5 +28,12 @@ def require(holds: Array | np.bool_, reason: str, *numbers: Array | float) -> No
         raise FailedRequire(reason.format(*(array[index] for array in arrays)), index)
 
 
+def require_between(integers: Array, low: int, high: int, reason: str) -> Array:
+    """Return the integers if all lie from `low` to `high`. Otherwise fail, with the first in `reason`."""
+    if int(integers.min()) < low or int(integers.max()) > high:
+        require((integers >= low) & (integers <= high), reason, integers)
+    return integers
+
+
 def index_at(position: int, shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(map(int, np.unravel_index(position, shape)))

@@ -7,7 +7,7 @@ import numpy as np
 
 from tosa_mx.formats import I8, I16, I32, IntFormat, NumberFormat
 from tosa_mx.interpreter.arithmetic import apply_add, apply_max, apply_min, apply_sub, require_fits
-from tosa_mx.interpreter.failures import require
+from tosa_mx.interpreter.failures import require, require_between
 from tosa_mx.interpreter.step import Step, elementwise_kernels, kernel
 from tosa_mx.numerics import Array, Tensor, decode
 
@@ -64,6 +64,8 @@ def intdiv(step: Step, input1: Tensor, input2: Tensor) -> Tensor:
     def quotient(a: Array, b: Array) -> Array:
         require(b != 0, "{} is divided by zero", a)
         require((a != format_.minimum) | (b != -1), f"{{}} / -1 overflows {format_}", a)
+        if format_.bits <= 32:  # float64 never rounds such a quotient to a whole number that it is not
+            return np.asarray(a / b).astype(format_.storage)
         return np.asarray((a - np.fmod(a, b)) // b)  # toward zero
 
     return step.map_narrow(quotient, input1, input2)
@@ -98,7 +100,7 @@ def logical_left_shift(step: Step, input1: Tensor, input2: Tensor) -> Tensor:
 def logical_right_shift(step: Step, input1: Tensor, input2: Tensor) -> Tensor:
     def shifted(value: Array, distance: Array) -> Array:
         unsigned = f"uint{step.format.bits}"
-        bits = value.astype(unsigned) >> _shift(distance, step.format).astype(unsigned)
+        bits = np.right_shift(value, _shift(distance, step.format), dtype=unsigned, casting="unsafe")
         return np.asarray(bits).view(step.format.storage)
 
     return step.map_narrow(shifted, input1, input2)
@@ -124,6 +126,5 @@ def _checked(plain: np.ufunc, checking: Callable[..., Array], format_: NumberFor
 
 
 def _shift(distance: Array, format_: NumberFormat) -> Array:
-    allowed = (distance >= 0) & (distance < format_.bits)
-    require(allowed, f"the shift {{}} is outside 0..{format_.bits - 1}", distance)
-    return distance
+    most = format_.bits - 1
+    return require_between(distance, 0, most, f"the shift {{}} is outside 0..{most}")

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from tosa_mx.formats import FloatFormat, IntFormat
-from tosa_mx.interpreter.arithmetic import apply_sub, scalar
+from tosa_mx.formats import IntFormat
+from tosa_mx.interpreter.failures import require_between
 from tosa_mx.interpreter.step import Step, elementwise_kernels, kernel
-from tosa_mx.numerics import Array, Tensor
+from tosa_mx.numerics import Array, Tensor, code_dtype
 
 elementwise_kernels(
     narrow=True,
@@ -26,11 +26,14 @@ elementwise_kernels(
 
 @kernel
 def abs_(step: Step, input1: Tensor) -> Tensor:
-    if isinstance(step.format, FloatFormat):
-        return step.map_narrow(np.abs, input1)
-    return step.map_narrow(
-        lambda value: apply_sub(np.maximum(value, 0), np.minimum(value, 0), step.format), input1
-    )
+    format_ = step.format
+    if isinstance(format_, IntFormat):
+        return step.map_narrow(lambda value: np.abs(_negatable(value, format_)), input1)
+    if format_ is input1.format and format_.has_infinity:
+        magnitudes = input1.data.view(code_dtype(format_)) & (format_.sign_bit - 1)
+        if magnitudes.max() <= format_.largest_code + 1:  # there is no NaN to replace by the canonical one
+            return Tensor(format_, np.asarray(magnitudes, order="C").view(format_.storage))
+    return step.map_narrow(np.abs, input1)
 
 
 @kernel
@@ -49,11 +52,15 @@ def negate(step: Step, input1: Tensor, input1_zp: Tensor, output_zp: Tensor) -> 
     format_ = step.format
     if not isinstance(format_, IntFormat):
         return step.map_narrow(np.negative, input1)
+    if format_.bits >= 32:  # the zero points are 0
+        return step.map_narrow(lambda value: -_negatable(value, format_), input1)
+    # The result is `offset - value`, saturated. Saturating the value first lets us compute in its own type.
+    offset = input1_zp.data.item() + output_zp.data.item()
+    bounds = np.clip([offset - format_.maximum, offset - format_.minimum], format_.minimum, format_.maximum)
+    wrapped_offset, low, high = np.array([offset, *bounds]).astype(format_.storage)
+    return step.map_narrow(lambda value: wrapped_offset - value.clip(low, high), input1)
 
-    def negated(value: Array, zero_in: Array, zero_out: Array) -> Array:
-        if format_.bits >= 32:  # the zero points are 0
-            return apply_sub(zero_in, value, format_)
-        result: Array = np.add(zero_in, zero_out, dtype=f"int{2 * format_.bits}") - value
-        return result.clip(format_.minimum, format_.maximum)
 
-    return step.map_narrow(negated, input1, scalar(input1_zp), scalar(output_zp))
+def _negatable(integers: Array, format_: IntFormat) -> Array:
+    """Return the integers, after failing the run if one is the minimum, which has no negative."""
+    return require_between(integers, format_.minimum + 1, format_.maximum, f"0 - {{}} overflows {format_}")

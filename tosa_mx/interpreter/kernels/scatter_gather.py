@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tosa_mx.interpreter.failures import require
+from tosa_mx.interpreter.failures import require, require_between
 from tosa_mx.interpreter.kernels.data_layout import move
 from tosa_mx.interpreter.step import Step, kernel
 from tosa_mx.numerics import Array, Tensor
@@ -51,6 +51,5 @@ def scatter(step: Step, values_in: Tensor, indices: Tensor, input_: Tensor) -> T
 def _rows(values: Tensor, indices: Tensor, count: int) -> tuple[Array, Array]:
     """Return the batch and row numbers of the indices, and fail unless `count` rows exist from each."""
     batches, last = values.shape[0], values.shape[1] - count
-    first = indices.data
-    require((first >= 0) & (first <= last), f"the row number {{}} is outside 0..{last}", first)
+    first = require_between(indices.data, 0, last, f"the row number {{}} is outside 0..{last}")
     return np.arange(batches)[:, None], first
