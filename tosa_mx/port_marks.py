@@ -38,9 +38,7 @@ def stored_types(type_: TensorType) -> tuple[TensorType, ...]:
     return codes, TensorType((*rows, length and length // block.size), I8)
 
 
-MX_TYPES: frozenset[NumberFormat | BlockFormat] = frozenset(
-    each for block in MX.values() for each in (block, block.value, block.scale)
-)
+MX_TYPES = frozenset(each for block in MX.values() for each in (block, block.value, block.scale))
 _ELEMENTS = {marks_for(each)[0]: each for each in MX_TYPES}
 
 

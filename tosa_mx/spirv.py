@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from tosa_mx.formats import INDEX, BlockFormat
-from tosa_mx.ir import Element, Model, ShapeType, TensorType, Type, all_operations, modules
+from tosa_mx.ir import Element, Model, ShapeType, TensorType, Type, all_operations, modules, require_model
 from tosa_mx.spec import table
 from tosa_mx.support.diagnostics import clip
-from tosa_mx.support.errors import UnsupportedError, UsageError
+from tosa_mx.support.errors import UnsupportedError
 
 __all__ = ["Requirements", "requirements"]
 
@@ -31,8 +31,7 @@ class Requirements:
 
 def requirements(model: Model) -> Requirements:
     """Return what a SPIR-V module must declare to hold the model's values. The model need not be valid."""
-    if not isinstance(model, Model):
-        raise UsageError(f"expected a model from tosa_mx.load or tosa_mx.parse, not a {type(model).__name__}")
+    require_model(model)
     facts = table("spirv")
     names = sorted({name for type_ in set(_types_in(model)) for name in _names_in(type_)})
     emulated = {name: facts["emulated"][name] for name in names if name in facts["emulated"]}

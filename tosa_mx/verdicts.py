@@ -11,12 +11,15 @@ from dataclasses import replace
 
 from tosa_mx import checker
 from tosa_mx.checker import Code, Report
-from tosa_mx.ir import Model, locate
+from tosa_mx.ir import Model, locate, require_model
 from tosa_mx.spec import Target
 from tosa_mx.support.diagnostics import Diagnostic
-from tosa_mx.support.errors import Error, InvalidModelError, Problem, UnsupportedError, UsageError
+from tosa_mx.support.errors import Error, InvalidModelError, Problem, UnsupportedError
 
 __all__ = ["check", "legalize"]
+
+# The interpreter ends its message with this for the one failed REQUIRE that legalizing can prevent.
+NEGATIVE_BASE = "has a negative base"
 
 _LEGALIZE_ADVICE = "pass --legalize to fix this"
 
@@ -63,8 +66,7 @@ def legalize_and_describe(model: Model, allow_overflow: bool = False) -> tuple[M
     """Return the legalized model, and a line that describes each kind of change."""
     from tosa_mx.rewrites import legalize_model
 
-    if not isinstance(model, Model):
-        raise UsageError(f"expected a model from tosa_mx.load or tosa_mx.parse, not {type(model).__name__}")
+    require_model(model)
     legal, log = legalize_model(model, allow_overflow)
     if log.refusals:
         raise InvalidModelError(log.refusals)
@@ -100,7 +102,7 @@ def advising_on_run(model: Model) -> Iterator[None]:
     try:
         yield
     except InvalidModelError as error:
-        if not any(each.message.endswith("has a negative base") for each in error.diagnostics):
+        if not any(each.message.endswith(NEGATIVE_BASE) for each in error.diagnostics):
             raise
         from tosa_mx.rewrites import legalize_model
 

@@ -351,6 +351,13 @@ def test_i64_that_may_not_fit_i32_stays_and_is_named():
     assert tosa_mx.run(lowered, [np.array([1 << 20, -3])])["out0"].tolist() == [1 << 40, 9]
 
 
+def test_a_custom_operator_keeps_the_i64_operand_that_it_was_defined_for():
+    names = 'operator_name = "hash", domain_name = "mine", implementation_attrs = ""'
+    line = f"%y = tosa.custom %x {{{names}}} : (tensor<2xi64>) -> tensor<2xf32>"
+    model = tosa_mx.parse(function({"x": "tensor<2xi64>"}, [line], {"y": "tensor<2xf32>"}))
+    assert [each.type for each in tosa_mx.lower(model).inputs] == ["i64"]
+
+
 def test_the_argmax_of_integers_keeps_the_i64_result_that_it_needs():
     graph = Graph()
     best = graph.add("argmax", [graph.input((2, 3), "i32")], ((2,), "i64"), attributes="axis = 1 : i32")

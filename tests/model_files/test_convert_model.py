@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import tosa_mx
+from support.memory import traced_memory
 from support.models import outline, run_file_on_arm, serialized_by_arm, tosa_opt_errors
 from support.outside import ROOT, arm
 from tosa_mx.flatbuffer import record_writer as flatbuffer_records
@@ -189,3 +190,26 @@ def test_a_malformed_model_leaves_the_old_output(convert, tmp_path):
 def test_an_output_name_that_says_no_form(convert):
     outcome, _ = convert(absolute(), ".bin")
     assert (outcome.status, ".mlir" in outcome.err) == (2, True)
+
+
+def test_a_cast_without_a_result_is_reported_before_its_scale_rule_is_sought(cli, tmp_path):
+    text = function(f'"tosa.cast"(%x) : ({T}) -> ()\n%y = tosa.abs %x : ({T}) -> {T}')
+    (tmp_path / "in.mlir").write_text(text)
+    outcome = cli("convert", tmp_path / "in.mlir", "--upgrade", "-o", tmp_path / "out.mlir")
+    assert (outcome.status, "[result-count]" in outcome.err) == (1, True)
+    for call in (tosa_mx.run, tosa_mx.lower):
+        with pytest.raises(tosa_mx.Error, match="result-count"):
+            call(tosa_mx.parse(text))
+
+
+@pytest.mark.parametrize(("suffix", "copies"), [(".mlir", 1), (".tosa", 2)])
+def test_a_widened_constant_is_saved_without_needless_copies(tmp_path, suffix, copies):
+    numbers = np.random.default_rng(0).integers(0, 256, 1_000_003, np.uint8)
+    type_, path = f"tensor<{numbers.size}xui8>", tmp_path / f"out{suffix}"
+    const = f'%y = tosa.const values(dense<"0x{numbers.tobytes().hex()}"> : {type_}) : () -> {type_}'
+    model = tosa_mx.parse(function(const, type_))
+    tosa_mx.save(tosa_mx.legalize(tosa_mx.parse(absolute())), path)  # This loads the modules.
+    with traced_memory() as memory:
+        tosa_mx.save(tosa_mx.legalize(model), path)
+    assert memory.peak < (copies + 0.75) * 4 * numbers.size
+    assert np.array_equal(tosa_mx.run(tosa_mx.load(path), [np.zeros(2, np.float32)])["out0"], numbers)

@@ -69,8 +69,8 @@ def outline(place: Place) -> str:
 def _match_text(place: Place, problem: Problem) -> str:
     """Return the text in which the `sure` patterns are searched for.
 
-    An example is `tosa.tile f32 !tosa.shape<1> -> f32 rank 1 -> 1: output has shape [5], but should have
-    [4]`.
+    For example:
+        tosa.tile f32 !tosa.shape<1> -> f32 rank 1 -> 1: output has shape [5], but should have [4]
     """
     sides = (place.operands, place.results) if isinstance(place, Operation) else ()
     return f"{outline(place)} rank {' -> '.join(map(_first_rank, sides))}: {problem.message}"

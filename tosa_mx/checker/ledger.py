@@ -32,9 +32,8 @@ class Ledger:
 
     def omit(self, place: Place, error: Problem) -> None:
         """Record an error that is not shown, because enough others like it are."""
-        self._tosa_opt_also_rejects = self._tosa_opt_also_rejects or not sure_divergence(
-            place, error, self.target
-        )
+        if not (self._tosa_opt_also_rejects or sure_divergence(place, error, self.target)):
+            self._tosa_opt_also_rejects = True
 
     def with_notes(self) -> list[Diagnostic]:
         """Return the diagnostics, with a note on each that tosa-opt treats differently.

@@ -5,8 +5,8 @@ not the new signatures and type rows, so what has been added gets no verdict.
 """
 
 from tosa_mx.checker.codes import Code
-from tosa_mx.formats import F8E4M3FN, F8E5M2, F16, FORMATS, IntFormat
-from tosa_mx.ir import Element, Operation, ShapeType, TensorType, Type
+from tosa_mx.formats import F8E4M3FN, F8E5M2, F16, IntFormat
+from tosa_mx.ir import BARE_MX_TYPES, Operation, ShapeType, TensorType, Type, element_of
 from tosa_mx.spec import operator, specification_commit
 from tosa_mx.support.errors import Problem
 
@@ -14,7 +14,6 @@ _RENAMED = {
     "tosa.avg_pool2d_v2": "tosa.avg_pool2d_adaptive",
     "tosa.max_pool2d_v2": "tosa.max_pool2d_adaptive",
 }
-_BARE_MX_TYPES = {FORMATS[name] for name in ("f4E2M1FN", "f6E2M3FN", "f6E3M2FN", "mxint8", "f8E8M0FNU")}
 
 
 def addition(operation: Operation) -> Problem | None:
@@ -27,9 +26,9 @@ def addition(operation: Operation) -> Problem | None:
             return _added("the operand row_count", 94, "give an index for each row, and leave row_count out")
     elif (
         name == "tosa.matmul_t"
-        and [_element(result.type) for result in operation.results] == [F16]
+        and [element_of(result) for result in operation.results] == [F16]
         and len(operands) == len(operator(name).inputs)
-        and all(_element(factor.type) in (F8E4M3FN, F8E5M2) for factor in operands[:2])
+        and all(element_of(factor) in (F8E4M3FN, F8E5M2) for factor in operands[:2])
     ):
         return _added("fp8 by fp8 to f16", 103, "give the result the type f32, and cast that to f16")
     return None
@@ -38,7 +37,7 @@ def addition(operation: Operation) -> Problem | None:
 def has_bare_mx_type(operation: Operation) -> bool:
     """Return whether this is a CONST or a DIM of an MX element type that is not in a block-scaled tensor."""
     return operation.name in ("tosa.const", "tosa.dim") and any(
-        _element(value.type) in _BARE_MX_TYPES for value in (*operation.operands, *operation.results)
+        element_of(value) in BARE_MX_TYPES for value in (*operation.operands, *operation.results)
     )
 
 
@@ -62,10 +61,6 @@ def _added(subject: str, pull_request: int, remedy: str) -> Problem:
         f"follows (commit {specification_commit()[:7]})"
     )
     return Problem(Code.UNSUPPORTED_OPERATOR, message, remedy, severity="unsupported")
-
-
-def _element(type_: Type) -> Element | None:
-    return type_.element if isinstance(type_, TensorType) else None
 
 
 def _may_be_a_count(type_: Type) -> bool:

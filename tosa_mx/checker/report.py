@@ -12,7 +12,7 @@ from tosa_mx.checker.ledger import Ledger
 from tosa_mx.checker.needs import Need
 from tosa_mx.checker.targets import Features
 from tosa_mx.checker.walk import Walk
-from tosa_mx.ir import TARGET_ENVIRONMENT, Function, Model, Place, label
+from tosa_mx.ir import TARGET_ENVIRONMENT, Function, Model, Place, label, require_model
 from tosa_mx.spec import Target
 from tosa_mx.support.diagnostics import Diagnostic, Source, counted
 from tosa_mx.support.errors import InvalidModelError, Problem, Status, UnsupportedError, UsageError
@@ -76,8 +76,7 @@ def check_tolerating(model: Model, target: Target | None, tolerated: Container[C
 
     An error normally suppresses others that may follow from it. A tolerated error suppresses none.
     """
-    if not isinstance(model, Model):
-        raise UsageError(f"expected a model from tosa_mx.load or tosa_mx.parse, not {type(model).__name__}")
+    require_model(model)
     if not isinstance(target, Target | None):
         raise UsageError(f"expected a tosa_mx.Target or None, not {type(target).__name__}")
     ledger = Ledger(model.source, tolerated)

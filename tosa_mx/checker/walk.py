@@ -23,11 +23,8 @@ from tosa_mx.support.errors import Problem
 from tosa_mx.support.limits import MAX_CHECKED_INDICES
 
 _RETURN, _YIELD, _CALL = "func.return", "tosa.yield", "func.call"
-_EXPORTER_LEFTOVERS = (
-    "arith.constant",
-    "tensor.cast",
-    "tensor.empty",
-)  # exporters leave these in a TOSA graph
+# Exporters leave these in a TOSA graph.
+_EXPORTER_LEFTOVERS = ("arith.constant", "tensor.cast", "tensor.empty")
 
 _find_operator = lru_cache(find_operator)
 

@@ -19,14 +19,18 @@ from tosa_mx.vectors import LAYOUTS, Case, all_cases, choose, own_cases, shard, 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     action = parser.add_mutually_exclusive_group(required=True)
     action.add_argument(
-        "-o", "--output", type=Path, metavar="SUITE", help="a new or empty folder, or a suite to replace"
+        "-o",
+        "--output",
+        type=Path,
+        metavar="SUITE",
+        help="the folder to write, which must be new, empty, or a suite to replace",
     )
     action.add_argument("--list", action="store_true", help="print the cases, and write nothing")
     parser.add_argument(
         "--layout",
         choices=list(LAYOUTS),
         default="npz",
-        help="npz (the default), arm for Arm's reference model, or hex for $readmemh",
+        help="the files to write: npz (the default), arm for Arm's reference model, or hex for $readmemh",
     )
     parser.add_argument(
         "--seed", type=natural, default=0, metavar="N", help="the seed for the random cases (default: 0)"
@@ -36,8 +40,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="GLOB",
-        help="keep only the cases that match, such as 'f32-to-mx*'; dot products are left out unless "
-        "selected, as by 'dot-*'; may be repeated",
+        help="keep only the cases that match, such as 'f32-to-mx*'; dot products are written only if "
+        "a glob such as 'dot-*' selects them; may be repeated",
     )
     add_excluded_cases(parser)
     parser.add_argument(
@@ -51,9 +55,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--design",
         default="tosa",
         metavar="NAME|FILE.toml",
-        help=f"what your unit is meant to do: a file, or one of {', '.join(PRESETS)} (default: tosa)",
+        help=f"what the unit under test is meant to do: a design file, or one of {', '.join(PRESETS)} "
+        "(default: tosa)",
     )
-    add_scale_rule(parser, "the design's")
+    add_scale_rule(parser, "the design's rule")
     parser.add_argument("--inputs", type=Path, metavar="FILE", help="make the cases from your own tensors")
     unit = parser.add_argument_group("dot products")
     unit.add_argument("--length", type=_length, metavar="N", help="give every row N elements")

@@ -41,7 +41,7 @@ def target_from(options: argparse.Namespace) -> Target:
     )
 
 
-def add_legalize(parser: argparse.ArgumentParser) -> None:
+def add_legalize(parser: argparse._ActionsContainer) -> None:
     parser.add_argument(
         "--legalize",
         action="store_true",
@@ -70,7 +70,7 @@ def add_excluded_cases(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_scale_rule(parser: argparse.ArgumentParser, default: str = "tosa") -> None:
+def add_scale_rule(parser: argparse.ArgumentParser, default: str) -> None:
     """Add `--scale-rule`. `default` appears only in the help, and the option is None unless it is given."""
     from tosa_mx.numerics import SCALE_RULES
 

@@ -47,7 +47,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     flags.add_legalize(parser)
     flags.add_scale_rule(parser, "the rule that the model records, or else tosa")
-    flags.add_design(parser, "compute casts and block-scaled dot products as that device does")
+    flags.add_design(
+        parser, "compute casts and block-scaled dot products as it says, rather than as TOSA does"
+    )
     flags.add_allow_overflow(parser)
     parser.add_argument(
         "--keep-intermediates",

@@ -40,13 +40,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--require",
         choices=["exact", "spec"],
         default="exact",
-        help="exact, the default, needs equal bits; spec passes anything within TOSA's tolerances",
+        help="what a result needs to pass: the expected bits (exact, the default), or only to be within "
+        "TOSA's tolerance (spec)",
     )
     parser.add_argument(
         "--format",
         choices=["text", "json", "junit"],
         default="text",
-        help="default: %(default)s; json also says what the cases covered",
+        help="the form of the report (default: %(default)s); json also says what the cases covered",
     )
     parser.add_argument(
         "--select",

@@ -35,6 +35,7 @@ def check_record(table_name: str, record: Record) -> Record:
 
 
 def encode(graph: Record) -> bytes:
+    """Return the bytes of the file. This takes the tensors' data out of the records."""
     blocks = [block for region in graph["regions"] for block in region["blocks"]]
     places = [
         (tensor, prefix)
@@ -45,7 +46,10 @@ def encode(graph: Record) -> bytes:
     ]
     total = sum(len(tensor[f"{prefix}data"]) for tensor, prefix in places)
     if total <= MAX_INLINE_DATA:
-        return _build(graph, total)
+        built = _build(graph, total)
+        for tensor, prefix in places:  # Free the data before it is copied once more.
+            del tensor[f"{prefix}data"]
+        return bytes(built)
     outside = [tensor.pop(f"{prefix}data") for tensor, prefix in places]
     for (tensor, prefix), data in zip(places, outside, strict=True):
         tensor |= {f"{prefix}offset": 1, f"{prefix}size": len(data)}
@@ -59,10 +63,10 @@ def encode(graph: Record) -> bytes:
     return b"".join([_build(graph, 0), *pieces])
 
 
-def _build(graph: Record, data_size: int) -> bytes:
+def _build(graph: Record, data_size: int) -> memoryview:
     builder = Builder(data_size + data_size // 64 + 4096)
     builder.Finish(_table(builder, ROOT, graph), IDENTIFIER)
-    return bytes(memoryview(builder.Bytes)[builder.Head() :])
+    return memoryview(builder.Bytes)[builder.Head() :]
 
 
 def _table(builder: Builder, name: str, record: Record) -> int:
@@ -94,8 +98,11 @@ def _part(builder: Builder, type_: str, value: Any) -> int:
     if type_[0] != "[":
         return _table(builder, type_, value or {})
     if type_ == "[ubyte]":
-        builder.Prep(ALIGNMENT, len(value))
-        return int(builder.CreateByteVector(bytes(value)))
+        # The builder's own CreateByteVector would make two more copies of a weight.
+        builder.StartVector(1, len(value), ALIGNMENT)
+        builder.head -= len(value)
+        memoryview(builder.Bytes)[builder.head : builder.head + len(value)] = value or b""
+        return int(builder.EndVector())
     is_numbers = type_ == "[int32]"
     entries = value if is_numbers else [_part(builder, type_[1:-1], item) for item in value]
     builder.StartVector(_WORD, len(entries), _WORD)

@@ -106,7 +106,7 @@ def from_stored(stored: memoryview, count: int, format: NumberFormat) -> bytes |
     return packing.unpack(stored, format.bits, count).tobytes() if _is_packed(format) else stored
 
 
-def to_stored(codes: bytes, format: NumberFormat) -> bytes:
+def to_stored(codes: bytes | memoryview, format: NumberFormat) -> bytes | memoryview:
     """Convert data from the layout of a `Constant` to a flatbuffer's."""
     if not _is_packed(format):
         return codes

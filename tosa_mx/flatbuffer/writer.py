@@ -15,6 +15,7 @@ from tosa_mx.flatbuffer.schema import Record
 from tosa_mx.flatbuffer.tensors import to_stored
 from tosa_mx.formats import INDEX, BlockFormat
 from tosa_mx.ir import (
+    BARE_MX_TYPES,
     SCALE_RULE,
     TARGET_ENVIRONMENT,
     TENSOR_NAME,
@@ -36,6 +37,7 @@ from tosa_mx.ir import (
     block_shape,
     carries_scale_rule,
     codes_in,
+    element_of,
     locate,
     location_literal,
     marked_location,
@@ -50,9 +52,6 @@ from tosa_mx.support.limits import MAX_TENSOR_BYTES
 _MAIN = "main"
 _CASES = {ours: theirs for theirs, ours in schema.RENAMED_CASES.items()}
 _OPS = {f"tosa.{op.lower()}": op for op in schema.ATTRIBUTE_TABLES}
-_TYPES_WITHOUT_IDENTITY = {row.types[0] for row in operator("tosa.const").rows} - {
-    row.types[0] for row in operator("tosa.identity").rows
-}
 _FIRST_READER = (2026, 8, 0)  # the first tosa-tools that reads a file from a later one
 
 
@@ -138,9 +137,9 @@ class _GraphWriter:
                 raise cannot_convert(f"two tensors are named {quoted(name)}", f"change a {TENSOR_NAME}")
         block = self._graph(self._graph_names.fresh(_MAIN), body, names)
         for value, name in copies:
-            if isinstance(value.type, TensorType) and value.type.element in _TYPES_WITHOUT_IDENTITY:
+            if element_of(value) in BARE_MX_TYPES:
                 message = f"%{clip(value.name)} must be copied to be the output {quoted(name)}"
-                raise cannot_convert(f"{message}, and tosa.identity takes no {value.type.element}", USE_TEXT)
+                raise cannot_convert(f"{message}, and tosa.identity takes no {element_of(value)}", USE_TEXT)
             _declare(block, _tensor(name, value.type))
             block["operators"].append(_operator("IDENTITY", {}, [names[value.name]], [name], ""))
         block["outputs"] = output_names
@@ -219,7 +218,7 @@ class _GraphWriter:
                     f"a flatbuffer stores every element of a splat, here over the limit of "
                     f"{MAX_TENSOR_BYTES:,} bytes; {USE_TEXT}"
                 )
-            codes *= count
+            codes = bytes(codes) * count
         return tensor | {"data": to_stored(codes, constant.format), "scale_data": constant.scales}
 
 
@@ -304,7 +303,7 @@ def _attribute_fields(operation: Operation) -> Record:
             case "string", str() as text:
                 is_bytes = types[argument.name] == "[ubyte]"
                 fields[argument.name] = text.encode(errors="surrogateescape") if is_bytes else text
-            case "scalar", Scalar(format, code) if _element_of_input(operation) is format:
+            case "scalar", Scalar(format, code) if next(map(element_of, operation.operands), None) is format:
                 fields[argument.name] = code.to_bytes(schema.ALIGNMENT, "little")
             case ("int" | "bool", int() as value) | ("ints", tuple() as value):
                 fields[argument.name] = value
@@ -313,11 +312,6 @@ def _attribute_fields(operation: Operation) -> Record:
                     f"its {argument.name} is missing, or of a type that a flatbuffer cannot hold"
                 )
     return check_record(table, fields)
-
-
-def _element_of_input(operation: Operation) -> Element | None:
-    type_ = operation.operands[0].type if operation.operands else None
-    return type_.element if isinstance(type_, TensorType) else None
 
 
 def _operator(op: str, fields: Record, inputs: list[str], outputs: list[str], location: str) -> Record:

@@ -1,6 +1,7 @@
 """The immutable form of a model, which both readers produce."""
 
 from tosa_mx.ir.attributes import (
+    F32_ZERO,
     UNIT,
     Attribute,
     Attributes,
@@ -14,15 +15,17 @@ from tosa_mx.ir.attributes import (
     no_data,
 )
 from tosa_mx.ir.entry import SCALE_SUFFIX, FileKeys, input_names, output_names, stored_type
-from tosa_mx.ir.graph import TENSOR_NAME, Function, Operation, Port, Region, Value
+from tosa_mx.ir.graph import TENSOR_NAME, Function, Operation, Port, Region, Value, element_of
 from tosa_mx.ir.literals import location_literal, round_decimal, round_exact, string_literal
 from tosa_mx.ir.model import (
     TARGET_ENVIRONMENT,
     Model,
     all_operations,
+    called_names,
     chooses_scales,
     entry_function,
     modules,
+    require_model,
     variable_type,
 )
 from tosa_mx.ir.names import FreshNames, defined_names, used_names
@@ -40,6 +43,7 @@ from tosa_mx.ir.scale_rule import (
     with_scale_rule,
 )
 from tosa_mx.ir.types import (
+    BARE_MX_TYPES,
     Dimensions,
     Element,
     FunctionType,

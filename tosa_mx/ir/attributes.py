@@ -14,12 +14,13 @@ Readers give the attributes in an operator's signature one form, whatever their 
 A value that does not fit its signature is kept as it was read, for the checker to report.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import NoReturn, TypeAlias
 
-from tosa_mx.formats import NumberFormat, value_format
+from tosa_mx.formats import F32, FloatFormat, NumberFormat, value_format
+from tosa_mx.ir.literals import round_exact
 from tosa_mx.ir.types import FunctionType, OpaqueType, TensorType, Type
 from tosa_mx.support.errors import UnsupportedError, cannot_convert
 
@@ -88,6 +89,18 @@ class Constant:
     unavailable: str | None = None
     resource: str | None = None  # the name of a `dense_resource` whose data the file lacks
 
+    @classmethod
+    def from_numbers(cls, type_: TensorType, numbers: Iterable[float]) -> "Constant":
+        """Return a small constant that holds `numbers`. A single number makes a splat."""
+        format = type_.element
+        assert isinstance(format, NumberFormat)
+        if isinstance(format, FloatFormat):
+            codes = (round_exact(number, format) for number in numbers)
+        else:
+            codes = (int(number) % (1 << format.bits) for number in numbers)
+        data = b"".join(code.to_bytes(format.code_bytes, "little") for code in codes)
+        return cls(type_, lambda: data)
+
     @property
     def format(self) -> NumberFormat:
         """The format of the stored codes. Data of an opaque type is always `unavailable`."""
@@ -112,6 +125,10 @@ class Constant:
         return Constant, (self.type, decode, self.scales, self.unavailable, self.resource)
 
 
+# This is the zero point of a block-scaled operand.
+F32_ZERO = Constant.from_numbers(TensorType((1,), F32), [0])
+
+
 def no_data(reason: str) -> NoReturn:
     """Raise UnsupportedError. This serves as the `decode` of a constant whose data is unavailable."""
     raise UnsupportedError(reason)
@@ -124,8 +141,8 @@ Attribute: TypeAlias = (
 Attributes: TypeAlias = Mapping[str, Attribute]
 
 
-def codes_in(constant: Constant) -> bytes:
+def codes_in(constant: Constant) -> bytes | memoryview:
     """Return the constant's codes, laid out as `Constant.decode` gives them, so a splat has only one."""
     if constant.unavailable is not None:
         raise cannot_convert(f"its data cannot be kept: {constant.unavailable}")
-    return bytes(constant.decode())
+    return constant.decode()

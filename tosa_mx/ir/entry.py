@@ -43,7 +43,7 @@ def stored_type(type_: Type) -> TensorType:
     if isinstance(type_, ShapeType):
         return TensorType((type_.length,), INDEX)
     if not isinstance(type_, TensorType):
-        raise UnsupportedError(f"cannot run a model with a value of type {clip(str(type_))}: it is no tensor")
+        raise UnsupportedError(f"cannot run a model with a value of type {clip(str(type_))}: not a tensor")
     return type_
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tosa_mx.ir.attributes import Attributes
-from tosa_mx.ir.types import Type
+from tosa_mx.ir.types import Element, TensorType, Type
 
 TENSOR_NAME = "tosa.tensor_name"
 
@@ -51,6 +51,11 @@ class Operation:
     offset: int | None = None
     location: str | None = None  # a readable form of `loc(...)`, such as `model.py:3:4`
 
+    @property
+    def callee(self) -> str | None:
+        """The name of the function that this calls, or None if it is not a call."""
+        return str(self.attributes.get("callee")) if self.name == "func.call" else None
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Port:
@@ -74,3 +79,8 @@ class Function:
     private: bool = False
     annotations: Attributes = field(default_factory=dict)
     offset: int | None = None
+
+
+def element_of(item: Value | Port) -> Element | None:
+    """Return the element type of a value or a port, or None if it is not a tensor."""
+    return item.type.element if isinstance(item.type, TensorType) else None

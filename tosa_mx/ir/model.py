@@ -1,7 +1,7 @@
 """A whole model, and the choice of its entry function."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from tosa_mx.ir.attributes import Attributes
@@ -51,6 +51,12 @@ class Model:
         return f"<Model {self.source.path}: {clip(', '.join('@' + f.name for f in self.functions))}>"
 
 
+def require_model(model: object) -> None:
+    """Raise UsageError unless a public function was given a model."""
+    if not isinstance(model, Model):
+        raise UsageError(f"expected a model from tosa_mx.load or tosa_mx.parse, not {type(model).__name__}")
+
+
 def modules(model: Model) -> Iterator[Model]:
     """Yield the model and every module inside it."""
     pending = [model]
@@ -65,6 +71,11 @@ def all_operations(model: Model) -> Iterator[Operation]:
     for module in modules(model):
         for region in (Region((), module.operations), *(function.body for function in module.functions)):
             yield from region.walk() if region else ()
+
+
+def called_names(module: Model) -> set[str]:
+    """Return the names of the functions that a module calls, leaving out the calls in nested modules."""
+    return {each.callee for each in all_operations(replace(module, modules=())) if each.callee is not None}
 
 
 def variable_type(attributes: Attributes) -> TensorType:
@@ -101,7 +112,7 @@ def chooses_scales(model: Model) -> bool:
     """Return whether the model casts to a block-scaled type, so that the scale rule affects its results."""
     return any(
         operation.name == "tosa.cast_to_block_scaled"
-        or (operation.name == "tosa.cast" and is_block_scaled(operation.results[0].type))
+        or (operation.name == "tosa.cast" and any(is_block_scaled(each.type) for each in operation.results))
         for operation in all_operations(model)
     )
 

@@ -11,10 +11,9 @@ from dataclasses import replace
 
 from tosa_mx.formats import BlockFormat
 from tosa_mx.ir.attributes import Attribute
-from tosa_mx.ir.graph import Operation
+from tosa_mx.ir.graph import Operation, element_of
 from tosa_mx.ir.literals import location_literal
 from tosa_mx.ir.model import Model, all_operations, modules
-from tosa_mx.ir.types import TensorType
 from tosa_mx.support.diagnostics import clip
 from tosa_mx.support.errors import UsageError
 
@@ -63,8 +62,7 @@ def carries_scale_rule(operation: Operation) -> bool:
     """Return whether the operation's location repeats the model's rule in a file."""
     if operation.name not in ("tosa.cast", "tosa.const"):
         return operation.name == _DEPRECATED_CAST
-    types = (value.type for value in operation.results)
-    return any(isinstance(type_, TensorType) and isinstance(type_.element, BlockFormat) for type_ in types)
+    return any(isinstance(element_of(value), BlockFormat) for value in operation.results)
 
 
 def marked_location(location: str | None, rule: str) -> str:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from tosa_mx.formats import BlockFormat, NumberFormat
+from tosa_mx.formats import F8E4M3FN, F8E5M2, MX, BlockFormat, NumberFormat
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +18,9 @@ class OpaqueType:
 
 Element = NumberFormat | BlockFormat | OpaqueType
 Dimensions = tuple[int | None, ...]  # None is `?`
+
+# TOSA has these element types only for the data and the scales of MX tensors: fp4, fp6, mxint8 and e8m0.
+BARE_MX_TYPES = {part for block in MX.values() for part in (block.value, block.scale)} - {F8E4M3FN, F8E5M2}
 
 
 @dataclass(frozen=True, slots=True)

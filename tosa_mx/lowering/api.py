@@ -3,9 +3,8 @@
 import warnings
 
 from tosa_mx.api import scale_rule_for
-from tosa_mx.ir import Model
+from tosa_mx.ir import Model, require_model
 from tosa_mx.lowering.model import lower_model
-from tosa_mx.support.errors import UsageError
 
 
 def lower(model: Model, *, scale_rule: str | None = None) -> Model:
@@ -22,8 +21,7 @@ def lower(model: Model, *, scale_rule: str | None = None) -> Model:
     Raises:
         Error: If the model is invalid, or if a size that lowering needs is not known.
     """
-    if not isinstance(model, Model):
-        raise UsageError(f"expected a model from tosa_mx.load or tosa_mx.parse, not {type(model).__name__}")
+    require_model(model)
     lowered = lower_model(model, scale_rule_for(model, scale_rule))
     for diagnostic in lowered.warnings:
         warnings.warn(str(diagnostic), stacklevel=2)

@@ -18,6 +18,7 @@ from tosa_mx.ir import (
     Port,
     Region,
     Value,
+    element_of,
     input_names,
     output_names,
     stored_type,
@@ -30,7 +31,7 @@ from tosa_mx.lowering.casts import (
     round_for_cast,
     store_scales,
 )
-from tosa_mx.lowering.emitter import Emitter, Pass, cannot_lower, element_of, shape_of
+from tosa_mx.lowering.emitter import Emitter, Pass, cannot_lower, shape_of
 from tosa_mx.lowering.forms import FP8, Forms, from_constant, from_stored, has_mx_type, moved
 from tosa_mx.lowering.operators import PRODUCTS
 from tosa_mx.port_marks import marks_for, stored_types
@@ -110,7 +111,7 @@ class Blocks(Pass):
             operands = (
                 self._decoded(emitter, each) if has_mx_type(each) else each for each in operation.operands
             )
-            emitter.builder.keep(replace(operation, operands=tuple(operands)))
+            emitter.keep(replace(operation, operands=tuple(operands)))
         elif is_mx:
             value = next(filter(has_mx_type, values))
             raise cannot_lower(f"nothing in TOSA 1.0 is known to do the same on {clip(str(value.type))}")
@@ -159,7 +160,7 @@ class Blocks(Pass):
             operands += _marked(stored, operand, emitter) if is_port else stored
         results = {each: _stored_values(each, emitter.builder.names) for each in operation.results}
         flat = tuple(value for values in results.values() for value in values)
-        emitter.builder.keep(replace(operation, operands=tuple(operands), results=flat))
+        emitter.keep(replace(operation, operands=tuple(operands), results=flat))
         for result in filter(has_mx_type, results):
             self._record(result, from_stored(emitter, result, results[result]), emitter)
 
@@ -171,7 +172,7 @@ class Blocks(Pass):
             rest = [emitter.shape(shape_of(result))] if name == "reshape" else operation.operands[count:]
             move = replace(emitter.operation(name, [plane, *rest]), results=(result,))
             if not self.lower(move, emitter):
-                emitter.builder.keep(move)
+                emitter.keep(move)
 
     def _cast_to_blocks(self, operation: Operation, emitter: Emitter) -> None:
         data, *deprecated_scales = operation.results
@@ -216,7 +217,7 @@ class Blocks(Pass):
 
     def _deprecated_product(self, operation: Operation, emitter: Emitter) -> None:
         factors = [self._decoded(emitter, *operation.operands[first : first + 2]) for first in (0, 2)]
-        zero_points = [emitter.constant([0.0])] * 2
+        zero_points = [emitter.number(0, 1)] * 2
         if operation.name == "tosa.matmul_t_block_scaled":
             product = emitter.operation("matmul_t", [*factors, *zero_points])
         else:
@@ -224,7 +225,7 @@ class Blocks(Pass):
             roles = zip(("pad", "stride", "dilation"), shapes, strict=True)
             window = {role: emitter.integers_in(shape, role) for role, shape in roles}
             product = emitter.operation("conv2d", [*factors, bias, *zero_points], acc_type=F32, **window)
-        emitter.builder.keep(replace(product, results=operation.results))
+        emitter.keep(replace(product, results=operation.results))
 
 
 def _block_of(data: Value) -> BlockFormat:

@@ -9,21 +9,18 @@ from numpy.typing import ArrayLike
 
 from tosa_mx.formats import BOOL, F32, I8, INDEX, NumberFormat
 from tosa_mx.ir import (
-    Attribute,
     Constant,
     Dimensions,
-    Element,
     Operation,
-    Port,
     ShapeType,
     TensorType,
     Type,
     Value,
+    element_of,
     stored_type,
 )
 from tosa_mx.numerics import Tensor, constant_of, encode
-from tosa_mx.rewrites import RegionBuilder, Rewrite
-from tosa_mx.spec import operator
+from tosa_mx.rewrites import CONSTANTS, BaseEmitter, RegionBuilder, Rewrite
 from tosa_mx.support.diagnostics import Source, clip, quoted
 from tosa_mx.support.errors import Problem
 
@@ -34,10 +31,6 @@ _COMPARISONS = ("equal", "greater", "greater_equal")
 
 def cannot_lower(reason: str, remedy: str | None = None) -> Problem:
     return Problem("cannot-lower", f"cannot be lowered: {reason}", remedy, severity="unsupported")
-
-
-def element_of(value: Value | Port) -> Element | None:
-    return value.type.element if isinstance(value.type, TensorType) else None
 
 
 def dimensions_of(value: Value) -> Dimensions:
@@ -57,64 +50,39 @@ def shape_of(value: Value) -> Shape:
     return shape
 
 
-class Emitter:
-    """Emits the operations that replace one operation. They take its location, and names made from its own.
-
-    Whatever is emitted is dropped again if nothing uses it.
-    """
+class Emitter(BaseEmitter):
+    """Emits plain operations. The emitters of one region share their small constants."""
 
     def __init__(self, original: Operation, builder: RegionBuilder, shared: dict[Hashable, Value]) -> None:
-        self.builder, self._original, self._shared = builder, original, shared
-        named = (*original.results, *original.operands)
-        self._stem = named[0].name.replace("#", "_") if named else ""
-
-    def operation(self, name: str, operands: Sequence[Value], **attributes: Attribute) -> Operation:
-        """Return the TOSA operator `name` with default attributes and no results, without emitting it."""
-        signature, place = operator(f"tosa.{name}"), self._original
-        defaults = {each.name: each.default for each in signature.attributes if each.default is not None}
-        return Operation(
-            signature.name, tuple(operands), (), defaults | attributes, (), {}, place.offset, place.location
-        )
-
-    def add(self, name: str, operands: Sequence[Value], type_: Type, **attributes: Attribute) -> Value:
-        """Emit the TOSA operator `name` with one result of type `type_`, and return that result."""
-        return self.add_copy(self.operation(name, operands, **attributes), type_)
-
-    def add_copy(self, template: Operation, type_: Type) -> Value:
-        return self.builder.add(template, f"{template.name.removeprefix('tosa.')}_{self._stem}", type_)
+        super().__init__(original, builder)
+        self._shared = shared
 
     def keep_if_used(self, operation: Operation) -> None:
-        """Emit an operation with the results that it already has."""
-        self.builder.keep(operation)
+        """Emit an operation with the results that it already has, and drop it if nothing uses them."""
+        self.keep(operation)
         self.builder.expendable.add(operation)
 
     def define(self, result: Value, value: Value) -> None:
         """Define a result of the original operation as `value`, with a cast if their types differ."""
         name = "identity" if element_of(value) == element_of(result) else "cast"
-        self.builder.keep(replace(self.operation(name, [value]), results=(result,)))
-
-    def finish(self, result: Value, last: Value) -> None:
-        """Make the operation that defines `last`, which nothing else uses, define `result` instead."""
-        self.builder.keep(replace(self.builder.writers[last.name], results=(result,)))
+        self.keep(replace(self.operation(name, [value]), results=(result,)))
 
     def apply(self, name: str, *operands: Value | float) -> Value:
         """Emit an elementwise operator on values that broadcast. A number stands for an f32 constant."""
         shape = np.broadcast_shapes(*(shape_of(each) for each in operands if isinstance(each, Value)))
-        values = [
-            each if isinstance(each, Value) else self.constant(np.full((1,) * len(shape), each))
-            for each in operands
-        ]
+        values = [each if isinstance(each, Value) else self.number(each, len(shape)) for each in operands]
         element = BOOL if name in _COMPARISONS else stored_type(values[-1].type).element
-        shift = [self.constant([0], I8)] if name == "mul" else []
+        shift = [self.number(0, 1, I8)] if name == "mul" else []
         return self.add(name, [*values, *shift], TensorType(shape, element))
-
-    def cast(self, value: Value, element: Element) -> Value:
-        type_ = replace(stored_type(value.type), element=element)
-        return value if type_ == value.type else self.add("cast", [value], type_)
 
     def reshape(self, value: Value, shape: Shape) -> Value:
         type_ = replace(stored_type(value.type), shape=shape)
         return value if type_ == value.type else self.add("reshape", [value, self.shape(shape)], type_)
+
+    def number(self, number: float, rank: int, format: NumberFormat = F32) -> Value:
+        """Return a constant of one element, which broadcasts against any value of this rank."""
+        values = Constant.from_numbers(TensorType((1,) * rank, format), [number])
+        return self._shared_constant("const", values, values.type)
 
     def constant(self, numbers: ArrayLike, format: NumberFormat = F32) -> Value:
         """Return a constant that holds `numbers`. A region has only one copy of it."""
@@ -122,7 +90,7 @@ class Emitter:
         return self._shared_constant("const", values, values.type)
 
     def shape(self, sizes: Sequence[int]) -> Value:
-        values = constant_of(Tensor(INDEX, np.array(sizes, np.int64)))
+        values = Constant.from_numbers(TensorType((len(sizes),), INDEX), sizes)
         return self._shared_constant("const_shape", values, ShapeType(len(sizes)))
 
     def deferred_constant(self, type_: TensorType, compute: Callable[[], bytes]) -> Value:
@@ -158,5 +126,5 @@ class Pass(Rewrite):
     def operation(self, operation: Operation, builder: RegionBuilder) -> None:
         if not self.lower(operation, Emitter(operation, builder, self._constants_in(builder))):
             builder.keep(operation)
-        if operation.name in ("tosa.const", "tosa.const_shape"):
+        if operation.name in CONSTANTS:
             builder.expendable.add(operation)

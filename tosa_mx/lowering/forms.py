@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tosa_mx.formats import F8E4M3FN, F8E5M2, F32, BlockFormat, NumberFormat
-from tosa_mx.ir import Constant, Operation, Port, TensorType, Value, stored_type
+from tosa_mx.ir import BARE_MX_TYPES, Constant, Operation, Port, TensorType, Value, element_of, stored_type
 from tosa_mx.lowering.casts import decode_codes, dequantise, numbers_of
-from tosa_mx.lowering.emitter import Emitter, cannot_lower, element_of, shape_of
+from tosa_mx.lowering.emitter import Emitter, cannot_lower, shape_of
 from tosa_mx.numerics import tensor_of
-from tosa_mx.port_marks import MX_TYPES, stored_types
+from tosa_mx.port_marks import stored_types
 
 FP8 = (F8E4M3FN, F8E5M2)
 
@@ -29,7 +29,7 @@ class Forms(NamedTuple):
 
 def has_mx_type(value: Value | Port) -> bool:
     """Return whether a value has an MX element type that TOSA 1.0 lacks."""
-    return element_of(value) in MX_TYPES and element_of(value) not in FP8
+    return isinstance(element := element_of(value), BlockFormat) or element in BARE_MX_TYPES
 
 
 def from_stored(emitter: Emitter, original: Value, stored: tuple[Value, ...]) -> Forms:

@@ -6,29 +6,28 @@ The proof gives each integer value a range. An i64 input is taken to fit i32, si
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import product
-from typing import TypeVar
 
 import numpy as np
 
 from tosa_mx.formats import I32, I64, IntFormat
 from tosa_mx.ir import (
     Constant,
+    Element,
     FreshNames,
     Function,
     Model,
     Operation,
-    Port,
-    TensorType,
     Value,
-    all_operations,
+    called_names,
+    element_of,
     stored_type,
 )
-from tosa_mx.lowering.emitter import Emitter, Pass, element_of
+from tosa_mx.lowering.emitter import Emitter, Pass
 from tosa_mx.numerics import Array
+from tosa_mx.rewrites import retyped
 from tosa_mx.support.diagnostics import Source
 
 Range = tuple[int, int]  # the least and the greatest number
-_Typed = TypeVar("_Typed", Value, Port)
 
 # Each element of the result of these is an element of an operand.
 _CHOOSERS = {
@@ -37,6 +36,8 @@ _CHOOSERS = {
 }
 # These give a result that fits i32 whenever their operands do.
 _CLOSED = {"bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_not"}
+# The types of these are fixed outside the function.
+_TYPED_ELSEWHERE = ("tosa.variable_write", "tosa.custom")
 # The extremes of these are at the extremes of their operands.
 _ARITHMETIC: dict[str, Callable[[int, int], int]] = {
     "add": int.__add__,
@@ -49,29 +50,28 @@ class Integers(Pass):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         self.has_narrowed_ports = False
-        self._called: set[object] = set()
+        self._called: set[str] = set()
 
     def module(self, model: Model) -> Model:
-        self._called |= {
-            each.attributes.get("callee") for each in all_operations(model) if each.name == "func.call"
-        }
+        self._called = called_names(model)
         return super().module(model)
 
     def function(self, function: Function) -> Function:
         if function.name in self._called or not _fits_i32(function):
             return function
-        inputs, outputs = (tuple(map(_narrowed, ports)) for ports in (function.inputs, function.outputs))
-        self.has_narrowed_ports |= (inputs, outputs) != (function.inputs, function.outputs)
+        self.has_narrowed_ports |= I64 in map(element_of, function.inputs + function.outputs)
+        inputs = tuple(retyped(port, _narrow) for port in function.inputs)
+        outputs = tuple(retyped(port, _narrow) for port in function.outputs)
         return replace(super().function(function), inputs=inputs, outputs=outputs)
 
     def definition(self, value: Value, names: FreshNames) -> Value:
-        return _narrowed(value)
+        return retyped(value, _narrow)
 
     def lower(self, operation: Operation, emitter: Emitter) -> bool:
         values = operation.attributes.get("values")
         if operation.name == "tosa.const" and isinstance(values, Constant) and values.type.element is I64:
             narrow = Constant(replace(values.type, element=I32), _numbers_in(values).astype("<i4").tobytes)
-            emitter.builder.keep(replace(operation, attributes={"values": narrow}))
+            emitter.keep(replace(operation, attributes={"values": narrow}))
             return True
         elements = set(map(element_of, operation.operands + operation.results))
         if operation.name == "tosa.cast" and elements == {I32}:
@@ -80,11 +80,8 @@ class Integers(Pass):
         return False
 
 
-def _narrowed(item: _Typed) -> _Typed:
-    if not (isinstance(item.type, TensorType) and item.type.element is I64):
-        return item
-    type_ = replace(item.type, element=I32)
-    return Value(item.name, type_) if isinstance(item, Value) else Port(type_, item.annotations)
+def _narrow(element: Element) -> Element:
+    return I32 if element is I64 else element
 
 
 def _fits_i32(function: Function) -> bool:
@@ -94,10 +91,9 @@ def _fits_i32(function: Function) -> bool:
     ranges: dict[str, Range] = {}
     for operation in function.body.walk():
         wide = [each for each in operation.results if element_of(each) is I64]
-        is_opaque = bool(operation.regions) or not operation.name.startswith(("tosa.", "func.return"))
-        if I64 in map(element_of, operation.operands) and (
-            is_opaque or operation.name == "tosa.variable_write"
-        ):
+        is_tosa = operation.name.startswith(("tosa.", "func.return"))
+        is_opaque = bool(operation.regions) or operation.name in _TYPED_ELSEWHERE or not is_tosa
+        if is_opaque and I64 in map(element_of, operation.operands):
             return False
         for result in wide:
             found = None if is_opaque else _range_of_result(operation, ranges)

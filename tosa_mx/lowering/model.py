@@ -40,15 +40,12 @@ def lower_model(model: Model, scale_rule: str) -> Lowered:
     for rewrite in (Blocks(model.source, scale_rule), integers, operators):
         model = rewrite.module(model)
 
-    untargeted = _with_target(model, None)
-    newer = check(untargeted, Target(spec_version=_RELEASED)).diagnostics
-    warnings = _summarised(
-        [each for each in newer if each.code in (Code.SPEC_VERSION, Code.MISSING_EXTENSION)]
-    )
+    report = check(_with_target(model, None), Target(spec_version=_RELEASED))
+    newer = [each for each in report.diagnostics if each.code in (Code.SPEC_VERSION, Code.MISSING_EXTENSION)]
     notes = [_CASTS, _SUMS] if operators.has_sums else [_CASTS]
     notes += [_PORTS] if integers.has_narrowed_ports else []
     # If the model has no verdict, as with an operation from another dialect, its target stays as it was.
-    return Lowered(_with_target(model, check(untargeted).minimal_target or Target()), notes, warnings)
+    return Lowered(_with_target(model, report.minimal_target or Target()), notes, _summarised(newer))
 
 
 def _with_known_sizes(model: Model) -> Model:

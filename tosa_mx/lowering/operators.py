@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from tosa_mx.formats import BOOL, F32, I8, I32, FloatFormat, NumberFormat
-from tosa_mx.ir import Operation, TensorType, Value, stored_type
-from tosa_mx.lowering.emitter import Emitter, Pass, Shape, dimensions_of, element_of, shape_of
+from tosa_mx.ir import Operation, Value, element_of, stored_type
+from tosa_mx.lowering.emitter import Emitter, Pass, Shape, dimensions_of, shape_of
+from tosa_mx.rewrites import transposition_of, with_element
 from tosa_mx.spec import VERSIONS, operator
 from tosa_mx.support.diagnostics import Source
 
@@ -26,7 +28,7 @@ class Operators(Pass):
         self.has_sums |= name in PRODUCTS
         last = _LOWERINGS[name](operation, emitter) if name in _LOWERINGS else None
         if last:
-            emitter.finish(operation.results[0], last)
+            emitter.finish(last, operation.results[0])
         return last is not None
 
 
@@ -36,7 +38,7 @@ def _product(operation: Operation, emitter: Emitter) -> Value:
     type_ = wanted = stored_type(result.type)
     if isinstance(type_.element, FloatFormat) and not _has_released_types(operation):
         *operands, _, _ = operation.operands
-        operands = [*(emitter.cast(each, F32) for each in operands), *[emitter.constant([0.0])] * 2]
+        operands = [*(emitter.cast(each, F32) for each in operands), *[emitter.number(0, 1)] * 2]
         accumulator = {"acc_type": F32} if "acc_type" in operation.attributes else {}
         attributes = {**operation.attributes, **accumulator}
         operation = replace(operation, operands=tuple(operands), attributes=attributes)
@@ -57,10 +59,11 @@ def _has_released_types(product: Operation) -> bool:
 def _matmul(operation: Operation, result: Value, emitter: Emitter) -> Value:
     """Emit a MATMUL whose factors have rank 3 and the same batch, as TOSA 1.0 requires."""
     left, right, *zero_points = operation.operands
-    if operation.name == "tosa.matmul_t":
-        right = _transposed(right, emitter)
-    product = replace(operation, name="tosa.matmul", operands=(left, right, *zero_points))
     left_batch, right_batch = (dimensions_of(each)[:-2] for each in (left, right))
+    if operation.name == "tosa.matmul_t":
+        perms, transposed = transposition_of(right)
+        right = emitter.add("transpose", [right], transposed, perms=perms)
+    product = replace(operation, name="tosa.matmul", operands=(left, right, *zero_points))
     if len(left_batch) == 1 and left_batch == right_batch:
         return emitter.add_copy(product, result.type)
 
@@ -75,14 +78,6 @@ def _matmul(operation: Operation, result: Value, emitter: Emitter) -> Value:
     type_ = replace(stored_type(result.type), shape=(count, rows, columns))
     sums = emitter.add_copy(replace(product, operands=(*factors, *zero_points)), type_)
     return emitter.reshape(sums, shape_of(result))
-
-
-def _transposed(matrices: Value, emitter: Emitter) -> Value:
-    sizes = dimensions_of(matrices)
-    *batch, rows, columns = range(len(sizes))
-    perms = (*batch, columns, rows)
-    type_ = replace(stored_type(matrices.type), shape=tuple(sizes[axis] for axis in perms))
-    return emitter.add("transpose", [matrices], type_, perms=perms)
 
 
 def _broadcast(matrices: Value, batch: Shape, emitter: Emitter) -> Value:
@@ -124,19 +119,16 @@ def _cast(operation: Operation, emitter: Emitter) -> Value | None:
     """Emit a cast between f32 and booleans, or from an unsigned integer, without one."""
     (value,), (result,) = operation.operands, operation.results
     source, type_ = element_of(value), stored_type(result.type)
-    if stored_type(value.type).shape is None:
+    if (shape := stored_type(value.type).shape) is None:
         return None
-
-    def splat(number: int, format: NumberFormat) -> Value:
-        return emitter.constant(np.full((1,) * len(dimensions_of(value)), number), format)
-
+    splat = partial(emitter.number, rank=len(shape))
     if (source, type_.element) == (BOOL, F32):
-        return emitter.add("select", [value, splat(1, F32), splat(0, F32)], type_)
+        return emitter.add("select", [value, splat(1), splat(0)], type_)
     if (source, type_.element) == (F32, BOOL):
-        return emitter.add("logical_not", [emitter.add("equal", [value, splat(0, F32)], type_)], type_)
+        return emitter.add("logical_not", [emitter.add("equal", [value, splat(0)], type_)], type_)
     if operation.attributes.get("input_unsigned") and isinstance(source, NumberFormat) and source.bits < 32:
-        operands = [emitter.cast(value, I32), splat((1 << source.bits) - 1, I32)]
-        unsigned = emitter.add("bitwise_and", operands, TensorType(dimensions_of(value), I32))
+        operands = [emitter.cast(value, I32), splat((1 << source.bits) - 1, format=I32)]
+        unsigned = emitter.add("bitwise_and", operands, with_element(value, I32))
         return emitter.cast(unsigned, type_.element)
     return None
 

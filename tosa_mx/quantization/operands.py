@@ -6,14 +6,12 @@ import numpy as np
 
 from tosa_mx.checker import byte_size
 from tosa_mx.formats import F32, BlockFormat
-from tosa_mx.ir import Attributes, Constant, Element, Operation, TensorType, Value, stored_type
+from tosa_mx.ir import F32_ZERO, Attributes, Constant, Element, Operation, TensorType, Value
 from tosa_mx.numerics import Tensor, cast, real_values
 from tosa_mx.quantization.summary import Summary
-from tosa_mx.rewrites import RegionBuilder
+from tosa_mx.rewrites import RegionBuilder, transposition_of, with_element
 from tosa_mx.support.diagnostics import counted, quoted
 from tosa_mx.support.errors import UsageError
-
-_ZERO = Constant(TensorType((1,), F32), lambda: bytes(F32.code_bytes))
 
 
 class Operands:
@@ -41,22 +39,19 @@ class Operands:
         return self._once((mx.type, codes, scales), make)
 
     def cast(self, value: Value, element: Element) -> Value:
-        type_ = TensorType(stored_type(value.type).shape, element)
         prefix = "mx" if isinstance(element, BlockFormat) else str(element)
-        return self._apply("tosa.cast", value, {"input_unsigned": False}, prefix, type_)
+        return self._apply(
+            "tosa.cast", value, {"input_unsigned": False}, prefix, with_element(value, element)
+        )
 
     def transpose(self, value: Value) -> Value:
         """Return the value with its last two axes exchanged."""
-        type_ = stored_type(value.type)
-        assert type_.shape is not None
-        *batch, rows, columns = range(len(type_.shape))
-        perms = (*batch, columns, rows)
-        transposed = TensorType(tuple(type_.shape[axis] for axis in perms), type_.element)
+        perms, transposed = transposition_of(value)
         return self._apply("tosa.transpose", value, {"perms": perms}, "transposed", transposed)
 
     def zero_point(self) -> Value:
         """Return the zero point that all block-scaled operands share, which is an f32 zero."""
-        return self._once(_ZERO, lambda: self._constant(_ZERO, "zero_point"))
+        return self._once(F32_ZERO, lambda: self._constant(F32_ZERO, "zero_point"))
 
     def _apply(
         self, name: str, value: Value, attributes: Attributes, prefix: str, type_: TensorType

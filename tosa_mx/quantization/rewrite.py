@@ -20,10 +20,10 @@ from tosa_mx.ir import (
     Model,
     Operation,
     TargetEnvironment,
-    TensorType,
     Value,
     awaits_scale_rule,
     chooses_scales,
+    element_of,
     other_scale_rules,
     stored_type,
     with_scale_rule,
@@ -259,8 +259,7 @@ def _is_embedding(operation: Operation, weights: Weights) -> bool:
     if operation.name not in _LOOKUPS or len(operation.operands) < 2 or not operation.results:
         return False
     table, indices, *_ = operation.operands
-    is_float = isinstance(table.type, TensorType) and table.type.element in _FLOATS
-    return is_float and table in weights and indices not in weights
+    return element_of(table) in _FLOATS and table in weights and indices not in weights
 
 
 def _element(value: Value) -> Element:

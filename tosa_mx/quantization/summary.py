@@ -39,12 +39,9 @@ class Summary:
             f"{clip(name, 200)} ({operator}): {reason}"
             for name, operator, reason in self.skipped[:_MAX_REASONS_SHOWN]
         ]
-        more = (
-            [f"and {len(self.skipped) - _MAX_REASONS_SHOWN} more"]
-            if len(self.skipped) > _MAX_REASONS_SHOWN
-            else []
-        )
-        return "; ".join(shown + more)
+        if hidden := len(self.skipped) - len(shown):
+            shown.append(f"and {hidden} more")
+        return "; ".join(shown)
 
     def total(self) -> str:
         layers = counted(self.layers, "layer")

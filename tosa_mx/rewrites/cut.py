@@ -95,12 +95,14 @@ def _alone(model: Model, original: Function, entry: Function) -> Model:
 
 def _callees(module: Model, entry: Function) -> Iterator[Function]:
     """Yield the functions that `entry` calls, directly or through others, each made private."""
-    unseen = {each.name: each for each in module.functions if each.name != entry.name}
+    unseen: dict[str | None, Function] = {
+        each.name: each for each in module.functions if each.name != entry.name
+    }
     pending = [entry]
     while pending:
         body = pending.pop().body
         for operation in body.walk() if body else ():
-            if callee := unseen.pop(str(operation.attributes.get("callee")), None):
+            if callee := unseen.pop(operation.callee, None):
                 pending.append(callee)
                 yield replace(callee, private=True)
 
@@ -114,7 +116,7 @@ class _Renamer(Rewrite):
         self._function = function
         self._arguments = {value.name: f"arg{index}" for index, value in enumerate(arguments)}
         self._reserved = set(self._arguments.values())
-        self._symbols = {entry.name: _MAIN, _MAIN: entry.name}
+        self._symbols: dict[str | None, str] = {entry.name: _MAIN, _MAIN: entry.name}
 
     def renamed(self) -> Function:
         name = self._function.name
@@ -126,6 +128,6 @@ class _Renamer(Rewrite):
         return Value(names.fresh(value.name), value.type) if value.name in self._reserved else value
 
     def operation(self, operation: Operation, builder: RegionBuilder) -> None:
-        if callee := self._symbols.get(str(operation.attributes.get("callee"))):
+        if callee := self._symbols.get(operation.callee):
             operation = replace(operation, attributes={**operation.attributes, "callee": callee})
         builder.keep(operation)

@@ -3,13 +3,12 @@
 from dataclasses import replace
 
 from tosa_mx.checker import byte_size
-from tosa_mx.ir import Constant, FreshNames, Function, Model, Operation, Region, Value
+from tosa_mx.ir import Constant, FreshNames, Function, Model, Operation, Region, Value, called_names
 from tosa_mx.rewrites.walk import RegionBuilder, Rewrite
 from tosa_mx.support.diagnostics import Diagnostic, clip
 from tosa_mx.support.errors import USE_TEXT, UsageError, cannot_convert
 from tosa_mx.support.limits import MAX_SHARED_BYTES, MAX_SHARED_PARTS
 
-_CALL = "func.call"
 _CONTROL_FLOW = ("tosa.cond_if", "tosa.while_loop")
 
 
@@ -36,8 +35,7 @@ def without_calls(function: Function, module: Model) -> Function:
 def _sole_entry(model: Model) -> Function | None:
     """Return the entry function, or None if there is not exactly one, since inlining would lose the rest."""
     defined = [function for function in model.functions if function.body]
-    operations = (operation for function in defined if function.body for operation in function.body.walk())
-    called = {str(each.attributes.get("callee")) for each in operations if each.name == _CALL}
+    called = called_names(model)
     roots = [function for function in defined if function.name == "main" or function.name not in called]
     entries = [function for function in roots if function.name == "main" or not function.private] or roots
     return entries[0] if len(entries) == 1 else None
@@ -60,10 +58,9 @@ class _Inliner(Rewrite):
         return operation.name in _CONTROL_FLOW
 
     def operation(self, operation: Operation, builder: RegionBuilder) -> None:
-        if operation.name != _CALL:
+        if (callee := operation.callee) is None:
             builder.keep(operation)
             return
-        callee = str(operation.attributes["callee"])
         body = self._body(callee)
         given = {
             argument.name: value for argument, value in zip(body.arguments, operation.operands, strict=True)

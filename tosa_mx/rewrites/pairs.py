@@ -87,8 +87,8 @@ def successor_of(deprecated: Operation, operands: Sequence[Value], **given: Attr
     """Return the operation that replaces a deprecated one, with its default attributes filled in."""
     name = operator(deprecated.name).successor
     assert name is not None
-    defaults = {each.name: each.default for each in operator(name).attributes if each.default is not None}
-    return replace(deprecated, name=name, operands=tuple(operands), attributes={**given, **defaults})
+    attributes = {**given, **operator(name).defaults}
+    return replace(deprecated, name=name, operands=tuple(operands), attributes=attributes)
 
 
 def _joined_type(data: Value, scale: Value) -> tuple[Dimensions | None, BlockFormat]:
@@ -113,7 +113,7 @@ def _has_one_scale_per_block(data: Type, scale: Type, block: BlockFormat) -> boo
 def _joined_constant(codes: Constant, scales: Constant, block: BlockFormat) -> Constant:
     if codes.unavailable is not None:
         raise cannot_convert(codes.unavailable)
-    data, blocks = codes_in(scales), scales.type.size or 0
+    data, blocks = bytes(codes_in(scales)), scales.type.size or 0
     if not _has_one_scale_per_block(codes.type, scales.type, block):
         raise cannot_convert("its constants do not have one scale for each block")
     if len(data) == 1 and blocks > MAX_SPLAT_SCALES:

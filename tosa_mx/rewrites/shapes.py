@@ -7,6 +7,7 @@ from typing import Any
 from tosa_mx.checker import inferred
 from tosa_mx.formats import INDEX
 from tosa_mx.ir import (
+    Constant,
     Dimensions,
     FreshNames,
     Function,
@@ -17,12 +18,12 @@ from tosa_mx.ir import (
     TensorType,
     Type,
     Value,
-    all_operations,
+    called_names,
     entry_function,
     input_names,
 )
+from tosa_mx.rewrites.emitter import CONSTANTS
 from tosa_mx.rewrites.inline import without_calls
-from tosa_mx.rewrites.legalize.emitter import CONSTANTS, constant_of
 from tosa_mx.rewrites.walk import RegionBuilder, Rewrite
 from tosa_mx.spec import find_operator
 from tosa_mx.support.diagnostics import clip, quoted
@@ -55,7 +56,7 @@ def _input_shapes(entry: Function, shapes: Iterable[tuple[str, Dimensions]]) -> 
                 "give every size, and change only those that are ?"
             )
         types[position] = _refined(declared, shape)
-    return [type_.shape if isinstance(type_, TensorType) else None for type_ in types]
+    return list(map(_shape_of, types))
 
 
 def _fits(shape: Dimensions, declared: Dimensions | None) -> bool:
@@ -80,8 +81,8 @@ def _retyped(values: Iterable[Value], shapes: Iterable[Dimensions | None]) -> tu
     return tuple(Value(value.name, _refined(value.type, shape)) for value, shape in pairs)
 
 
-def _shapes_of(values: Iterable[Value]) -> list[Dimensions | None]:
-    return [value.type.shape if isinstance(value.type, TensorType) else None for value in values]
+def _shape_of(type_: Type) -> Dimensions | None:
+    return type_.shape if isinstance(type_, TensorType) else None
 
 
 def _common(first: Dimensions | None, second: Dimensions | None) -> Dimensions | None:
@@ -106,7 +107,7 @@ class _Sizing(Rewrite):
         # A call must match its function's signature exactly, so sizes cannot pass through it.
         entry = self.function(without_calls(self._entry, model))
         sized = replace(model, functions=tuple(entry if f is self._entry else f for f in model.functions))
-        inlined = _callees(model) - _callees(sized)
+        inlined = called_names(model) - called_names(sized)
         return replace(
             sized, functions=tuple(f for f in sized.functions if not (f.private and f.name in inlined))
         )
@@ -163,7 +164,7 @@ class _Sizing(Rewrite):
         """Replace a settled shape operator with a constant. An assertion has no result, and is dropped."""
         for result in operation.results:
             entries = self._entries[result.name] or ()
-            values = constant_of(TensorType((len(entries),), INDEX), entries)
+            values = Constant.from_numbers(TensorType((len(entries),), INDEX), entries)
             builder.keep(
                 replace(operation, name="tosa.const_shape", operands=(), attributes={"values": values})
             )
@@ -173,7 +174,7 @@ class _Sizing(Rewrite):
     def _with_sized_regions(self, operation: Operation, depth: int) -> Operation:
         """Return a conditional or a loop with the sizes that its operands give to its regions and results."""
         is_conditional = operation.name == "tosa.cond_if"
-        shapes = _shapes_of(operation.operands[1:] if is_conditional else operation.operands)
+        shapes = [_shape_of(each.type) for each in operation.operands[1 if is_conditional else 0 :]]
         regions = tuple(self._with_arguments(each, shapes, depth) for each in operation.regions)
         if is_conditional:  # A loop must keep the shapes of its operands.
             shapes = list(map(_common, *map(_yielded_shapes, regions)))
@@ -187,9 +188,4 @@ class _Sizing(Rewrite):
 
 
 def _yielded_shapes(region: Region) -> list[Dimensions | None]:
-    return _shapes_of(region.operations[-1].operands)
-
-
-def _callees(module: Model) -> set[str]:
-    calls = (each for each in all_operations(replace(module, modules=())) if each.name == "func.call")
-    return {str(each.attributes["callee"]) for each in calls}
+    return [_shape_of(each.type) for each in region.operations[-1].operands]

@@ -14,18 +14,19 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 
-from tosa_mx.formats import BF16, F8E4M3FN, F8E5M2, F32, MX, BlockFormat
+from tosa_mx.formats import BF16, F32, BlockFormat
 from tosa_mx.ir import (
+    BARE_MX_TYPES,
+    F32_ZERO,
     TARGET_ENVIRONMENT,
     UNSTATED_RULE,
-    Constant,
     Element,
     Model,
     Operation,
     TargetEnvironment,
-    TensorType,
     all_operations,
     awaits_scale_rule,
+    element_of,
     locate,
     used_names,
     with_scale_rule,
@@ -37,8 +38,6 @@ from tosa_mx.support.diagnostics import Diagnostic, Source
 from tosa_mx.support.errors import Problem, cannot_convert
 
 _LEGACY_EXTENSIONS = ("mxfp", "mxfp_conv")
-_ONLY_IN_PAIRS = {part for block in MX.values() for part in (block.value, block.scale)} - {F8E4M3FN, F8E5M2}
-_ZERO = Constant(TensorType((1,), F32), lambda: bytes(F32.code_bytes))
 _STILL_USED = cannot_convert(
     "its data and scales are still used apart, and no operator splits a block-scaled tensor"
 )
@@ -102,7 +101,7 @@ def _rewritten(operation: Operation, pairs: Pairs, builder: RegionBuilder) -> Op
     if operation.name in ("tosa.reshape_block_scaled", "tosa.row_gather_block_scaled"):
         return successor_of(operation, operands)  # one result means BLOCK_SIZE_1, which has no scales
     factors = [pairs.join(operands[0], operands[1]), pairs.join(operands[2], operands[3])]
-    zero = builder.add(Operation("tosa.const", (), (), {"values": _ZERO}), "zero_point", _ZERO.type)
+    zero = builder.add(Operation("tosa.const", (), (), {"values": F32_ZERO}), "zero_point", F32_ZERO.type)
     if operation.name == "tosa.matmul_t_block_scaled":
         return successor_of(operation, [*factors, zero, zero])
     bias, *shapes = operands[4:]
@@ -124,7 +123,7 @@ def _with_new_target(model: Model, old_operations: set[Operation]) -> Model:
         return model
     extensions = list(target.extensions)
     operations = list(all_operations(model))
-    if not any(is_deprecated(each) or _ONLY_IN_PAIRS & set(_elements(each)) for each in operations):
+    if not any(is_deprecated(each) or BARE_MX_TYPES & set(_elements(each)) for each in operations):
         extensions = [name for name in extensions if name not in _LEGACY_EXTENSIONS]
     new = {element for each in operations if each not in old_operations for element in _elements(each)}
     for row in operator("tosa.const").rows:
@@ -136,5 +135,4 @@ def _with_new_target(model: Model, old_operations: set[Operation]) -> Model:
 
 
 def _elements(operation: Operation) -> Iterator[Element]:
-    values = operation.operands + operation.results
-    return (value.type.element for value in values if isinstance(value.type, TensorType))
+    return filter(None, map(element_of, operation.operands + operation.results))

@@ -81,10 +81,9 @@ class Rewrite:
         self.source = source
 
     def operation(self, operation: Operation, builder: RegionBuilder) -> None:
-        """Give the builder the replacement for an operation, whose operands and regions are already
-        rewritten.
+        """Give the builder the replacement for an operation.
 
-        A `Problem` raised here is reported at the operation.
+        Its operands and regions are already rewritten. A `Problem` raised here is reported at the operation.
         """
         builder.keep(operation)
 

@@ -5,7 +5,7 @@ from functools import cache, cached_property
 from typing import Any, Literal, NamedTuple
 
 from tosa_mx.formats import FORMATS, MX
-from tosa_mx.ir import Element
+from tosa_mx.ir import Attributes, Element
 from tosa_mx.spec.tables import table
 
 # The specification gives these defaults only in its prose.
@@ -62,6 +62,11 @@ class Operator:
     type_variables: tuple[str, ...]
     rows: tuple[TypeRow, ...]  # The same types can appear twice, with different needs in a later version.
     successor: str | None = None  # what replaces a deprecated operator
+
+    @cached_property
+    def defaults(self) -> Attributes:
+        """The value of each attribute that has a default."""
+        return {each.name: each.default for each in self.attributes if each.default is not None}
 
 
 @cache

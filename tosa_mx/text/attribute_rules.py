@@ -117,8 +117,6 @@ class AttributeRules(Context):
                 raise problem_at(start(keyword), TextCode.SYNTAX, message)
             return value if isinstance(value, str) else value.case
 
-        profile_names, extension_names = (
-            tuple(map(name, profiles)),
-            in_released_spelling(map(name, extensions)),
-        )
+        profile_names = tuple(map(name, profiles))
+        extension_names = in_released_spelling(map(name, extensions))
         return TargetEnvironment(name(version), name(level), profile_names, extension_names, start(keyword))

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Mapping
+from binascii import hexlify
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 
 from tosa_mx.formats import BOOL, F8E8M0FNU, BlockFormat, FloatFormat, NumberFormat
@@ -24,7 +25,27 @@ from tosa_mx.ir import (
 from tosa_mx.support.errors import cannot_convert
 
 _LONGEST_LIST = 64  # Longer constants are written in hex.
+_HEX_CHUNK = 1 << 16  # bytes
 _BARE_WORD = re.compile(r"[A-Za-z_][A-Za-z0-9_$.]*")
+
+# A piece of a line is either text, or data that stands for its hex digits. The digits are made only as they
+# are written, so that the text of a model's weights is never held in memory.
+Piece = str | memoryview
+
+
+def encoded(pieces: Iterable[Piece]) -> Iterator[bytes]:
+    """Yield the text of the pieces as UTF-8, a little at a time."""
+    for piece in pieces:
+        if isinstance(piece, str):
+            yield piece.encode(errors="surrogateescape")
+        else:
+            yield from (
+                hexlify(piece[at : at + _HEX_CHUNK]).upper() for at in range(0, len(piece), _HEX_CHUNK)
+            )
+
+
+def joined(pieces: Iterable[Piece]) -> str:
+    return b"".join(encoded(pieces)).decode(errors="surrogateescape")
 
 
 def word(name: str) -> str:
@@ -63,7 +84,7 @@ def attribute(value: Attribute) -> str:
                 f"extensions = [{', '.join(map(word, extensions))}]>"
             )
         case Constant():
-            return _constant(value)
+            return joined(constant_pieces(value))
         case tuple():
             return f"[{', '.join(map(attribute, value))}]"
         case Mapping():
@@ -100,27 +121,27 @@ def _scale(code: int) -> str:
     return "0x7FF8000000000000" if code == F8E8M0FNU.nan_code else _number(F8E8M0FNU, code)
 
 
-def _constant(constant: Constant) -> str:
+def constant_pieces(constant: Constant) -> list[Piece]:
     if constant.resource is not None:  # The source did not hold this resource's data, so nothing is lost.
-        return f"dense_resource<{word(constant.resource)}> : {constant.type}"
-    data, format = codes_in(constant), constant.format
+        return [f"dense_resource<{word(constant.resource)}> : {constant.type}"]
+    data, format = memoryview(codes_in(constant)), constant.format
     width = format.code_bytes
-    if data == data[:width] * (len(data) // width):
+    if data[width:] == data[:-width]:  # Each element equals the one before it.
         data = data[:width]
     if isinstance(element := constant.type.element, BlockFormat) and constant.scales is not None:
         if element.scale is not F8E8M0FNU:
             raise cannot_convert(f"MLIR text has no way to list scales of {element.scale}")
         # Arm's serializer corrupts block-scaled floats that are written as a list, so write hex.
         scales = ", ".join(map(_scale, constant.scales))
-        return f'dense<"0x{data.hex().upper()}"> : {str(constant.type).removesuffix(">>")}, {{{scales}}}>>'
+        return ['dense<"0x', data, f'"> : {str(constant.type).removesuffix(">>")}, {{{scales}}}>>']
     if not constant.type.size:
-        return f"dense<> : {constant.type}"
+        return [f"dense<> : {constant.type}"]
     # In hex, LLVM 22 packs eight booleans into a byte and later releases do not, so they stay a list.
     if len(data) > _LONGEST_LIST * width and not format.is_fixed_point and format is not BOOL:
-        return f'dense<"0x{data.hex().upper()}"> : {constant.type}'
+        return ['dense<"0x', data, f'"> : {constant.type}']
     codes = (int.from_bytes(data[at : at + width], "little") for at in range(0, len(data), width))
     items = list(map(cache(lambda code: _number(format, code)), codes))
     if len(items) > 1:
         for size in reversed(constant.type.static_shape or ()):
             items = [f"[{', '.join(items[at : at + size])}]" for at in range(0, len(items), size)]
-    return f"dense<{items[0]}> : {constant.type}"
+    return [f"dense<{items[0]}> : {constant.type}"]

@@ -67,10 +67,8 @@ def refuse_old_syntax(name: str, operand_count: int, written: Attributes, offset
 def _signature(name: str) -> tuple[dict[str, Argument], Attributes]:
     operator = find_operator(name)
     arguments = operator.attributes if operator else (_CALLEE,) if name == "func.call" else ()
-    return (
-        {argument.name: argument for argument in arguments if argument.kind != "region"},
-        {argument.name: argument.default for argument in arguments if argument.default is not None},
-    )
+    declared = {argument.name: argument for argument in arguments if argument.kind != "region"}
+    return declared, operator.defaults if operator else {}
 
 
 def _canonical(argument: Argument, value: Attribute) -> Attribute:

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from typing import cast
 
 from tosa_mx.ir import (
     TARGET_ENVIRONMENT,
     Attributes,
+    Constant,
     FreshNames,
     Function,
     Model,
@@ -28,7 +30,7 @@ from tosa_mx.ir import (
 from tosa_mx.spec import find_operator
 from tosa_mx.support.diagnostics import Diagnostic
 from tosa_mx.support.errors import Problem, UnsupportedError
-from tosa_mx.text.attribute_writer import attribute, dictionary, word
+from tosa_mx.text.attribute_writer import Piece, attribute, constant_pieces, dictionary, encoded, joined, word
 from tosa_mx.text.property_writer import properties
 
 # This matches a legal value name, or a member of a result group such as `x#1`.
@@ -39,11 +41,16 @@ _INDENT = "  "
 
 def write_text(model: Model, generic: bool = False) -> str:
     """Return the model's text."""
-    return "\n".join([*write_lines(model, generic), ""])
+    return joined(_pieces(model, generic))
 
 
-def write_lines(model: Model, generic: bool = False) -> list[str]:
-    """Return the model's lines. With `generic`, TOSA's operators are in the form that does not change.
+def write_in_chunks(model: Model, generic: bool) -> Iterator[bytes]:
+    """Return the model's text as chunks of UTF-8. Any error is raised now, before the first chunk is made."""
+    return encoded(_pieces(model, generic))
+
+
+def _pieces(model: Model, generic: bool) -> list[Piece]:
+    """Return the pieces of the text. With `generic`, TOSA's operators are in the form that does not change.
 
     Modules, functions, calls and returns keep their own syntax, which every release of MLIR reads.
     """
@@ -52,7 +59,7 @@ def write_lines(model: Model, generic: bool = False) -> list[str]:
         printer.module(model, "")
     except Problem as problem:
         raise UnsupportedError([locate(problem, model.source, printer.current)]) from None
-    return printer.lines
+    return printer.pieces
 
 
 def generic_omissions(model: Model) -> Iterator[Diagnostic]:
@@ -71,7 +78,7 @@ class _Printer:
     def __init__(self, scale_rule: str | None, generic: bool) -> None:
         self._is_generic = generic
         self._scale_rule = scale_rule
-        self.lines: list[str] = []
+        self.pieces: list[Piece] = []
         self.current: Operation | None = None
         self._renamed: dict[str, str] = {}
 
@@ -80,7 +87,7 @@ class _Printer:
         annotations = dict(model.annotations)
         if self._is_generic and _has_unportable_target(model):
             del annotations[TARGET_ENVIRONMENT]
-        self.lines.append(f"{indent}module{name}{_annotations(annotations, ' attributes')} {{")
+        self.pieces.append(f"{indent}module{name}{_annotations(annotations, ' attributes')} {{\n")
         self._renamed = _legal_names(Region((), model.operations))
         for operation in model.operations:
             self._operation(operation, indent + _INDENT)
@@ -88,7 +95,7 @@ class _Printer:
             self._function(function, indent + _INDENT)
         for inner in model.modules:
             self.module(inner, indent + _INDENT)
-        self.lines.append(f"{indent}}}")
+        self.pieces.append(f"{indent}}}\n")
 
     def _function(self, function: Function, indent: str) -> None:
         inputs = list(map(_port, function.inputs))
@@ -102,34 +109,49 @@ class _Printer:
             outputs = ", ".join(map(_port, function.outputs))
             is_plain = len(function.outputs) == 1 and not function.outputs[0].annotations
             head += f" -> {outputs}" if is_plain else f" -> ({outputs})"
-        self.lines.append(indent + head + _annotations(function.annotations, " attributes"))
-        if function.body is not None:
-            self.lines[-1] += " {"
-            for operation in function.body.operations:
-                self._operation(operation, indent + _INDENT)
-            self.lines.append(f"{indent}}}")
+        head += _annotations(function.annotations, " attributes")
+        if function.body is None:
+            self.pieces.append(f"{indent}{head}\n")
+            return
+        self.pieces.append(f"{indent}{head} {{\n")
+        for operation in function.body.operations:
+            self._operation(operation, indent + _INDENT)
+        self.pieces.append(f"{indent}}}\n")
 
     def _operation(self, operation: Operation, indent: str) -> None:
         self.current = operation
-        own_syntax = None
-        if not (self._is_generic and operation.name.startswith("tosa.")):
-            own_syntax = self._control_flow(operation) or self._plain(operation)
-        head, *after_regions = own_syntax or self._generic(operation)
-        self.lines.append(indent + self._results(operation.results) + head)
-        for index, region in enumerate(operation.regions):
-            if region.arguments and (index or not head.startswith("tosa.while_loop")):
-                arguments = ", ".join(
-                    f"{self._name(value)}: {spell(value.type)}" for value in region.arguments
-                )
-                self.lines.append(f"{indent}^bb0({arguments}):")
-            for inner in region.operations:
-                self._operation(inner, indent + _INDENT)
-            self.lines.append(indent + after_regions[index])
+        self.pieces.append(indent + self._results(operation.results))
+        if _is_plain_constant(operation):
+            self._constant(operation)
+        else:
+            own_syntax = None
+            if not (self._is_generic and operation.name.startswith("tosa.")):
+                own_syntax = self._control_flow(operation) or self._plain(operation)
+            head, *after_regions = own_syntax or self._generic(operation)
+            self.pieces.append(head)
+            for index, region in enumerate(operation.regions):
+                self.pieces.append("\n")
+                if region.arguments and (index or not head.startswith("tosa.while_loop")):
+                    arguments = (f"{self._name(value)}: {spell(value.type)}" for value in region.arguments)
+                    self.pieces.append(f"{indent}^bb0({', '.join(arguments)}):\n")
+                for inner in region.operations:
+                    self._operation(inner, indent + _INDENT)
+                self.pieces.append(indent + after_regions[index])
         if self._scale_rule and carries_scale_rule(operation):
-            self.lines[-1] += f" {marked_location(operation.location, self._scale_rule)}"
+            self.pieces.append(f" {marked_location(operation.location, self._scale_rule)}")
         elif operation.location is not None:
-            self.lines[-1] += f" {location_literal(operation.location)}"
+            self.pieces.append(f" {location_literal(operation.location)}")
+        self.pieces.append("\n")
         self.current = None
+
+    def _constant(self, const: Operation) -> None:
+        """Print a `tosa.const` in pieces, since its data may be large."""
+        before, after = (
+            ('"tosa.const"() <{values = ', "}>") if self._is_generic else ("tosa.const values(", ")")
+        )
+        values = constant_pieces(cast(Constant, const.attributes["values"]))
+        signature = f" : () -> {_result_types(const.results)}"
+        self.pieces += [before, *values, after + _annotations(const.annotations) + signature]
 
     # Each of the next three methods prints one syntax. It returns the text before the first region, followed
     # by the text after each region, or None if the operation cannot be written in that syntax.
@@ -203,6 +225,11 @@ class _Printer:
             else:
                 groups.append(name)
         return f"{', '.join(groups)} = " if groups else ""
+
+
+def _is_plain_constant(operation: Operation) -> bool:
+    has_data = isinstance(operation.attributes.get("values"), Constant)
+    return operation.name == "tosa.const" and has_data and not (operation.operands or operation.regions)
 
 
 def _legal_names(region: Region) -> dict[str, str]:

@@ -16,9 +16,8 @@ from tosa_mx.support.errors import Error, InvalidModelError, Status
 
 ELEMENTS_PER_STEP = 1 << 14  # this many take about as long as it takes to start an operation
 _SPARE_STEPS = 4096
-_LARGEST_KEPT = (
-    1 << 16
-)  # elements; a larger value is dropped after its last use, and computed again if needed
+# A value with more elements than this is dropped after its last use, and computed again if needed.
+_LARGEST_KEPT = 1 << 16
 
 # A function cannot take a shape as an input, so each input is this until the hook puts the operand in.
 _PLACEHOLDER = Tensor(BOOL, np.zeros((), bool))

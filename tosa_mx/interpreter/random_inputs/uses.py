@@ -38,7 +38,10 @@ class IntegerUse(NamedTuple):
 
 
 class Uses:
-    """A call, or an operation with regions, counts as one operation that reads all its operands."""
+    """Holds how one function uses its inputs.
+
+    A call, or an operation with regions, counts as one operation that reads all its operands.
+    """
 
     def __init__(self, function: Function) -> None:
         assert function.body is not None

@@ -19,7 +19,7 @@ from tosa_mx.interpreter.random_inputs.search import Search, Source
 from tosa_mx.interpreter.random_inputs.sizes import groups_of
 from tosa_mx.interpreter.random_inputs.trial import Budget, steps_for
 from tosa_mx.interpreter.random_inputs.uses import Dimension
-from tosa_mx.ir import Constant, Function, Model, Operation, Scalar, modules, stored_type
+from tosa_mx.ir import Constant, Function, Model, Operation, Scalar, all_operations, stored_type
 from tosa_mx.numerics import Tensor
 from tosa_mx.support import limits
 from tosa_mx.support.diagnostics import quoted
@@ -144,7 +144,7 @@ class _Series:
         """Estimate the cost of running the model, taking each tensor to be as large as the largest input."""
         largest = max(math.prod(self._inputs.shape(index, self._sizes)) for index in self._sources)
         steps = self._loop_steps + len(self._inputs.types)
-        for operation in _operations(self._inputs.model):
+        for operation in all_operations(self._inputs.model):
             sizes = [
                 stored_type(each.type).size or largest for each in (*operation.operands, *operation.results)
             ]
@@ -201,17 +201,10 @@ class _Series:
         return ", ".join(parts)
 
 
-def _operations(model: Model) -> Iterator[Operation]:
-    for module in modules(model):
-        for function in module.functions:
-            if function.body is not None:
-                yield from function.body.walk()
-
-
 def _constants(model: Model) -> list[float]:
     """Return the first few finite scalars of a model, such as thresholds and the bounds of a clamp."""
     found: dict[float, None] = {}
-    for operation in _operations(model):
+    for operation in all_operations(model):
         for attribute in operation.attributes.values():
             if isinstance(attribute, Scalar):
                 found[float(attribute.value)] = None

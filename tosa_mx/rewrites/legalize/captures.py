@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tosa_mx.ir import FreshNames, Operation, Region, TensorType, Value, defined_names
+from tosa_mx.rewrites.emitter import CONSTANTS
 from tosa_mx.rewrites.legalize.changes import Change
-from tosa_mx.rewrites.legalize.emitter import CONSTANTS, Emitter, Pass
+from tosa_mx.rewrites.legalize.emitter import Emitter, Pass
 from tosa_mx.rewrites.walk import RegionBuilder, Rewrite
 
 
@@ -42,9 +43,7 @@ class Captures(Pass):
     def _isolated(
         self, region: Region, passed: list[Value], constants: dict[Value, Operation], builder: RegionBuilder
     ) -> Region:
-        """Return the region with `passed` as further arguments, and its own copies of the constants that it
-        uses.
-        """
+        """Return the region with `passed` as further arguments, and a copy of each constant that it uses."""
         used = set(_free_values(region))
         inner = {value: _fresh_copy(value, builder.names) for value in (*passed, *constants)}
         copies = [

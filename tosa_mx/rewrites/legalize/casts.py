@@ -1,13 +1,14 @@
 """Replaces a cast that TOSA lacks with several casts through i32 or f32, which round at most once."""
 
 from tosa_mx.formats import BF16, BOOL, F8E4M3FN, F8E5M2, F16, F32, I8, I16, I32, I64
-from tosa_mx.ir import Element, Operation, Value
+from tosa_mx.ir import Element, Operation, Value, element_of
+from tosa_mx.rewrites.emitter import with_element
 from tosa_mx.rewrites.legalize.changes import Change
-from tosa_mx.rewrites.legalize.emitter import Emitter, element_of, is_ranked, with_element
+from tosa_mx.rewrites.legalize.emitter import Emitter, is_ranked
 from tosa_mx.rewrites.legalize.narrowing import require_fits
 
-INTEGERS = (BOOL, I8, I16, I32, I64)
-FLOATS = (F8E4M3FN, F8E5M2, F16, BF16, F32)
+_INTEGERS = (BOOL, I8, I16, I32, I64)
+_FLOATS = (F8E4M3FN, F8E5M2, F16, BF16, F32)
 
 
 def legalize_cast(operation: Operation, emitter: Emitter) -> bool:
@@ -17,7 +18,7 @@ def legalize_cast(operation: Operation, emitter: Emitter) -> bool:
         emitter.finish(emitter.add_like("identity", value), result)
         emitter.record(Change.SAME_CAST)
         return True
-    if source not in INTEGERS + FLOATS or target not in INTEGERS + FLOATS or not is_ranked(value):
+    if source not in _INTEGERS + _FLOATS or target not in _INTEGERS + _FLOATS or not is_ranked(value):
         return False
     if operation.attributes["input_unsigned"]:
         if source not in (I8, I16):
@@ -30,18 +31,17 @@ def legalize_cast(operation: Operation, emitter: Emitter) -> bool:
 
 
 def converted(value: Value, target: Element, emitter: Emitter) -> Value:
-    """Emit the operations that cast a value between any two of `INTEGERS` and `FLOATS`, and return the
-    result.
+    """Emit a cast between any two of `_INTEGERS` and `_FLOATS`, and return its result.
 
     An i64 reaches a float through i32, so the run fails if it does not fit i32.
     """
     source = element_of(value)
     if source is target:
         return value
-    if source in FLOATS:
+    if source in _FLOATS:
         value = emitter.cast(value, F32)
         return _f32_to_i64(value, emitter) if target is I64 else emitter.cast(value, target)
-    if source is I64 and target in FLOATS:
+    if source is I64 and target in _FLOATS:
         value = require_fits(value, I32, emitter)
     value = emitter.cast(value, I32)
     return emitter.cast(emitter.cast(value, F32) if target in (F8E4M3FN, F8E5M2) else value, target)

@@ -2,49 +2,36 @@
 
 import math
 from array import array
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from itertools import compress, count
-from typing import TypeVar
 
-from tosa_mx.formats import F32, F64, I8, I32, I64, UI32, UI64, IntFormat, NumberFormat
+from tosa_mx.formats import F32, F64, I32, I64, UI32, UI64, IntFormat, NumberFormat
 from tosa_mx.ir import (
     Attribute,
     Constant,
     Element,
     Function,
     Operation,
-    Port,
     Region,
     Scalar,
     TensorType,
-    Value,
+    element_of,
     round_exact,
 )
+from tosa_mx.rewrites.emitter import retyped
 from tosa_mx.rewrites.legalize import unsigned
 from tosa_mx.rewrites.legalize.changes import Change
-from tosa_mx.rewrites.legalize.emitter import (
-    Emitter,
-    Pass,
-    element_of,
-    is_ranked,
-    refusal,
-    unquantized,
-)
+from tosa_mx.rewrites.legalize.emitter import Emitter, Pass, is_ranked, refusal, unquantized
 from tosa_mx.rewrites.legalize.narrowing import require_exact_in_f32
-
-_Typed = TypeVar("_Typed", Value, Port)
 
 
 def _legal_element(element: Element) -> Element:
     return F32 if element is F64 else unsigned.SIGNED_TYPE_FOR.get(unquantized(element), unquantized(element))
 
 
-def _retyped(item: _Typed) -> _Typed:
-    type_ = item.type
-    if not isinstance(type_, TensorType) or (element := _legal_element(type_.element)) is type_.element:
-        return item
-    type_ = TensorType(type_.shape, element)
-    return Value(item.name, type_) if isinstance(item, Value) else Port(type_, item.annotations)
+_retyped = partial(retyped, replacement_for=_legal_element)
 
 
 def _with_retyped_arguments(region: Region) -> Region:
@@ -53,7 +40,7 @@ def _with_retyped_arguments(region: Region) -> Region:
 
 class Elements(Pass):
     def function(self, function: Function) -> Function:
-        self._record([port.type.element for port in function.inputs if isinstance(port.type, TensorType)])
+        self._record(map(element_of, function.inputs))
         body = super().function(function).body
         inputs, outputs = (tuple(map(_retyped, ports)) for ports in (function.inputs, function.outputs))
         if body:
@@ -96,7 +83,7 @@ class Elements(Pass):
         self._record([*result_types, *attribute_types])
         return True
 
-    def _record(self, elements: list[Element | None] | list[Element]) -> None:
+    def _record(self, elements: Iterable[Element | None]) -> None:
         for element in filter(None, elements):
             found = {
                 Change.F64: element is F64,
@@ -156,22 +143,19 @@ def _constant(constant: Constant, intended: Element | None, allow_overflow: bool
         return replace(constant, type=type_)
     if format is F64:
         return _in_f32(constant, type_, allow_overflow)
-    assert isinstance(format, IntFormat)
-    return _zero_extended(bytes(constant.decode()), format.code_bytes, type_)
+    if format is UI64 and not (data := bytes(constant.decode()))[7::8].isascii():  # A top bit is set.
+        largest = max(memoryview(data).cast("Q"))
+        raise refusal(f"the constant holds {largest}, which is too large for any integer type of TOSA")
+    return Constant(type_, partial(_zero_extended, constant, unsigned.SIGNED_TYPE_FOR[format].code_bytes))
 
 
-def _zero_extended(data: bytes, width: int, type_: TensorType) -> Constant:
-    """Return a constant of a signed type, from unsigned little-endian numbers of `width` bytes."""
-    assert isinstance(type_.element, IntFormat)
-    new_width = type_.element.code_bytes
-    if new_width == width and max(data[width - 1 :: width], default=0) > I8.maximum:
-        raise refusal(
-            f"the constant holds {max(memoryview(data).cast('Q'))}, which no integer type of TOSA does"
-        )
+def _zero_extended(constant: Constant, new_width: int) -> memoryview:
+    """Return the data of an unsigned constant, with each number widened to `new_width` bytes."""
+    data, width = bytes(constant.decode()), constant.format.code_bytes
     extended = bytearray(len(data) // width * new_width)
     for byte in range(width):
         extended[byte::new_width] = data[byte::width]
-    return Constant(type_, memoryview(extended).toreadonly)
+    return memoryview(extended).toreadonly()
 
 
 def _in_f32(constant: Constant, type_: TensorType, allow_overflow: bool) -> Constant:

@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache
 
-from tosa_mx.formats import FORMATS, I8, INDEX, FloatFormat, NumberFormat
+from tosa_mx.formats import FORMATS, I8, INDEX
 from tosa_mx.ir import (
     Attribute,
     Constant,
@@ -17,16 +16,14 @@ from tosa_mx.ir import (
     Type,
     Value,
     locate,
-    round_exact,
     used_names,
 )
+from tosa_mx.rewrites.emitter import CONSTANTS, BaseEmitter
 from tosa_mx.rewrites.legalize.changes import Change, Log
 from tosa_mx.rewrites.walk import RegionBuilder, Rewrite
-from tosa_mx.spec import operator
 from tosa_mx.support.diagnostics import Source
 from tosa_mx.support.errors import Problem
 
-CONSTANTS = ("tosa.const", "tosa.const_shape")
 _ONLY_MOVE_ELEMENTS = ("tosa.identity", "tosa.reshape", "tosa.tile", "tosa.transpose")
 _QUANTIZED = re.compile(r"!quant\.(?:uniform|any)\s*<\s*(u|ui|i|si)([0-9]+)\b")
 
@@ -44,72 +41,28 @@ def tensor_type(value: Value) -> TensorType:
     return value.type
 
 
-def element_of(value: Value) -> Element | None:
-    return value.type.element if isinstance(value.type, TensorType) else None
-
-
-def with_element(value: Value, element: Element) -> TensorType:
-    """Return a tensor type with the shape of `value` and the given element type."""
-    return TensorType(tensor_type(value).shape, element)
-
-
 def is_ranked(*values: Value) -> bool:
     return all(isinstance(value.type, TensorType) and value.type.shape is not None for value in values)
-
-
-def constant_of(type_: TensorType, numbers: Sequence[float]) -> Constant:
-    """Return a constant that holds `numbers`. A single number makes a splat."""
-    format = type_.element
-    assert isinstance(format, NumberFormat)
-    codes = (
-        round_exact(number, format) if isinstance(format, FloatFormat) else int(number) % (1 << format.bits)
-        for number in numbers
-    )
-    data = b"".join(code.to_bytes(format.code_bytes, "little") for code in codes)
-    return Constant(type_, lambda: data)
 
 
 def refusal(message: str, remedy: str | None = None) -> Problem:
     return Problem("cannot-legalize", message, remedy)
 
 
-class Emitter:
-    """Emits the operations that replace one operation.
+class Emitter(BaseEmitter):
+    """Emits operations in a model that may be invalid, and looks up the constants behind its values."""
 
-    They take the original's location, so that a later error points to it.
-    """
-
-    def __init__(self, operation: Operation, builder: RegionBuilder, log: Log) -> None:
-        self.builder, self._original, self._log = builder, operation, log
+    def __init__(self, original: Operation, builder: RegionBuilder, log: Log) -> None:
+        super().__init__(original, builder)
+        self._log = log
 
     def record(self, change: Change) -> None:
         """Count a change in the log."""
         self._log.changes[change] += 1
 
-    def keep(self, operation: Operation) -> None:
-        self.builder.keep(operation)
-
-    def add(self, name: str, operands: Sequence[Value], type_: Type, **attributes: Attribute) -> Value:
-        """Emit the TOSA operator `name` with one result of type `type_`, and return that result."""
-        return self.add_copy(self.operation(name, operands, attributes), name, type_)
-
-    def add_copy(self, template: Operation, role: str, type_: Type) -> Value:
-        """Emit a copy of `template` and return its result, named after `role` and the original's result."""
-        base = self._original.results[0].name if self._original.results else ""
-        return self.builder.add(template, f"{role}_{base}".replace("#", "_"), type_)
-
-    def finish(self, last: Value, result: Value) -> None:
-        """Make the operation that defines `last` define `result`, the result of the original operation."""
-        self.builder.keep(replace(self.builder.writers[last.name], results=(result,)))
-
     def add_like(self, name: str, *operands: Value, **attributes: Attribute) -> Value:
         """Emit an operator whose result has the type of its first operand, and return that result."""
         return self.add(name, operands, operands[0].type, **attributes)
-
-    def cast(self, value: Value, element: Element) -> Value:
-        return (
-            value if element_of(value) == element else self.add("cast", [value], with_element(value, element))
-        )
 
     def number(self, number: float, beside: Value) -> Value:
         """Emit a constant with the element type and rank of `beside`, so that it broadcasts against it."""
@@ -117,10 +70,10 @@ class Emitter:
         return self.constant(TensorType((1,) * len(type_.shape or ()), type_.element), [number])
 
     def constant(self, type_: TensorType, numbers: Sequence[float]) -> Value:
-        return self.add("const", [], type_, values=constant_of(type_, numbers))
+        return self.add("const", [], type_, values=Constant.from_numbers(type_, numbers))
 
     def shape(self, sizes: Sequence[int]) -> Value:
-        values = constant_of(TensorType((len(sizes),), INDEX), sizes)
+        values = Constant.from_numbers(TensorType((len(sizes),), INDEX), sizes)
         return self.add("const_shape", [], ShapeType(len(sizes)), values=values)
 
     def product(self, left: Value, right: Value, type_: Type | None = None) -> Value:
@@ -151,15 +104,6 @@ class Emitter:
         if data is None or shape.type != ShapeType(data.type.size or 0) or data.format is not INDEX:
             return None
         return tuple(map(int, data.values))
-
-    def operation(self, name: str, operands: Sequence[Value], given: dict[str, Attribute]) -> Operation:
-        """Return an operation with default attributes and no results, without emitting it."""
-        signature = operator(f"tosa.{name}")
-        defaults = {each.name: each.default for each in signature.attributes if each.default is not None}
-        place = self._original
-        return Operation(
-            signature.name, tuple(operands), (), defaults | given, (), {}, place.offset, place.location
-        )
 
 
 class Pass(Rewrite):

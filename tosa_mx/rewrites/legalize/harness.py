@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tosa_mx.checker import is_printer
-from tosa_mx.ir import Function, Model, Operation, Port, Value, all_operations
+from tosa_mx.ir import Function, Model, Operation, Port, Value, called_names
 from tosa_mx.rewrites.legalize.changes import Change
 from tosa_mx.rewrites.legalize.emitter import Emitter, Pass, is_ranked
 
@@ -12,12 +12,11 @@ class Harness(Pass):
     def module(self, model: Model) -> Model:
         self._printers = {each.name for each in model.functions if is_printer(each)}
         if printers := self._printers:
-            # A function that is called is left alone, since its callers would have to take the new outputs
-            # too.
-            called = _callees(model)
+            # A function that is called is left alone, or its callers would need the new outputs too.
+            called = called_names(model)
             functions = (each if each.name in called else self.function(each) for each in model.functions)
             model = replace(model, functions=tuple(functions))
-            unused = printers - _callees(model)
+            unused = printers - called_names(model)
             model = replace(
                 model, functions=tuple(each for each in model.functions if each.name not in unused)
             )
@@ -39,7 +38,7 @@ class Harness(Pass):
             return True
         if operation.name == "tosa.identity" and not is_ranked(*operation.results):
             emitter.builder.expendable.add(operation)
-        if _callee(operation) not in self._printers or len(operation.operands) != 1 or operation.results:
+        if operation.callee not in self._printers or len(operation.operands) != 1 or operation.results:
             return False
         (value,) = operation.operands
         writer = emitter.builder.writers.get(value.name)
@@ -48,11 +47,3 @@ class Harness(Pass):
         self._printed.append(value)
         emitter.record(Change.PRINTED)
         return True
-
-
-def _callee(operation: Operation) -> str | None:
-    return str(operation.attributes.get("callee")) if operation.name == "func.call" else None
-
-
-def _callees(model: Model) -> set[str | None]:
-    return set(map(_callee, all_operations(replace(model, modules=()))))

@@ -8,10 +8,10 @@ from itertools import product
 from typing import NamedTuple
 
 from tosa_mx.formats import I8, I16, I32, I64, IntFormat
-from tosa_mx.ir import Operation, TensorType, Value
+from tosa_mx.ir import Operation, TensorType, Value, element_of
 from tosa_mx.rewrites.legalize.casts import converted
 from tosa_mx.rewrites.legalize.changes import Change
-from tosa_mx.rewrites.legalize.emitter import Emitter, element_of, tensor_type
+from tosa_mx.rewrites.legalize.emitter import Emitter, tensor_type
 from tosa_mx.rewrites.legalize.narrowing import require_between, require_fits
 
 _MAX_TERMS = I32.maximum // 255**2  # This many products of two bytes cannot overflow MATMUL's accumulator.

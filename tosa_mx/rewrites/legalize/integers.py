@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 from tosa_mx.formats import BOOL, I8, I16, I32, I64, IntFormat
-from tosa_mx.ir import Operation, Scalar
+from tosa_mx.ir import Operation, Scalar, element_of
+from tosa_mx.rewrites.emitter import with_element
 from tosa_mx.rewrites.legalize.casts import converted
 from tosa_mx.rewrites.legalize.changes import Change
-from tosa_mx.rewrites.legalize.emitter import Emitter, element_of, is_ranked, tensor_type, with_element
+from tosa_mx.rewrites.legalize.emitter import Emitter, is_ranked, tensor_type
 from tosa_mx.rewrites.legalize.narrowing import require_fits
 
 COMPARISONS = ("tosa.equal", "tosa.greater", "tosa.greater_equal")
@@ -16,12 +17,7 @@ _STAY_IN_RANGE = (
 )
 ARITHMETIC = (
     *_STAY_IN_RANGE,
-    "tosa.add",
-    "tosa.sub",
-    "tosa.mul",
-    "tosa.intdiv",
-    "tosa.abs",
-    "tosa.reduce_sum",
+    *("tosa.add", "tosa.sub", "tosa.mul", "tosa.intdiv", "tosa.abs", "tosa.reduce_sum"),
 )
 
 _SIGNED = (I8, I16, I32, I64)
@@ -44,7 +40,7 @@ def in_i32(operation: Operation, emitter: Emitter) -> bool:
     if is_comparison:
         emitter.keep(wide)
     else:
-        value = emitter.add_copy(wide, "wide", with_element(result, I32))
+        value = emitter.add_copy(wide, with_element(result, I32), "wide")
         if isinstance(target, IntFormat) and target in (I8, I16) and operation.name not in _STAY_IN_RANGE:
             value = require_fits(value, target, emitter)
         emitter.finish(emitter.add("cast", [value], result.type), result)
@@ -66,7 +62,7 @@ def arg_extreme(operation: Operation, emitter: Emitter) -> bool:
     (value,), (result,) = operation.operands, operation.results
     if element_of(value) not in (I32, I64) or element_of(result) is not I32 or not is_ranked(result):
         return False
-    index = emitter.add_copy(operation, "wide", with_element(result, I64))
+    index = emitter.add_copy(operation, with_element(result, I64), "wide")
     size = tensor_type(value).size
     if size is None or size > I32.maximum:
         index = require_fits(index, I32, emitter)

@@ -7,9 +7,10 @@ by 0 if it does not. That check is plain TOSA, and survives any conversion of th
 from dataclasses import replace
 
 from tosa_mx.formats import BOOL, F32, I32, I64, IntFormat, NumberFormat
-from tosa_mx.ir import Value
+from tosa_mx.ir import Value, element_of
+from tosa_mx.rewrites.emitter import with_element
 from tosa_mx.rewrites.legalize.changes import Change
-from tosa_mx.rewrites.legalize.emitter import Emitter, element_of, refusal, with_element
+from tosa_mx.rewrites.legalize.emitter import Emitter, refusal
 
 _FIRST_GAP_IN_F32 = 1 << 24  # f32 rounds the next integer, 2**24 + 1, down to this one
 
@@ -50,9 +51,9 @@ def _between(value: Value, least: int, greatest: int, emitter: Emitter) -> Value
 
 def _required(value: Value, fits: Value, format: NumberFormat, emitter: Emitter) -> Value:
     emitter.record(Change.NARROWED)
-    division = emitter.operation("intdiv", [value, emitter.add("cast", [fits], value.type)], {})
+    division = emitter.operation("intdiv", [value, emitter.add("cast", [fits], value.type)])
     why = f"--legalize, which divides by zero where an integer does not fit {format}"
-    return emitter.add_copy(replace(division, location=why), f"must_fit_{format}", value.type)
+    return emitter.add_copy(replace(division, location=why), value.type, f"must_fit_{format}")
 
 
 def _is_known_to_fit(value: Value, format: IntFormat, emitter: Emitter) -> bool:

@@ -9,9 +9,10 @@ from dataclasses import replace
 
 from tosa_mx.checker import faults_alone
 from tosa_mx.formats import BOOL, F32, FloatFormat, IntFormat
-from tosa_mx.ir import Operation, TensorType, Value
+from tosa_mx.ir import Operation, TensorType, Value, element_of
+from tosa_mx.rewrites.emitter import with_element
 from tosa_mx.rewrites.legalize.changes import Change
-from tosa_mx.rewrites.legalize.emitter import Emitter, Pass, element_of, is_ranked, tensor_type, with_element
+from tosa_mx.rewrites.legalize.emitter import Emitter, Pass, is_ranked, tensor_type
 
 _EXACT_IN_EVERY_FLOAT = 256  # the integers up to this survive a cast to any type that POW takes
 
@@ -29,7 +30,7 @@ class Powers(Pass):
         else:
             of_magnitude = replace(operation, operands=(emitter.add_like("abs", base), exponent))
             if power % 2:
-                magnitude = emitter.add_copy(of_magnitude, "pow", result.type)
+                magnitude = emitter.add_copy(of_magnitude, result.type)
                 emitter.finish(_with_sign_of(base, magnitude, emitter), result)
             else:
                 emitter.keep(of_magnitude)

@@ -4,18 +4,19 @@ from collections.abc import Callable
 
 from tosa_mx.checker import Code, faults_alone
 from tosa_mx.formats import BF16, F32
-from tosa_mx.ir import Operation
+from tosa_mx.ir import Operation, element_of
+from tosa_mx.rewrites.emitter import with_element
 from tosa_mx.rewrites.legalize import integer_matmul, integers, scales
 from tosa_mx.rewrites.legalize.casts import legalize_cast
 from tosa_mx.rewrites.legalize.changes import Change
-from tosa_mx.rewrites.legalize.emitter import Emitter, Pass, element_of, with_element
+from tosa_mx.rewrites.legalize.emitter import Emitter, Pass
 
 
 def _matmul(operation: Operation, emitter: Emitter) -> bool:
     (result,) = operation.results
     if any(element_of(each) is not BF16 for each in (*operation.operands, result)):
         return integer_matmul.matmul(operation, emitter)
-    emitter.finish(emitter.cast(emitter.add_copy(operation, "wide", with_element(result, F32)), BF16), result)
+    emitter.finish(emitter.cast(emitter.add_copy(operation, with_element(result, F32), "wide"), BF16), result)
     emitter.record(Change.BF16_MATMUL)
     return True
 

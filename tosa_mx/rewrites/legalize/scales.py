@@ -91,6 +91,6 @@ def _reshape(pair: Pair, result: Value, emitter: Emitter) -> Pair:
 def _emit(name: str, operands: Sequence[Value], scales: Value, emitter: Emitter) -> Pair:
     """Emit an operator that gives placeholder data and `scales`, and return the two."""
     results = Value(emitter.builder.names.fresh("placeholder"), _placeholder_type(scales)), scales
-    operation = emitter.operation(name, operands, {"block_size": f"BLOCK_SIZE_{_BLOCK.size}"})
+    operation = emitter.operation(name, operands, block_size=f"BLOCK_SIZE_{_BLOCK.size}")
     emitter.keep(replace(operation, results=results))
     return results

@@ -9,26 +9,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tosa_mx.formats import F32, I8, I16, I32, I64, UI8, UI16, UI32, UI64, FloatFormat, IntFormat
-from tosa_mx.ir import Element, FreshNames, Function, Operation, Region, Value, defined_names
+from tosa_mx.ir import Element, FreshNames, Function, Operation, Region, Value, defined_names, element_of
+from tosa_mx.rewrites.emitter import with_element
 from tosa_mx.rewrites.legalize.changes import Change
-from tosa_mx.rewrites.legalize.emitter import (
-    Emitter,
-    Pass,
-    element_of,
-    is_ranked,
-    refusal,
-    tensor_type,
-    with_element,
-)
+from tosa_mx.rewrites.legalize.emitter import Emitter, Pass, is_ranked, refusal, tensor_type
 from tosa_mx.rewrites.legalize.narrowing import holds, require_between, require_fits
 from tosa_mx.rewrites.walk import RegionBuilder, Rewrite
 
 SIGNED_TYPE_FOR: dict[Element | None, IntFormat] = {UI8: I32, UI16: I32, UI32: I64, UI64: I64}
 
-_SAME_WIDTH_SIGNED: dict[Element | None, IntFormat] = {
-    UI8: I8,
-    UI16: I16,
-}  # the two that RESCALE has flags for
+# RESCALE has flags that make it read these signed types as unsigned.
+_SAME_WIDTH_SIGNED: dict[Element | None, IntFormat] = {UI8: I8, UI16: I16}
 _WRAP_AROUND = (
     *("tosa.add", "tosa.sub", "tosa.mul", "tosa.negate", "tosa.bitwise_not", "tosa.logical_left_shift"),
     *("tosa.reduce_sum", "tosa.reduce_product", "tosa.cast"),
@@ -109,10 +100,9 @@ def _checked(
     """Emit an operation, followed by a check that its result is in the range of its unsigned type."""
     assert isinstance(result_format, IntFormat)
     (result,) = operation.results
-    raw = emitter.add_copy(operation, "wide", result.type)
-    if result_format is UI64 and isinstance(
-        operand_formats[0], FloatFormat
-    ):  # the largest i64 means that the cast saturated
+    raw = emitter.add_copy(operation, result.type, "wide")
+    if result_format is UI64 and isinstance(operand_formats[0], FloatFormat):
+        # The largest i64 means that the cast saturated.
         emitter.finish(require_between(raw, 0, I64.maximum - 1, I64, emitter), result)
     else:
         emitter.finish(emitter.add_like("identity", require_fits(raw, result_format, emitter)), result)
@@ -143,9 +133,8 @@ def _wrapped(
     elif result_format is UI64 or isinstance(source, FloatFormat):
         _checked(operation, operand_formats, result_format, emitter)
     else:
-        emitter.finish(
-            _low_bits(emitter.add_copy(operation, "wide", result.type), result_format, emitter), result
-        )
+        wide = emitter.add_copy(operation, result.type, "wide")
+        emitter.finish(_low_bits(wide, result_format, emitter), result)
         emitter.record(Change.WRAPS)
 
 
@@ -155,7 +144,7 @@ def _signed_product(
     """Check the signed product of two unsigned operands of half its width, which overflows to a negative."""
     assert isinstance(result_format, IntFormat)
     (result,) = operation.results
-    raw = emitter.add_copy(operation, "wide", result.type)
+    raw = emitter.add_copy(operation, result.type, "wide")
     emitter.finish(require_between(raw, 0, result_format.maximum, result_format, emitter), result)
 
 
@@ -172,7 +161,7 @@ def _rescale(
             raise refusal(f"TOSA cannot rescale {element}")
         if element in SIGNED_TYPE_FOR and operation.attributes.get(flag) is not True:
             raise refusal(
-                f"the type is {element}, but {flag} is false, so the meaning is open", f"set {flag}"
+                f"the type is {element}, but {flag} is false, so the meaning is ambiguous", f"set {flag}"
             )
     operands = tuple(
         _bits(value, old, emitter) for value, old in zip(operation.operands, operand_formats, strict=True)
@@ -181,7 +170,7 @@ def _rescale(
     if not (isinstance(result_format, IntFormat) and result_format in _SAME_WIDTH_SIGNED):
         emitter.keep(narrow)
         return
-    bits = emitter.add_copy(narrow, "bits", with_element(result, _SAME_WIDTH_SIGNED[result_format]))
+    bits = emitter.add_copy(narrow, with_element(result, _SAME_WIDTH_SIGNED[result_format]), "bits")
     emitter.finish(
         _low_bits(emitter.cast(bits, SIGNED_TYPE_FOR[result_format]), result_format, emitter), result
     )

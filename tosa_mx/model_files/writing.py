@@ -1,12 +1,12 @@
-"""Converts a model file: reads it, checks it, rewrites it if asked, and writes it.
+"""Writes a model to a file, as text or as a flatbuffer.
 
-A plain conversion refuses a malformed model. It only warns of a size of -1, a level that is exceeded, or
-`f64` written to text.
+A malformed model is refused. There is only a warning for a size of -1, a level that is exceeded, or `f64`
+written to text.
 """
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -14,13 +14,12 @@ from warnings import warn
 
 from tosa_mx.checker import Code, check_tolerating
 from tosa_mx.ir import Model
-from tosa_mx.model_files.reading import load
 from tosa_mx.support.diagnostics import Diagnostic, counted
 from tosa_mx.support.errors import InvalidModelError, UsageError
 from tosa_mx.support.output import atomic_file
 from tosa_mx.verdicts import advising_on_conversion, with_advice
 
-MODEL_SUFFIXES = (".mlir", ".tosa")
+_SUFFIXES = (".mlir", ".tosa")
 
 # A model with these errors is well formed, and MLIR can read it, so it can be converted. It is merely invalid
 # for its own target, or for every target.
@@ -39,37 +38,7 @@ _TOLERATED = {
 }
 
 
-def convert_model(
-    source: Path,
-    output: Path,
-    *,
-    upgrade: bool,
-    generic: bool = False,
-    first_rewrite: Callable[[Model], Model] | None = None,
-    last_rewrites: Sequence[Callable[[Model], Model]] = (),
-) -> Sequence[Diagnostic]:
-    """Convert a model to the form that the suffix of `output` names, and return the warnings."""
-    from tosa_mx.rewrites import upgrade_model
-
-    is_flatbuffer = _names_flatbuffer(output, generic)
-    model = first_rewrite(load(source)) if first_rewrite else load(source)
-    errors = tolerated_errors(model)
-    warnings = list(model.warnings)
-    if is_flatbuffer:
-        model, dropped = _inlined(model)
-        warnings += dropped
-    if upgrade:
-        model, upgrade_warnings = upgrade_model(model)
-        warnings += upgrade_warnings
-    for rewrite in last_rewrites:
-        model = rewrite(model)
-    if upgrade or last_rewrites:
-        errors = tolerated_errors(model)
-    warnings += _write(model, output, generic)
-    return [*warnings, *_as_warning(errors)]
-
-
-def _as_warning(errors: Sequence[Diagnostic]) -> list[Diagnostic]:
+def as_warning(errors: Sequence[Diagnostic]) -> list[Diagnostic]:
     """Return one warning that summarises the errors that the written model has, if there are any."""
     note = f"the model was converted, but tosa-mx check finds {counted(len(errors), 'error')} in it"
     return [replace(first, severity="warning", notes=(*first.notes, note)) for first in errors[:1]]
@@ -86,15 +55,16 @@ def save(model: Model, path: str | os.PathLike[str], generic: bool = False) -> N
     if not isinstance(path, str | os.PathLike):
         raise UsageError(f"save takes a model and then a path, not {type(path).__name__}")
     errors = tolerated_errors(model)
-    model, dropped = _inlined(model) if _names_flatbuffer(Path(path), generic) else (model, [])
-    for omission in (*dropped, *_write(model, Path(path), generic)):
+    model, dropped = inlined(model) if names_flatbuffer(Path(path), generic) else (model, [])
+    for omission in (*dropped, *write_model(model, Path(path), generic)):
         warn(omission.message, stacklevel=2)
-    for diagnostic in (*model.warnings, *_as_warning(errors)):
+    for diagnostic in (*model.warnings, *as_warning(errors)):
         warn(str(diagnostic), stacklevel=2)
 
 
-def _names_flatbuffer(output: Path, generic: bool) -> bool:
-    if output.suffix.lower() not in MODEL_SUFFIXES and str(output) != "-":
+def names_flatbuffer(output: Path, generic: bool) -> bool:
+    """Return whether `output` names a flatbuffer rather than text. Raise UsageError if it names neither."""
+    if output.suffix.lower() not in _SUFFIXES and str(output) != "-":
         raise UsageError(f"cannot tell what to write to {output}: end its name in .mlir for text, or .tosa")
     is_flatbuffer = output.suffix.lower() == ".tosa"
     if is_flatbuffer and generic:
@@ -102,7 +72,8 @@ def _names_flatbuffer(output: Path, generic: bool) -> bool:
     return is_flatbuffer
 
 
-def _inlined(model: Model) -> tuple[Model, Sequence[Diagnostic]]:
+def inlined(model: Model) -> tuple[Model, Sequence[Diagnostic]]:
+    """Return a checked model with its calls inlined, as a flatbuffer needs, and any warnings."""
     from tosa_mx.rewrites import inline_calls
 
     with advising_on_conversion(model, _flatbuffer_of):
@@ -117,19 +88,18 @@ def _flatbuffer_of(model: Model) -> bytes:
     return write_flatbuffer(inline_calls(model)[0])
 
 
-def _write(model: Model, output: Path, generic: bool) -> Sequence[Diagnostic]:
+def write_model(model: Model, output: Path, generic: bool) -> Sequence[Diagnostic]:
     """Write the model, and return a warning for each omission. `-` writes text to standard output."""
     pieces: Iterable[bytes]
-    if _names_flatbuffer(output, generic):
+    if names_flatbuffer(output, generic):
         from tosa_mx.flatbuffer import omissions, write_flatbuffer
 
         with advising_on_conversion(model, _flatbuffer_of):
             pieces, omitted = [write_flatbuffer(model)], list(omissions(model))
     else:
-        from tosa_mx.text import generic_omissions, write_lines
+        from tosa_mx.text import generic_omissions, write_in_chunks
 
-        # A line is encoded only when it is written, so that the text of the weights is not held twice.
-        pieces = (f"{line}\n".encode(errors="surrogateescape") for line in write_lines(model, generic))
+        pieces = write_in_chunks(model, generic)
         omitted = list(generic_omissions(model)) if generic else []
     with nullcontext(sys.stdout.buffer) if str(output) == "-" else atomic_file(output) as file:
         for piece in pieces:
