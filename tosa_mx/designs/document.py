@@ -166,7 +166,7 @@ def toml_lines(tables: Tables, guesses: Collection[str] = ()) -> Iterator[str]:
         if not is_of_dot_products(title):
             yield from _converter_lines(table, guesses)
         elif table == accumulator.ANY_SUM:
-            yield 'sum = "any"  # allows every result within TOSA\'s bound'
+            yield 'sum = "any"  # allows every way of summing that stays within TOSA\'s bound'
         else:
             yield from _level_lines(title, accumulator.Accumulator(**table), guesses)
 

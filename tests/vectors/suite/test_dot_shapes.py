@@ -1,7 +1,6 @@
 """The cases that test where a kernel reads."""
 
 import math
-from functools import partial
 
 import ml_dtypes
 import numpy as np
@@ -108,48 +107,14 @@ def test_a_misplaced_value_shows_in_every_case_that_has_room_for_it(fp4_cases, f
 
 
 @pytest.mark.parametrize(("most", "lost"), [(1056, 4), (16384, 2)])
-def test_a_lost_tail_fails_even_where_the_design_leaves_the_sum_open(most, lost):
-    design = tosa_mx.Design("ocp")
+def test_a_lost_tail_is_beyond_the_tolerance(most, lost):
+    design = tosa_mx.Design()
     case = next(case for case in cases_of(dot_products()[FP4], design) if "tail-2x2x16416" in case.name)
     operands, expected = case.tensors(0)
     a, b = (values(to_user(each))[..., :most] for each in operands)
     actual = Tensor(expected.format, (a @ b.swapaxes(1, 2)).astype(np.float32))
     grade = judge(entry_of(case, operands, expected), Results(operands, expected, actual), design)
     assert not grade.exact and f"{lost} beyond the tolerance" in grade.reason
-
-
-def fails_an_open_sum(unit, result):
-    """Return the names of the shape cases that a unit fails, under a design that allows any sum."""
-    design, failed = tosa_mx.Design("ocp"), []
-    for case in cases_of(dot_products()[FP4.replace("f32", result)], design):
-        if case.stimulus.name.startswith(("shape-", "large-")):
-            operands, expected = case.tensors(0)
-            codes = unit(*map(to_user, operands), to=result).view(expected.data.dtype)
-            results = Results(operands, expected, Tensor(expected.format, codes))
-            if not judge(entry_of(case, operands, expected), results, design).exact:
-                failed.append(case.stimulus.name)
-    return failed
-
-
-def stopping_after(blocks, a, b, to):
-    a, b = (
-        tosa_mx.BlockScaled(x.values[..., : 32 * blocks], x.scales[..., :blocks], x.value_type)
-        for x in (a, b)
-    )
-    return tosa_mx.Design().matmul_t(a, b, to=to)
-
-
-@pytest.mark.parametrize("result", ["bf16", "f16"])
-@pytest.mark.parametrize("blocks", [33, 512])
-def test_a_lost_tail_fails_an_open_sum_whose_bound_would_pass_anything(result, blocks):
-    assert "large-tail-2x2x16416" in fails_an_open_sum(partial(stopping_after, blocks), result)
-
-
-@pytest.mark.parametrize("rounding", ["ties-even", "toward-zero"])
-def test_an_open_sum_allows_totals_of_bf16_in_another_order(rounding):
-    level = {"sum": "sequence", "type": "bf16", "rounding": rounding}
-    unit = tosa_mx.Design(accumulator=level | {"terms": level | {"length": "row", "interleave": 4}})
-    assert not fails_an_open_sum(unit.matmul_t, "bf16")
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,7 @@ class Accumulator:
     sum: str = row(
         Stage.SUMMING, "How terms are added. `sequence` adds one at a time, and `blocks` a group at a "
         "time. `aligned` also aligns a group's terms to the largest and cuts them short. `any` "
-        "allows every result within TOSA's bound.",
+        "allows every way of summing that stays within TOSA's bound.",
         "exact", *JOINS, may_be_any=True, is_main=True, wording={
             "exact": "adds exactly, and rounds once", "sequence": "adds the products in sequence",
             "blocks": "adds the products by groups", "aligned": "aligns terms to the largest"})

@@ -30,11 +30,17 @@ class DotStimulus(NamedTuple):
         return self.make(product, Draws(f"{product.a}/{product.b}/{self.name}/{seed if self.seeded else ''}"))
 
 
-def dot_stimuli(product: DotProduct, unit: Accumulator = EXACT) -> Iterator[DotStimulus]:
-    """Yield the cases that make sense for the dot product's types and ports, and those aimed at `unit`."""
+def dot_stimuli(
+    product: DotProduct, unit: Accumulator = EXACT, sum_is_open: bool = False
+) -> Iterator[DotStimulus]:
+    """Yield the cases that make sense for the dot product's types and ports, and those for the design."""
     for name, purpose, make, applies in _directed(product):
         if applies:
             yield DotStimulus(name, purpose, make)
+    if sum_is_open:
+        yield DotStimulus(
+            "lone-products", "each product of two finite codes, alone", multipliers.lone_products
+        )
     yield DotStimulus("random", "any finite codes, under scales far apart", ordinary.random, seeded=True)
     if product.has_addend:
         purpose = "any finite codes, and addends that overlap or nearly cancel their sum"
@@ -46,7 +52,7 @@ def dot_stimuli(product: DotProduct, unit: Accumulator = EXACT) -> Iterator[DotS
         purpose = f"the specification's test set {number}: {content}"
         yield DotStimulus(f"set-{number}", purpose, partial(ordinary.test_set, number), test_set=number)
     yield from (DotStimulus(*probe) for probe in probes(product, unit))
-    yield from (DotStimulus(*case) for case in shape_cases(product))
+    yield from (DotStimulus(*case) for case in shape_cases(product, sum_is_open))
 
 
 def _stepping(steps_of: Callable[[DotProduct], Iterator[Step]]) -> Maker:

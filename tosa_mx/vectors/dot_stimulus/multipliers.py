@@ -42,6 +42,16 @@ def products(product: DotProduct, draws: Draws) -> DotOperands:
     return operands_of(product, side(product.a), side(product.b))
 
 
+def lone_products(product: DotProduct, draws: Draws) -> DotOperands:
+    """Let each finite code meet each other alone in its row, where no error of summing can hide a fault."""
+
+    def side(format: NumberFormat) -> tuple[Array, Array]:
+        elements = finite_values(format)
+        return elements, -np.frexp(elements)[1]  # The scale brings the element near 1.
+
+    return operands_of(product, _alone(product, *side(product.a)), _in_every_lane(*side(product.b)))
+
+
 def lanes(product: DotProduct, draws: Draws) -> DotOperands:
     """Put one element alone in each position, against rows that have no zeros."""
     length = product.length or LENGTH

@@ -4,6 +4,10 @@ The scales differ from block to block and from row to row, and no element is zer
 so a value that is read from the wrong place changes a result. But the terms of one result are all small
 multiples of one power of two, and their running total stays small, so even a narrow accumulator adds
 them exactly.
+
+A design that leaves the sum open allows other orders, in which the partial sums of such terms outgrow bf16
+and f16. There, the terms of one result all have the same magnitude. A partial sum of n of them, with random
+signs, is then about sqrt(n) times that, which stays exact even in the longest rows.
 """
 
 import math
@@ -16,10 +20,11 @@ import numpy as np
 
 from tosa_mx.designs import E8M0, LANE_COUNT
 from tosa_mx.designs.accumulator import DotOperands, DotProduct
-from tosa_mx.formats import BF16, MX, NumberFormat
+from tosa_mx.formats import BF16, F32, MX, NumberFormat
 from tosa_mx.numerics import Array, Tensor, encode
 from tosa_mx.vectors.dot_stimulus.multipliers import Maker
-from tosa_mx.vectors.dot_stimulus.rows import block_count
+from tosa_mx.vectors.dot_stimulus.ports import headroom, operands_of
+from tosa_mx.vectors.dot_stimulus.rows import SIGNS, ValueRows, block_count
 from tosa_mx.vectors.stimulus import Draws
 
 
@@ -56,11 +61,13 @@ _BATCHES = [
     *(_Sizes(2, 5, 64, 3, broadcasts=True), _Sizes(5, 2, 96, 2, broadcasts=True)),
 ]
 _LONGEST_WITHOUT_TAILS = 1024
+_BALANCED_STRANDS = 4  # The partial sums of a unit that interleaves more than this stay small by themselves.
+_MOST_EQUAL_TERMS = 1 << 12  # A total for f32 results may have only 13 bits.
 _MOST_SMALL_PRODUCTS = 1 << 16  # in a case that is not called large
 _MOST_PRODUCTS = 2_500_000  # in all the cases together, where --length makes every row long
 
 
-def shape_cases(product: DotProduct) -> Iterator[tuple[str, str, Maker]]:
+def shape_cases(product: DotProduct, sum_is_open: bool) -> Iterator[tuple[str, str, Maker]]:
     """Yield the name, the purpose and the maker of each case."""
     small = [*_VECTORS, *_TILES, *_TALL, *_WIDE, *_LONG, *([] if product.has_scales else _PARTIAL_BLOCKS)]
     all_sizes = [_Sizes(*each) for each in small + _LARGE]
@@ -68,13 +75,19 @@ def shape_cases(product: DotProduct) -> Iterator[tuple[str, str, Maker]]:
     all_sizes += _BATCHES if product.has_batch else []
     if product.length:
         all_sizes = _at_length(all_sizes, product.length)
+    has_equal_terms = sum_is_open and product.result is not F32
     for sizes in all_sizes:
-        yield _name(sizes, product), _purpose(sizes), partial(_operands, sizes)
+        yield _name(sizes, product), _purpose(sizes), partial(_operands, sizes, has_equal_terms)
+    if sum_is_open:
+        length = product.length or _most_equal_terms(product)
+        purpose = "as many large products of one sign as add up exactly in any order"
+        name = _name(_Sizes(len(SIGNS), len(SIGNS), length), product).replace("-", "-one-sign-")
+        yield name, purpose, partial(_one_sign, length)
 
 
 def is_shape_case(name: str) -> bool:
     """Return whether this is the name of a stimulus that `shape_cases` yields."""
-    return bool(re.fullmatch(r"(shape|large|batch)(-tail|-broadcast)?-\d+(x\d+)+", name))
+    return bool(re.fullmatch(r"(shape|large|batch)(-tail|-broadcast|-one-sign)?-\d+(x\d+)+", name))
 
 
 def _product_count(sizes: _Sizes) -> int:
@@ -125,15 +138,16 @@ class _Factor(NamedTuple):
         return Tensor(MX[format], codes, scales.astype(np.uint8))
 
 
-def _operands(sizes: _Sizes, product: DotProduct, draws: Draws) -> DotOperands:
-    a = _factor(product, draws, (sizes.batch, sizes.height), sizes.length, direction=1)
+def _operands(sizes: _Sizes, has_equal_terms: bool, product: DotProduct, draws: Draws) -> DotOperands:
+    a = _factor(product, draws, (sizes.batch, sizes.height), sizes.length, has_equal_terms, direction=1)
     b_rows = 1 if sizes.broadcasts else sizes.batch, sizes.width
-    b = _factor(product, draws, b_rows, sizes.length, direction=-1)
+    b = _factor(product, draws, b_rows, sizes.length, has_equal_terms, direction=-1)
+    strands = _BALANCED_STRANDS if has_equal_terms else 1
     # The operand with more rows has more signs to choose, for each total that they must keep small.
     if sizes.broadcasts or sizes.height >= sizes.width:
-        a = _balanced(a, b)
+        a = _balanced(a, b, strands)
     else:
-        b = _balanced(b, a)
+        b = _balanced(b, a, strands)
     if sizes.is_sparse:
         is_kept = np.eye(sizes.height, a.integers.shape[2])[:, ::-1, None]
         a = a._replace(integers=np.where(is_kept, a.integers, 0))
@@ -153,7 +167,14 @@ def _nonzero(draws: Draws, largest: int, shape: tuple[int, ...]) -> Array:
     return draws.choice(np.delete(np.arange(-largest, largest + 1.0), largest), shape)
 
 
-def _factor(product: DotProduct, draws: Draws, rows: tuple[int, int], length: int, direction: int) -> _Factor:
+def _factor(
+    product: DotProduct,
+    draws: Draws,
+    rows: tuple[int, int],
+    length: int,
+    has_equal_terms: bool,
+    direction: int,
+) -> _Factor:
     """Return random rows. Along a row, the scales of operands of opposite `direction` nearly cancel."""
     blocks = block_count(length)
     largest = 2 if product.result is BF16 else 3  # bf16 has the integers only up to 256
@@ -162,20 +183,51 @@ def _factor(product: DotProduct, draws: Draws, rows: tuple[int, int], length: in
     # The periods are odd, so that no stride of a power of two finds the same scales again.
     batch, row = np.indices((*rows, 1))[:2]
     row_exponents = (batch + row) % 3 - 1
-    block_exponents = direction * (2 * (np.arange(blocks) % 5) - 3) + draws.below(2, (*rows, blocks))
-    exponents = (each * product.has_scales for each in (row_exponents, block_exponents))
-    return _Factor(integers.reshape(*rows, blocks, LANE_COUNT), *exponents)
+    is_doubled = draws.below(2, (*rows, blocks)) * product.has_scales
+    block_exponents = direction * (2 * (np.arange(blocks) % 5) - 3) + is_doubled
+    integers = integers.reshape(*rows, blocks, LANE_COUNT)
+    if has_equal_terms:  # The elements make up for a scale that is not doubled.
+        integers = np.ldexp(np.sign(integers), (product.has_scales - is_doubled)[..., None])
+        block_exponents -= 1
+    return _Factor(integers, row_exponents * product.has_scales, block_exponents * product.has_scales)
 
 
-def _balanced(factor: _Factor, other: _Factor) -> _Factor:
-    """Negate each block of the factor whose sums would move the running totals away from zero."""
-    own, others = (
-        np.ldexp(each.integers, each.block_exponents[..., None]).transpose(2, 0, 1, 3)
-        for each in (factor, other)
-    )
-    block_sums = own @ others.swapaxes(2, 3)  # of shape [blocks, batch, rows, other rows], and exact
+def _balanced(factor: _Factor, other: _Factor, strands: int) -> _Factor:
+    """Negate each block of the factor whose sums would move the running totals away from zero.
+
+    Each result has a total for each of the `strands`, which take the lanes in turn.
+    """
+
+    def by_strand(each: _Factor) -> Array:
+        values = np.ldexp(each.integers, each.block_exponents[..., None])
+        return values.reshape(*values.shape[:3], -1, strands).transpose(2, 4, 0, 1, 3)
+
+    # The shape is [blocks, strands, batch, rows, other rows], and the sums are exact.
+    block_sums = by_strand(factor) @ by_strand(other).swapaxes(3, 4)
     totals, signs = np.zeros(block_sums.shape[1:]), []
     for sums in block_sums:
-        signs.append(np.where((totals * sums).sum(axis=2, keepdims=True) > 0, -1, 1))
+        signs.append(np.where((totals * sums).sum(axis=(0, 3))[..., None] > 0, -1, 1))
         totals += signs[-1] * sums
     return factor._replace(integers=factor.integers * np.stack(signs, axis=2))
+
+
+def _most_equal_terms(product: DotProduct) -> int:
+    """Return how many equal powers of two any total can add without rounding."""
+    return min(1 << product.result.precision, _MOST_EQUAL_TERMS)
+
+
+def _one_sign(length: int, product: DotProduct, draws: Draws) -> DotOperands:
+    """Repeat the largest power of two, to show a total that saturates or wraps.
+
+    Under an open sum, rounding could explain that in `carries`.
+    """
+    count = _most_equal_terms(product)
+
+    def side(format: NumberFormat) -> ValueRows:
+        highest = (product.result.max_exponent - count.bit_length()) // 2  # The sum must not overflow.
+        exponent = format.max_exponent if product.has_scales else min(format.max_exponent, highest)
+        return ValueRows(
+            np.outer(SIGNS, np.arange(length) < count) * 2.0**exponent, headroom(product, format)
+        )
+
+    return operands_of(product, side(product.a), side(product.b))

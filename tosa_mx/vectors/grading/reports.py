@@ -59,8 +59,12 @@ def _summary(grades: Sequence[Grade], require: Requirement, reference: str | Non
     if held := sum(grade.sum_is_open for grade in grades):
         yield (
             f'The design has sum = "any", so in {held} {plural("case", held)} that passed, '
-            "dot products were held only to TOSA's bound, and not to exact bits. "
-            "Any cases that test shapes also had to be close to their exact sums."
+            "dot products were held only to TOSA's bound and to what rounding can explain, not to exact bits."
+        )
+    if undecided := sum(grade.is_undecided and grade.exact for grade in grades):
+        yield (
+            f"In {undecided} of those, some results are far off, which rounding or overflow could explain. "
+            "They give no verdict, and the shape cases decide in their place."
         )
     exact, conforming = (sum(grade.passes(each) for grade in grades) for each in ("exact", "spec"))
     unjudged = sum(not grade.exact and grade.failure is None for grade in grades)

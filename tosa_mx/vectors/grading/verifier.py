@@ -1,7 +1,7 @@
 """Grades a unit, a conversion at a time, and records what the sign-off rests on."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from tosa_mx import __version__
@@ -14,7 +14,7 @@ from tosa_mx.vectors.grading.coverage import coverage_of
 from tosa_mx.vectors.grading.dot_coverage import dot_coverage_of
 from tosa_mx.vectors.grading.fitting import Fitter
 from tosa_mx.vectors.grading.grade import Grade, NoResultError, Results
-from tosa_mx.vectors.grading.judges import judge
+from tosa_mx.vectors.grading.judges import judge, with_undecided_excused
 from tosa_mx.vectors.grading.reference import diagnose_against_reference
 from tosa_mx.vectors.suite import ManifestEntry, result_of
 
@@ -58,11 +58,12 @@ class Verifier:
             except NoResultError as error:
                 grades[entry.name] = Grade(entry, False, False, str(error))
                 self._without_results += 1
+        grades = {grade.entry.name: grade for grade in with_undecided_excused(grades.values())}
         if cases and entries[0].form:
             self.has_results = True
             self._diagnose(entries[0].form.conversion, cases, grades)
             if self._covers:
-                self._add_coverage(entries[0].form.conversion, list(cases.values()))
+                self._add_coverage(entries[0].form.conversion, list(cases.values()), grades.values())
         return list(grades.values())
 
     def fitted_design(self) -> tuple[Design, list[str]]:
@@ -115,7 +116,9 @@ class Verifier:
             if not grades[name].exact:
                 grades[name] = replace(grades[name], diagnosis=diagnosis)
 
-    def _add_coverage(self, conversion: Conversion | DotProduct, cases: Sequence[Results]) -> None:
+    def _add_coverage(
+        self, conversion: Conversion | DotProduct, cases: Sequence[Results], grades: Iterable[Grade]
+    ) -> None:
         elements = sum(case.actual.data.size for case in cases)
         coverage = self._coverage[conversion.name] = dict[str, object](cases=len(cases), elements=elements)
         if isinstance(conversion, Conversion):
@@ -127,3 +130,4 @@ class Verifier:
         self._not_yet_counted.append((conversion, [case.of_dot_product(conversion) for case in cases]))
         if not self.reference and accumulators_of(self._design).is_open(conversion):
             coverage["left_open"] = ["sum"]
+            coverage["undecided"] = [grade.entry.name for grade in grades if grade.is_undecided]

@@ -90,8 +90,9 @@ def result_of(design: Design, conversion: Conversion | DotProduct, operands: Seq
 
 def cases_of(conversion: Conversion | DotProduct, design: Design) -> list[ValidCase]:
     if isinstance(conversion, DotProduct):
-        unit = accumulators_of(design).of(conversion)
-        return [ValidCase(conversion, each, design) for each in dot_stimuli(conversion, unit)]
+        tables = accumulators_of(design)
+        dots = dot_stimuli(conversion, tables.of(conversion), tables.is_open(conversion))
+        return [ValidCase(conversion, each, design) for each in dots]
     choices = choices_of(design, conversion)
     return [ValidCase(conversion, each, design) for each in stimuli(conversion, choices)]
 

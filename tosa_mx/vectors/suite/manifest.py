@@ -54,6 +54,11 @@ class ManifestEntry:
         """The name of the case's conversion, or `refuse`."""
         return self.form.conversion.name if self.form else "refuse"
 
+    @property
+    def stimulus(self) -> str:
+        """The part of the case's name that follows its group."""
+        return self.name.removeprefix(f"{self.group}-")
+
 
 @dataclass(frozen=True)
 class Manifest:
