@@ -178,6 +178,39 @@ def test_a_missing_or_damaged_reference_result_is_no_pass(cli, folders, damage):
     assert status == 1 and "the reference has no usable result" in out
 
 
+def verify_against_a_copy(cli, tmp_path, glob, *flags_of_the_results):
+    """Verify a suite with two copies of the expected results of one that was generated with other flags."""
+    suite, other = tmp_path / "suite", tmp_path / "other"
+    cli("generate", "-o", suite, "--select", glob)
+    cli("generate", "-o", other, "--select", glob, *flags_of_the_results)
+    for expected in other.glob("*/expected.npz"):
+        expected.rename(expected.with_name("outputs.npz"))
+    return cli("verify", suite, other, "--against", shutil.copytree(other, tmp_path / "reference"))
+
+
+@pytest.mark.parametrize(
+    "glob", ["f32-to-mxint8-*", "mxf4E2M1FN-to-f16-*", "f32-to-bf16-*", f"{DOT}-gaussian-*"]
+)
+def test_results_and_a_reference_that_were_both_made_for_another_seed_are_no_pass(cli, tmp_path, glob):
+    status, out, _ = verify_against_a_copy(cli, tmp_path, glob, "--seed=1")
+    assert status == 1 and "bear no relation" in out
+
+
+@pytest.mark.parametrize(
+    ("glob", "choice"),
+    [
+        ("f32-to-mxint8-gaussian", "bias_error = -7"),
+        ("f32-to-i8-random", 'rounding = "upward"'),
+        ("i32-to-i8-random", 'overflow = "saturates"'),
+        ("i8-to-f32-random", 'signedness = "inverted"'),
+    ],
+)
+def test_a_reference_far_from_the_design_is_not_taken_for_a_stale_one(cli, tmp_path, glob, choice):
+    (design := tmp_path / "design.toml").write_text(choice)
+    assert verify_against_a_copy(cli, tmp_path, glob, "--design", design).status == 0
+    assert cli("verify", tmp_path / "suite", tmp_path / "other").status == 1
+
+
 def test_against_must_be_another_folder(cli, folders):
     suite, unit, _ = folders
     for other, words in [

@@ -8,6 +8,7 @@ from pathlib import Path
 from tosa_mx.numerics import Tensor
 from tosa_mx.support.errors import Error, RoundingWarning, UnrepresentableError, UsageError
 from tosa_mx.vectors.grading.grade import Grade, NoResultError, Results
+from tosa_mx.vectors.grading.staleness import is_unrelated
 from tosa_mx.vectors.suite import LAYOUTS, Form, Layout, ManifestEntry, Role, digest, operand_role
 
 _REFUSED = "refused"
@@ -25,14 +26,20 @@ def read_case(
             raise NoResultError(f"the data in {folder} does not have the digest in the manifest")
     except NoResultError as error:
         raise UsageError(f"the suite is damaged: {error}; generate it again") from None
+    if reference is None:
+        return Results(operands, expected, _read_result(results / entry.name, layout, form))
     try:
-        expected = _read_result(reference / entry.name, layout, form) if reference else expected
+        golden = _read_result(reference / entry.name, layout, form)
     except NoResultError as error:
         raise NoResultError(f"the reference has no usable result: {error}") from None
+    if is_unrelated(entry, expected, golden):
+        raise NoResultError(
+            f"the results in {reference / entry.name} bear no relation to the case's operands; if they were "
+            "made for another suite, run this one, and if not, state in the design how the reference differs"
+        )
     actual = _read_result(results / entry.name, layout, form)
-    if reference:
-        _refuse_shared_file(results / entry.name, reference / entry.name)
-    return Results(operands, expected, actual)
+    _refuse_shared_file(results / entry.name, reference / entry.name)
+    return Results(operands, golden, actual)
 
 
 def _refuse_shared_file(folder: Path, reference: Path) -> None:
