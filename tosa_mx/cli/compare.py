@@ -113,14 +113,18 @@ def main(options: argparse.Namespace) -> Status:
     if options.rank and options.format == "json":
         raise UsageError("--rank adds to the text report, so does not go with --format json")
     subject = _subject(options.model, options)
-    has_inputs = options.inputs or options.random
-    given: dict[int, Tensor] | None
-    if device:
+    has_inputs = bool(options.inputs or options.random)
+
+    def required_inputs(who_needs: str) -> dict[int, Tensor]:
         if subject.function.inputs and not has_inputs:
             raise UsageError(
-                "a device needs inputs: give --inputs FILE, --inputs NAME=FILE for each, or --random"
+                f"{who_needs} inputs: give --inputs FILE, --inputs NAME=FILE for each, or --random"
             )
-        given = given_inputs(options.inputs, subject.function, options)
+        return given_inputs(options.inputs, subject.function, options)
+
+    given: dict[int, Tensor] | None
+    if device:
+        given = required_inputs("a device needs")
         try:
             comparison, inputs = job.run_device(subject, device, given)
         except DeviceError as error:
@@ -133,11 +137,7 @@ def main(options: argparse.Namespace) -> Status:
             comparison, inputs = job.judge(subject, results, given)
     else:
         other = _subject(str(options.other), options)
-        if subject.function.inputs and not has_inputs:
-            raise UsageError(
-                "two models need inputs: give --inputs FILE, --inputs NAME=FILE for each, or --random"
-            )
-        given = given_inputs(options.inputs, subject.function, options)
+        given = required_inputs("two models need")
         comparison, inputs = job.compare(subject, other, given)
     if given is not None:
         note_random_inputs(subject.function, given, inputs, options)

@@ -42,7 +42,7 @@ class Criteria:
             f"no verdict: large elements carry its SQNR, and the smallest {drowned.elements:,} have only "
             f"{drowned.sqnr_db:.1f} dB; if those do not matter, pass --allow {shlex.quote(row.name)}"
         )
-        return replace(row, passed=None, remark=remark)
+        return replace(row, passed=None, remark=remark, advice="")
 
     def shortfall(self) -> str:
         """Return the words that follow the name of a value whose SQNR is too low."""

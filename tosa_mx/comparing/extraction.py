@@ -21,7 +21,6 @@ from tosa_mx.ir import (
     chooses_scales,
     defined_names,
     entry_function,
-    modules,
     with_scale_rule,
 )
 from tosa_mx.model_files import save
@@ -67,20 +66,17 @@ def extract(mismatch: Mismatch, criteria: Criteria, folder: Path) -> str | None:
     # The steps take the place of the entry function's body, so that they can call what it could.
     operations, seen = _unrolled(mismatch.steps)
     function = replace(entry, body=Region((), (*operations, Operation("func.return", (), ()))))
-    module = next(each for each in modules(model) if entry in each.functions)
+    module = mismatch.subject.module
     module = replace(module, functions=(function, *(each for each in module.functions if each is not entry)))
     piece = cut_graph(replace(model, functions=(), modules=(module,)), function, operations[-1].results, seen)
     if uses_variables(piece.model):
         return f"{quoted(mismatch.name)} depends on a variable"
     alone = stating_scale_rule(piece.model, settings.scale_rule)
-    subject, inputs = (
-        Subject(alone, entry_function(alone), settings),
-        [seen[name] for name, _ in piece.inputs],
-    )
+    subject = Subject(alone, entry_function(alone), settings)
+    inputs = [seen[name] for name, _ in piece.inputs]
     folder.mkdir(parents=True, exist_ok=True)  # It is not replaced, as it may be the one that the user is in.
-    write_case(
-        Case(subject, inputs, event.tensors, mismatch.actual, list(mismatch.lines())), criteria, folder
-    )
+    case = Case(subject, inputs, event.tensors, mismatch.actual, list(mismatch.lines()))
+    write_case(case, criteria, folder)
     return None
 
 
@@ -146,10 +142,8 @@ def _unrolled(steps: Sequence[Step]) -> tuple[list[Operation], dict[str, Tensor]
             assert link.tensor is not None
             is_shape = isinstance(declared.type, ShapeType)
             if is_shape or link.number in must_be_constant:
-                kind, result = (
-                    "tosa.const_shape" if is_shape else "tosa.const",
-                    define("constant", link, declared),
-                )
+                kind = "tosa.const_shape" if is_shape else "tosa.const"
+                result = define("constant", link, declared)
                 operations.append(Operation(kind, (), (result,), {"values": constant_of(link.tensor)}))
             else:
                 seen[define("seen", link, declared).name] = link.tensor
@@ -162,6 +156,7 @@ def _unrolled(steps: Sequence[Step]) -> tuple[list[Operation], dict[str, Tensor]
 
 
 def _constant_operands(step: Step) -> list[Link]:
+    """Return the operands that a compiler may need to be constants."""
     signature = find_operator(step.operation.name)
     parameters = signature.inputs if signature else ()
     return [

@@ -17,7 +17,7 @@ from tosa_mx.comparing.lineage import Lineage
 from tosa_mx.comparing.nans import ONLY_NANS, NanTracker
 from tosa_mx.comparing.report import Comparison, Row
 from tosa_mx.comparing.ruling import Claim, Rulings, returned
-from tosa_mx.comparing.tracing import BRANCHES, Event, Name, Subject, Tracer
+from tosa_mx.comparing.tracing import BRANCHES, Event, Name, OwnRun, Subject, Tracer
 from tosa_mx.interpreter import Site
 from tosa_mx.ir import Operation, input_names
 from tosa_mx.numerics import Tensor, is_real, unequal_elements
@@ -42,9 +42,7 @@ def judge_results(
     """
     if criteria.require == "spec":
         subject = subject._replace(settings=subject.settings._replace(unit=None))
-    judge = _Judge(subject, results, criteria, Lineage(keeps_case))
-    if is_from_a_run:
-        judge.rulings.absence = "that run did not show"
+    judge = _Judge(subject, results, criteria, Lineage(keeps_case), is_from_a_run)
     with np.errstate(all="ignore"):
         why_stopped = _run(judge, inputs)
         if criteria.min_sqnr is not None and not why_stopped:
@@ -64,7 +62,7 @@ def judge_results(
         [replace(row, diagnosis=diagnoses.get(row.name)) for row in judge.rows],
         judge.rulings.mismatch,
         of_models=False,
-        notes=why_stopped or list(judge.notes(absent, is_from_a_run)),
+        notes=why_stopped or list(judge.notes(absent)),
         is_incomplete=bool(why_stopped or absent),
     )
 
@@ -86,20 +84,25 @@ def _run(judge: "_Judge", inputs: Sequence[Tensor]) -> list[str]:
 
 
 class _Guess(NamedTuple):
-    """Says of one of our tensors that the device's may differ from it."""
+    """Marks a tensor that we computed in place of the device's, which may differ from it."""
 
-    lacking: str  # the value that would have settled it
-    origin: Event | None = None  # if it is one operator's only result, on operands that are known
+    lacking: str  # the name of the missing value that made a guess necessary
+    origin: Event | None = None  # set if the tensor is an operator's only result, and its operands are known
 
 
 class _Judge(Tracer):
-    def __init__(self, subject: Subject, results: Results, criteria: Criteria, lineage: Lineage) -> None:
+    """Runs the model on the device's values, and makes a row for each of them."""
+
+    def __init__(
+        self, subject: Subject, results: Results, criteria: Criteria, lineage: Lineage, is_from_a_run: bool
+    ) -> None:
         super().__init__(subject)
         self.rows: list[Row] = []
-        self.rulings = Rulings(subject, criteria, lineage)
+        self.rulings = Rulings(subject, criteria, lineage, is_from_a_run)
         self.rounded: list[str] = []
         self.last_guess: _Guess | None = None  # among the operands of the latest operation, or on its path
         self._results, self._criteria, self._lineage = results, criteria, lineage
+        self._is_from_a_run = is_from_a_run
         self._allow_list, self._nans = AllowList(criteria), NanTracker()
         self._outputs: dict[str, tuple[int, Claim]] = {}  # by name, with the position of its row
         self._guesses: WeakKeyDictionary[Tensor, _Guess] = WeakKeyDictionary()
@@ -120,7 +123,8 @@ class _Judge(Tracer):
                 absent += [name.text for name in names if name.is_output and name.text not in given]
         return absent
 
-    def notes(self, absent: Sequence[str], is_from_a_run: bool) -> Iterator[str]:
+    def notes(self, absent: Sequence[str]) -> Iterator[str]:
+        """Yield notes on what the results lack or have too much of, and on how to get a verdict."""
         if absent:
             yield f"the results lack {counted(len(absent), 'output')}, so they cannot pass: {some_of(absent)}"
         aliases = {name for names in input_names(self.subject.function) for name in names}
@@ -132,8 +136,9 @@ class _Judge(Tracer):
         yield from self._allow_list.notes(self.subject)
         undecided = [row for row in self.rows if row.passed is None]
         if unbounded := [row for row in undecided if row.conforms is None]:
-            remedies = [] if is_from_a_run else ["give the missing operands"]
-            remedies += ["set --min-sqnr"] if any(row.sqnr_db is not None for row in unbounded) else []
+            remedies = [] if self._is_from_a_run else ["give the missing operands"]
+            if self._criteria.min_sqnr is None and any(row.sqnr_db is not None for row in unbounded):
+                remedies.append("set --min-sqnr")
             advice = f"; {', or '.join(remedies)}" if remedies else ""
             yield f"TOSA bounds single operators only{advice}"
         yield from dict.fromkeys(row.advice for row in undecided if row.advice)
@@ -142,11 +147,10 @@ class _Judge(Tracer):
         """Measure the outputs against a run of our own, so that errors count even if each one conforms."""
         if all(row.exact for row in self.rows):
             return
-        own_run = _OutputKeeper(self.subject)
-        if len(self.rows) > 1:  # With only one value given, the run that judged it was our own.
-            own_run.run(inputs)
+        # With only one value given, the run that judged it was our own.
+        events = OwnRun(self.subject, inputs).output_events if len(self.rows) > 1 else {}
         for name, (index, claim) in self._outputs.items():
-            claim = claim._replace(event=own_run.events.get(name, claim.event))
+            claim = claim._replace(event=events.get(name, claim.event))
             if claim.expected.shape == claim.given.shape:
                 self.rows[index] = self.rulings.rule_on_output(claim, self.rows[index])
 
@@ -171,7 +175,7 @@ class _Judge(Tracer):
             for found, tensor in zip(given, event.tensors, strict=True)
         ]
         self._nans.record(event, held)
-        if event.operator == "tosa.cast_to_block_scaled" and not given[1]:  # Values mean nothing alone.
+        if event.operator == "tosa.cast_to_block_scaled" and not given[1]:  # Codes need their scales.
             guesses[0] = guesses[0] or _Guess(event.name_at(1))
         for position, (found, guess) in enumerate(zip(given, guesses, strict=True)):
             if found:
@@ -182,9 +186,11 @@ class _Judge(Tracer):
         return held
 
     def _guess_among(self, tensors: Sequence[Tensor]) -> _Guess | None:
+        """Return the guess that follows from using these tensors, if any of them is one."""
         return next((_Guess(self._guesses[each].lacking) for each in tensors if each in self._guesses), None)
 
     def _inherited_guess(self, event: Event, result: Tensor) -> _Guess | None:
+        """Return the guess that a result inherits from its path, a variable or its operands, if any."""
         if self._paths and self._paths[-1]:
             return self._paths[-1]
         if event.operator == "tosa.variable_read" and self._variables:
@@ -192,6 +198,7 @@ class _Judge(Tracer):
         return self._guesses.get(result) if event.passes_on else self._guess_among(event.operands)
 
     def _note_absent(self, event: Event, position: int, tensor: Tensor, guess: _Guess | None) -> None:
+        """Record how the device's value may differ from our tensor, which stands in for it."""
         is_allowed = self._allow_list.allows(event, position)
         if not (guess or event.passes_on):
             assert event.operation is not None
@@ -204,9 +211,8 @@ class _Judge(Tracer):
         sources = event.sources_of(position)
         if any(each in self._narrowed for each in sources):
             self._narrowed.add(tensor)
-        if event.operator in ("tosa.const", "tosa.identity") or any(
-            each in self._flushable for each in sources
-        ):
+        may_flush = event.operator in ("tosa.const", "tosa.identity")
+        if may_flush or any(each in self._flushable for each in sources):
             self._flushable.add(tensor)
 
     def _is_determined(self, operation: Operation, event: Event) -> bool:
@@ -238,7 +244,7 @@ class _Judge(Tracer):
     def _judge_copies(
         self, event: Event, position: int, given: dict[Name, Tensor], held: list[Tensor], guess: _Guess | None
     ) -> None:
-        """A value can be given twice: under its own name, and as an output. A fault is blamed once."""
+        """Judge a value under each name that it is given by: its own, and an output's. Blame it only once."""
         first, first_row = held[position], None
         is_returned = any(name.is_output for name in event.names[position])
         is_given_as_output = any(name.is_output for name in given)
@@ -276,20 +282,6 @@ class _Judge(Tracer):
         )
 
 
-class _OutputKeeper(Tracer):
-    """Keeps the event of each value that is returned, under all of its names."""
-
-    def __init__(self, subject: Subject) -> None:
-        super().__init__(subject)
-        self.events: dict[str, Event] = {}
-
-    def handle(self, event: Event) -> Sequence[Tensor]:
-        for names in event.names:
-            if any(name.is_output for name in names):
-                self.events.update((name.text, event) for name in names)
-        return event.tensors
-
-
 def _decider(branch: Operation) -> Operation:
-    """Return the operation that takes the condition."""
+    """Return the operation whose first operand decides the way through a branch or a loop."""
     return branch if branch.name == "tosa.cond_if" else branch.regions[0].operations[-1]

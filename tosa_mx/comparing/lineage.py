@@ -1,4 +1,4 @@
-"""Which operations may be to blame for a wrong value: all since the last values that were seen."""
+"""Finds the operations that may be to blame for a wrong value: all since the last values that were seen."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,11 +6,9 @@ from itertools import count
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from tosa_mx.comparing.tracing import Event
+from tosa_mx.comparing.tracing import CONSTANTS, Event
 from tosa_mx.ir import Operation, TensorType
 from tosa_mx.numerics import Tensor
-
-_CONSTANTS = ("tosa.const", "tosa.const_shape")
 
 
 class Link(NamedTuple):
@@ -31,7 +29,7 @@ class Step(NamedTuple):
 
     @property
     def is_constant(self) -> bool:
-        return self.operation.name in _CONSTANTS
+        return self.operation.name in CONSTANTS
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,14 +40,14 @@ class _Origin:
 
 
 class Lineage:
-    """Follows a run, and remembers how each value came about that was not seen."""
+    """Follows a run, and remembers how each value that was not seen came about."""
 
     def __init__(self, keeps_tensors: bool) -> None:
         self._keeps_tensors, self._numbers = keeps_tensors, count()
         self._origins: WeakKeyDictionary[Tensor, _Origin] = WeakKeyDictionary()
 
     def record(self, event: Event, held: Sequence[Tensor], seen: Sequence[bool]) -> None:
-        """`held` has a new tensor object for each of the event's values."""
+        """Remember where an event's values came from. `held` has a new tensor object for each of them."""
         step, parents = self._step(event) if event.operation and held else (None, ())
         for position, tensor in enumerate(held):
             if seen[position] or event.is_input:
@@ -62,6 +60,7 @@ class Lineage:
                 self._origins[tensor] = _Origin(step.results[position], step, parents)
 
     def has_unseen_operands(self, event: Event) -> bool:
+        """Return whether any operand was neither seen nor a constant."""
         steps = (self._origins[operand].step for operand in event.operands)
         return any(step and not step.is_constant for step in steps)
 

@@ -16,6 +16,8 @@ from tosa_mx.support.errors import Problem
 
 
 class OwnLosses:
+    """Follows the first model's run, and knows the second model's tensor for each of its values."""
+
     def __init__(self) -> None:
         self._theirs: WeakKeyDictionary[Tensor, Tensor] = WeakKeyDictionary()
 
@@ -26,6 +28,7 @@ class OwnLosses:
                 self._theirs[mine] = other
 
     def own_sqnr(self, event: Event, position: int, theirs: Tensor) -> float | None:
+        """Return the SQNR of their result beside our operator's on their operands, if that can be run."""
         if event.operation is None or event.passes_on:
             return None
         try:

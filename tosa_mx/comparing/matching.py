@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
-from tosa_mx.comparing.tracing import Subject
+from tosa_mx.comparing.tracing import CONSTANTS, Subject
 from tosa_mx.interpreter import Site
-from tosa_mx.ir import Function, Operation, TensorType, Type, modules, output_names
+from tosa_mx.ir import Function, Operation, TensorType, Type, output_names
 from tosa_mx.support.diagnostics import Source, counted
 from tosa_mx.support.errors import UsageError
 
@@ -32,6 +32,7 @@ class _Definition(NamedTuple):
 
 
 def match(subject: Subject, other: Subject) -> Matching:
+    """Pair two models' values by name, or else by location, and their inputs and outputs too."""
     ours, theirs = _definitions(subject), _definitions(other)
     values, notes = {name: name for name in ours.keys() & theirs.keys()}, []
     if _is_renumbered(ours, theirs, subject.function, other.function):
@@ -48,8 +49,7 @@ def match(subject: Subject, other: Subject) -> Matching:
 def _definitions(subject: Subject) -> dict[str, _Definition]:
     """Return every value but the inputs, under the name that a run gives it before any `~2`."""
     found: dict[str, _Definition] = {}
-    module = next(each for each in modules(subject.model) if subject.function in each.functions)
-    for function in module.functions:
+    for function in subject.module.functions:
         site = Site(None if function is subject.function else function)
         if (body := function.body) is None:
             continue
@@ -86,6 +86,7 @@ def _printed_count(function: Function) -> int | None:
 
 
 def _may_be_the_same(ours: _Definition, theirs: _Definition) -> bool:
+    """Return whether nothing in their types, locations or operands tells two values of one name apart."""
     if not _types_may_match(ours.type, theirs.type):
         return False
     if ours.operation is None or theirs.operation is None:
@@ -120,19 +121,18 @@ def _paired_by_location(
 
 
 def _by_location(definitions: dict[str, _Definition], source: Source | None) -> dict[object, list[str]]:
-    """Group the names. MLIR locates an operation that has no `loc` by its line in `source`."""
+    """Group the names by location. MLIR gives an operation that has no `loc` its line in `source`."""
     groups: dict[object, list[str]] = defaultdict(list)
     for name, (_, operation, position) in definitions.items():
-        if operation is None or operation.name in ("tosa.const", "tosa.const_shape"):  # Passes merge these.
+        if operation is None or operation.name in CONSTANTS:  # Passes merge these.
             continue
         location = operation.location
         if location is None and source is not None and operation.offset is not None:
             location = f"{source.path}:{source.diagnostic(operation.offset, '', '').line}:0"
         if location is not None:
             place = _POSITION.fullmatch(location)
-            groups[(PurePath(place["path"]).name, place["line"]) if place else location, position].append(
-                name
-            )
+            key = (PurePath(place["path"]).name, place["line"]) if place else location
+            groups[key, position].append(name)
     return groups
 
 
@@ -148,6 +148,7 @@ def _paired_outputs(subject: Subject, other: Subject) -> dict[str, str]:
 
 
 def _input_order(subject: Subject, other: Subject) -> list[int]:
+    """Pair the inputs by name if both models have the same names, and else by position."""
     ours, theirs = ([port.tensor_name for port in each.function.inputs] for each in (subject, other))
     _require_as_many("input", subject, other, len(ours), len(theirs))
     if None not in ours and len(set(ours) & set(theirs)) == len(ours):

@@ -25,6 +25,8 @@ _SUSPECTS_SHOWN = 8
 
 @dataclass(frozen=True)
 class Mismatch:
+    """The value that a report explains: the first that fails, or else the first that is not accurate."""
+
     subject: Subject
     event: Event  # with the tensors that were expected
     position: int  # among the event's values
@@ -43,6 +45,7 @@ class Mismatch:
         return [step for step in self.steps if not step.is_constant or step is self.steps[-1]]
 
     def lines(self) -> Iterator[str]:
+        """Yield the lines that name the value, the operators that may be at fault, and one wrong element."""
         title = "first failure" if self.is_failure else "first inaccurate value"
         if len(self.suspects) > 1:
             yield f"{title}: {quoted(self.name)} {self.complaint}"
@@ -89,17 +92,21 @@ class Mismatch:
         yield from (f"  {line}" for line in render_table(rows, "<<").splitlines())
 
     def _operands(self, index: Index) -> Iterator[tuple[str, str]]:
-        """Yield the elements that went into one of the result's, or each type where that is hard to tell."""
+        """Yield the operands' elements that went into one element, or their types if that is hard to tell."""
         operation = self.event.operation
-        if (
-            operation is None or len(self.suspects) > 1
-        ):  # The operands would be ours, and not the other run's.
+        # With several suspects, the operands would be ours, and not the other run's.
+        if operation is None or len(self.suspects) > 1:
             return
         result = self.event.tensors[self.position]
         for side, (value, tensor) in enumerate(zip(operation.operands, self.event.operands, strict=True)):
             label, at = f"%{clip(value.name)}", _source_of(operation, side, tensor, result, index)
             if at is None:
-                yield label, _numbers(real_values(tensor)) if tensor.data.size <= 8 else str(tensor.type)
+                yield (
+                    label,
+                    _numbers(real_values(tensor))
+                    if tensor.data.size <= 2 * _NUMBERS_SHOWN
+                    else str(tensor.type),
+                )
             elif None in at:
                 line = real_values(tensor)[tuple(slice(None) if each is None else each for each in at)]
                 yield label + str(list(at)).replace("None", ":"), _numbers(line)

@@ -12,7 +12,10 @@ ONLY_NANS = "no verdict: it holds only NaNs or infinities, or follows from a val
 
 
 class NanTracker:
-    """With `counts_infinities`, a value also shows nothing if it has infinities and no finite number."""
+    """Follows a run, and remembers the values that show nothing.
+
+    With `counts_infinities`, a value also shows nothing if it has infinities and no finite number.
+    """
 
     def __init__(self, counts_infinities: bool = False) -> None:
         self._is_void = (lambda values: ~np.isfinite(values)) if counts_infinities else np.isnan
@@ -55,7 +58,6 @@ def _is_all(is_void: Callable[[Array], Array], tensor: Tensor) -> bool:
     if tensor.scales is None:
         first = Tensor(tensor.element, tensor.data.flat[:1])
     else:
-        first = Tensor(
-            tensor.element, tensor.data.flat[: tensor.data.size // tensor.scales.size], tensor.scales.flat[:1]
-        )
+        block_size = tensor.data.size // tensor.scales.size
+        first = Tensor(tensor.element, tensor.data.flat[:block_size], tensor.scales.flat[:1])
     return all(is_void(real_values(each)).all() for each in (first, tensor))

@@ -15,7 +15,7 @@ from tosa_mx.comparing.matching import Matching
 from tosa_mx.comparing.measures import distance
 from tosa_mx.comparing.mismatch import Mismatch
 from tosa_mx.comparing.nans import ONLY_NANS, NanTracker
-from tosa_mx.comparing.report import Comparison, Row, huge_elements_remark
+from tosa_mx.comparing.report import Comparison, Row, count_remark, huge_elements_remark
 from tosa_mx.comparing.tracing import Event, Name, Subject, Tracer
 from tosa_mx.numerics import Tensor, is_real, real_values, to_user, unequal_elements
 from tosa_mx.tensor_files import fit_inputs, wanted_inputs
@@ -48,6 +48,7 @@ class ModelPair(NamedTuple):
         return fitted
 
     def compare(self, inputs: Sequence[Tensor], second_inputs: Sequence[Tensor]) -> Comparison:
+        """Run both models side by side, and report on every value that they share."""
         follower = _Follower(self.second, self.matching, second_inputs)
         leader = _Leader(self, follower)
         with np.errstate(all="ignore"):
@@ -81,6 +82,7 @@ class _Keys:
         self._counts: Counter[str] = Counter()
 
     def of(self, event: Event, position: int) -> dict[Name, _Key]:
+        """Return the key for each name of one of an event's values, if the other model has that value."""
         shared_as = None if event.is_input else self._values.get(event.site.name_of(event.values[position]))
         keys = {}
         for name in event.names[position]:
@@ -93,7 +95,7 @@ class _Keys:
 
 
 class _Follower(Tracer):
-    """Runs only as far as it must, and keeps a shared value only until it is taken."""
+    """Runs the second model only as far as it must, and keeps a shared value only until it is taken."""
 
     def __init__(self, subject: Subject, matching: Matching, inputs: Sequence[Tensor]) -> None:
         super().__init__(subject)
@@ -108,7 +110,7 @@ class _Follower(Tracer):
         return event.tensors
 
     def take(self, key: _Key) -> _Offer | None:
-        """Return None if the run ends without the value, as when it takes another branch."""
+        """Run until a value is computed, and return it. Return None if the run takes another branch."""
         if key not in self._offers:
             for _ in self._steps:
                 if key in self._offers:
@@ -116,11 +118,14 @@ class _Follower(Tracer):
         return self._offers.pop(key, None)
 
     def finish(self) -> None:
+        """Run what is left, as it may still break a REQUIRE."""
         for _ in self._steps:
             self._offers.clear()
 
 
 class _Leader(Tracer):
+    """Runs the first model, and makes a row for each value that the second has too."""
+
     def __init__(self, pair: ModelPair, follower: _Follower) -> None:
         super().__init__(pair.first)
         self.rows: list[Row] = []
@@ -149,12 +154,8 @@ class _Leader(Tracer):
                 row = self._measure(event, position, name, actual, is_allowed)
                 if not count and offer.recipe != _recipe(event):
                     row = self._changed(row, event, position, offer.tensor)
-                if (
-                    row.is_output
-                    and row.passed
-                    and not is_allowed
-                    and self._nans.shows_nothing(held[position])
-                ):
+                needs_evidence = row.is_output and row.passed and not is_allowed
+                if needs_evidence and self._nans.shows_nothing(held[position]):
                     row = replace(row, passed=None, remark=ONLY_NANS)
                 self.rows.append(row)
                 is_equal[position] |= row.exact
@@ -168,6 +169,7 @@ class _Leader(Tracer):
         return {name: offer for name, offer in offers.items() if offer}
 
     def _changed(self, row: Row, event: Event, position: int, theirs: Tensor) -> Row:
+        """Mark the row of an operation that the second model changed, and measure its loss for `--rank`."""
         if self._losses and row.sqnr_db is not None and not row.exact:
             row = replace(row, own_sqnr_db=self._losses.own_sqnr(event, position, theirs))
         return replace(row, is_changed=True)
@@ -175,9 +177,18 @@ class _Leader(Tracer):
     def _measure(
         self, event: Event, position: int, name: Name, actual: list[Tensor], is_allowed: bool
     ) -> Row:
+        """Return the row of one value, and remember it if it is the first to fail."""
         ours, theirs = event.tensors[position], actual[position]
         place = (event.operation and event.operation.location) or str(ours.type)
-        row = Row(name.text, event.operator, False, None, None, is_output=name.is_output, place=place)
+        row = Row(
+            name.text,
+            event.operator,
+            exact=False,
+            conforms=None,
+            sqnr_db=None,
+            is_output=name.is_output,
+            place=place,
+        )
         wrong = unequal_elements(ours, theirs) if ours.shape == theirs.shape else None
         if wrong is not None and not wrong.any():
             return replace(row, exact=True, passed=True, sqnr_db=math.inf if is_real(ours.format) else None)
@@ -193,7 +204,7 @@ class _Leader(Tracer):
         if name.is_output and not is_allowed:
             row = self._criteria.unless_drowned(row, ours, theirs)
         if wrong is not None and decibels is None and not retyping:
-            row = row.remarking(f"{np.count_nonzero(wrong):,} of {wrong.size:,} differ")
+            row = row.remarking(count_remark(wrong))
         if wrong is not None and (is_allowed or (not passed and (name.is_output or self.mismatch is None))):
             row = row.with_largest_error(ours, theirs, wrong)
         if not passed and self.mismatch is None:

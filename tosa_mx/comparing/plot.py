@@ -1,4 +1,4 @@
-"""SQNR along the graph, as a picture."""
+"""Draws the SQNR of each value along the graph."""
 
 import math
 from typing import TYPE_CHECKING
@@ -11,11 +11,12 @@ from tosa_mx.support.diagnostics import clip
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_HEADROOM = 40  # decibels above the median. A mask of huge numbers has an SQNR of hundreds
+_HEADROOM = 40  # The plot ends this many decibels above the median, so that no outlier flattens it.
 _GREY, _BLUE, _ORANGE = "#777777", "#0072b2", "#d55e00"
 
 
 def draw(comparison: Comparison, title: str) -> "Figure":
+    """Plot the SQNR of each float value that is not exact, and name the ones that matter most."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(11, 4.5), layout="constrained")
@@ -70,5 +71,5 @@ def draw(comparison: Comparison, title: str) -> "Figure":
 
 
 def _plain(text: str) -> str:
-    """The font may lack the characters of a user's names."""
+    """Return the text in ASCII, as the font may lack the characters of a user's names."""
     return clip(ascii(text)[1:-1], 100)

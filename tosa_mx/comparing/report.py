@@ -5,6 +5,8 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 
+import numpy as np
+
 from tosa_mx.comparing.measures import largest_error
 from tosa_mx.comparing.mismatch import Mismatch
 from tosa_mx.inspection import render_table
@@ -39,9 +41,11 @@ class Row:
     is_changed: bool = field(default=False, repr=False)  # two models compute it differently
 
     def remarking(self, *remarks: str) -> "Row":
+        """Return the row with more remarks. Empty ones are left out."""
         return replace(self, remark="; ".join(filter(None, (self.remark, *remarks))))
 
     def with_largest_error(self, expected: Tensor, actual: Tensor, among: Array) -> "Row":
+        """Return the row with the largest error under a mask, as a field and as a remark."""
         error, index = largest_error(expected, actual, among)
         return replace(self, largest_error=error).remarking(f"largest error {error:.3g} at {list(index)}")
 
@@ -63,13 +67,17 @@ class Shipped:
         return f"changes{level} when values are exposed" if self.changed else ""
 
 
+def count_remark(wrong: Array) -> str:
+    return f"{np.count_nonzero(wrong):,} of {wrong.size:,} differ"
+
+
 def huge_elements_remark(count: int) -> str:
     return f"the SQNR leaves out {counted(count, 'huge element')}" if count else ""
 
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """True if it passed. It prints as `tosa-mx compare` does."""
+    """The report of a comparison. It is true if it passed, and prints as `tosa-mx compare` does."""
 
     values: Sequence[Row]
     mismatch: Mismatch | None  # the first value that fails, or else the first that is not accurate
@@ -188,6 +196,7 @@ def _for_json(value: object) -> object:
 
 
 def _is_notable(row: Row) -> bool:
+    """Return whether the table of a device's values lists this one."""
     return row.is_output or not (row.accurate and row.passed)
 
 

@@ -13,7 +13,7 @@ from tosa_mx.comparing.diagnosing import InexactCasts
 from tosa_mx.comparing.lineage import Lineage
 from tosa_mx.comparing.measures import distance
 from tosa_mx.comparing.mismatch import Mismatch
-from tosa_mx.comparing.report import Row, huge_elements_remark
+from tosa_mx.comparing.report import Row, count_remark, huge_elements_remark
 from tosa_mx.comparing.tracing import Event, Name, Subject
 from tosa_mx.interpreter import unrounded
 from tosa_mx.numerics import Array, Tensor, unequal_elements
@@ -53,21 +53,22 @@ class Claim(NamedTuple):
 class Rulings:
     """Gives each claim its row, and remembers the first failure."""
 
-    def __init__(self, subject: Subject, criteria: Criteria, lineage: Lineage) -> None:
+    def __init__(self, subject: Subject, criteria: Criteria, lineage: Lineage, is_from_a_run: bool) -> None:
         self.mismatch: Mismatch | None = None
-        self.absence = "the results lack"  # how a remark introduces a value that was not given
         self.casts = InexactCasts()
         self._subject, self._criteria, self._lineage = subject, criteria, lineage
+        # These words come before the name of a value that was not given.
+        self._absence = "that run did not show" if is_from_a_run else "the results lack"
 
     @property
     def has_failure(self) -> bool:
         return self.mismatch is not None and self.mismatch.is_failure
 
     def rule_on(self, claim: Claim) -> Row:
+        """Judge a value by the design if one covers it, or else by TOSA's bound, or else by its SQNR."""
         masks = list(map(unequal_elements, claim.event.tensors, claim.actual))
         wrong, (decibels, huge_elements) = masks[claim.position], distance(claim.expected, claim.given)
-        row = Row(claim.name.text, claim.event.operator, not wrong.any(), True, decibels)
-        row = replace(row, passed=True, accurate=True, is_output=claim.name.is_output)
+        row = _passing(claim.name, claim.event.operator, not wrong.any(), decibels)
         if not claim.lacking and (forbidden := self._forbidden(claim)) is not None:
             if claim.has_wider_operand and forbidden.any():
                 return self._without_a_bound(claim, row, forbidden, _WIDER_OPERAND)
@@ -76,7 +77,7 @@ class Rulings:
         if row.exact and (claim.lacking or not any(mask.any() for mask in masks)):
             return row
         if claim.lacking:
-            row = self._without_a_bound(claim, row, wrong, f"{self.absence} {quoted(claim.lacking)}")
+            row = self._without_a_bound(claim, row, wrong, f"{self._absence} {quoted(claim.lacking)}")
         else:
             row = self._under_a_bound(claim, row, wrong)
         return row.remarking(huge_elements_remark(huge_elements))
@@ -107,7 +108,9 @@ class Rulings:
         if not self.has_failure:
             obstacle = f"{quoted(claim.name.text)} cannot be stored in its type"
             self.mismatch = self._mismatch(claim, f"is not a {claim.expected.type}", None, obstacle)
-        row = Row(claim.name.text, claim.event.operator, False, False, None, passed=False)
+        row = Row(
+            claim.name.text, claim.event.operator, exact=False, conforms=False, sqnr_db=None, passed=False
+        )
         return replace(row, is_output=claim.name.is_output, remark=f"FAIL: {reason}")
 
     def _forbidden(self, claim: Claim) -> Array | None:
@@ -123,7 +126,7 @@ class Rulings:
         ]
 
     def _under_the_design(self, claim: Claim, row: Row, forbidden: Array) -> Row:
-        """The design's bits decide. TOSA's bound and the accuracy are only reported."""
+        """Judge a value by the design's bits. TOSA's bound and the accuracy are only reported."""
         allowance = _allowance(claim)
         if allowance.violations.any():
             row = replace(row, conforms=False, accurate=None)
@@ -137,14 +140,11 @@ class Rulings:
         if claim.is_allowed:
             return self._by_sqnr(claim, row, forbidden, "differs from the design")
         self._blame(claim, "differs from the design", forbidden)
-        row = replace(
-            row,
-            passed=False,
-            remark=f"FAIL: {np.count_nonzero(forbidden):,} of {forbidden.size:,} differ from the design",
-        )
+        row = replace(row, passed=False, remark=f"FAIL: {count_remark(forbidden)} from the design")
         return row.with_largest_error(claim.expected, claim.given, forbidden)
 
     def _under_a_bound(self, claim: Claim, row: Row, wrong: Array) -> Row:
+        """Judge a value whose operands are known by TOSA's bound, and then by its accuracy."""
         allowance = _allowance(claim)
         if not (row.exact or claim.has_wider_operand):
             self.casts.note(row.name, claim.event, claim.actual)
@@ -163,6 +163,7 @@ class Rulings:
         return replace(row, remark="conforms")
 
     def _beyond_the_bound(self, claim: Claim, row: Row, allowance: Allowance) -> Row:
+        """Fail a value that does not conform, unless `--allow` exempts it."""
         fault = f"not {allowance.rule}"
         if claim.is_allowed:
             return self._by_sqnr(claim, row, allowance.violations, f"is {fault}")
@@ -173,6 +174,7 @@ class Rulings:
         return row.with_largest_error(claim.expected, claim.given, allowance.violations)
 
     def _inaccurate(self, claim: Claim, row: Row, elements: Array, finding: str) -> Row:
+        """Judge a value that conforms but is not shown to be accurate. `finding` says why it is not."""
         row = replace(row, accurate=False)
         if self._criteria.require == "spec" and not claim.is_allowed:
             return replace(row, remark=finding).with_largest_error(claim.expected, claim.given, elements)
@@ -182,9 +184,10 @@ class Rulings:
         return row
 
     def _without_a_bound(self, claim: Claim, row: Row, wrong: Array, why: str) -> Row:
+        """Judge a value to which no bound applies, as the device's operands are not known."""
         row = replace(row, conforms=None, accurate=None)
         if row.sqnr_db is None:
-            row = row.remarking(f"{np.count_nonzero(wrong):,} of {wrong.size:,} differ")
+            row = row.remarking(count_remark(wrong))
         return self._by_sqnr(claim, row, wrong, f"has no bound, as {why}", remark=why)
 
     def _by_sqnr(self, claim: Claim, row: Row, wrong: Array, finding: str, remark: str | None = None) -> Row:
@@ -211,6 +214,7 @@ class Rulings:
         allowance: Allowance | None = None,
         is_failure: bool = True,
     ) -> None:
+        """Remember a value as the first failure, unless there has been one."""
         if not self.has_failure:
             mismatch = self._mismatch(
                 claim, complaint, wrong, _WIDER_OPERAND if claim.has_wider_operand else None
@@ -230,10 +234,17 @@ def returned(value: Row, name: str) -> Row:
     if value.conforms is None:
         return replace(value, name=name, is_output=True)
     decibels = None if value.sqnr_db is None else math.inf
-    return Row(name, "func.return", True, True, decibels, passed=True, accurate=True, is_output=True)
+    return _passing(Name(name, is_output=True), "func.return", True, decibels)
+
+
+def _passing(name: Name, operator: str, is_exact: bool, decibels: float | None) -> Row:
+    """Return the row of a value against which nothing has been found."""
+    row = Row(name.text, operator, exact=is_exact, conforms=True, sqnr_db=decibels)
+    return replace(row, passed=True, accurate=True, is_output=name.is_output)
 
 
 def _allowance(claim: Claim) -> Allowance:
+    """Apply the requirement of the operator that computed a value. One that is passed on must be exact."""
     event = claim.event
     if event.operation is None or event.passes_on:
         return exactly(claim.expected, claim.given)

@@ -19,8 +19,7 @@ from typing import TYPE_CHECKING
 from tosa_mx.comparing.pairing import ModelPair
 from tosa_mx.comparing.report import Comparison
 from tosa_mx.comparing.tracing import Subject
-from tosa_mx.interpreter import execute
-from tosa_mx.numerics import Tensor
+from tosa_mx.numerics import Tensor, unequal_elements
 from tosa_mx.support.errors import OVER_LIMIT, Error, Status
 
 if TYPE_CHECKING:
@@ -36,7 +35,11 @@ def search(pair: ModelPair, draws: Iterable["Draw"]) -> tuple[Comparison, Sequen
     if best.status is Status.INVALID:
         return _failed(best, draw, count), inputs
     for draw in remaining:
-        if (comparison := _try(pair, draw.tensors)) is None:
+        with warnings.catch_warnings(action="ignore"):  # The user did not choose these inputs.
+            # Following every value can cost more than running the models, so do it only if outputs differ.
+            is_as_before = best.passed and _outputs_are_equal(pair, draw.tensors)
+            comparison = best if is_as_before else _try(pair, draw.tensors)
+        if comparison is None:
             continue
         count += 1
         if comparison.status is Status.INVALID:
@@ -47,32 +50,38 @@ def search(pair: ModelPair, draws: Iterable["Draw"]) -> tuple[Comparison, Sequen
     return (replace(best, notes=[*best.notes, note]) if count > 1 else best), inputs
 
 
+def _outputs_are_equal(pair: ModelPair, inputs: Sequence[Tensor]) -> bool:
+    """Return whether both models run on the inputs, and give the same bits."""
+    try:
+        ours, theirs = pair.first.outputs(inputs), pair.second.outputs(pair.second_inputs(inputs))
+    except Error:
+        return False
+    pairs = [(ours[name], theirs[other]) for other, name in pair.matching.outputs.items()]
+    return all(a.shape == b.shape and not unequal_elements(a, b).any() for a, b in pairs)
+
+
 def _try(pair: ModelPair, inputs: Sequence[Tensor]) -> Comparison | None:
-    """Return None if the inputs are not a fair test, because they do not suit one of the models."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # The user did not choose these inputs.
-        try:
-            second_inputs = pair.second_inputs(inputs)
-        except Error:  # The second model has fixed a `?`, or has narrower types.
+    """Compare the models, or return None if the inputs are no fair test, as they do not suit one of them."""
+    try:
+        second_inputs = pair.second_inputs(inputs)
+    except Error:  # The second model has fixed a `?`, or has narrower types.
+        return None
+    try:
+        comparison = pair.compare(inputs, second_inputs)
+    except Error as error:
+        if any(each.code == OVER_LIMIT for each in error.diagnostics):
             return None
-        try:
-            comparison = pair.compare(inputs, second_inputs)
-        except Error as error:
-            if any(each.code == OVER_LIMIT for each in error.diagnostics):
-                return None
-            reason = error.diagnostics[0].message if error.diagnostics else str(error)
-            note = f"{pair.second.model.source.path} stops on inputs that the first model takes: {reason}"
-            comparison = Comparison([], None, of_models=True, notes=[note], has_stopped=True)
-        is_fair = comparison.status is not Status.INVALID or _has_defined_results(pair.first, inputs)
-        return comparison if is_fair else None
+        reason = error.diagnostics[0].message if error.diagnostics else str(error)
+        note = f"{pair.second.model.source.path} stops on inputs that the first model takes: {reason}"
+        comparison = Comparison([], None, of_models=True, notes=[note], has_stopped=True)
+    is_fair = comparison.status is not Status.INVALID or _has_defined_results(pair.first, inputs)
+    return comparison if is_fair else None
 
 
 def _has_defined_results(subject: Subject, inputs: Sequence[Tensor]) -> bool:
-    """A rewrite may change what TOSA leaves open, such as the integer that a NaN is cast to."""
+    """Return whether TOSA defines the results. A rewrite may change what it leaves open."""
     try:
-        execute(
-            subject.model, subject.function, inputs, **subject.settings._asdict(), refuse_doubtful_casts=True
-        )
+        subject.outputs(inputs, refuse_doubtful_casts=True)
     except Error:
         return False
     return True

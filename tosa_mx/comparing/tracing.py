@@ -6,8 +6,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, cast
 from weakref import WeakKeyDictionary
 
-from tosa_mx.interpreter import Hook, Settings, Site, steps
-from tosa_mx.ir import FileKeys, Function, Model, Operation, Value, input_names, output_names
+import numpy as np
+
+from tosa_mx.interpreter import Hook, Settings, Site, execute, steps
+from tosa_mx.ir import (
+    FileKeys,
+    Function,
+    Model,
+    Operation,
+    TensorType,
+    Value,
+    input_names,
+    modules,
+    output_names,
+)
 from tosa_mx.numerics import Tensor
 from tosa_mx.support.diagnostics import quoted
 from tosa_mx.support.errors import UsageError, WrongResultError
@@ -17,6 +29,7 @@ if TYPE_CHECKING:
     from tosa_mx.designs import Emulator
 
 BRANCHES = ("tosa.cond_if", "tosa.while_loop")
+CONSTANTS = ("tosa.const", "tosa.const_shape")
 _TERMINATORS = ("tosa.yield", "func.return")
 
 
@@ -32,18 +45,31 @@ class Subject(NamedTuple):
         """The design that the model runs under, if it has one."""
         return cast("Emulator | None", self.settings.unit)
 
+    @property
+    def module(self) -> Model:
+        """The module that holds the function, and those that it may call."""
+        return next(each for each in modules(self.model) if self.function in each.functions)
+
+    def outputs(self, inputs: Sequence[Tensor], refuse_doubtful_casts: bool = False) -> dict[str, Tensor]:
+        """Run the model without following it, and return its outputs by name."""
+        options = {**self.settings._asdict(), "refuse_doubtful_casts": refuse_doubtful_casts}
+        return execute(self.model, self.function, inputs, **options)
+
     def open_results(self, path: Path) -> AbstractContextManager[Results]:
+        """Open a file or a folder of results for this model."""
         outputs, limit = output_names(self.function), self.settings.max_tensor_bytes
         return open_results(path, Path(self.model.source.path), outputs, limit)
 
 
 class Name(NamedTuple):
+    """The key of a value in a file of results."""
+
     text: str
     is_output: bool = False
 
 
 class Event(NamedTuple):
-    """Some values got their tensors: an operation's results, or else a region's arguments."""
+    """The point in a run at which an operation's results, or a region's arguments, get their tensors."""
 
     site: Site
     operation: Operation | None
@@ -53,6 +79,7 @@ class Event(NamedTuple):
     names: Sequence[Sequence[Name]]  # for each value: its own, then those of the outputs that return it
 
     def name_at(self, position: int) -> str:
+        """Return the name by which a report refers to one of the values."""
         names = self.names[position]
         return names[0].text if names else self.site.name_of(self.values[position])
 
@@ -75,7 +102,7 @@ class Event(NamedTuple):
 
 
 class Names:
-    """The names of `run --keep-intermediates`, settled as the run goes so that no tensor need be kept."""
+    """Names the values as `run --keep-intermediates` does, but as the run goes, so that none need be kept."""
 
     def __init__(self, function: Function) -> None:
         assert function.body is not None
@@ -93,7 +120,7 @@ class Names:
         self._holders: dict[str, object] = {}
 
     def claim(self, site: Site, value: Value, identity: object) -> list[Name]:
-        """A tensor that is only passed on, under the name that it has already, gets no second one."""
+        """Return a value's names. There are none if its tensor is only passed on under the same name."""
         if site.is_nested:
             wanted = site.name_of(value)
             if self._holders.get(wanted) is identity:
@@ -122,7 +149,7 @@ class Tracer(Hook):
             pass
 
     def handle(self, event: Event) -> Sequence[Tensor]:
-        """Return what the values are to hold."""
+        """Take note of an event, and return the tensors with which the run is to go on."""
         raise NotImplementedError
 
     def before(self, site: Site, operation: Operation, operands: Sequence[Tensor]) -> Sequence[Tensor]:
@@ -138,6 +165,27 @@ class Tracer(Hook):
         held = self.handle(Event(site, operation, operands, values, tensors, names))
         self._identities.update(zip(held, identities, strict=True))
         return held
+
+
+class OwnRun(Tracer):
+    """A run on our own values alone. It keeps the outputs, and the type that each value turns out to have."""
+
+    def __init__(self, subject: Subject, inputs: Sequence[Tensor]) -> None:
+        super().__init__(subject)
+        self.types: dict[str, TensorType] = {}  # by the name of the value in the function
+        self.outputs: dict[str, Tensor] = {}
+        self.output_events: dict[str, Event] = {}  # under every name of a value that is returned
+        with np.errstate(all="ignore"):
+            self.run(inputs)
+
+    def handle(self, event: Event) -> Sequence[Tensor]:
+        if not event.site.is_nested:
+            for value, tensor, names in zip(event.values, event.tensors, event.names, strict=True):
+                self.types[value.name] = tensor.type
+                if any(name.is_output for name in names):
+                    self.outputs.update((name.text, tensor) for name in names)
+                    self.output_events.update((name.text, event) for name in names)
+        return event.tensors
 
 
 def inputs_among(results: Results, function: Function) -> list[Tensor]:

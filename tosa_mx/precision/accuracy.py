@@ -171,11 +171,11 @@ def _weighed(deviations: Array, exact: Array) -> tuple[float, float]:
     padding, shows nothing, and equal sums show no more than one of them does.
     """
     is_telling = (exact != 0) | (deviations != 0)
-    deviations, exact = deviations[is_telling], exact[is_telling]
-    if not exact.size:
+    telling = exact[is_telling]
+    if not telling.size:
         return 0, 0
-    mean_square = float(np.square(np.minimum(deviations, _LARGEST_DEVIATION)).mean())
-    count = len(np.unique(exact[:: -(-exact.size // _SAMPLED_RESULTS)]))
+    mean_square = float(np.square(np.minimum(deviations, _LARGEST_DEVIATION)).sum()) / telling.size
+    count = len(np.unique(telling[:: math.ceil(telling.size / _SAMPLED_RESULTS)]))
     return mean_square, (mean_square * math.exp(1 - mean_square)) ** (count / 2)
 
 

@@ -1,4 +1,4 @@
-"""What a requirement makes of one result."""
+"""The outcome of holding one result to its precision requirement."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -15,20 +15,25 @@ Evaluate = Callable[[Operation, Sequence[Tensor]], Sequence[Tensor]]
 
 
 class Inaccuracy(NamedTuple):
+    """The elements of a result that may conform, but are not shown to be accurate."""
+
     elements: Array  # a mask of the elements that are not accurate
     right_bits: int  # in the worst of them
     doubt: str | None = None  # if rounding explains the errors, but so might a fault; it follows "the result"
 
 
 class Allowance(NamedTuple):
+    """The range that each element of a result may lie in, and the elements that do not."""
+
     rule: str  # completes "the result must be"
     violations: Array  # a mask of the elements that break it
     reference: Array
     below: Array | float = 0  # how much smaller the magnitude may be than the reference's
     above: Array | float = 0
-    inaccuracy: Inaccuracy | None = None  # where a conforming result may still be of no use
+    inaccuracy: Inaccuracy | None = None  # None if every element is accurate
 
     def range_at(self, index: tuple[int, ...]) -> tuple[float, float]:
+        """Return the lowest and the highest value that one element may have."""
         reference = self.reference[index].item()
         below, above = (
             np.broadcast_to(x, self.reference.shape)[index].item() for x in (self.below, self.above)
@@ -41,7 +46,7 @@ class Allowance(NamedTuple):
 
 
 def bounded(rule: str, actual: Array, reference: Array, bound: Array, format: NumberFormat) -> Allowance:
-    """`tosa_reference_check_fp_bnd`. A bound that is not finite allows anything but a lost NaN."""
+    """Apply `tosa_reference_check_fp_bnd`. A bound that is not finite allows anything but a lost NaN."""
     is_free = ~(np.isfinite(bound) | np.isnan(reference))
     return Allowance(
         rule, ~(within(actual, reference, bound, bound, format) | is_free), reference, bound, bound
@@ -49,7 +54,7 @@ def bounded(rule: str, actual: Array, reference: Array, bound: Array, format: Nu
 
 
 def exactly(expected: Tensor, actual: Tensor) -> Allowance:
-    """For floats that is a bound of 0 ulp, which takes either zero, and a flushed subnormal."""
+    """Require equal values. For floats that is a bound of 0 ulp, which allows either zero, and flushing."""
     wanted, got = real_values(expected), real_values(actual)
     if not is_real(expected.format):
         return Allowance("exact", np.asarray(wanted != got), wanted)

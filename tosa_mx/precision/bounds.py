@@ -15,6 +15,8 @@ from tosa_mx.precision.ulps import ulp
 
 
 class Evaluation(NamedTuple):
+    """An operator's operands and its exact result, from which a formula computes the bound."""
+
     format: FloatFormat
     reference: Array  # the result in float64
     operands: Sequence[Array]
@@ -27,7 +29,7 @@ class Evaluation(NamedTuple):
         return count * ulp(self.reference, self.format)
 
     def error(self, size: Array, factor: Array | float, floor: Array | float = 0, root: int = 1) -> Array:
-        """`calcAbsErrorBound`. Its exponent is not truncated to a whole number, as in Arm's verifier."""
+        """Return `calcAbsErrorBound`. As in Arm's verifier, its exponent is not cut to a whole number."""
         scaled = np.maximum(np.maximum(np.abs(size), normal_min(self.format)) * factor, floor)
         return np.where(
             np.isfinite(factor) | (size != 0), scaled * 2 ** (-self.format.fraction_bits / root), 0

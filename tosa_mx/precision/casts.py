@@ -23,11 +23,12 @@ from tosa_mx.precision.ulps import MAY_FLUSH, ulp, within
 
 
 def cast_violations(operand: Tensor, actual: Tensor, *, input_unsigned: bool = False) -> Array:
-    """A mask of the elements of `actual` that no conforming cast gives. A wrong scale marks its block."""
+    """Mark the elements of `actual` that no conforming cast gives. A wrong scale marks its whole block."""
     return cast_allowance(operand, actual, input_unsigned).violations
 
 
 def cast_allowance(operand: Tensor, actual: Tensor, input_unsigned: bool) -> Allowance:
+    """Apply the requirement for a cast between the two tensors' types."""
     source, result = operand.format, actual.format
     inputs = operand.data.view(code_dtype(source)) if input_unsigned else decode(operand.data, source)
     outputs = decode(actual.data, result)
@@ -52,7 +53,7 @@ def cast_allowance(operand: Tensor, actual: Tensor, input_unsigned: bool) -> All
 
 
 def to_block_allowance(inputs: Array, expected: Tensor, actual: Tensor) -> Allowance:
-    """`tosa_reference_check_scale`, whose scales are powers of two."""
+    """Apply `tosa_reference_check_scale`, for scales that are powers of two."""
     wanted, got = _scale_of_each(expected), _scale_of_each(actual)
     reference, ulps = inputs / got, 2 if actual.format is F8E4M3FN else 1
     bound = ulp(reference, actual.format) * ulps
@@ -63,12 +64,15 @@ def to_block_allowance(inputs: Array, expected: Tensor, actual: Tensor) -> Allow
 
 
 def scale_violations(wanted: Array, got: Array) -> Array:
-    """By the letter, one ulp below a scale reaches zero, which would let any smaller scale pass."""
+    """Mark the scales that are more than one step from those wanted.
+
+    The specification allows one ulp. Below a scale that reaches zero, and would let any smaller scale pass.
+    """
     return np.asarray(~(np.isnan(wanted) | ((wanted / 2 <= got) & (got <= wanted * 2))))
 
 
 def inexact_rescale_allowance(operation: Operation, operands: Sequence[Tensor], actual: Tensor) -> Allowance:
-    """INEXACT_ROUND leaves room for the arithmetic to be done in f32."""
+    """Apply the bound of INEXACT_ROUND, which leaves room for the arithmetic to be done in f32."""
 
     def numbers(tensor: Tensor, side: str) -> Array:
         is_unsigned = operation.attributes[f"{side}_unsigned"]
@@ -92,7 +96,7 @@ def inexact_rescale_allowance(operation: Operation, operands: Sequence[Tensor], 
 
 
 def _scale_of_each(tensor: Tensor) -> Array:
-    """For each element, the value of its block's scale."""
+    """Return, for each element, the value of its block's scale."""
     assert isinstance(tensor.element, BlockFormat) and tensor.scales is not None
     return decode(tensor.scales, tensor.element.scale).repeat(tensor.element.size, axis=-1)
 
@@ -110,7 +114,7 @@ def _from_block(elements: Array, scales: Array, outputs: Array, format: FloatFor
 
 
 def _rounding(inputs: Array, outputs: Array, format: FloatFormat) -> Allowance:
-    """Between floats, rounding may be to nearest or toward zero, and even a zero keeps its sign."""
+    """Judge a cast between floats. It may round to nearest or toward zero, and must keep the sign."""
     unit = ulp(inputs, format)
     right_sign = (np.signbit(inputs) == np.signbit(outputs)) | np.isnan(outputs)
     # A whole step above the largest value, even rounding toward zero overflows. No cast may saturate there.

@@ -1,4 +1,4 @@
-"""`tosa_reference_check_dotproduct`: the limits on a sum of products."""
+"""The limits that `tosa_reference_check_dotproduct` sets on a sum of products."""
 
 import math
 from collections.abc import Sequence
@@ -20,14 +20,14 @@ class DotLimits(NamedTuple):
     result: FloatFormat
 
     def unit(self, bound: Array) -> Array:
-        """What errors are counted in. It is infinite where the sum may overflow, and so has no limit."""
+        """Return the unit in which errors are counted. It is infinite where the sum may overflow."""
         half_ulp = 2.0 ** (-1 - self.result.fraction_bits)
         worst = decode(encode(bound * (1 + self.absolute * half_ulp), self.result), self.result)
         unit = np.where(bound == 0, 0, np.maximum(bound * half_ulp, normal_min(self.result)))
         return np.where(np.isfinite(worst), unit, np.inf)
 
     def errors(self, actual: Array, reference: Array, bound: Array) -> Array:
-        """Each result's error, in units. One that is wrong by any measure, as a stray NaN is, is infinite."""
+        """Return each result's error in units. That of a stray or a lost NaN is infinite."""
         with np.errstate(all="ignore"):
             unit = self.unit(bound)
             errors = np.where((unit == np.inf) | (actual == reference), 0, (actual - reference) / unit)
@@ -35,14 +35,15 @@ class DotLimits(NamedTuple):
         return np.where(np.isnan(reference), np.where(np.isnan(actual), 0, np.inf), errors)
 
     def violations(self, errors: Array) -> Array:
-        """A mask of the results beyond the absolute bound, which holds on any data."""
+        """Mark the results beyond the absolute bound, which holds on any data."""
         return np.asarray(np.abs(errors) > self.absolute)
 
     def allows_variance(self, errors: Array) -> bool:
-        """Required only on the specification's test sets: on other data a correct sum can break it."""
+        """Apply the limit on variance. A correct sum can break it, except on the specification's data."""
         return bool(np.square(errors).sum() <= self.variance * errors.size)
 
     def allows_bias(self, errors: Array, test_set: int) -> bool:
+        """Apply the limit on the sum of the errors, which only some of the test sets have."""
         limit = math.sqrt(10 * self.variance * errors.size)
         return test_set not in _UNBIASED_SETS or bool(abs(errors.sum()) <= limit)
 
@@ -55,7 +56,10 @@ def dot_limits(
     accumulator: FloatFormat | None = None,
     has_bias: bool = False,
 ) -> DotLimits:
-    """For sums of `terms` products (KS). The specification names one factor's type; Arm asks it of both."""
+    """Return the limits for sums of `terms` products, which the specification calls KS.
+
+    Where the specification names the type of one factor, Arm's verifier requires it of both, and so do we.
+    """
     accumulator = accumulator or result
     roundings = math.ceil(terms / 2 ** ((accumulator.fraction_bits - result.fraction_bits) / 2)) + has_bias
     if accumulator is F32 and all(value_format(each).bits <= 8 for each in factors):
@@ -65,6 +69,9 @@ def dot_limits(
 
 
 def dot_magnitudes(operand: Tensor) -> Array:
-    """No smaller than a normal number. The specification has none for blocks, so f32's serves, as for Arm."""
+    """Return an operand's magnitudes, raised to at least its type's smallest normal number.
+
+    The specification gives no such number for blocks, so that of f32 is used, as in Arm's verifier.
+    """
     smallest = normal_min(F32 if operand.scales is not None else operand.format)
     return np.asarray(np.maximum(np.abs(real_values(operand)), smallest))

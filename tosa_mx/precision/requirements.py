@@ -1,4 +1,4 @@
-"""Which requirement each operator has. One that no table here names must be exact."""
+"""Chooses the precision requirement of each operator. One that no table here names must be exact."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -66,7 +66,7 @@ def _has_negative_zero(tensor: Tensor) -> bool:
 
 
 def _has_tolerance(operation: Operation, results: Sequence[Tensor]) -> bool:
-    """Whether conforming implementations can differ, in more than subnormals and the sign of zero."""
+    """Return whether conforming implementations can differ, in more than subnormals and the sign of zero."""
     attributes = operation.attributes
     if operation.name == "tosa.rescale":
         return attributes["rounding_mode"] == "INEXACT_ROUND"
@@ -105,6 +105,7 @@ def _allowances(
     actual: Sequence[Tensor],
     evaluate: Evaluate,
 ) -> list[Allowance]:
+    """Judge the results under one reading of the operands. `expected` is None if it must be computed."""
     if operation.name in CASTS:
         return _cast_allowances(operation, operands, actual)
     result = actual[0]
@@ -151,7 +152,7 @@ def _function_allowance(
 
 
 def _with_table(allowance: Allowance, inputs: Array, outputs: Array) -> Allowance:
-    """Where the table of special values has an entry, it is the float64 result, sign and all."""
+    """Also apply the table of special values. Each of its entries is the float64 result, with its sign."""
     rule, violations, reference = allowance.rule, allowance.violations, allowance.reference
     is_listed = ((inputs == 0) | np.isinf(inputs)) & ~np.isnan(reference)
     departs = np.asarray(
@@ -165,11 +166,12 @@ def _with_table(allowance: Allowance, inputs: Array, outputs: Array) -> Allowanc
 def _cast_allowances(
     operation: Operation, operands: Sequence[Tensor], actual: Sequence[Tensor]
 ) -> list[Allowance]:
+    """Judge a cast. The deprecated cast to blocks has two results: the values and the scales."""
     operand, result = joined(operands), joined(actual)
     found = cast_allowance(operand, result, bool(operation.attributes.get("input_unsigned")))
     if len(actual) == 1:
         return [found]
-    # The scales are a value of their own, and answer for themselves.
+    # A wrong scale is blamed on the scales alone, and not on its block of values too.
     block = MX[result.format]
     scales = cast(operand, block).scales
     assert scales is not None
@@ -181,7 +183,7 @@ def _cast_allowances(
 
 
 def joined(planes: Sequence[Tensor]) -> Tensor:
-    """The deprecated casts take and give a block-scaled tensor as two: its values and its scales."""
+    """Return a cast's operands or results as one tensor. The deprecated casts keep the scales apart."""
     values, *scales = planes
     return Tensor(MX[values.format], values.data, scales[0].data) if scales else values
 

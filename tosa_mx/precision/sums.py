@@ -83,7 +83,7 @@ class _Summation:
         return self._evaluated(self._values)
 
     def required(self, reference: Array) -> Array:
-        """Return a reference without the NaNs that TOSA does not require. No bound applies in their place."""
+        """Return the reference with zero for each NaN that TOSA does not require. No bound applies there."""
         if not self._is_fourier:
             return reference
         # `run` makes a whole spectrum NaN for an infinity too, but only a NaN is certain to do that.
@@ -156,6 +156,7 @@ class _Summation:
 
 
 def _as_successor(operation: Operation, operands: Sequence[Tensor]) -> tuple[Operation, list[Tensor]]:
+    """Return a deprecated operation, and its operands, as those of the operator that replaced it."""
     factors = [Tensor(MX[operands[at].format], operands[at].data, operands[at + 1].data) for at in (0, 2)]
     bias, geometry = operands[4:5], (each.data.tolist() for each in operands[5:])
     attributes = dict(zip(("pad", "stride", "dilation"), geometry, strict=False))
@@ -165,7 +166,7 @@ def _as_successor(operation: Operation, operands: Sequence[Tensor]) -> tuple[Ope
 
 
 def _fourier_bounds(magnitudes: Sequence[Array], columns: int, format: FloatFormat) -> list[Array]:
-    """The sums of magnitudes times |cos| and |sin|, for the real and the imaginary outputs.
+    """Return the sums of the magnitudes times |cos| and |sin|, for the real and the imaginary outputs.
 
     Term by term that would be quadratic in the image's area. But |cos| and |sin| are periodic, so each is
     a sum of harmonics, and harmonic m of an output is the input's spectrum at m times the output's frequency.

@@ -9,13 +9,13 @@ MAY_FLUSH = (BF16, F16, F32)
 
 
 def ulp(reference: Array, format: NumberFormat) -> Array:
-    """As `tosa_reference_check_fp` has it: a float allows no error at zero, infinity or NaN."""
+    """Return the ulp of `tosa_reference_check_fp`. For a float it is 0 at zero, infinity and NaN."""
     has_ulp = (np.isfinite(reference) & (reference != 0)) | format.is_fixed_point
     return np.where(has_ulp, spacing(reference, format), 0)
 
 
 def within(test: Array, reference: Array, below: Array, above: Array, format: NumberFormat) -> Array:
-    """`tosa_reference_check_fp_bnd`, with a bound on each side of the reference's magnitude."""
+    """Mark what `tosa_reference_check_fp_bnd` allows, given a bound on each side of the magnitude."""
     negative = reference < 0
     test = np.where(negative, -test, test)
     magnitude = np.abs(reference.astype(np.float64))

@@ -17,7 +17,7 @@ import numpy as np
 from tosa_mx.checker import byte_size
 from tosa_mx.comparing.device.running import Device
 from tosa_mx.comparing.extraction import stating_scale_rule
-from tosa_mx.comparing.tracing import Event, Subject, Tracer
+from tosa_mx.comparing.tracing import OwnRun, Subject
 from tosa_mx.formats import BlockFormat, NumberFormat
 from tosa_mx.ir import Model, Operation, TensorType, Value, entry_function
 from tosa_mx.numerics import Tensor
@@ -52,9 +52,7 @@ class Bench:
         self.observed: dict[str, Loader] = {}  # by the name of the value
         self._arguments = {value.name: tensor for value, tensor in zip(body.arguments, inputs, strict=True)}
         # Our own run comes first, so that the device is never blamed for inputs that the model refuses.
-        self.own_run = _OwnRun(self.subject)
-        with np.errstate(all="ignore"):
-            self.own_run.run(inputs)
+        self.own_run = OwnRun(self.subject, inputs)
 
     @property
     def is_complete(self) -> bool:
@@ -73,7 +71,9 @@ class Bench:
 
     def expose(self) -> None:
         """Get the results of every operator from the device."""
-        for group in () if self.observed else self.groups():
+        if self.observed:  # The outputs held every value.
+            return
+        for group in self.groups():
             values = results_of(group)
             for value, result in zip(values, self.run_piece(group, values).outputs, strict=True):
                 self.observed[value.name] = self._keep(result)
@@ -112,6 +112,7 @@ class Bench:
         return Run(model, inputs, self.device.run(model, inputs, types, settings.max_tensor_bytes))
 
     def _keep(self, result: Result) -> Loader:
+        """Write a value to the temporary folder, and return the function that loads it."""
         self._files += 1
         path, tensor = self._folder / f"{self._files}.npz", result.tensor
         np.savez(path, *(array for array in (tensor.data, tensor.scales) if array is not None))
@@ -147,19 +148,3 @@ def _can_be_exposed(operation: Operation) -> bool:
     """
     is_tensor = [isinstance(value.type, TensorType) for value in operation.results]
     return operation.name != "tosa.const" and bool(is_tensor) and all(is_tensor)
-
-
-class _OwnRun(Tracer):
-    """Keeps the outputs, and the type that each value of the function turns out to have."""
-
-    def __init__(self, subject: Subject) -> None:
-        super().__init__(subject)
-        self.types: dict[str, TensorType] = {}
-        self.outputs: dict[str, Tensor] = {}
-
-    def handle(self, event: Event) -> Sequence[Tensor]:
-        if not event.site.is_nested:
-            for value, tensor, names in zip(event.values, event.tensors, event.names, strict=True):
-                self.types[value.name] = tensor.type
-                self.outputs.update((name.text, tensor) for name in names if name.is_output)
-        return event.tensors

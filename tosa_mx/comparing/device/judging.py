@@ -44,18 +44,18 @@ def judge_device(bench: Bench, criteria: Criteria) -> Comparison:
 
 
 def _judged(bench: Bench, values: Mapping[str, Loader], criteria: Criteria) -> Comparison:
-    results = as_results(values)
-    return judge_results(bench.subject, results, bench.inputs, criteria, is_from_a_run=True)
+    return judge_results(bench.subject, as_results(values), bench.inputs, criteria, is_from_a_run=True)
 
 
 def _described(bench: Bench, name: str, shipped: Loader, exposed: Loader | None) -> Shipped:
+    """Measure a shipped output beside our own, and beside the one that exposing the values gave."""
     expected, actual = bench.own_run.outputs[name], shipped().tensor
     other = exposed().tensor if exposed else actual
     is_exact = not unequal_elements(expected, actual).any()
     is_changed = bool(unequal_elements(other, actual).any())
     with np.errstate(all="ignore"):
-        other_decibels = distance(expected, other)[0] if is_changed else None
-        return Shipped(name, is_exact, distance(expected, actual)[0], is_changed, other_decibels)
+        other_decibels = distance(expected, other).sqnr_db if is_changed else None
+        return Shipped(name, is_exact, distance(expected, actual).sqnr_db, is_changed, other_decibels)
 
 
 def _with_outputs(exposed: Comparison, shipped: Comparison, names: list[str]) -> Comparison:
@@ -73,6 +73,7 @@ def _with_outputs(exposed: Comparison, shipped: Comparison, names: list[str]) ->
 
 
 def _note_on(changed: list[str], comparison: Comparison) -> str:
+    """Return the note on the outputs that changed when the values were exposed."""
     note = f"exposing the intermediate values changed {some_of(changed)}, as it can if operators are fused"
     if any(
         row.name in changed and row.passed is None and row.sqnr_db is not None for row in comparison.values

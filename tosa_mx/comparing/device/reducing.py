@@ -18,7 +18,6 @@ from tosa_mx.comparing.device.exposing import Bench, Run, as_results, results_of
 from tosa_mx.comparing.extraction import Case, write_case
 from tosa_mx.comparing.judging import judge_results
 from tosa_mx.comparing.report import Comparison, Row
-from tosa_mx.interpreter import execute
 from tosa_mx.ir import Operation, Value
 from tosa_mx.rewrites import uses_variables
 from tosa_mx.support import limits
@@ -83,6 +82,8 @@ def _searches(bench: Bench, comparison: Comparison, criteria: Criteria) -> Itera
 
 
 class _Failure(NamedTuple):
+    """A run of some operators in which the device showed the fault."""
+
     operators: Sequence[Operation]
     run: Run
     comparison: Comparison
@@ -91,11 +92,11 @@ class _Failure(NamedTuple):
 def _case(bench: Bench, failure: _Failure) -> Case:
     run, mismatch = failure.run, failure.comparison.mismatch
     assert mismatch is not None
-    model, function, settings = subject = bench.subject_of(run)
-    expected = list(execute(model, function, run.inputs, **settings._asdict()).values())
+    subject = bench.subject_of(run)
+    expected = list(subject.outputs(run.inputs).values())
     actual = [each.tensor for each in run.outputs]
-    case = Case(subject, run.inputs, expected, actual, list(mismatch.lines()))
-    return case._replace(is_from_a_device=True, device_command=bench.device.command)
+    lines, command = list(mismatch.lines()), bench.device.command
+    return Case(subject, run.inputs, expected, actual, lines, is_from_a_device=True, device_command=command)
 
 
 class _Search:
@@ -116,9 +117,11 @@ class _Search:
         raise NotImplementedError
 
     def _shows_the_fault(self, row: Row) -> bool:
+        """Return whether a value of a piece fails, or is not accurate, as the original value was."""
         return row.passed is self._row.passed and (row.passed is False or row.accurate is False)
 
     def _fails(self, operators: Sequence[Operation]) -> bool:
+        """Return whether the operators show the fault. Once the runs are spent, no new set of them does."""
         key = frozenset(operators)
         if not key:
             return False
@@ -128,6 +131,7 @@ class _Search:
         return self._tried.get(key, False)
 
     def _try(self, operators: Sequence[Operation]) -> bool:
+        """Run the operators on the device, and return whether they show the fault."""
         try:
             run = self._bench.run_piece(operators, self._outputs(operators))
             given = {f"out{index}": each for index, each in enumerate(run.outputs)}
