@@ -7,6 +7,7 @@ import pytest
 from support.memory import traced_memory
 from support.outside import ROOT, library
 from support.tensor_cases import ELEMENTS, bits, load_all, packed, random_tensor, write_safetensors
+from tosa_mx.numerics import SCALE_RULES
 from tosa_mx.tensor_files import write_arm, write_npz
 
 IN_GGUF = ["mx:f4E2M1FN", "f16", "bf16", "f32", "f64", "i8", "i16", "i32", "i64"]
@@ -143,6 +144,35 @@ def test_finite_values_are_lost_only_on_request(cli, save, tmp_path, to, values,
     assert not (tmp_path / "out.npz").exists()
     status, _, err = cli(*command, "--allow-overflow")
     assert status == 0 and message in err
+
+
+@pytest.mark.parametrize("to", ["f4E2M1FN", "f8E5M2", "mxint8"])
+@pytest.mark.parametrize("rule", SCALE_RULES)
+def test_a_block_that_no_scale_suits_is_refused_under_every_rule(cli, save, tmp_path, to, rule):
+    def convert(*rows):
+        source = save(w=np.float64(rows))
+        return cli("convert", source, "-o", tmp_path / "out.npz", "--to", to, "--scale-rule", rule)
+
+    mask = np.full(32, -np.inf)
+    assert "has 31 finite values in a block" in convert(block(np.inf, 1)).err
+    assert "has 31 finite values in a block" in convert(mask, block(np.nan, 1)).err
+    assert "has 32 infinite values" in convert(mask, block(1)).err
+    assert "has 1 finite value too large for any scale" in convert(block(1e300, 1, dtype="f8")).err
+    assert not (tmp_path / "out.npz").exists()
+    assert convert(np.full(32, np.nan), block(np.finfo("f4").min)).status == 0
+
+
+@pytest.mark.parametrize("scale", [0, 127, 245, 254])
+def test_requantising_is_exact_at_both_ends_of_the_scales(cli, save, tmp_path, scale):
+    # The codes are those of 448 and -2^-9, the ends of f8E4M3FN, and of 6 and -0.5, the ends of f4E2M1FN.
+    for source, codes, values in (
+        ("f8E4M3FN", (0x7E, 0x81), (448, -(2**-9))),
+        ("f4E2M1FN", (7, 9), (6, -0.5)),
+    ):
+        path = save(w=block(*codes, dtype="u1"), w_scale=np.uint8([scale]))
+        assert cli("convert", path, "-o", tmp_path / "a.npz", "--from", source, "--to", "f8E5M2").status == 0
+        assert cli("convert", tmp_path / "a.npz", "-o", tmp_path / "b.npy", "--to", "f64").status == 0
+        assert np.load(tmp_path / "b.npy")[:2].tolist() == [each * 2.0 ** (scale - 127) for each in values]
 
 
 def test_decoding_may_overflow_too(cli, save, tmp_path):

@@ -7,17 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
+from tosa_mx.checkpoints.casting import carry_out
 from tosa_mx.checkpoints.declaring import declare
 from tosa_mx.checkpoints.folder import folder_writer, require_room, shard_of
 from tosa_mx.checkpoints.planning import FilePlan, Request, TensorPlan, plan_conversion
 from tosa_mx.checkpoints.refusals import require_no_stale_configuration, require_sound
 from tosa_mx.checkpoints.side_files import list_side_files
-from tosa_mx.formats import F64, BlockFormat, FloatFormat
-from tosa_mx.ir import TensorType
-from tosa_mx.numerics import CHUNK_ELEMENTS, Tensor, cast, code_dtype, decode, slices
-from tosa_mx.support.diagnostics import counted
+from tosa_mx.formats import F64
 from tosa_mx.support.errors import UsageError
 from tosa_mx.tensor_files import (
     GGUF,
@@ -29,7 +25,6 @@ from tosa_mx.tensor_files import (
     is_checkpoint,
     list_entries,
     open_checkpoint,
-    require_within,
 )
 
 
@@ -90,7 +85,7 @@ def convert_tensors(
         require_no_stale_configuration(output, plan, asked, is_folder=container is None)
         with writer as put:
             for each in track(plans):
-                put(each.entry.name, _carry_out(each, asked))
+                put(each.entry.name, carry_out(each, asked))
     if container is checkpoint.container is GGUF and asked.to is F64:
         warnings.warn(f"{output}: llama.cpp cannot compute with f64", stacklevel=1)
     return result
@@ -107,81 +102,3 @@ def _file_writer(
     types = {plan.entry.name: plan.result for plan in plans}
     axes = {plan.entry.name: plan.axis for plan in plans if plan.axis is not None}
     return container.writer(output, types, source.metadata if container is source.container else {}, axes)
-
-
-def _carry_out(plan: TensorPlan, asked: Request) -> Tensor:
-    """Load one tensor, and return it as the plan says that it is to be written."""
-    tensor, to, place = plan.entry.load(), plan.result.element, plan.entry.place
-    old_axis, new_axis = plan.entry.axis, plan.axis
-    if not plan.is_converted or (tensor.element == to and old_axis == new_axis):
-        return tensor
-    if not isinstance(to, BlockFormat):
-        result = _move_axis(cast(tensor, to), old_axis, None)
-    elif tensor.scales is None:
-        result = cast(_move_axis(tensor, None, new_axis), to, scale_rule=asked.scale_rule)
-    elif old_axis == new_axis:
-        result = _requantise(tensor, to, asked.scale_rule)
-    else:  # Each new block draws on many old ones, so the whole tensor is decoded at once.
-        require_within(place, TensorType(tensor.shape, F64), asked.max_bytes)
-        result = cast(_move_axis(cast(tensor, F64), old_axis, new_axis), to, scale_rule=asked.scale_rule)
-    if problem := _describe_loss(tensor, result):
-        if not asked.allow_overflow:
-            raise place.error(
-                f"{problem}; leave it unconverted with --keep, or pass --allow-overflow if that is intended"
-            )
-        warnings.warn(f"{place} {problem}", stacklevel=1)
-    return result
-
-
-def _describe_loss(tensor: Tensor, result: Tensor) -> str | None:
-    """Say what the conversion lost beyond rounding, or return None if it only rounded."""
-    non_finite = _count_non_finite(result)
-    if non_finite and (lost := non_finite - _count_non_finite(tensor)) > 0:
-        if result.scales is None:
-            return f"has {counted(lost, 'finite value')} too large for {result.element}"
-        return f"has {counted(lost, 'finite value')} in a block that a NaN or infinity makes NaN"
-    if not non_finite and _is_all_zeros(result) and not _is_all_zeros(tensor):
-        return f"would become all zeros, because its values are too small for {result.element}"
-    return None
-
-
-def _is_all_zeros(tensor: Tensor) -> bool:
-    """Return whether every element is a zero of either sign, whatever the scales are."""
-    elements = tensor.data.reshape(-1)
-    return not any(
-        decode(elements[run], tensor.format).any() for run in slices(elements.size, CHUNK_ELEMENTS)
-    )
-
-
-def _move_axis(tensor: Tensor, old: int | None, new: int | None) -> Tensor:
-    """Move the last axis back to position `old`, and then move axis `new` last. None skips a step."""
-    data = tensor.data if old is None else np.moveaxis(tensor.data, -1, old)
-    return Tensor(tensor.element, data if new is None else np.moveaxis(data, new, -1))
-
-
-def _requantise(tensor: Tensor, to: BlockFormat, scale_rule: str) -> Tensor:
-    """Cast an MX tensor to another MX type through float64, which holds its values exactly.
-
-    The work is done in chunks, because float64 takes eight times as much memory as the codes.
-    """
-    assert tensor.scales is not None and tensor.scales.shape == to.scale_shape(tensor.shape)
-    old_codes, old_scales = tensor.data.reshape(-1, to.size), tensor.scales.reshape(-1, 1)
-    codes, scales = np.empty_like(old_codes), np.empty_like(old_scales)
-    for rows in slices(len(codes), CHUNK_ELEMENTS // to.size):
-        exact = cast(Tensor(tensor.element, old_codes[rows], old_scales[rows]), F64)
-        part = cast(exact, to, scale_rule=scale_rule)
-        codes[rows], scales[rows] = part.data, part.scales
-    return Tensor(to, codes.reshape(tensor.shape), scales.reshape(to.scale_shape(tensor.shape)))
-
-
-def _count_non_finite(tensor: Tensor) -> int:
-    format, data, count = tensor.format, tensor.data, 0
-    if isinstance(block := tensor.element, BlockFormat) and tensor.scales is not None:
-        finite = tensor.scales.reshape(-1) != block.scale.nan_code
-        count = block.size * int(np.count_nonzero(~finite))
-        data = data.reshape(-1, block.size)[finite] if count else data
-    if isinstance(format, FloatFormat) and format.nan_code is not None:
-        codes = data.reshape(-1).view(code_dtype(format))
-        for run in slices(codes.size, CHUNK_ELEMENTS):
-            count += int(np.count_nonzero((codes[run] & (format.sign_bit - 1)) > format.largest_code))
-    return count

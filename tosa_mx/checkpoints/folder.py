@@ -83,8 +83,8 @@ def _lay_out(
     for plan in plans:
         name, is_split = plan.entry.name, is_compressed and isinstance(plan.result.element, BlockFormat)
         types = stored_types(name, plan.result) if is_split else {name: plan.result}
-        for taken in types.keys() & names - {name}:
-            raise TensorPlace(output, taken).error(
+        if taken := [each for each in types if each != name and each in names]:
+            raise TensorPlace(output, taken[0]).error(
                 "has a name that an MX weight needs; pass --keep for that weight"
             )
         shards[shard_of(plan)] |= types

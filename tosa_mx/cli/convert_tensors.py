@@ -136,6 +136,6 @@ def _summary(plan: FilePlan, to: ResultFormat | None) -> str:
         clauses = [f"copied {total}"]
     else:
         type_ = f"block-scaled {to.value}" if isinstance(to, BlockFormat) else to
-        clauses = [f"converted {sum(each.is_converted for each in plan.tensors)} of {total} to {type_}"]
+        clauses = [f"converted {sum(each.is_converted for each in plan.tensors):,} of {total} to {type_}"]
     others = {"kept": plan.kept, "excluded": plan.excluded}
-    return "; ".join(clauses + [f"{fate} {count}" for fate, count in others.items() if count])
+    return "; ".join(clauses + [f"{fate} {count:,}" for fate, count in others.items() if count])
