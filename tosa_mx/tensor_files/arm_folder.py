@@ -34,16 +34,16 @@ INTERMEDIATES = "intermediates"
 _DESCRS: dict[NumberFormat, str] = {BF16: "<V2", F8E4M3FN: "<V1", F8E8M0FNU: "<V1"}
 
 
-def read_arm(path: Path, type: TensorType, name: str, max_bytes: int = MAX_TENSOR_BYTES) -> Tensor:
-    return fit_arm_file(path, Wanted((name,), type), max_bytes)
+def read_arm(path: Path, type: TensorType, name: str) -> Tensor:
+    return fit_arm_file(path, Wanted((name,), type), MAX_TENSOR_BYTES)
 
 
 def fit_arm_file(path: Path, wanted: Wanted, max_bytes: int, *, allow_overflow: bool = False) -> Tensor:
-    """Read one of Arm's `.npy` files, and the file of its scales if the type is block-scaled."""
+    """Read one of Arm's `.npy` files, and the file of its scales if it has or needs any."""
     name = wanted.names[0]
     with ExitStack() as stack:
         arrays = {name: replace(stack.enter_context(npy.open_array(path, name)), packed=True)}
-        if isinstance(wanted.type.element, BlockFormat):
+        if isinstance(wanted.type.element, BlockFormat) or arrays[name].is_recorded_as_scaled:
             key = name + SCALE_SUFFIX
             arrays[key] = stack.enter_context(npy.open_array(npy.scale_path(path), key))
         return fit_arrays(arrays, [wanted], path, max_bytes, allow_overflow=allow_overflow)[0]

@@ -22,7 +22,14 @@ from tosa_mx.tensor_files.containers import NPY, container_of, is_tensor_file, n
 from tosa_mx.tensor_files.fitting import Wanted, fit_arrays
 from tosa_mx.tensor_files.in_memory import fetch, fit_inputs
 from tosa_mx.tensor_files.signedness import Signedness
-from tosa_mx.tensor_files.stored import AXIS_PREFIX, RECORDS, TYPE_PREFIX, VERSION_KEY
+from tosa_mx.tensor_files.stored import (
+    AXIS_PREFIX,
+    RECORDS,
+    TYPE_PREFIX,
+    VERSION_KEY,
+    TensorPlace,
+    parse_type,
+)
 
 
 class Result(NamedTuple):
@@ -92,13 +99,26 @@ def holds_results(path: Path) -> bool:
     return path.is_dir() or path.suffix == LOG_SUFFIX or is_tensor_file(path)
 
 
-def results_in_memory(given: Mapping[str, object], max_bytes: int) -> Results:
-    axes = [key for key in map(str, given) if key.startswith(AXIS_PREFIX)]  # any of which explains version 2
+def _arrays_of(name: str, type_: TensorType, recorded: TensorType | None) -> tuple[list[str], bool]:
+    """Return the names of the arrays that hold a result, and whether their recorded type applies.
 
+    Beside a plain tensor, `x_scale` is just another value, unless the record says that the two are one.
+    """
+    if type_.element is I8 and recorded and recorded.element in MX_TYPES:
+        return [name], False  # A lowered model gives the codes and the scales as separate i8 values.
+    is_scaled = any(isinstance(each.element, BlockFormat) for each in (type_, recorded or type_))
+    return [name, name + SCALE_SUFFIX] if is_scaled else [name], True
+
+
+def results_in_memory(given: Mapping[str, object], max_bytes: int) -> Results:
     def read(name: str, type_: TensorType) -> Tensor:
-        keys = [name, TYPE_PREFIX + name, VERSION_KEY, *axes]
-        keys += [name + SCALE_SUFFIX] if isinstance(type_.element, BlockFormat) else []
-        own = {key: fetch(given, key) for key in keys if key in given}
+        recorded = None
+        if TYPE_PREFIX + name in given:
+            recorded = parse_type(TensorPlace(None, name), str(fetch(given, TYPE_PREFIX + name)))
+        keys, record_applies = _arrays_of(name, type_, recorded)
+        if record_applies:
+            keys += [prefix + key for key in keys for prefix in (TYPE_PREFIX, AXIS_PREFIX)]
+        own = {key: fetch(given, key) for key in (*keys, VERSION_KEY) if key in given}
         return fit_inputs(own, [_wanted(name, type_)], max_bytes)[0]
 
     names = [name for name in map(str, given) if not name.startswith(RECORDS)]
@@ -127,13 +147,10 @@ def open_results(path: Path, model_path: Path, outputs: Sequence[str], max_bytes
             arrays = {outputs[0] + name.removeprefix(path.stem): array for name, array in arrays.items()}
 
         def read(name: str, type_: TensorType) -> Tensor:
-            # Beside a plain tensor, `x_scale` is just another value, unless the file says that they are one.
-            types = (type_, arrays[name].recorded or type_)
-            is_scaled = any(isinstance(each.element, BlockFormat) for each in types)
-            keys = (name, name + SCALE_SUFFIX) if is_scaled else (name,)
+            keys, record_applies = _arrays_of(name, type_, arrays[name].recorded)
             own = {key: arrays[key] for key in keys if key in arrays}
-            if type_.element is I8 and types[1].element in MX_TYPES:  # A lowered model gives codes as i8.
-                own = {name: replace(arrays[name], recorded=None)}
+            if not record_applies:
+                own[name] = replace(own[name], recorded=None)
             return fit_arrays(own, [_wanted(name, type_)], path, max_bytes)[0]
 
         yield Results(str(path), arrays, read)
