@@ -96,5 +96,5 @@ def test_gguf_refuses_what_is_not_its_own_mxfp4(block, tmp_path):
     library("gguf")
     path = tmp_path / "x.gguf"
     refusal = pytest.raises(UsageError, match="GGUF holds only")
-    with refusal, container_named(path).writer(path, {"x": expected(block).type}, {}):
+    with refusal, container_named(path).writer(path, {"x": expected(block).type}, {}, {}):
         pass

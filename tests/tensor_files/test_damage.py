@@ -22,9 +22,8 @@ TENSORS = {"first": random_tensor("f32", (2,)), "weights": random_tensor("mx:f4E
 def write(path, tensors=TENSORS):
     if path.suffix in (".safetensors", ".gguf"):
         library(path.suffix[1:])
-    with container_named(path).writer(
-        path, {name: tensor.type for name, tensor in tensors.items()}, {}
-    ) as put:
+    types = {name: tensor.type for name, tensor in tensors.items()}
+    with container_named(path).writer(path, types, {}, {}) as put:
         for name, tensor in tensors.items():
             put(name, tensor)
     return path

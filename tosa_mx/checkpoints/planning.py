@@ -158,14 +158,12 @@ def _reason_to_leave(
 ) -> str | None:
     """Say why the tensor is not converted to `to`, or return None if it is."""
     element, shape = entry.type.element, entry.original_shape
-    if entry.scale_problem:
-        return entry.scale_problem
+    if reason := _why_undecodable(entry):
+        return reason
     if element is F8E8M0FNU:
         return f"it holds {element}, not values"
     if not isinstance(element, FloatFormat | BlockFormat | OpaqueType):
         return f"it holds {element}, not floats"
-    if not entry.is_readable:
-        return _why_undecodable(entry)
     if isinstance(to, BlockFormat):
         if not shape:
             return "it is a scalar"

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
-from tosa_mx.formats import F8E8M0FNU, BlockFormat, NumberFormat, value_format
+from tosa_mx.formats import F8E8M0FNU, BlockFormat, value_format
 from tosa_mx.inspection.rows import DEFAULT_BLOCK, block_of
 from tosa_mx.inspection.table import render_table
 from tosa_mx.ir import OpaqueType, TensorType, Type
 from tosa_mx.numerics import Tensor, is_real
 from tosa_mx.support.diagnostics import clip, quoted, some_of
 from tosa_mx.support.errors import UsageError
-from tosa_mx.tensor_files import ListedTensor
+from tosa_mx.tensor_files import ListedTensor, is_narrow
 
 _REASONS_SHOWN = 4
 
@@ -38,8 +38,7 @@ class Item:
     @property
     def is_narrow(self) -> bool:
         """Whether it has been quantised already, with or without scales of its own."""
-        format = value_format(self.type.element) if isinstance(self.type, TensorType) else None
-        return isinstance(format, NumberFormat) and format.bits <= 8
+        return self.tensor is not None and is_narrow(value_format(self.tensor.type.element))
 
     @property
     def problem(self) -> str | None:
@@ -102,7 +101,7 @@ def _scale_problems(items: Sequence[Item]) -> list[str]:
     ]
     reasons = [f"{quoted(tensor.name)}, as {tensor.scale_problem}" for tensor in affected[:_REASONS_SHOWN]]
     if rest := affected[_REASONS_SHOWN:]:
-        reasons.append(f"{some_names(rest)}, for like reasons; give one's NAME to see its own")
+        reasons.append(f"{some_names(rest)}, for similar reasons; give a tensor's NAME to see its reason")
     return reasons
 
 

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from tosa_mx.formats import F32, UI8, BlockFormat, NumberFormat, value_format
 from tosa_mx.ir import SCALE_SUFFIX, OpaqueType, TensorType
@@ -17,14 +18,7 @@ from tosa_mx.tensor_files.elements import holds_codes
 from tosa_mx.tensor_files.fitting import fit, readings
 from tosa_mx.tensor_files.scales import Pair, Pairing, is_ours, pair_arrays
 from tosa_mx.tensor_files.shards import Checkpoint, open_checkpoint
-from tosa_mx.tensor_files.stored import (
-    UNSIGNED,
-    VOID,
-    Shape,
-    Stored,
-    TensorPlace,
-    original_shape,
-)
+from tosa_mx.tensor_files.stored import UNSIGNED, VOID, Shape, Stored, TensorPlace, original_shape
 
 
 @dataclass(frozen=True)
@@ -42,9 +36,8 @@ class ListedTensor:
     is_readable: bool = True
     as_bytes: "ListedTensor | None" = None  # the same data undecoded, if the type is opaque
     damage: Error | None = None  # what `load` will raise, if the headers alone show it
-    scale_problem: str | None = (
-        None  # why it cannot be converted: it has scales that we cannot apply, or is one
-    )
+    # Why it cannot be converted: it has scales that we cannot apply, or it holds such scales.
+    scale_problem: str | None = None
     lacks_only_a_type: bool = False  # whether --from would join it with its scales
     companions: Sequence[str] = ()  # the tensors that may hold its scales
     # An MX tensor in another library's layout has its two arrays as parts, and a copy writes those.
@@ -87,18 +80,16 @@ def list_entries(
         if name in pairing.pairs:
             entries[name] = _list_pair(checkpoint, pairing.pairs[name], bare_codes, max_bytes, for_loader)
             continue
-        scales = arrays.get(name + SCALE_SUFFIX)
-        if array.recorded is None:
-            type_ = _implied_type(array, _codes_in(name, pairing, bare_codes))
-        else:
-            type_ = array.recorded
+        type_ = array.recorded or _implied_type(array, _codes_in(name, pairing, bare_codes))
+        scales = None
         if isinstance(type_.element, BlockFormat):
+            scales = arrays.get(name + SCALE_SUFFIX)
             absorbed.add(name + SCALE_SUFFIX)
-        else:
-            scales = None
-        entry = _entry(array, scales, type_, max_bytes)
-        entries[name] = replace(
-            entry,
+        entries[name] = _entry(
+            array,
+            scales,
+            type_,
+            max_bytes,
             scale_problem=pairing.scale_problems.get(name),
             lacks_only_a_type=name in pairing.lacking_only_a_type,
             companions=pairing.companions.get(name, ()),
@@ -111,46 +102,50 @@ def _list_pair(
 ) -> ListedTensor:
     """List a pair of arrays as one MX tensor, with `parts` if a copy must keep them as they are stored."""
     values, scales = (checkpoint.arrays[each.place.name] for each in (pair.values, pair.scales))
-    entry = _entry(pair.values, pair.scales, pair.type, max_bytes)
-    entry = replace(entry, place=replace(values.place, name=pair.name), aliases=[values.place.name])
-    configuration = checkpoint.configuration
-    if for_loader and configuration.method == "mxfp4" and pair.layout.row_per_block and len(values.shape) > 2:
-        # transformers holds gpt-oss's float experts with their last two axes swapped.
-        entry = replace(entry, axis=len(pair.values.shape) - 2)
-    # In a folder, gpt-oss's names stay, as the configuration tells a loader to look for them.
-    is_renamed = pair.layout.row_per_block and checkpoint.container is SAFETENSORS and not checkpoint.folder
-    must_stay = for_loader and configuration.declared_in is not None
-    if (
-        (is_ours(pair.layout, scales) and not must_stay)
-        or is_renamed
-        or bare_codes is value_format(pair.type.element)
-    ):
-        return entry  # even a copy has our layout
+    configuration, layout = checkpoint.configuration, pair.layout
+    # transformers holds gpt-oss's float experts with their last two axes swapped.
+    is_swapped = for_loader and configuration.method == "mxfp4" and layout.row_per_block
+    axis = len(pair.values.shape) - 2 if is_swapped and len(values.shape) > 2 else pair.values.axis
 
     def part(array: Stored, companions: Sequence[str]) -> ListedTensor:
         type_ = array.recorded or _implied_type(array, None)
-        return replace(_entry(array, None, type_, max_bytes), companions=companions, aliases=[pair.name])
+        return _entry(array, None, type_, max_bytes, companions=companions, aliases=[pair.name])
 
-    return replace(entry, parts=[part(values, [scales.place.name]), part(scales, [])])
+    must_stay = for_loader and configuration.declared_in is not None
+    # In a folder, gpt-oss's names stay, as the configuration tells a loader to look for them.
+    is_renamed = layout.row_per_block and checkpoint.container is SAFETENSORS and not checkpoint.folder
+    is_named_by_user = bare_codes is value_format(pair.type.element)
+    copy_has_our_layout = (is_ours(layout, scales) and not must_stay) or is_renamed or is_named_by_user
+    return replace(
+        _entry(pair.values, pair.scales, pair.type, max_bytes),
+        place=TensorPlace(values.place.path, pair.name),
+        axis=axis,
+        aliases=[values.place.name],
+        parts=() if copy_has_our_layout else [part(values, [scales.place.name]), part(scales, [])],
+    )
 
 
-def _entry(values: Stored, scales: Stored | None, type_: TensorType, max_bytes: int) -> ListedTensor:
-    raw = values.as_bytes
-    as_bytes = None if raw is None else _entry(raw, None, _implied_type(raw, None), max_bytes)
-    load = partial(_load, values, scales, type_, max_bytes)
-    damage = _damage(values, scales)
-    entry = ListedTensor(values.place, type_, load, values.axis, values.is_readable, as_bytes, damage)
-    return replace(entry, must_keep_type=values.must_keep_type)
-
-
-def _damage(values: Stored, scales: Stored | None) -> Error | None:
-    """Return the error that loading would raise because the arrays contradict their recorded type, if any."""
+def _entry(
+    values: Stored, scales: Stored | None, type_: TensorType, max_bytes: int, **fields: Any
+) -> ListedTensor:
+    """List arrays as a tensor of this type. `fields` are those of `ListedTensor` that the arrays lack."""
+    raw, damage = values.as_bytes, None
     try:
         if values.recorded is not None:
             _require_as_recorded(values, scales, values.recorded)
     except Error as error:
-        return error
-    return None
+        damage = error
+    return ListedTensor(
+        values.place,
+        type_,
+        partial(_load, values, scales, type_, max_bytes, damage),
+        values.axis,
+        values.is_readable,
+        None if raw is None else _entry(raw, None, _implied_type(raw, None), max_bytes),
+        damage,
+        must_keep_type=values.must_keep_type,
+        **fields,
+    )
 
 
 def _codes_in(name: str, pairing: Pairing, bare_codes: NumberFormat | None) -> NumberFormat | None:
@@ -160,11 +155,8 @@ def _codes_in(name: str, pairing: Pairing, bare_codes: NumberFormat | None) -> N
     code fills whole bytes, since their packing is unknown.
     """
     fills_bytes = bare_codes is not None and bare_codes.bits >= 8
-    return (
-        bare_codes
-        if name not in pairing.scale_problems or (name in pairing.companions and fills_bytes)
-        else None
-    )
+    applies = name not in pairing.scale_problems or (name in pairing.companions and fills_bytes)
+    return bare_codes if applies else None
 
 
 def _implied_type(array: Stored, bare_codes: NumberFormat | None) -> TensorType:
@@ -192,9 +184,11 @@ def _require_as_recorded(values: Stored, scales: Stored | None, type_: TensorTyp
     readings(values, scales, type_, format)
 
 
-def _load(values: Stored, scales: Stored | None, type_: TensorType, max_bytes: int) -> Tensor:
-    if values.recorded is not None:
-        _require_as_recorded(values, scales, values.recorded)
+def _load(
+    values: Stored, scales: Stored | None, type_: TensorType, max_bytes: int, damage: Error | None
+) -> Tensor:
+    if damage:
+        raise damage
     if isinstance(type_.element, OpaqueType):
         return Tensor(F32, values.load(max_bytes))
     if type_.element is UI8:

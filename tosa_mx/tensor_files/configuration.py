@@ -12,7 +12,7 @@ from tosa_mx.formats import F4E2M1FN, NumberFormat
 from tosa_mx.support.diagnostics import clip, quoted
 from tosa_mx.support.errors import UsageError
 from tosa_mx.support.limits import MAX_CONFIG_BYTES, MAX_CONFIG_NESTING
-from tosa_mx.tensor_files.containers.raw import file_size, open_input
+from tosa_mx.tensor_files.containers.raw import read_json
 
 CONFIG = "config.json"
 # ModelOpt, GPTQ and AWQ each declare their quantisation in a file of its own, which vLLM reads.
@@ -28,8 +28,6 @@ _ROTATION = re.compile(
     r"transform_config|(\w{0,200}[_-])?(rotation|hadamard|quarot|spinquant)(_\w{0,200})?", re.IGNORECASE
 )
 _ACTIVATIONS = {"input_tensors", "output_tensors"}  # as Quark calls them
-
-Setting = tuple[tuple[str, ...], Any]  # the keys that lead to a value, and that value
 
 
 @dataclass(frozen=True)
@@ -58,16 +56,16 @@ def read_configuration(folder: Path) -> Configuration:
         return Configuration(content)
     methods, obstacles, packed_type, transforms_floats = [], [], None, False
     for path, section in sections:
-        method, settings = section.get("quant_method"), list(_settings(section))
+        method = section.get("quant_method")
         if not isinstance(method, str | None):
             raise UsageError(f'{path}: "quant_method" must be a string, not {clip(json.dumps(method))}')
         methods.append(method)
-        if transform := _describe_transform(settings):
+        if transform := _describe_transform(section):
             obstacles.append(f"{path} declares {transform}")
             transforms_floats = True
         elif method is not None and not _PLAIN_METHODS.fullmatch(method):
             obstacles.append(f"{path} declares the quantisation method {quoted(method)}")
-        if method == "quark" and _four_bit_weight_types(settings) == {"fp4"}:
+        if method == "quark" and _four_bit_weight_types(section) == {"fp4"}:
             packed_type = F4E2M1FN
     method = next(filter(None, methods), None)
     obstacle = next(iter(obstacles), None)
@@ -82,16 +80,6 @@ def without_quantisation(content: Mapping[str, Any]) -> dict[str, Any]:
     if isinstance(text_model := result.get(_TEXT_MODEL), dict):
         result[_TEXT_MODEL] = without_quantisation(text_model)
     return result
-
-
-def read_json(path: Path, max_bytes: int) -> Any:
-    with open_input(path) as file:
-        if file_size(file) > max_bytes:
-            raise UsageError(f"{path} is over the limit of {max_bytes} bytes")
-        try:
-            return json.loads(file.read())
-        except (ValueError, RecursionError) as error:
-            raise UsageError(f"{path} is not JSON: {clip(str(error), 200)}") from None
 
 
 def _read_object(path: Path) -> dict[str, Any]:
@@ -113,7 +101,7 @@ def _sections_of(path: Path, content: Mapping[str, Any]) -> Iterator[dict[str, A
         yield from _sections_of(path, text_model)
 
 
-def _settings(value: Any, keys: tuple[str, ...] = ()) -> Iterator[Setting]:
+def _settings(value: Any, keys: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
     """Yield every value in a JSON tree with the keys that lead to it, each parent before its children.
 
     An item of a list has the empty string as its key.
@@ -124,9 +112,9 @@ def _settings(value: Any, keys: tuple[str, ...] = ()) -> Iterator[Setting]:
             yield from _settings(item, (*keys, key))
 
 
-def _describe_transform(settings: list[Setting]) -> str | None:
-    """Name the rotation or sparse format that the settings declare, or return None if there is none."""
-    for keys, value in settings:
+def _describe_transform(section: Mapping[str, Any]) -> str | None:
+    """Name the rotation or sparse format that the section declares, or return None if there is none."""
+    for keys, value in _settings(section):
         names_it = keys[-1] == "name" and isinstance(value, str) and _ROTATION.fullmatch(value)
         if names_it or (value and _ROTATION.fullmatch(keys[-1])):
             kinds = [
@@ -139,6 +127,9 @@ def _describe_transform(settings: list[Setting]) -> str | None:
     return None
 
 
-def _four_bit_weight_types(settings: list[Setting]) -> set[str]:
-    types = (str(value) for keys, value in settings if keys[-1] == "dtype" and _ACTIVATIONS.isdisjoint(keys))
-    return {name for name in types if name.endswith("4")}
+def _four_bit_weight_types(section: Mapping[str, Any]) -> set[str]:
+    return {
+        str(value)
+        for keys, value in _settings(section)
+        if keys[-1] == "dtype" and _ACTIVATIONS.isdisjoint(keys) and str(value).endswith("4")
+    }

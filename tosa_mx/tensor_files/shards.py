@@ -11,12 +11,13 @@ from typing import Any
 from tosa_mx.support.diagnostics import clip, quoted, some_of
 from tosa_mx.support.errors import Error, UsageError
 from tosa_mx.support.limits import MAX_INDEX_BYTES, MAX_SHARDS
-from tosa_mx.tensor_files.configuration import Configuration, read_configuration, read_json
+from tosa_mx.tensor_files.configuration import Configuration, read_configuration
 from tosa_mx.tensor_files.containers import SAFETENSORS, Container, container_of, is_tensor_file
+from tosa_mx.tensor_files.containers.raw import read_json
 from tosa_mx.tensor_files.stored import Stored, TensorPlace, unreadable
 
 INDEX_NAME = "model.safetensors.index.json"
-INDEXES = "*.safetensors.index*.json"  # transformers puts a variant, such as fp16, before the suffix
+_INDEXES = "*.safetensors.index*.json"  # transformers puts a variant, such as fp16, before the suffix
 
 _SINGLE_NAME = "model.safetensors"
 _SHARDS = "*" + SAFETENSORS.suffix
@@ -93,7 +94,7 @@ def _open_shards(stack: ExitStack, path: Path) -> Checkpoint:
 
 
 def _index_in(folder: Path) -> Path | None:
-    indexes = _matching(folder, INDEXES)
+    indexes = _matching(folder, _INDEXES)
     if folder / INDEX_NAME in indexes:
         indexes = [folder / INDEX_NAME]
     if len(indexes) > 1:
@@ -194,7 +195,7 @@ def _with_other_shards(stack: ExitStack, path: Path, checkpoint: Checkpoint) -> 
 
 def _index_listing(shard: Path) -> tuple[Path | None, dict[str, Path]]:
     """Return the index that lists this shard, if there is one, and the shard of each array in it."""
-    for index in _matching(shard.parent, INDEXES):
+    for index in _matching(shard.parent, _INDEXES):
         with suppress(UsageError):  # it may have nothing to do with this file
             if shard in (homes := _read_index(index)).values():
                 return index, homes

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from types import MappingProxyType, ModuleType
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,6 @@ Put = Callable[[str, Tensor], None]  # writes the next tensor of a file
 
 # The version of what we record beside the arrays, in any kind of file. Version 1 has no block axes.
 FORMAT_VERSION = 2
-NO_AXES: Axes = MappingProxyType({})
 VERSION_KEY, TYPE_PREFIX, AXIS_PREFIX = "__format_version__", "__type__", "__axis__"  # our keys in an npz
 RECORDS = (VERSION_KEY, TYPE_PREFIX, AXIS_PREFIX)
 

@@ -13,17 +13,12 @@ from tosa_mx.tensor_files.containers.raw import open_input
 from tosa_mx.tensor_files.stored import Axes, Contents, Put
 
 
-class Writer(Protocol):
-    def __call__(
-        self, path: Path, types: Mapping[str, TensorType], metadata: Mapping[str, Any], axes: Axes = ...
-    ) -> AbstractContextManager[Put]: ...
-
-
 class Container(NamedTuple):
     suffix: str
     start: bytes  # a pattern for the first bytes
     open: Callable[[Path], AbstractContextManager[Contents]]
-    writer: Writer
+    # This takes the path, the type of each tensor, the metadata to keep, and the block axes that were moved.
+    writer: Callable[[Path, Mapping[str, TensorType], Mapping[str, Any], Axes], AbstractContextManager[Put]]
 
 
 NPZ = Container(".npz", rb"PK\x03\x04|PK\x05\x06", npz.open_contents, npz.writer)

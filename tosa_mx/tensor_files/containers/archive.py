@@ -1,4 +1,4 @@
-"""Zip members as byte arrays, within limits on what a damaged archive can cost."""
+"""Reads and writes the members of a zip archive, within limits on what a damaged one can cost."""
 
 import struct
 import zlib
@@ -41,7 +41,7 @@ class Member:
             return bytes(stream.read(size))
 
     def read(self, skip: int) -> Array:
-        """All but the first `skip` bytes, once the checksum of the whole has been found right."""
+        """Return all but the first `skip` bytes, after checking the checksum of the whole member."""
         data = np.empty(self.info.file_size - skip, np.uint8)
         with self._open() as stream:
             stream.read(skip)
@@ -59,7 +59,10 @@ class Member:
 
 
 def list_members(path: Path, file: BufferedReader) -> dict[str, Member]:
-    """The arrays, named as `np.load` names them. Like it, we know one without `.npy` by its content."""
+    """Return the arrays under the names that `np.load` gives them.
+
+    As in numpy, a member whose name does not end in `.npy` is an array if it starts like one.
+    """
     try:
         archive = ZipFile(file)
     except _DAMAGE:

@@ -32,7 +32,6 @@ from tosa_mx.tensor_files.containers.gguf_header import (
     text_value,
 )
 from tosa_mx.tensor_files.stored import (
-    NO_AXES,
     Axes,
     Contents,
     Put,
@@ -153,7 +152,7 @@ def _arrays(
 
 @contextmanager
 def writer(
-    path: Path, types: Mapping[str, TensorType], metadata: Mapping[str, Any], axes: Axes = NO_AXES
+    path: Path, types: Mapping[str, TensorType], metadata: Mapping[str, Any], axes: Axes
 ) -> Iterator[Put]:
     library = require_extra("gguf", path)
     require_usable_names(path, types)

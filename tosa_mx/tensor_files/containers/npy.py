@@ -21,7 +21,6 @@ from tosa_mx.support.output import atomic_file, protecting_inputs, remove, toget
 from tosa_mx.tensor_files.containers import raw
 from tosa_mx.tensor_files.stored import (
     FORMAT_VERSION,
-    NO_AXES,
     VOID,
     Axes,
     Contents,
@@ -212,7 +211,7 @@ def write_files(files: Iterable[NpyFile]) -> None:
 
 @contextmanager
 def writer(
-    path: Path, types: Mapping[str, TensorType], metadata: Mapping[str, Any], axes: Axes = NO_AXES
+    path: Path, types: Mapping[str, TensorType], metadata: Mapping[str, Any], axes: Axes
 ) -> Iterator[Put]:
     if len(types) != 1:
         raise UsageError(

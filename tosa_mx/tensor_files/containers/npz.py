@@ -22,7 +22,6 @@ from tosa_mx.tensor_files.containers.raw import open_input
 from tosa_mx.tensor_files.stored import (
     AXIS_PREFIX,
     FORMAT_VERSION,
-    NO_AXES,
     TYPE_PREFIX,
     VERSION_KEY,
     Axes,
@@ -43,7 +42,7 @@ _WORTH_RESERVING = 8 << 20
 
 
 def write_npz(path: Path, tensors: Mapping[str, Tensor]) -> None:
-    with writer(path, {name: tensor.type for name, tensor in tensors.items()}, {}) as put:
+    with writer(path, {name: tensor.type for name, tensor in tensors.items()}, {}, {}) as put:
         for name, tensor in tensors.items():
             put(name, tensor)
 
@@ -91,7 +90,7 @@ def _text(member: Member) -> str:
 
 @contextmanager
 def writer(
-    path: Path, types: Mapping[str, TensorType], metadata: Mapping[str, Any], axes: Axes = NO_AXES
+    path: Path, types: Mapping[str, TensorType], metadata: Mapping[str, Any], axes: Axes
 ) -> Iterator[Put]:
     require_usable_names(path, types)
     for name in types:

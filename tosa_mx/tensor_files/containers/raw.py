@@ -1,5 +1,6 @@
-"""Moves bytes between files and arrays, with no second copy of a whole array."""
+"""Opens input files, and moves bytes between files and arrays with no second copy of a whole array."""
 
+import json
 import os
 import stat
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ import numpy as np
 
 from tosa_mx.formats import NumberFormat
 from tosa_mx.numerics import Array
+from tosa_mx.support.diagnostics import clip
 from tosa_mx.support.errors import UsageError
 from tosa_mx.support.output import note_input
 from tosa_mx.tensor_files.stored import TensorPlace
@@ -35,6 +37,16 @@ def open_input(path: Path) -> Iterator[BufferedReader]:
                 f"{path} is a Git LFS pointer, not the file itself; fetch that with `git lfs pull`"
             )
         yield file
+
+
+def read_json(path: Path, max_bytes: int) -> Any:
+    with open_input(path) as file:
+        if file_size(file) > max_bytes:
+            raise UsageError(f"{path} is over the limit of {max_bytes} bytes")
+        try:
+            return json.loads(file.read())
+        except (ValueError, RecursionError) as error:
+            raise UsageError(f"{path} is not JSON: {clip(str(error), 200)}") from None
 
 
 def not_a_file(path: Path) -> UsageError:

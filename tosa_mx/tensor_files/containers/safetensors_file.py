@@ -25,7 +25,6 @@ from tosa_mx.support.output import atomic_file
 from tosa_mx.tensor_files.containers import raw
 from tosa_mx.tensor_files.stored import (
     FORMAT_VERSION,
-    NO_AXES,
     Axes,
     Contents,
     Put,
@@ -116,7 +115,7 @@ def _array(file: BufferedReader, place: TensorPlace, info: Any, start: int) -> S
 
 @contextmanager
 def writer(
-    path: Path, types: Mapping[str, TensorType], metadata: Mapping[str, Any], axes: Axes = NO_AXES
+    path: Path, types: Mapping[str, TensorType], metadata: Mapping[str, Any], axes: Axes
 ) -> Iterator[Put]:
     require_usable_names(path, types)
     if _METADATA in types:

@@ -1,8 +1,13 @@
 """Infers the purpose of an array from its name."""
 
 import re
+from functools import lru_cache
 
 Words = tuple[str, ...]
+
+# Where many arrays share a module, the search for scales asks about each name once for every neighbour.
+_remembered = lru_cache(maxsize=1 << 14)
+_BETWEEN_WORDS = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
 
 # Each of these matches one whole word of a name.
 SCALE = re.compile(r".*scal(e|ing).*|sf[sab]?|e8m0|a(bs)?max")
@@ -26,9 +31,10 @@ _FACTOR = re.compile(r"scales?[0-9]?|scaling|factors?|q?zeros?")  # not `zp`, TO
 _OF_A_FACTOR = re.compile(rf"{_FACTOR.pattern}|{OF_ANY_WEIGHT.pattern}|points?|per")
 
 
+@_remembered
 def words_of(name: str) -> Words:
     """Split a name into lower-case words: `fc1.weightScale_inv` gives fc1, weight, scale and inv."""
-    return tuple(word.lower() for word in re.split(r"[\W_]+|(?<=[a-z])(?=[A-Z])", name) if word)
+    return tuple(word.lower() for word in _BETWEEN_WORDS.split(name) if word)
 
 
 def split_name(name: str) -> tuple[str, str]:
@@ -37,10 +43,12 @@ def split_name(name: str) -> tuple[str, str]:
     return name[: max(cut, 0)], name[cut + 1 :]
 
 
+@_remembered
 def has_word(pattern: re.Pattern[str], words: Words) -> bool:
     return any(map(pattern.fullmatch, words))
 
 
+@_remembered
 def is_weight(name: str) -> bool:
     words = words_of(split_name(name)[1])
     return has_word(_WEIGHT, words) or (bool(words) and bool(PACKED.fullmatch(words[-1])))
@@ -56,6 +64,8 @@ def mentions_scales(text: str) -> bool:
 
 def bears_on_values(companion: str, owner: str) -> bool:
     """Return whether the companion may be needed to decode its owner. A layer's `input_scale` is not."""
+    if not has_word(_NOT_OF_WEIGHTS, words_of(companion)):
+        return True
     if split_name(companion)[0] == split_name(owner)[0]:  # the `k` of `k_proj.k_scale` is its own word too
         companion, owner = split_name(companion)[1], split_name(owner)[1]
     return not has_word(_NOT_OF_WEIGHTS, tuple(set(words_of(companion)) - set(words_of(owner))))

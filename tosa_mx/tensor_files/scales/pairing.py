@@ -37,8 +37,9 @@ class Pairing(NamedTuple):
         if its := self.companions.get(name):
             has_scales = any(is_surely_a_factor(each, name) and bears_on_values(each, name) for each in its)
             return has_scales and not any(each in taken for each in its)
-        is_companion = any(name in each for each in self.companions.values())
-        return name in self.scale_problems and not is_companion and not is_named_like_scales(name)
+        if name not in self.scale_problems or is_named_like_scales(name):
+            return False
+        return not any(name in each for each in self.companions.values())
 
 
 def pair_arrays(checkpoint: Checkpoint, bare_codes: NumberFormat | None, max_bytes: int) -> Pairing:
@@ -50,17 +51,14 @@ def pair_arrays(checkpoint: Checkpoint, bare_codes: NumberFormat | None, max_byt
     found = signs.find_companions(
         search.arrays, search.scales_of, search.taken, search_other_layers=not search.is_declared
     )
-    # Small integer arrays, such as a layer's settings, look quantised too. The largest gives the reasons.
+    # Small integer arrays, such as a layer's settings, look quantised too. Taking the largest arrays first
+    # makes each reason name the real weight.
     for name in sorted(found, key=lambda name: -math.prod(search.arrays[name].shape)):
         if reason := search.why_undecodable(name, found[name]):
             pairs.pop(name, None)
             companions[name] = search.separate_companions(name, found[name])
-            is_typed = is_narrow(known_format(search.arrays[name]))
-            if (
-                name not in scale_problems
-                and not is_typed
-                and search.needs_only_a_type(name, companions[name])
-            ):
+            could_take_a_type = not (name in scale_problems or is_narrow(known_format(search.arrays[name])))
+            if could_take_a_type and search.needs_only_a_type(name, companions[name]):
                 lacking_only_a_type.add(name)
             scale_problems.setdefault(name, reason)
             for each in companions[name]:
@@ -84,11 +82,9 @@ class _Search:
         self.taken = {*self._recorded, *self.scales_of.values()}
         self.pairs: dict[str, Pair] = {}
         for name in sorted(self.arrays, key=len):  # values before their scales
-            pair = (
-                None
-                if name in self.taken
-                else find_pair(name, self.arrays, codes, max_bytes, is_declared=self.is_declared)
-            )
+            if name in self.taken:
+                continue
+            pair = find_pair(name, self.arrays, codes, max_bytes, is_declared=self.is_declared)
             if pair and not self.taken & {pair.name, pair.scales.place.name}:
                 self.pairs[name], self.scales_of[name] = pair, pair.scales.place.name
                 self.taken |= {name, pair.name, pair.scales.place.name}
@@ -99,9 +95,9 @@ class _Search:
 
     def why_undecodable(self, name: str, companions: Sequence[str]) -> str | None:
         """Say why the array's companions keep it from being decoded, or return None if they do not."""
-        is_gguf = self._checkpoint.container is GGUF  # where each narrow type has scales inside it
+        is_gguf = self._checkpoint.container is GGUF  # In GGUF, a narrow type holds its own scales.
         if name in self._recorded and not is_gguf:
-            return None  # our own record, which leaves no doubt
+            return None  # We recorded its scales ourselves, so there is no doubt.
         own = self.scales_of.get(name)
         others = [each for each in companions if each != own and bears_on_values(each, name)]
         # Where a configuration vouches for the scheme, a small neighbour of unknown purpose raises no doubt.

@@ -23,7 +23,7 @@ from tosa_mx.tensor_files.scales.names import (
     split_name,
     words_of,
 )
-from tosa_mx.tensor_files.scales.strays import find_strays
+from tosa_mx.tensor_files.scales.strays import find_strays, holds_narrow_codes
 from tosa_mx.tensor_files.stored import Stored, is_coded
 
 
@@ -39,7 +39,11 @@ def find_companions(
     `scales_of` gives the scales that some arrays are known to have, and `settled` arrays are no companions.
     `search_other_layers` also searches other layers, by shape as well as by name.
     """
-    search = _Search(arrays, {scales: [name] for name, scales in scales_of.items()})
+    # bitsandbytes can keep its packed codes in an array of any type, such as bf16.
+    quantised = {name for name, array in arrays.items() if is_quantised(array) or f"{name}.absmax" in arrays}
+    if not (quantised or scales_of or any(map(holds_narrow_codes, arrays.values()))):
+        return {}
+    search = _Search(arrays, quantised, {scales: [name] for name, scales in scales_of.items()})
     companions = defaultdict(list)
     for name in sorted(arrays, key=len):  # `w_scale` before `w_scale_2`, which then follows it
         if name not in search.owners and name not in settled:
@@ -66,16 +70,18 @@ def holds_integers(array: Stored) -> bool:
 
 
 class _Search:
-    def __init__(self, arrays: Mapping[str, Stored], owners: dict[str, list[str]]) -> None:
+    def __init__(
+        self, arrays: Mapping[str, Stored], quantised: set[str], owners: dict[str, list[str]]
+    ) -> None:
         self.owners = owners  # of each array looked at so far
-        self._arrays = arrays
+        self._arrays, self._quantised = arrays, quantised
         self._by_stem: dict[Words, list[str]] = defaultdict(list)
         self._quantised_in: dict[str, list[str]] = defaultdict(list)  # by module
         self._weights_in: dict[str, list[str]] = defaultdict(list)  # those of them named like weights
         for name in arrays:
             words = words_of(name)
             self._by_stem[words].append(name)
-            if self._is_quantised(name):
+            if name in self._quantised:
                 self._quantised_in[split_name(name)[0]].append(name)
                 if is_weight(name):
                     self._weights_in[split_name(name)[0]].append(name)
@@ -89,19 +95,15 @@ class _Search:
             if (found := rule(name)) is not None:
                 # A companion's companion belongs to the same tensor.
                 roots = (root for each in found for root in self.owners.get(each) or [each])
-                return [root for root in dict.fromkeys(roots) if root != name and self._is_quantised(root)]
+                return [root for root in dict.fromkeys(roots) if root != name and root in self._quantised]
         return []
-
-    def _is_quantised(self, name: str) -> bool:
-        # bitsandbytes can keep its packed codes in an array of any type, such as bf16.
-        return is_quantised(self._arrays[name]) or f"{name}.absmax" in self._arrays
 
     def _by_longer_name(self, name: str) -> list[str] | None:
         """Return the arrays whose names this name extends, such as `w` or `w_packed` for `w_scale`."""
         words = words_of(name)
         for length in range(len(words) - 1, 0, -1):
             named = [each for each in self._by_stem.get(words[:length], ()) if each != name]
-            if found := [each for each in named if self._could_belong_to(name, words[length:], each)]:
+            if found := named and self._possible_owners(name, words[length:], named):
                 return found
         return None
 
@@ -130,9 +132,7 @@ class _Search:
         if not module:  # Sharing a file is weaker evidence than sharing a layer.
             if not (has_word(SCALE, words) or self._is_small_e8m0(name, neighbours)):
                 return []
-            neighbours = [
-                each for each in neighbours if is_weight(each) or not holds_integers(self._arrays[each])
-            ]
+            neighbours = list(filter(self._may_be_codes, neighbours))
         while (
             not neighbours
             and module
@@ -142,17 +142,22 @@ class _Search:
             module, inner = split_name(module)
             words = words_of(inner) + words
             neighbours = self._weights_in.get(module, []) if module else []
-        return [each for each in neighbours if self._could_belong_to(name, words, each)]
+        return self._possible_owners(name, words, neighbours)
 
-    def _could_belong_to(self, name: str, own_words: Words, owner: str) -> bool:
-        """Return whether the array could be a companion of `owner`, given the words that its name adds."""
+    def _possible_owners(self, name: str, own_words: Words, candidates: list[str]) -> list[str]:
+        """Return the candidates of which the array could be a companion, given the words that it adds."""
         if has_word(OTHER_LAYER, own_words):
-            return False
+            return []
         if self._says_scales(name, own_words):
-            return True
-        if has_word(ORDINARY, own_words) or (holds_integers(self._arrays[owner]) and not is_weight(owner)):
-            return False
-        return self._is_smaller(name, owner)  # a name that we do not know, so the shape decides
+            return candidates
+        if has_word(ORDINARY, own_words):
+            return []
+        # This is a name that we do not know, so the shape decides.
+        return [each for each in candidates if self._may_be_codes(each) and self._is_smaller(name, each)]
+
+    def _may_be_codes(self, name: str) -> bool:
+        """Return whether a quantised array may need scales. Integers do only if they are named as weights."""
+        return is_weight(name) or not holds_integers(self._arrays[name])
 
     def _says_scales(self, name: str, words: Words) -> bool:
         return has_word(QUANTISATION, words) or known_format(self._arrays[name]) is F8E8M0FNU
