@@ -1,5 +1,6 @@
 import shlex
 import sys
+import zipfile
 
 import numpy as np
 import pytest
@@ -173,6 +174,18 @@ def test_requantising_is_exact_at_both_ends_of_the_scales(cli, save, tmp_path, s
         assert cli("convert", path, "-o", tmp_path / "a.npz", "--from", source, "--to", "f8E5M2").status == 0
         assert cli("convert", tmp_path / "a.npz", "-o", tmp_path / "b.npy", "--to", "f64").status == 0
         assert np.load(tmp_path / "b.npy")[:2].tolist() == [each * 2.0 ** (scale - 127) for each in values]
+
+
+def test_rewriting_an_archive_in_place_does_not_lose_its_other_files(cli, save, tmp_path):
+    path = save(w=block(1))
+    assert cli("convert", path, "-o", path).status == 0
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("notes.txt", "the only copy")
+    status, _, err = cli("convert", path, "-o", path)
+    assert status == 2 and "'notes.txt'" in err
+    with np.load(path) as kept:
+        assert kept["notes.txt"] == b"the only copy"
+    assert cli("convert", path, "-o", tmp_path / "copy.npz").status == 0
 
 
 def test_decoding_may_overflow_too(cli, save, tmp_path):

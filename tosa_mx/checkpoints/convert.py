@@ -11,7 +11,7 @@ from tosa_mx.checkpoints.casting import carry_out
 from tosa_mx.checkpoints.declaring import declare
 from tosa_mx.checkpoints.folder import folder_writer, require_room, shard_of
 from tosa_mx.checkpoints.planning import FilePlan, Request, TensorPlan, plan_conversion
-from tosa_mx.checkpoints.refusals import require_no_stale_configuration, require_sound
+from tosa_mx.checkpoints.refusals import require_no_stale_configuration, require_sound, require_source_kept
 from tosa_mx.checkpoints.side_files import list_side_files
 from tosa_mx.formats import F64
 from tosa_mx.support.errors import UsageError
@@ -83,6 +83,7 @@ def convert_tensors(
             plans = plan.tensors
             writer, result = _file_writer(output, container, checkpoint, plans), Conversion(plan, {}, None)
         require_no_stale_configuration(output, plan, asked, is_folder=container is None)
+        require_source_kept(source, output, checkpoint)
         with writer as put:
             for each in track(plans):
                 put(each.entry.name, carry_out(each, asked))

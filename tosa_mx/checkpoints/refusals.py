@@ -51,6 +51,15 @@ def require_no_stale_configuration(output: Path, plan: FilePlan, asked: Request,
         )
 
 
+def require_source_kept(source: Path, output: Path, checkpoint: Checkpoint) -> None:
+    """Refuse to rewrite an archive in place if it holds files that a copy would lack."""
+    if checkpoint.passed_over and output.exists() and output.samefile(source):
+        raise UsageError(
+            f"cannot rewrite {output} in place: only its arrays would be kept, and not "
+            f"{some_of(checkpoint.passed_over)}; choose another name"
+        )
+
+
 def _require_no_obstacle(
     configuration: Configuration, plan: FilePlan, asked: Request, is_folder: bool
 ) -> None:
@@ -139,7 +148,7 @@ def _require_some_quantised(source: Path, plan: FilePlan, to: BlockFormat) -> No
         return
     left = [each for each in plan.tensors if each.left_alone]
     if not left:
-        raise UsageError(f"{source}: no tensor is left to quantise, once the kept and excluded are set aside")
+        raise UsageError(f"{source}: no tensor is left to quantise, because every one is kept or excluded")
     largest = max(left, key=lambda each: each.result.size or 0)
     raise UsageError(
         f"{source}: no tensor can be quantised. The largest, {quoted(largest.entry.name)}, is left alone: "

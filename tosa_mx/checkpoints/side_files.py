@@ -27,7 +27,7 @@ class SideFiles(NamedTuple):
 def list_side_files(
     source: Checkpoint, output: Path, *, replaces_quantisation: bool, drop_config: bool
 ) -> SideFiles:
-    """Sort everything in the folder but its shards and their index into what is copied and what is not."""
+    """Decide which of the folder's files are copied. The shards and their index are rewritten instead."""
     folder, files = source.folder, SideFiles([], {})
     assert folder is not None
     rewritten = {source.index, *(array.place.path for array in source.arrays.values())}

@@ -1,4 +1,4 @@
-"""The half of `tosa-mx convert` that takes tensors to another kind of file or another type."""
+"""The part of `tosa-mx convert` that writes tensors to another kind of file, or in another type."""
 
 import argparse
 import re
@@ -68,7 +68,7 @@ def flags_given(options: argparse.Namespace) -> dict[str, bool]:
 
 
 def main(options: argparse.Namespace) -> Status:
-    asked = _conversion(options)
+    asked = _request(options)
     done = convert_tensors(options.input, options.output, asked, partial(progress, label="converting"))
     lines = _left_alone(done.plan)
     lines += [f"did not copy {name}: {reason}" for name, reason in done.files_left_out.items()]
@@ -96,10 +96,10 @@ def _left_alone(plan: FilePlan) -> list[str]:
     ]
 
 
-def _conversion(options: argparse.Namespace) -> Request:
-    to = (
-        None if options.to is None else RESULT_FORMATS[_format("--to", options.to, list(RESULT_FORMATS)).name]
-    )
+def _request(options: argparse.Namespace) -> Request:
+    to = None
+    if options.to is not None:
+        to = RESULT_FORMATS[_format("--to", options.to, list(RESULT_FORMATS)).name]
     for flag, value in {"--scale-rule": options.scale_rule, "--axis": options.axis}.items():
         if value is not None and not isinstance(to, BlockFormat):
             raise UsageError(f"{flag} applies only when quantising, with --to and an MX type")

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PureWindowsPath
@@ -31,6 +31,7 @@ class Checkpoint:
     container: Container
     arrays: Mapping[str, Stored]
     metadata: Mapping[str, Any]
+    passed_over: Sequence[str] = ()  # as in `Contents`
     folder: Path | None = None  # set if a folder or an index was opened
     index: Path | None = None
     configuration: Configuration = field(default_factory=Configuration)
@@ -69,7 +70,8 @@ def open_checkpoint(path: Path) -> Iterator[Checkpoint]:
         else:
             container = container_of(path)
             contents = stack.enter_context(container.open(path))
-            yield _with_other_shards(stack, path, Checkpoint(container, contents.arrays, contents.metadata))
+            alone = Checkpoint(container, contents.arrays, contents.metadata, contents.passed_over)
+            yield _with_other_shards(stack, path, alone)
 
 
 def _open_shards(stack: ExitStack, path: Path) -> Checkpoint:
@@ -90,7 +92,7 @@ def _open_shards(stack: ExitStack, path: Path) -> Checkpoint:
         unlisted = set(_matching(folder, _SHARDS)) - set(homes.values())
         if names := sorted(file.name for file in unlisted):
             warnings.warn(f"passed over {some_of(names)}, which {index} does not list", stacklevel=1)
-    return Checkpoint(SAFETENSORS, arrays, metadata, folder, index, read_configuration(folder))
+    return Checkpoint(SAFETENSORS, arrays, metadata, (), folder, index, read_configuration(folder))
 
 
 def _index_in(folder: Path) -> Path | None:

@@ -65,10 +65,12 @@ class Stored:
     read: Callable[[], Array]
     recorded: TensorType | None = None  # the tensor's type, where the file states it
     packed: bool = False  # whether the file's convention is to pack fp4 and fp6
-    axis: int | None = None  # where the last axis, which holds the blocks, stood before it was moved there
+    axis: int | None = None  # the original position of the block axis, if it was moved last
     is_readable: bool = True
     as_bytes: "Stored | None" = None  # for an opaque format, the same data undecoded
-    must_keep_type: bool = False  # whether its raw bytes are text, or would be mistaken for codes
+    must_keep_type: bool = (
+        False  # whether a copy as ui8 is refused, since text or codes would pass for numbers
+    )
 
     def __post_init__(self) -> None:
         # Even an empty array needs strides that fit in 64 bits.
@@ -99,6 +101,7 @@ class Stored:
 class Contents:
     arrays: dict[str, Stored]
     metadata: Mapping[str, Any] = field(default_factory=dict)  # for a writer of the same file format
+    passed_over: Sequence[str] = ()  # the members of an archive that are not arrays
 
 
 def is_coded(format: NumberFormat) -> bool:

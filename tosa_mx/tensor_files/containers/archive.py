@@ -58,8 +58,8 @@ class Member:
             raise self.place.error(f"is damaged ({clip(str(error) or 'it ends early', 100)})") from None
 
 
-def list_members(path: Path, file: BufferedReader) -> dict[str, Member]:
-    """Return the arrays under the names that `np.load` gives them.
+def list_members(path: Path, file: BufferedReader) -> tuple[dict[str, Member], list[str]]:
+    """Return the arrays under the names that `np.load` gives them, and the names of the other files.
 
     As in numpy, a member whose name does not end in `.npy` is an array if it starts like one.
     """
@@ -68,6 +68,7 @@ def list_members(path: Path, file: BufferedReader) -> dict[str, Member]:
     except _DAMAGE:
         raise UsageError(f"{path} is truncated or damaged, or is not an npz archive") from None
     members: dict[str, Member] = {}
+    others = []
     size = file_size(file)
     unclaimed, expansion = size, max(MAX_ARCHIVE_BYTES, MAX_ARCHIVE_RATIO * size)
     for info in archive.infolist():
@@ -88,12 +89,13 @@ def list_members(path: Path, file: BufferedReader) -> dict[str, Member]:
                 "which is the limit; save it uncompressed, with np.savez"
             )
         is_named_array = info.filename.endswith(SUFFIX) and not info.filename.startswith(MAC_FOLDER)
-        is_array = is_named_array or member.head(len(MAGIC)) == MAGIC
-        if is_array and members.setdefault(place.name, member) is not member:
+        if not (is_named_array or member.head(len(MAGIC)) == MAGIC):
+            others.append(info.filename)
+        elif members.setdefault(place.name, member) is not member:
             raise place.error("is in the archive twice")
-    if archive.namelist() and not members:
-        raise _explain_no_arrays(path, archive.namelist())
-    return members
+    if others and not members:
+        raise _explain_no_arrays(path, others)
+    return members, [name for name in others if not (name.startswith(MAC_FOLDER) or name.endswith("/"))]
 
 
 def _explain_no_arrays(path: Path, names: list[str]) -> UsageError:

@@ -1,7 +1,7 @@
 """Reads and writes GGUF files.
 
-An MXFP4 block is stored as its scale and then 16 bytes. Byte j holds element j in its low half, and element j
-+ 16 in its high half.
+An MXFP4 block is stored as its scale and then 16 bytes. Byte j holds element j in its low half, and
+element j + 16 in its high half.
 """
 
 import math
@@ -73,10 +73,8 @@ def open_contents(path: Path) -> Iterator[Contents]:
                 raw.require_held(place, size, max(raw.file_size(file) - header.data_start - info.offset, 0))
                 found, end = _arrays(library, file, header, place, info, kind, size), info.offset + size
             else:  # The type is from a fork of ggml, or from a later version.
-                found, end = (
-                    [unreadable(place, info.shape, f"GGUF-{info.type}", "which gguf does not know")],
-                    None,
-                )
+                found = [unreadable(place, info.shape, f"GGUF-{info.type}", "which gguf does not know")]
+                end = None
             for array in found:
                 if arrays.setdefault(array.place.name, array) is not array:
                     raise array.place.error("is in the file twice, or has the name of another's scales")
@@ -141,12 +139,7 @@ def _arrays(
         return [replace(array, as_bytes=Stored(place, rows, UI8, lambda: data().reshape(rows)))]
     return [
         Stored(place, shape, F4E2M1FN, values, TensorType(shape, element)),
-        Stored(
-            TensorPlace(place.path, place.name + SCALE_SUFFIX),
-            _MXFP4.scale_shape(shape),
-            _MXFP4.scale,
-            scales,
-        ),
+        Stored(replace(place, name=place.name + SCALE_SUFFIX), _MXFP4.scale_shape(shape), F8E8M0FNU, scales),
     ]
 
 

@@ -50,13 +50,14 @@ def write_npz(path: Path, tensors: Mapping[str, Tensor]) -> None:
 @contextmanager
 def open_contents(path: Path, expected: Sequence[Element] = ()) -> Iterator[Contents]:
     with open_input(path) as file:
-        members = list_members(path, file)
+        members, others = list_members(path, file)
         if VERSION_KEY in members:
             require_version(path, _number(members.pop(VERSION_KEY)))
         arrays = {}
         for name, member in members.items():
             if name.startswith((TYPE_PREFIX, AXIS_PREFIX)):
-                member.head(0)  # a damaged name must not cost a tensor its type
+                # Opening a record checks its name. If that were damaged, its tensor would lose its type.
+                member.head(0)
                 continue
             arrays[name] = _array(member)
             if record := members.get(TYPE_PREFIX + name):
@@ -65,7 +66,7 @@ def open_contents(path: Path, expected: Sequence[Element] = ()) -> Iterator[Cont
                 )
             if axis := members.get(AXIS_PREFIX + name):
                 arrays[name] = with_axis(arrays[name], _number(axis))
-        yield Contents(arrays)
+        yield Contents(arrays, passed_over=others)
 
 
 def _array(member: Member) -> Stored:
@@ -128,7 +129,7 @@ def _room_reserved(file: BinaryIO, types: Mapping[str, TensorType]) -> Iterator[
     size = sum(map(storage_bytes, types.values()))
     if size > _WORTH_RESERVING:
         scales_and_headers = size // 16 + 4096 * len(types)
-        with suppress(OSError, AttributeError):  # it is only faster, and not every system or file can
+        with suppress(OSError, AttributeError):  # Not every system or kind of file supports this.
             os.posix_fallocate(file.fileno(), 0, size + scales_and_headers)
     yield
     file.truncate()

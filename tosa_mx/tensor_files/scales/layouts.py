@@ -43,25 +43,24 @@ class CheckpointLayout:
     Values need not be packed in the library's way if their dtype is an MX type or the user names their type.
     """
 
-    writer: str
     values: str  # how the name of each array ends
     scales: str
     plain: str = ""  # how the name of the whole tensor ends
-    words: NumberFormat | None = None  # the integer type in which this writer packs codes
+    words: NumberFormat | None = None  # the integer type in which the library packs codes
     packs: tuple[NumberFormat, ...] = ()  # the types that it packs, which their widths tell apart
     row_per_block: bool = False  # whether the values have one more dimension than the scales
 
 
-_OURS = CheckpointLayout("tosa-mx", "", SCALE_SUFFIX)  # also MXFP8 of compressed-tensors
+_OURS = CheckpointLayout("", SCALE_SUFFIX)  # compressed-tensors stores MXFP8 in this way too.
 LAYOUTS = (
     _OURS,
-    CheckpointLayout("gpt-oss", "_blocks", "_scales", words=UI8, packs=(F4E2M1FN,), row_per_block=True),
-    CheckpointLayout("gpt-oss", ".blocks", ".scales", words=UI8, packs=(F4E2M1FN,), row_per_block=True),
-    CheckpointLayout("compressed-tensors", "_packed", "_scale", words=UI8, packs=(F4E2M1FN, F6E2M3FN)),
-    CheckpointLayout("MLX", ".weight", ".scales", ".weight", words=UI32, packs=(F4E2M1FN, F8E4M3FN)),
-    CheckpointLayout("DeepSeek", ".weight", ".scale", ".weight", words=I8, packs=(F4E2M1FN,)),
-    CheckpointLayout("torchao", "_weight_qdata", "_weight_scale", "weight", words=UI8, packs=(F4E2M1FN,)),
-    CheckpointLayout("transformers", "", "_scale_inv", words=I8, packs=(F4E2M1FN,)),
+    CheckpointLayout("_blocks", "_scales", words=UI8, packs=(F4E2M1FN,), row_per_block=True),  # gpt-oss
+    CheckpointLayout(".blocks", ".scales", words=UI8, packs=(F4E2M1FN,), row_per_block=True),  # gpt-oss
+    CheckpointLayout("_packed", "_scale", words=UI8, packs=(F4E2M1FN, F6E2M3FN)),  # compressed-tensors
+    CheckpointLayout(".weight", ".scales", ".weight", words=UI32, packs=(F4E2M1FN, F8E4M3FN)),  # MLX
+    CheckpointLayout(".weight", ".scale", ".weight", words=I8, packs=(F4E2M1FN,)),  # DeepSeek
+    CheckpointLayout("_weight_qdata", "_weight_scale", "weight", words=UI8, packs=(F4E2M1FN,)),  # torchao
+    CheckpointLayout("", "_scale_inv", words=I8, packs=(F4E2M1FN,)),  # transformers
 )
 
 
