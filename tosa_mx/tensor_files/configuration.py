@@ -104,10 +104,11 @@ def _sections_of(path: Path, content: Mapping[str, Any]) -> Iterator[dict[str, A
 def _settings(value: Any, keys: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
     """Yield every value in a JSON tree with the keys that lead to it, each parent before its children.
 
-    An item of a list has the empty string as its key.
+    An object or list within a list has the empty string as its key. Any other item of a list is skipped.
     """
     if isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else (("", each) for each in value):
+        nested = (("", each) for each in value if isinstance(each, dict | list))
+        for key, item in value.items() if isinstance(value, dict) else nested:
             yield (*keys, key), item
             yield from _settings(item, (*keys, key))
 
