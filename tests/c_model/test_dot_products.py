@@ -12,7 +12,7 @@ from support.random_accumulators import random_operands, random_unit
 from tosa_mx import Design
 from tosa_mx.c_model import write_c_model
 from tosa_mx.designs import PRESETS, accumulators_of
-from tosa_mx.designs.accumulator import DotProduct, Terms, dot_products, results
+from tosa_mx.designs.accumulator import DotProduct, defined_results, dot_products
 from tosa_mx.formats import BF16, F4E2M1FN, F8E4M3FN, F16, F32, MX
 from tosa_mx.numerics import SCALE_RULES, code_dtype, encode
 from tosa_mx.vectors.suite import cases_of
@@ -29,9 +29,7 @@ def codes_of(values, format):
 
 
 def defined(design, product, pairs):
-    with np.errstate(all="ignore"):
-        unit = accumulators_of(design).of(product)
-        return codes_of(results(unit, Terms(unit, product, pairs), product.result), product.result)
+    return codes_of(defined_results(accumulators_of(design).of(product), product, pairs), product.result)
 
 
 def on_vectors(design, most_products):

@@ -10,10 +10,9 @@ from tosa_mx.designs.accumulator import (
     EXACT,
     DotOperands,
     DotProduct,
-    Terms,
     all_results,
+    defined_results,
     pair_results,
-    results,
 )
 from tosa_mx.formats import F8E4M3FN, F8E5M2, F32, MX
 from tosa_mx.numerics import Tensor, encode, kernel
@@ -23,8 +22,7 @@ pytestmark = pytest.mark.skipif(not kernel.INSTRUCTION_SETS, reason="installed w
 
 def assert_kernels_agree(monkeypatch, unit, product, operands):
     pairs = operands.pairs(np.arange(np.prod(operands.result_shape)))
-    with np.errstate(all="ignore"):
-        defined = results(unit, Terms(unit, product, pairs), product.result)
+    defined = defined_results(unit, product, pairs)
     for name in kernel.INSTRUCTION_SETS:
         monkeypatch.setenv("TOSA_MX_KERNEL", name)
         for compiled in all_results(unit, product, operands), pair_results(unit, product, pairs):

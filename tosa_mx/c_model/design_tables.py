@@ -9,7 +9,7 @@ from tosa_mx.c_model.initialisers import braced, header
 from tosa_mx.designs import CastKind, Design, accumulators_of, assignment, choices_of, conversions
 from tosa_mx.designs.accumulator import DotProduct, unit_fields
 from tosa_mx.designs.converter import KEYS, TOSA
-from tosa_mx.formats import BF16, F16, F32, MX
+from tosa_mx.formats import BF16, F16, F32, MX, NumberFormat
 from tosa_mx.numerics import SCALE_RULES
 from tosa_mx.support.errors import UnsupportedError
 
@@ -58,12 +58,11 @@ def design_tables(design: Design) -> str:
         name = constants.named("Operation {}[]", "operations", map(constants.written, operations))
         return "&" + constants.named("Unit {}", "unit", [*map(constants.written, others), name])
 
-    def units(a: int, b: int) -> str:
-        products = (DotProduct(list(MX)[a], list(MX)[b], result) for result in _RESULTS)
+    def units(a: NumberFormat, b: NumberFormat) -> str:
+        products = (DotProduct(a, b, result) for result in _RESULTS)
         return braced(braced([unit(product, False), unit(product, True)]) for product in products)
 
-    types = range(len(MX))
-    table = [braced(units(a, b) for b in types) for a in types]
+    table = [braced(units(a, b) for b in MX) for a in MX]
     definitions = constants.definitions | {
         f"Unit *const UNITS[][{len(MX)}][{len(_RESULTS)}][2]": table,
         "ResultType RESULT_TYPES[]": [

@@ -4,15 +4,13 @@ from tosa_mx.designs.blocks import (
     E8M0,
     LANE_COUNT,
     LANES,
+    block_count,
     count,
-    in_every_lane,
     lane_words,
-    rolled,
-    rows_of,
     scale_words,
     spread,
 )
-from tosa_mx.designs.codes import codes_of, every_value, nearest_codes, smallest_normal, tensor_of, values_of
+from tosa_mx.designs.codes import codes_of, every_value, smallest_normal, tensor_of, values_of
 from tosa_mx.designs.comparison import differences, lane_values, scale_values, violations
 from tosa_mx.designs.conversions import (
     CastKind,
@@ -26,7 +24,7 @@ from tosa_mx.designs.conversions import (
 from tosa_mx.designs.document import assignment, covers
 from tosa_mx.designs.emulation import Emulator
 from tosa_mx.designs.globs import matches
-from tosa_mx.designs.keys import ANY, Changes, Key, Name, Stage, keys_in
+from tosa_mx.designs.keys import Changes, Key, Name, Stage, keys_in
 from tosa_mx.designs.presets import PRESETS
 from tosa_mx.designs.record import (
     Design,

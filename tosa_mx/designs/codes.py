@@ -3,7 +3,7 @@
 import numpy as np
 
 from tosa_mx.formats import MX, FloatFormat, NumberFormat
-from tosa_mx.numerics import Array, Tensor, code_dtype, decode, encode
+from tosa_mx.numerics import Array, Tensor, code_dtype, decode
 
 
 def tensor_of(codes: Array, format: NumberFormat, scales: Array | None = None) -> Tensor:
@@ -25,10 +25,6 @@ def values_of(codes: Array, format: NumberFormat) -> Array:
 def every_value(format: NumberFormat) -> Array:
     """Return every value of a format, in the order of their codes."""
     return values_of(np.arange(1 << format.bits), format)
-
-
-def nearest_codes(values: Array, format: NumberFormat) -> Array:
-    return encode(values, format, saturate=True).view(code_dtype(format)).astype(np.int64)
 
 
 def smallest_normal(format: NumberFormat) -> float:

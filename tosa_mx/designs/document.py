@@ -153,7 +153,7 @@ def document_of(tables: Tables) -> dict[str, Any]:
     return document
 
 
-def toml_lines(tables: Tables, guesses: Collection[str] = ()) -> Iterator[str]:
+def toml_lines(tables: Tables, guesses: Collection[str]) -> Iterator[str]:
     """Yield the lines of a design file.
 
     `guesses` has the keys to mark, with "accumulator." before those of an accumulator, and "terms." after

@@ -101,8 +101,7 @@ class Emulator:
         """Return whether the design has an inexact sum for these factors, as `Design.matmul_t` takes them."""
         if not (isinstance(to, FloatFormat) and a.format in MX and b.format in MX):
             return False
-        product = DotProduct(a.format, b.format, to, has_scales=False)
-        return not self._accumulators.is_open(product) and self._accumulators.of(product) != EXACT
+        return self._accumulators.of(DotProduct(a.format, b.format, to, has_scales=False)) != EXACT
 
     def _choices(self, conversion: Conversion, scale_rule: str) -> Choices:
         choices = choices_of(self.design, conversion)

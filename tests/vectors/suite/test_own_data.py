@@ -11,7 +11,7 @@ from support.field_converters import Encoder
 from support.outside import ROOT
 from support.suites import arrays, cases, names, perfect_results
 from tosa_mx.support.limits import MAX_HEX_BYTES
-from tosa_mx.vectors.suite import own_data
+from tosa_mx.vectors.suite import own_data, own_tensors
 
 WEIGHTS = ROOT / "examples/weights.npz"
 X = np.random.default_rng(0).standard_normal((3, 64), np.float32)
@@ -72,7 +72,7 @@ def test_a_block_scaled_tensor_is_decoded(cli, tmp_path):
 
 
 def test_a_large_tensor_is_split_and_loses_nothing(generate, tmp_path, monkeypatch):
-    monkeypatch.setattr(own_data, "_PART_ELEMENTS", 128)
+    monkeypatch.setattr(own_tensors, "_PART_ELEMENTS", 128)
     generate({"x": np.asfortranarray(X)}, "--select", "f32-to-mxint8-*")
     assert [case["shape"] for case in cases(tmp_path / "suite")] == [[4, 32], [2, 32]]
     parts = [arrays(tmp_path / "suite" / name / "inputs.npz")["arg0"] for name in names(tmp_path / "suite")]

@@ -12,15 +12,9 @@ from tosa_mx.designs.accumulator.product import (
     RowPairs,
     dot_products,
 )
-from tosa_mx.designs.accumulator.record import (
-    EXACT,
-    JOINS,
-    KEYS,
-    WHOLE_ROW,
-    Accumulator,
-)
-from tosa_mx.designs.accumulator.results import all_results, expected, pair_results, results
+from tosa_mx.designs.accumulator.record import EXACT, JOINS, KEYS, WHOLE_ROW, Accumulator
+from tosa_mx.designs.accumulator.results import all_results, defined_results, expected, pair_results
 from tosa_mx.designs.accumulator.tables import ANY_SUM, Accumulators, checked
-from tosa_mx.designs.accumulator.terms import Terms, leading_bit
+from tosa_mx.designs.accumulator.terms import leading_bit
 from tosa_mx.designs.accumulator.types import number_type
 from tosa_mx.designs.accumulator.wording import ROUNDING_WORDS, choice_words, type_words

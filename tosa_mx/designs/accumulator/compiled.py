@@ -22,7 +22,7 @@ from tosa_mx.designs.accumulator.pipeline import pipeline_of
 from tosa_mx.designs.accumulator.product import DotProduct
 from tosa_mx.designs.accumulator.record import Accumulator
 from tosa_mx.designs.accumulator.terms import element_tables, exponent_range, scale_table
-from tosa_mx.formats import F64, FloatFormat, NumberFormat
+from tosa_mx.formats import F64, NumberFormat
 from tosa_mx.numerics import ROUNDINGS
 
 Fields = tuple[object, ...]
@@ -49,11 +49,7 @@ def unit_fields(unit: Accumulator, product: DotProduct, has_addend: bool) -> Fie
     rounding, align_to = pipeline.operand_rounding, pipeline.align_to
     if rounding and pipeline.scales_products and (unit.scale_sum != "exact" or unit.scale_offset):
         return None  # A key that has no effect was left set, and hid this conflict.
-    formats = [product.a, product.b]
-    has_operand_exponents = pipeline.operands_have_fields and align_to != "scales"
-    if rounding and has_operand_exponents:
-        assert isinstance(rounding.format, FloatFormat)
-        formats = [rounding.format] * 2
+    formats = [pipeline.exponent_format or format for format in (product.a, product.b)]
     tables = zip(element_tables(unit, product), formats, strict=True)
     return (
         tuple((table.tobytes(), *_exponent_limits(format, align_to)) for table, format in tables),
@@ -65,7 +61,7 @@ def unit_fields(unit: Accumulator, product: DotProduct, has_addend: bool) -> Fie
         sum(1 << lane for lane in set(unit.lanes_left_out)),
         pipeline.scales_products,
         rounding is not None,
-        has_operand_exponents,
+        pipeline.exponent_format is not None,
         align_to == "exponents-of-zeros-too",
         unit.nan_product == "zero",
         NAN_RESULTS[unit.nan_result],

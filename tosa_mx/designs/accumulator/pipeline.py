@@ -33,13 +33,14 @@ class Pipeline(NamedTuple):
 
     scales_products: bool  # If false, a `Scale` operation applies the scales later.
     operand_rounding: Round | None  # of each element, times its scale if `scales_products`
-    operands_have_fields: bool  # whether a product's exponent comes from the type of `operand_rounding`
+    exponent_format: FloatFormat | None  # the operands' type, if a product's exponent is the sum of theirs
     align_to: str | None  # what a product's exponent is, or None if nothing is aligned by it
     operations: tuple[Operation, ...]
 
 
 @lru_cache(maxsize=256)
-def pipeline_of(unit: Accumulator, result: FloatFormat, has_addend: bool = False) -> Pipeline:
+def pipeline_of(unit: Accumulator, result: FloatFormat, has_addend: bool) -> Pipeline:
+    """Return the pipeline that gives the unit's results in this type."""
     levels = unit.levels()
     operations = [
         operation for level in levels for operation in _Level(level, result, has_addend).operations()
@@ -49,11 +50,13 @@ def pipeline_of(unit: Accumulator, result: FloatFormat, has_addend: bool = False
     aligning = (
         level.align_to for level in levels if level.sum == "aligned" and level.align_to != "leading-bit"
     )
+    align_to = next(aligning, None)
+    has_operand_exponents = unit.operands not in ("exact", "rounded") and align_to != "scales"
     return Pipeline(
         scales_products=not any(isinstance(operation, Scale) for operation in operations),
         operand_rounding=_operand_rounding(unit, result),
-        operands_have_fields=unit.operands not in ("exact", "rounded"),
-        align_to=next(aligning, None),
+        exponent_format=float_type(unit.operands) if has_operand_exponents else None,
+        align_to=align_to,
         operations=tuple(operations),
     )
 
@@ -86,12 +89,11 @@ class _Level:
             yield self._add(span=1, roundings=self._total_roundings(), takes_addend=True)
         if level.zero == "positive-total" or (level.is_inner and level.zero == "positive"):
             yield PositiveZero()
+        flush = "never" if level.subnormal_sums == "kept" else level.flush
         if not level.is_inner:
-            flush = "never" if level.subnormal_sums == "kept" else level.flush
             overflow = "ieee" if level.overflow == "wraps" else level.overflow
             yield Round(self._result, level.last_rounding, overflow, flush)
         elif self._is_rounded and (level.overflow == "saturates" or level.subnormal_sums == "result-flushed"):
-            flush = "never" if level.subnormal_sums == "kept" else level.flush
             yield Round(self._format, level.rounding, level.overflow, flush)
         yield from self._scaling()
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tosa_mx.designs.blocks import E8M0, LANE_COUNT
+from tosa_mx.designs.blocks import E8M0, LANE_COUNT, block_count
 from tosa_mx.designs.conversions import CastKind, Conversion, short_name
 from tosa_mx.formats import BF16, F16, F32, MX, BlockFormat, FloatFormat, NumberFormat
 from tosa_mx.numerics import Array, Tensor, decode
@@ -111,7 +111,8 @@ class DotOperands(NamedTuple):
         """Return the rows behind the results with these flat indices."""
         n, h, w = np.unravel_index(results, self.result_shape)
         addend = None if self.c is None else decode(self.c.data[n, h, w], self.c.format)
-        return RowPairs(*_rows(self.a, n, h), *_rows(self.b, n % self.b.shape[0], w), addend)
+        a, b, of_a, of_b = self.a, self.b, (n, h), (n % self.b.shape[0], w)
+        return RowPairs(a.data[of_a], scale_bytes_of(a)[of_a], b.data[of_b], scale_bytes_of(b)[of_b], addend)
 
 
 class RowPairs(NamedTuple):
@@ -128,8 +129,8 @@ class RowPairs(NamedTuple):
         return [array for array in self if array is not None]
 
 
-def _rows(operand: Tensor, batches: Array, rows: Array) -> tuple[Array, Array]:
+def scale_bytes_of(operand: Tensor) -> Array:
+    """Return an operand's scale bytes, which all stand for 1 if it has none."""
     if operand.scales is not None:
-        return operand.data[batches, rows], operand.scales[batches, rows]
-    blocks = -(-operand.shape[-1] // LANE_COUNT)
-    return operand.data[batches, rows], np.full((len(rows), blocks), E8M0.bias, np.uint8)
+        return operand.scales
+    return np.broadcast_to(np.uint8(E8M0.bias), (*operand.shape[:-1], block_count(operand.shape[-1])))

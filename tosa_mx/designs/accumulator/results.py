@@ -7,12 +7,10 @@ import numpy as np
 from tosa_mx.designs.accumulator.compiled import Fields, unit_fields
 from tosa_mx.designs.accumulator.operations import NAN_RESULTS
 from tosa_mx.designs.accumulator.pipeline import pipeline_of
-from tosa_mx.designs.accumulator.product import DotOperands, DotProduct, RowPairs
+from tosa_mx.designs.accumulator.product import DotOperands, DotProduct, RowPairs, scale_bytes_of
 from tosa_mx.designs.accumulator.record import Accumulator
 from tosa_mx.designs.accumulator.summing import run_operations
-from tosa_mx.designs.accumulator.terms import Terms
-from tosa_mx.designs.blocks import E8M0, LANE_COUNT
-from tosa_mx.formats import FloatFormat
+from tosa_mx.designs.accumulator.terms import products_of
 from tosa_mx.numerics import (
     Array,
     Tensor,
@@ -24,7 +22,7 @@ from tosa_mx.numerics import (
     slices,
 )
 
-TERMS_AT_ONCE = 1 << 17
+_TERMS_AT_ONCE = 1 << 17
 _LONGEST_COMPILED_ROW = 1 << 18  # Each thread of the kernel holds 1 KiB for each element of a row.
 _FEW_COLUMNS = 8  # With fewer results in a row than this, the compiled kernel is faster on rows in pairs.
 
@@ -41,9 +39,9 @@ def all_results(unit: Accumulator, product: DotProduct, operands: DotOperands) -
     if fields and operands.result_shape[2] >= _FEW_COLUMNS:
         a, b, c = operands
         addends = None if c is None else decode(c.data, c.format).ravel()
-        return matrix_products(fields, (a.data, _scale_bytes(a)), (b.data, _scale_bytes(b)), addends)
+        return matrix_products(fields, (a.data, scale_bytes_of(a)), (b.data, scale_bytes_of(b)), addends)
     values = np.empty(math.prod(operands.result_shape))
-    for part in slices(len(values), TERMS_AT_ONCE // operands.length + 1):
+    for part in slices(len(values), _TERMS_AT_ONCE // operands.length + 1):
         values[part] = pair_results(unit, product, operands.pairs(np.arange(*part.indices(len(values)))))
     return values
 
@@ -52,8 +50,7 @@ def pair_results(unit: Accumulator, product: DotProduct, pairs: RowPairs) -> Arr
     """Return the value of the unit's result for each pair of rows, from the compiled kernel if it can."""
     if fields := _fields_for_kernel(unit, product, pairs.a.shape[1], pairs.addend is not None):
         return paired_products(fields, (pairs.a, pairs.a_scales), (pairs.b, pairs.b_scales), pairs.addend)
-    with np.errstate(all="ignore"):
-        return results(unit, Terms(unit, product, pairs), product.result)
+    return defined_results(unit, product, pairs)
 
 
 def _fields_for_kernel(
@@ -63,14 +60,11 @@ def _fields_for_kernel(
     return None if uses_numpy else unit_fields(unit, product, has_addend)
 
 
-def _scale_bytes(operand: Tensor) -> Array:
-    if operand.scales is not None:
-        return operand.scales
-    return np.full((*operand.shape[:-1], -(-operand.shape[-1] // LANE_COUNT)), E8M0.bias, np.uint8)
-
-
-def results(unit: Accumulator, terms: Terms, format: FloatFormat) -> Array:
+def defined_results(unit: Accumulator, product: DotProduct, pairs: RowPairs) -> Array:
     """Return the values that the unit gives, by their definition in numpy. Every NaN is the positive one."""
-    pipeline = pipeline_of(unit, format, terms.addend is not None)
-    values = run_operations(pipeline.operations, terms.products_for(pipeline), terms.addend)
+    pipeline = pipeline_of(unit, product.result, pairs.addend is not None)
+    with np.errstate(all="ignore"):
+        values = run_operations(
+            pipeline.operations, products_of(unit, product, pairs, pipeline), pairs.addend
+        )
     return np.where(np.isnan(values), NAN_RESULTS[unit.nan_result], values)

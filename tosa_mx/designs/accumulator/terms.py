@@ -1,5 +1,6 @@
 """The products that a unit forms from codes and scale bytes, before it adds any."""
 
+import itertools
 import math
 from functools import cache
 from typing import NamedTuple
@@ -13,11 +14,11 @@ from tosa_mx.designs.accumulator.product import DotProduct, RowPairs
 from tosa_mx.designs.accumulator.record import Accumulator
 from tosa_mx.designs.blocks import E8M0, LANE_COUNT
 from tosa_mx.formats import F32, FloatFormat, NumberFormat
-from tosa_mx.numerics import NAN_SCALE, Array, decode, encode
+from tosa_mx.numerics import NAN_SCALE, Array, decode, flushed, round_to
 
 
 def leading_bit(values: Array) -> Array:
-    """The exponent of each value. That of zero is below all others."""
+    """Return the exponent of each value. That of zero is below all others."""
     return np.where(values == 0, NO_FLOOR, np.frexp(values)[1] - 1)
 
 
@@ -29,71 +30,43 @@ class Products(NamedTuple):
     scales: dict[str, Array]  # for each side of a `Scale` operation, with a row for each block
 
 
-class Terms:
-    """The elements and scales as a unit reads them, which depends only on the keys of `Stage.TERMS`.
+def products_of(unit: Accumulator, product: DotProduct, pairs: RowPairs, pipeline: Pipeline) -> Products:
+    """Return the products as the pipeline forms them, from the elements and scales as the unit reads them."""
+    a_table, b_table = element_tables(unit, product)
+    factors, formats = [a_table.take(pairs.a.T), b_table.take(pairs.b.T)], [product.a, product.b]
+    for factor, lane in itertools.product(factors, unit.lanes_left_out):
+        factor[lane::LANE_COUNT] = 0
+    scales = _block_scales(unit, pairs)
 
-    Each array has a row for each position in the sum, and a column for each result.
-    """
+    def scale_of_each(side: str) -> Array:
+        return np.repeat(scales[side], LANE_COUNT, axis=0)[: pairs.a.shape[1]]
 
-    def __init__(self, unit: Accumulator, product: DotProduct, pairs: RowPairs) -> None:
-        self._formats, self.addend = (product.a, product.b), pairs.addend
-        a_table, b_table = element_tables(unit, product)
-        self.elements = [a_table.take(pairs.a.T), b_table.take(pairs.b.T)]
-        for elements in self.elements:
-            for lane in unit.lanes_left_out:
-                elements[lane::LANE_COUNT] = 0
-        table = scale_table(unit.lowest_scale, unit.nan_scale)
-        a, b = table.take(pairs.a_scales.T), table.take(pairs.b_scales.T)
-        self._block_scales = {"a": a, "b": b, "both": _combined(unit, a, b)}
-        self.scales = self._for_each_product("both")
-        self.unscaled = self.elements[0] * self.elements[1]
-        self.products = self.unscaled * self.scales
-        if unit.nan_product == "zero":
-            dropped = np.isnan(self.products)
-            self.products[dropped] = self.unscaled[dropped] = 0
-            for scales in (self.scales, *self._block_scales.values()):
-                scales[np.isnan(scales)] = 0
-        self._products: dict[object, Products] = {}
+    unscaled = factors[0] * factors[1]
+    scaled = unscaled * scale_of_each("both")
+    if unit.nan_product == "zero":
+        is_dropped = np.isnan(scaled)
+        scaled[is_dropped] = unscaled[is_dropped] = 0
+        scales = {side: np.where(np.isnan(each), 0, each) for side, each in scales.items()}
+    values = exact = scaled if pipeline.scales_products else unscaled
+    exponents = leading_bit(scale_of_each("both")) if pipeline.scales_products else np.zeros(exact.shape, int)
 
-    def products_for(self, pipeline: Pipeline) -> Products:
-        """Return the products as the pipeline forms them. A search asks for the same ones many times."""
-        way = pipeline._replace(operations=())
-        if way not in self._products:
-            self._products[way] = self._formed(way)
-        return self._products[way]
-
-    def _formed(self, pipeline: Pipeline) -> Products:
-        values = exact = self.products if pipeline.scales_products else self.unscaled
-        factors = zip(self.elements, self._formats, strict=True)
-        exponents = leading_bit(self.scales) if pipeline.scales_products else np.zeros(exact.shape, int)
-        if (rounding := pipeline.operand_rounding) is not None:
-            a, b = (
-                rounded(
-                    Numbers(
-                        elements * self._for_each_product(side) if pipeline.scales_products else elements
-                    ),
-                    rounding,
-                ).values
-                for elements, side in zip(self.elements, "ab", strict=True)
-            )
-            values = a * b
-            if pipeline.operands_have_fields and pipeline.align_to != "scales":
-                assert isinstance(rounding.format, FloatFormat)
-                factors = zip((a, b), [rounding.format] * 2, strict=True)
-                exact, exponents = values, np.zeros_like(exponents)
-        if pipeline.align_to not in (None, "scales"):
-            for elements, format in factors:
-                exponents += _element_exponents(elements, format, pipeline.align_to == "normalised-exponents")
-        if pipeline.align_to != "exponents-of-zeros-too":
-            exponents[exact == 0] = NO_FLOOR
-        return Products(values, exponents, self._block_scales)
-
-    def _for_each_product(self, side: str) -> Array:
-        return np.repeat(self._block_scales[side], LANE_COUNT, axis=0)[: len(self.elements[0])]
-
-
-def _element_exponents(elements: Array, format: NumberFormat, normalised: bool) -> Array:
-    return leading_bit(elements) if normalised else leading_bit(elements).clip(*exponent_range(format))
+    if (rounding := pipeline.operand_rounding) is not None:
+        operands = factors
+        if pipeline.scales_products:
+            operands = [factors[0] * scale_of_each("a"), factors[1] * scale_of_each("b")]
+        operands = [rounded(Numbers(each), rounding).values for each in operands]
+        values = operands[0] * operands[1]
+        if pipeline.exponent_format:
+            factors, formats = operands, [pipeline.exponent_format] * 2
+            exact, exponents = values, np.zeros_like(exponents)
+    if pipeline.align_to == "normalised-exponents":
+        exponents += sum(map(leading_bit, factors))
+    elif pipeline.align_to not in (None, "scales"):
+        for factor, format in zip(factors, formats, strict=True):
+            exponents += leading_bit(factor).clip(*exponent_range(format))
+    if pipeline.align_to != "exponents-of-zeros-too":
+        exponents[exact == 0] = NO_FLOOR
+    return Products(values, exponents, scales)
 
 
 def exponent_range(format: NumberFormat) -> tuple[int, int]:
@@ -103,20 +76,20 @@ def exponent_range(format: NumberFormat) -> tuple[int, int]:
 
 def element_tables(unit: Accumulator, product: DotProduct) -> list[Array]:
     """Return the value that each code is read as, for each of the two operands."""
-    flushed = unit.subnormal_elements
+    flush = unit.subnormal_elements
     return [
-        _element_table(format, flushed in ("flushed", side), unit.nan_element, unit.infinite_element)
+        _element_table(format, flush in ("flushed", side), unit.nan_element, unit.infinite_element)
         for format, side in ((product.a, "flushed-in-a"), (product.b, "flushed-in-b"))
     ]
 
 
 @cache
-def _element_table(format: NumberFormat, flushed: bool, nan: str, infinity: str) -> Array:
+def _element_table(format: NumberFormat, flushes: bool, nan: str, infinity: str) -> Array:
     values = decode(np.arange(256, dtype=np.uint8), format).copy()
     if not isinstance(format, FloatFormat):
         return values
-    if flushed:
-        values[np.abs(values) < 2.0**format.min_exponent] *= 0
+    if flushes:
+        values = flushed(values, format)
     for code in np.flatnonzero(~np.isfinite(values)).tolist():
         as_number = 2 * format.value_of((code & ~format.sign_bit) - (1 << format.fraction_bits))
         readings = {
@@ -140,13 +113,15 @@ def scale_table(lowest: str, nan: str) -> Array:
     return scales
 
 
-def _combined(unit: Accumulator, a: Array, b: Array) -> Array:
-    scales: Array = a * b
-    low, high = unit.lowest_scale_sum, unit.highest_scale_sum
+def _block_scales(unit: Accumulator, pairs: RowPairs) -> dict[str, Array]:
+    """Return the scales of each operand as the unit reads them, and their product as the unit forms it."""
+    table = scale_table(unit.lowest_scale, unit.nan_scale)
+    a, b = table.take(pairs.a_scales.T), table.take(pairs.b_scales.T)
+    both, low, high = a * b, unit.lowest_scale_sum, unit.highest_scale_sum
     if unit.scale_sum == "f32":
-        scales = decode(encode(scales, F32), F32)
+        both = round_to(both, F32)
     elif unit.scale_sum != "exact":
-        sums = leading_bit(scales)
+        sums = leading_bit(both)
         moved = (sums - low) % (high - low + 1) + low if unit.scale_sum == "wraps" else sums.clip(low, high)
-        scales = np.ldexp(scales, moved - sums)
-    return np.ldexp(scales, unit.scale_offset)
+        both = np.ldexp(both, moved - sums)
+    return {"a": a, "b": b, "both": np.ldexp(both, unit.scale_offset)}

@@ -4,14 +4,13 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from tosa_mx.designs import LANE_COUNT
+from tosa_mx.designs import LANE_COUNT, block_count
 from tosa_mx.designs.accumulator import EXACT, Accumulator, DotOperands, DotProduct
 from tosa_mx.vectors.dot_stimulus import multipliers, ordinary, special_values, steps, sums
 from tosa_mx.vectors.dot_stimulus.appendix import TEST_SETS
-from tosa_mx.vectors.dot_stimulus.multipliers import Maker, swapped
-from tosa_mx.vectors.dot_stimulus.ports import lane_count, length_with_addend
+from tosa_mx.vectors.dot_stimulus.ports import Maker, lane_count, length_with_addend, swapped
 from tosa_mx.vectors.dot_stimulus.probes import probes
-from tosa_mx.vectors.dot_stimulus.rows import block_count, every_nan_code, has_infinity
+from tosa_mx.vectors.dot_stimulus.rows import every_nan_code, has_infinity
 from tosa_mx.vectors.dot_stimulus.shapes import shape_cases
 from tosa_mx.vectors.dot_stimulus.step_rows import Step, operands_for
 from tosa_mx.vectors.stimulus import Draws

@@ -1,28 +1,18 @@
 """Cases for the multipliers and the scales. Every row of the first operand meets every row of the second."""
 
 import itertools
-from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
-from tosa_mx.designs import E8M0, LANE_COUNT, every_value, spread
+from tosa_mx.designs import E8M0, LANE_COUNT, block_count, every_value, spread
 from tosa_mx.designs.accumulator import LENGTH, DotOperands, DotProduct
 from tosa_mx.formats import F16, FloatFormat, NumberFormat
-from tosa_mx.numerics import Array, Tensor, exponent_of
+from tosa_mx.numerics import Array, exponent_of
 from tosa_mx.vectors.dot_stimulus.ports import headroom, lane_count, length_with_addend, operands_of
-from tosa_mx.vectors.dot_stimulus.rows import ValueRows, block_count, finite_values, lowest_exponent
+from tosa_mx.vectors.dot_stimulus.rows import ValueRows, finite_values, lowest_exponent
 from tosa_mx.vectors.stimulus import Draws
 
-Maker = Callable[[DotProduct, Draws], DotOperands]
-
 _EVERY_SCALE = np.arange(-E8M0.bias, E8M0.bias + 1)
-
-
-def swapped(make: Maker, product: DotProduct, draws: Draws) -> DotOperands:
-    """Return a case in which the two operands have exchanged their parts."""
-    b, a, c = make(replace(product, a=product.b, b=product.a), draws)
-    return DotOperands(a, b, c and Tensor(c.element, np.ascontiguousarray(c.data.swapaxes(1, 2))))
 
 
 def products(product: DotProduct, draws: Draws) -> DotOperands:

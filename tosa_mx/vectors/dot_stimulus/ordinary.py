@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from tosa_mx.designs import LANE_COUNT
+from tosa_mx.designs import LANE_COUNT, block_count
 from tosa_mx.designs.accumulator import EXACT, DotOperands, DotProduct, all_results
 from tosa_mx.formats import F16, F32, MX, NumberFormat
 from tosa_mx.numerics import Array, Tensor, cast, power_of_two
 from tosa_mx.vectors.dot_stimulus.appendix import USUAL_LENGTH, appendix_data
 from tosa_mx.vectors.dot_stimulus.ports import addend_of, fitted, headroom, length_with_addend, operands_of
-from tosa_mx.vectors.dot_stimulus.rows import ValueRows, block_count, finite_values
+from tosa_mx.vectors.dot_stimulus.rows import ValueRows, finite_values
 from tosa_mx.vectors.stimulus import Draws
 
 

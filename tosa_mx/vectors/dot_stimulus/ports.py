@@ -1,12 +1,18 @@
 """Fits rows to a unit's ports: the length that it takes, its addend, and whether it has scales."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import numpy as np
 
-from tosa_mx.designs import E8M0, LANE_COUNT
+from tosa_mx.designs import E8M0, LANE_COUNT, block_count
 from tosa_mx.designs.accumulator import EXACT, LENGTH, DotOperands, DotProduct, expected
 from tosa_mx.formats import F16, NumberFormat
 from tosa_mx.numerics import Array, Tensor, encode
-from tosa_mx.vectors.dot_stimulus.rows import ValueRows, block_count
+from tosa_mx.vectors.dot_stimulus.rows import ValueRows
+from tosa_mx.vectors.stimulus import Draws
+
+Maker = Callable[[DotProduct, Draws], DotOperands]
 
 
 def lane_count(product: DotProduct) -> int:
@@ -40,6 +46,12 @@ def fitted(product: DotProduct, a: Tensor, b: Tensor, earlier_blocks: int = 0) -
     elif product.has_addend:
         addend = addend_of(product, np.zeros((a.shape[1], b.shape[1])))
     return DotOperands(_as_taken(a, product), _as_taken(b, product), addend)
+
+
+def swapped(make: Maker, product: DotProduct, draws: Draws) -> DotOperands:
+    """Return a case in which the two operands have exchanged their parts."""
+    b, a, c = make(replace(product, a=product.b, b=product.a), draws)
+    return DotOperands(a, b, c and Tensor(c.element, np.ascontiguousarray(c.data.swapaxes(1, 2))))
 
 
 def addend_of(product: DotProduct, values: Array) -> Tensor:

@@ -9,13 +9,12 @@ from functools import partial
 
 import numpy as np
 
-from tosa_mx.designs import LANE_COUNT
+from tosa_mx.designs import LANE_COUNT, block_count
 from tosa_mx.designs.accumulator import EXACT, LENGTH, Accumulator, DotOperands, DotProduct
 from tosa_mx.diagnosis.dot_products import LONG, Side, Trial, aimed_trials, magnitudes, operands_of, row_count
 from tosa_mx.formats import NumberFormat
 from tosa_mx.numerics import Array
-from tosa_mx.vectors.dot_stimulus.multipliers import Maker
-from tosa_mx.vectors.dot_stimulus.rows import block_count
+from tosa_mx.vectors.dot_stimulus.ports import Maker
 from tosa_mx.vectors.stimulus import Draws
 
 Probe = tuple[str, str, Maker]  # a name, a purpose, and its operands

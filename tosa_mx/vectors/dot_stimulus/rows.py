@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tosa_mx.designs import E8M0, LANE_COUNT, every_value
+from tosa_mx.designs import E8M0, LANE_COUNT, block_count, every_value
 from tosa_mx.designs.accumulator import LENGTH, ROW_BLOCKS
 from tosa_mx.formats import MX, NumberFormat
-from tosa_mx.numerics import NAN_SCALE, Array, Tensor, encode
+from tosa_mx.numerics import NAN_SCALE, Array, Tensor, encode, exponent_of
 
 NAN_EXPONENT = NAN_SCALE - E8M0.bias
 SIGNS = (1, -1)
@@ -36,11 +36,6 @@ class ValueRows(NamedTuple):
         return Tensor(MX[format], codes, scales.astype(np.uint8, order="C"))
 
 
-def block_count(length: int) -> int:
-    """Return the number of blocks in a row of this length, including a short last one."""
-    return -(-length // LANE_COUNT)
-
-
 def finite_values(format: NumberFormat) -> Array:
     values = every_value(format)
     return np.asarray(values[np.isfinite(values)])
@@ -56,12 +51,7 @@ def has_infinity(format: NumberFormat) -> bool:
 
 def lowest_exponent(format: NumberFormat) -> int:
     """Return the exponent of the format's smallest positive number."""
-    return int(np.frexp(format.value_of(1))[1]) - 1
-
-
-def powers(format: NumberFormat) -> Array:
-    """Return the powers of two that are elements, from the largest down."""
-    return np.ldexp(1.0, np.arange(format.max_exponent, lowest_exponent(format) - 1, -1))
+    return int(exponent_of(format.value_of(1)))
 
 
 def ones(exponents: ArrayLike, signs: ArrayLike = 1) -> ValueRows:
@@ -77,7 +67,7 @@ def stacked(*parts: ValueRows) -> ValueRows:
     return ValueRows(np.vstack([part.values for part in parts]), np.vstack(exponents))
 
 
-def sparse(rows: Sequence[BlockTerms], lanes: int = LANE_COUNT) -> ValueRows:
+def sparse(rows: Sequence[BlockTerms], lanes: int) -> ValueRows:
     """Return rows that hold these terms in their first `lanes`. A term is 1 or 1.5 times a power of two."""
     values, exponents = np.zeros((len(rows), ROW_BLOCKS, LANE_COUNT)), np.zeros((len(rows), ROW_BLOCKS), int)
     pairs = max(lanes // 2, 1)

@@ -18,13 +18,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tosa_mx.designs import E8M0, LANE_COUNT
+from tosa_mx.designs import E8M0, LANE_COUNT, block_count
 from tosa_mx.designs.accumulator import DotOperands, DotProduct
 from tosa_mx.formats import BF16, F32, MX, NumberFormat
 from tosa_mx.numerics import Array, Tensor, encode
-from tosa_mx.vectors.dot_stimulus.multipliers import Maker
-from tosa_mx.vectors.dot_stimulus.ports import headroom, operands_of
-from tosa_mx.vectors.dot_stimulus.rows import SIGNS, ValueRows, block_count
+from tosa_mx.vectors.dot_stimulus.ports import Maker, headroom, operands_of
+from tosa_mx.vectors.dot_stimulus.rows import SIGNS, ValueRows
 from tosa_mx.vectors.stimulus import Draws
 
 

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from tosa_mx.designs import E8M0, LANE_COUNT, LANES, every_value, smallest_normal, tensor_of
+from tosa_mx.designs import E8M0, LANE_COUNT, LANES, block_count, every_value, smallest_normal, tensor_of
 from tosa_mx.designs.accumulator import ROW_BLOCKS, DotOperands, DotProduct
 from tosa_mx.formats import F32, NumberFormat
 from tosa_mx.numerics import Array, Tensor
@@ -12,7 +12,6 @@ from tosa_mx.vectors.dot_stimulus.ports import fitted, headroom, lane_count, len
 from tosa_mx.vectors.dot_stimulus.rows import (
     NAN_EXPONENT,
     ValueRows,
-    block_count,
     every_nan_code,
     finite_values,
     has_infinity,

@@ -11,14 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tosa_mx.designs import E8M0, LANE_COUNT
+from tosa_mx.designs import E8M0, LANE_COUNT, values_of
 from tosa_mx.designs.accumulator import LENGTH, DotOperands, DotProduct
 from tosa_mx.formats import span_bits
 from tosa_mx.numerics import Array, exponent_of, power_of_two
-from tosa_mx.vectors.dot_stimulus.multipliers import swapped
-from tosa_mx.vectors.dot_stimulus.ports import addend_of, operands_of
-from tosa_mx.vectors.dot_stimulus.rows import ValueRows, finite_values, lowest_exponent
-from tosa_mx.vectors.stimulus import Draws
+from tosa_mx.vectors.dot_stimulus.ports import addend_of, operands_of, swapped
+from tosa_mx.vectors.dot_stimulus.rows import ValueRows, lowest_exponent
+from tosa_mx.vectors.stimulus import Draws, magnitudes_below
 
 Pieces = tuple[float, ...]  # These add up to a number. Each has only a few bits.
 
@@ -160,14 +159,10 @@ def _block(product: DotProduct, pieces: Array, levels: Array | Level, lanes: int
 def _elements(product: DotProduct, pieces: Array, lanes: int) -> tuple[Array, Array]:
     """Return elements whose products with the weights add up to the pieces, and where that is exact."""
     weights, rows = _weights(product), np.arange(len(pieces))
-    values = finite_values(product.a)
-    magnitudes = np.unique(values[values >= 0])
     elements, left = np.zeros((len(pieces), LANE_COUNT)), pieces.copy()
 
     def toward_zero(numbers: Array) -> Array:
-        return np.asarray(
-            np.sign(numbers) * magnitudes[np.searchsorted(magnitudes, abs(numbers), "right") - 1]
-        )
+        return np.asarray(np.sign(numbers) * values_of(magnitudes_below(abs(numbers), product.a), product.a))
 
     if lanes > _FINE_LANE:  # The fine lane takes the last piece, if it can take all of it.
         last = np.maximum(np.count_nonzero(left, axis=1) - 1, 0)

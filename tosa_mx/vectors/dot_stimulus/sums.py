@@ -7,7 +7,7 @@ import itertools
 
 import numpy as np
 
-from tosa_mx.designs import E8M0, LANE_COUNT
+from tosa_mx.designs import E8M0, LANE_COUNT, block_count
 from tosa_mx.designs.accumulator import LENGTH, ROW_BLOCKS, DotOperands, DotProduct
 from tosa_mx.formats import F32, NumberFormat
 from tosa_mx.vectors.dot_stimulus.ports import headroom, lane_count, length_with_addend, operands_of
@@ -15,15 +15,13 @@ from tosa_mx.vectors.dot_stimulus.rows import (
     SIGNS,
     BlockTerms,
     ValueRows,
-    block_count,
     finite_values,
     lowest_exponent,
     ones,
-    powers,
     sparse,
     stacked,
 )
-from tosa_mx.vectors.stimulus import Draws
+from tosa_mx.vectors.stimulus import Draws, binades
 
 Both = tuple[ValueRows, ValueRows]
 
@@ -72,7 +70,7 @@ def cancel(product: DotProduct, draws: Draws) -> DotOperands:
 def _large_and_small(product: DotProduct, places: list[_Place], factors: list[float]) -> Both:
     """Return blocks with terms at each distance that the two formats allow. The large products are 1."""
     places = [place for place in places if max(place) < lane_count(product)] or [(1, 1, 0)]
-    a, b = powers(product.a), powers(product.b)
+    a, b = binades(product.a)[::-1], binades(product.b)[::-1]
     left = np.zeros((len(places), len(a), LANE_COUNT))
     for rows, (large, opposite, small) in zip(left, places, strict=True):
         rows[:, opposite], rows[:, large], rows[:, small] = -a[0], a[0], a
@@ -134,9 +132,9 @@ def distance_blocks_from_largest(product: DotProduct, draws: Draws) -> DotOperan
 def groups(product: DotProduct, draws: Draws) -> DotOperands:
     """Cancel two large terms at the start, so that a tiny one survives only from where their group ends."""
     left = np.eye(LENGTH)[2 : product.length] * product.a.value_of(1)
-    left[:, :2] = powers(product.a)[0], -powers(product.a)[0]
+    left[:, :2] = binades(product.a)[-1], -binades(product.a)[-1]
     right = np.full((2, LENGTH), product.b.value_of(1))
-    right[:, :2] = powers(product.b)[0]
+    right[:, :2] = binades(product.b)[-1]
     right[1] *= -1
     exponents = [0, -30, -30, -30]
     return operands_of(product, ValueRows(left, exponents), ValueRows(right, exponents))

@@ -16,7 +16,7 @@ from tosa_mx.designs import (
 )
 from tosa_mx.designs.converter import Choices, choose_scales, convert, divisors, scaled
 from tosa_mx.formats import BOOL, FloatFormat, IntFormat, NumberFormat
-from tosa_mx.numerics import NAN_SCALE, Array, Tensor, is_real, spacing
+from tosa_mx.numerics import NAN_SCALE, Array, Tensor, normal_min, spacing
 
 Coverage = dict[str, object]
 
@@ -104,7 +104,7 @@ def _possible_scales(conversion: Conversion, choices: Choices) -> Array:
 def _can_round(conversion: Conversion, smallest_scale: float = 1) -> bool:
     """Return whether an operand can lie between two results."""
     source, result = conversion.source, conversion.result
-    if BOOL in (source, result) or not (is_real(source) or is_real(result)):
+    if source is BOOL or not conversion.rounds:
         return False
     return source.precision > result.precision or source.value_of(1) * smallest_scale < result.value_of(1)
 
@@ -146,7 +146,7 @@ def _special_values(conversion: Conversion, values: Array) -> dict[str, np.bool_
         assert isinstance(format, FloatFormat)
         is_zero, is_negative, magnitudes = values == 0, np.signbit(values), np.abs(values)
         found = {"+0": is_zero & ~is_negative, "-0": is_zero & is_negative}
-        found["subnormal"] = ~is_zero & (magnitudes < 2.0**format.min_exponent)
+        found["subnormal"] = ~is_zero & (magnitudes < normal_min(format))
         found["largest"] = magnitudes == format.largest
         if format.has_infinity:
             found |= {"+inf": values == np.inf, "-inf": values == -np.inf}

@@ -7,7 +7,6 @@ from tosa_mx.designs import Conversion, Design, accumulators_of, choices_of
 from tosa_mx.designs.accumulator import DotProduct
 from tosa_mx.diagnosis import Fit, fitted_design
 from tosa_mx.diagnosis.casts import Diagnosis, examine
-from tosa_mx.diagnosis.dot_products import DotEvidence
 from tosa_mx.diagnosis.dot_products import examine as examine_dot_product
 from tosa_mx.vectors.grading.grade import Results
 
@@ -32,10 +31,7 @@ class Fitter:
 
     def _fit(self, conversion: Conversion | DotProduct, cases: Mapping[str, Results]) -> Fit[Any, Any]:
         if isinstance(conversion, DotProduct):
-            dots = [
-                DotEvidence(each.of_dot_product(conversion), each.expected, each.actual)
-                for each in cases.values()
-            ]
+            dots = [case.of_dot_product(conversion) for case in cases.values()]
             units = [unit for other, unit in self._earlier.items() if isinstance(other, DotProduct)]
             return examine_dot_product(conversion, accumulators_of(self._design).of(conversion), dots, units)
         declared = choices_of(self._design, conversion)

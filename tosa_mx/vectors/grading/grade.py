@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from tosa_mx.designs.accumulator import DotOperands, DotProduct
 from tosa_mx.diagnosis.casts import Diagnosis, Evidence, Failure
+from tosa_mx.diagnosis.dot_products import DotEvidence
 from tosa_mx.numerics import Tensor
 from tosa_mx.vectors.suite import ManifestEntry
 
@@ -21,9 +22,9 @@ class Results(NamedTuple):
         """Return the results as the diagnosis of a cast takes them."""
         return Evidence(self.operands[0], self.expected, self.actual)
 
-    def of_dot_product(self, product: DotProduct) -> DotOperands:
-        """Return the operands as the unit reads them, without the spare lanes of a short block."""
-        return DotOperands(*self.operands).cut(product.length)
+    def of_dot_product(self, product: DotProduct) -> DotEvidence:
+        """Return the results as the diagnosis of a dot product takes them, without any spare lanes."""
+        return DotEvidence(DotOperands(*self.operands).cut(product.length), self.expected, self.actual)
 
 
 class NoResultError(Exception):

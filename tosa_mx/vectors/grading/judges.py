@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from tosa_mx.designs import Conversion, Design, accumulators_of, choices_of, differences, violations
+from tosa_mx.designs import Conversion, Design, accumulators_of, choices_of, violations
 from tosa_mx.designs.accumulator import EXACT
 from tosa_mx.designs.converter import TOSA, deviations
 from tosa_mx.diagnosis.casts import first_failure
+from tosa_mx.numerics import unequal_elements
 from tosa_mx.support.diagnostics import plural
 from tosa_mx.vectors.dot_stimulus import is_shape_case
 from tosa_mx.vectors.grading.dot_errors import DotErrors
@@ -42,7 +43,7 @@ def _judge_cast(entry: ManifestEntry, cast: Conversion, results: Results, design
 def _judge_dot_product(entry: ManifestEntry, form: DotForm, results: Results, design: Design | None) -> Grade:
     product = form.conversion
     accumulator = accumulators_of(design).of(product) if design else None
-    wrong = differences(product.result_cast, results.expected, results.actual).reshape(-1)
+    wrong = unequal_elements(results.expected, results.actual).reshape(-1)
     is_open = design is not None and accumulators_of(design).is_open(product)
     if accumulator == EXACT and not wrong.any():
         return Grade(entry, True, True, sum_is_open=is_open)

@@ -6,11 +6,11 @@ unit is diagnosed against it, but only on the cases where that design gives ever
 
 from collections.abc import Mapping
 
-from tosa_mx.designs import Conversion, Design, accumulators_of, differences
+from tosa_mx.designs import Conversion, Design, accumulators_of
 from tosa_mx.designs.accumulator import DotProduct
 from tosa_mx.diagnosis.addressing import locate
 from tosa_mx.diagnosis.casts import Diagnosis, symptoms
-from tosa_mx.diagnosis.dot_products import DotEvidence
+from tosa_mx.numerics import unequal_elements
 from tosa_mx.vectors.grading.fitting import Fitter
 from tosa_mx.vectors.grading.grade import Results
 from tosa_mx.vectors.suite import result_of
@@ -30,12 +30,11 @@ def diagnose_against_reference(
     fitter.diagnose(conversion, of_reference)
     fitted, _ = fitter.fitted_design()
 
-    cast = conversion.result_cast if isinstance(conversion, DotProduct) else conversion
     modelled = {name: result_of(fitted, conversion, case.operands) for name, case in cases.items()}
     described = {
         name: case._replace(expected=modelled[name])
         for name, case in cases.items()
-        if not differences(cast, modelled[name], case.expected).any()
+        if not unequal_elements(modelled[name], case.expected).any()
     }
     found = Fitter(fitted, keeps_fits=False).diagnose(conversion, described) if described else []
     named = {name: each for name, each in zip(described, found, strict=True) if each}
@@ -46,10 +45,7 @@ def diagnose_against_reference(
     unnamed = Diagnosis(_NOT_NAMED, remarks=shared, symptoms=shared)
     if isinstance(conversion, DotProduct) and len(described) < len(cases):
         # Where a unit reads the wrong operands can be found whatever the reference's arithmetic is.
-        dots = [
-            DotEvidence(case.of_dot_product(conversion), case.expected, case.actual)
-            for case in cases.values()
-        ]
+        dots = [case.of_dot_product(conversion) for case in cases.values()]
         located = locate(conversion, accumulators_of(fitted).of(conversion), dots)
         if located.text:
             unnamed = _reworded(located.added_to(None), len(cases), len(cases))

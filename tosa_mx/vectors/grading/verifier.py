@@ -127,7 +127,9 @@ class Verifier:
             coverage["left_open"] = [] if self.reference else sorted(choices.open)
             coverage |= coverage_of(conversion, choices, operand, expected)
             return
-        self._not_yet_counted.append((conversion, [case.of_dot_product(conversion) for case in cases]))
+        self._not_yet_counted.append(
+            (conversion, [case.of_dot_product(conversion).operands for case in cases])
+        )
         if not self.reference and accumulators_of(self._design).is_open(conversion):
             coverage["left_open"] = ["sum"]
             coverage["undecided"] = [grade.entry.name for grade in grades if grade.is_undecided]

@@ -2,21 +2,12 @@
 
 import numpy as np
 
-from tosa_mx.designs import (
-    E8M0,
-    LANE_COUNT,
-    LANES,
-    Conversion,
-    every_value,
-    in_every_lane,
-    nearest_codes,
-    rolled,
-    rows_of,
-    tensor_of,
-)
+from tosa_mx.designs import E8M0, LANE_COUNT, LANES, Conversion, every_value, tensor_of
 from tosa_mx.formats import F32, FloatFormat
 from tosa_mx.numerics import NAN_SCALE, Array, Tensor, cast, exponent_of, power_of_two, spacing
 from tosa_mx.vectors.stimulus.draws import Draws
+from tosa_mx.vectors.stimulus.lanes import in_every_lane, rolled, rows_of
+from tosa_mx.vectors.stimulus.magnitudes import nearest_codes
 from tosa_mx.vectors.stimulus.recipe import BLOCK_SHAPES, Stimulus
 
 

@@ -4,17 +4,19 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from tosa_mx.designs import E8M0, LANE_COUNT, in_every_lane, nearest_codes, values_of
+from tosa_mx.designs import E8M0, LANE_COUNT, values_of
 from tosa_mx.designs.converter import NARROWINGS, TOSA, unclamped_bytes
 from tosa_mx.numerics import DIRECTED, Array, exponent_of, power_of_two
 from tosa_mx.vectors.stimulus.draws import Draws
 from tosa_mx.vectors.stimulus.encoding_blocks import Blocks
+from tosa_mx.vectors.stimulus.lanes import in_every_lane
 from tosa_mx.vectors.stimulus.magnitudes import (
     NEIGHBOURS,
     around,
     both_signs,
     levels,
     magnitudes_below,
+    nearest_codes,
     single_bits,
     ties,
 )

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from tosa_mx.designs import Conversion, tensor_of
-from tosa_mx.designs.converter import TOSA, Choices
+from tosa_mx.designs.converter import Choices
 from tosa_mx.numerics import Array, Tensor
 from tosa_mx.vectors.stimulus.design_blocks import DesignBlocks
 from tosa_mx.vectors.stimulus.draws import Draws
@@ -14,7 +14,7 @@ _SAMPLED_IF_DEPRECATED = ("thresholds", "ties", "maxima", "sticky-bits")
 _SAMPLE_STRIDE = 5  # shares no factor with the periods of lanes, signs or neighbours
 
 
-def encoding_stimuli(conversion: Conversion, choices: Choices = TOSA) -> list[Stimulus]:
+def encoding_stimuli(conversion: Conversion, choices: Choices) -> list[Stimulus]:
     blocks = DesignBlocks(conversion, choices)
     source = blocks.source
 

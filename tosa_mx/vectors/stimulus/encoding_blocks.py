@@ -6,28 +6,21 @@ probe the rounding under that scale. Thresholds and scales are the design's.
 
 import numpy as np
 
-from tosa_mx.designs import (
-    E8M0,
-    LANE_COUNT,
-    LANES,
-    Conversion,
-    in_every_lane,
-    nearest_codes,
-    rolled,
-    rows_of,
-    values_of,
-)
+from tosa_mx.designs import E8M0, LANE_COUNT, LANES, Conversion, values_of
 from tosa_mx.designs.converter import Choices, limit, unclamped_bytes
 from tosa_mx.formats import FloatFormat
 from tosa_mx.numerics import NAN_SCALE, Array, power_of_two
 from tosa_mx.vectors.stimulus.draws import Draws
+from tosa_mx.vectors.stimulus.lanes import in_every_lane, rolled, rows_of
 from tosa_mx.vectors.stimulus.magnitudes import (
     around,
+    binades,
     both_signs,
     levels,
     magnitudes_below,
     nan_magnitudes,
     near_ties,
+    nearest_codes,
     signed,
     single_bits,
     ties,
@@ -56,8 +49,7 @@ class Blocks:
         self.lowest, self.highest = self._scale_of(np.array([1, self.source.largest_code])).tolist()
         self.scales = np.arange(self.lowest, self.highest + 1)  # each exponent that an input can give
         self.base_scale = min(0, self.highest - 1)  # here the source has bits to spare
-        smallest = self.source.min_exponent - self.source.fraction_bits
-        self.binades = power_of_two(np.arange(smallest, self.source.max_exponent + 1))
+        self.binades = binades(self.source)
 
     def thresholds(self, draws: Draws) -> Array:
         exponents = np.arange(self.lowest - _PAST_THE_CLAMP, self.highest + 1)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from tosa_mx.designs import values_of
 from tosa_mx.formats import FloatFormat, NumberFormat
-from tosa_mx.numerics import Array, exponent_of, power_of_two, spacing
+from tosa_mx.numerics import Array, code_dtype, encode, exponent_of, power_of_two, spacing
 
 NEIGHBOURS = np.array([-1, 0, 1])
 
@@ -24,6 +24,11 @@ def magnitudes_below(values: ArrayLike, format: NumberFormat) -> Array:
     exponents = np.maximum(exponent_of(values), format.min_exponent)
     steps = (values * power_of_two(format.fraction_bits - exponents)).astype(np.int64)
     return np.asarray(((exponents - format.min_exponent) << format.fraction_bits) + steps)
+
+
+def nearest_codes(values: Array, format: NumberFormat) -> Array:
+    """Return the signed code of the finite number that is nearest to each value."""
+    return encode(values, format, saturate=True).view(code_dtype(format)).astype(np.int64)
 
 
 def around(values: ArrayLike, format: NumberFormat, offsets: Array = NEIGHBOURS) -> Array:
@@ -47,6 +52,16 @@ def single_bits(count: int) -> Array:
     return np.asarray(1 << np.arange(count))
 
 
+def single_bits_of(format: NumberFormat) -> Array:
+    """Return each bit of a float's fraction alone, or each bit of an integer but its sign."""
+    return single_bits(format.fraction_bits if isinstance(format, FloatFormat) else format.bits - 1)
+
+
+def binades(format: NumberFormat) -> Array:
+    """Return the powers of two that the format has, from the smallest up."""
+    return power_of_two(np.arange(int(exponent_of(format.value_of(1))), format.max_exponent + 1))
+
+
 @cache
 def levels(format: NumberFormat) -> Array:
     """Return every finite value from zero up. The format must have at most 16 bits."""
@@ -64,7 +79,7 @@ def near_ties(tie_values: Array, source: NumberFormat, result: NumberFormat, sca
     levels_below = tie_values - spacing(tie_values, result) / 2
     centres = magnitudes_below(tie_values * scale, source)[:, None]
     reach = centres - magnitudes_below(levels_below * scale, source)[:, None]
-    bits = single_bits(source.fraction_bits if isinstance(source, FloatFormat) else source.bits - 1)
+    bits = single_bits_of(source)
     near = np.stack([centres + bits, centres - bits])[:, bits < reach]
     return np.asarray(near.reshape(-1).clip(0, source.largest_code))
 

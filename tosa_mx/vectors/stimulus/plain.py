@@ -5,20 +5,24 @@ A float that is cast to an integer is never NaN here, since the specification le
 
 import numpy as np
 
-from tosa_mx.designs import CastKind, Conversion, in_every_lane, nearest_codes, rows_of, tensor_of, values_of
-from tosa_mx.designs.converter import TOSA, Choices
+from tosa_mx.designs import CastKind, Conversion, tensor_of, values_of
+from tosa_mx.designs.converter import Choices
 from tosa_mx.formats import BOOL, FORMATS, FloatFormat, NumberFormat
-from tosa_mx.numerics import DIRECTED, Array, Tensor, exponent_of, power_of_two, spacing
+from tosa_mx.numerics import DIRECTED, Array, Tensor, spacing
 from tosa_mx.vectors.stimulus.draws import Draws
+from tosa_mx.vectors.stimulus.lanes import in_every_lane, rows_of
 from tosa_mx.vectors.stimulus.magnitudes import (
     NEIGHBOURS,
     around,
+    binades,
     both_signs,
     magnitudes_below,
     nan_magnitudes,
     near_ties,
+    nearest_codes,
     signed,
     single_bits,
+    single_bits_of,
     ties,
 )
 from tosa_mx.vectors.stimulus.recipe import LEVELS_PURPOSE, Stimulus
@@ -28,7 +32,7 @@ _SHAPES = ((-1,), (-1, 37), (3, -1, 11), (-1, 3, 1, 7), (3, 1, -1, 3, 5), (1, 3,
 _RANDOM_ELEMENTS = 1001
 
 
-def plain_stimuli(conversion: Conversion, choices: Choices = TOSA) -> list[Stimulus]:
+def plain_stimuli(conversion: Conversion, choices: Choices) -> list[Stimulus]:
     source, result = conversion.source, conversion.result
     if conversion.unsigned and conversion.rounds:
         source = FORMATS[f"u{source}"]
@@ -110,19 +114,17 @@ def _specials(source: NumberFormat, result: NumberFormat, rounds: bool) -> Array
 def _binade_edges(source: NumberFormat, result: NumberFormat) -> Array:
     if not isinstance(source, FloatFormat):
         return both_signs((single_bits(source.bits)[:, None] + NEIGHBOURS).reshape(-1), source)
-    exponents = np.arange(source.min_exponent - source.fraction_bits, source.max_exponent + 1)
-    return both_signs(np.append(around(power_of_two(exponents), source), nan_magnitudes(source)), source)
+    return both_signs(np.append(around(binades(source), source), nan_magnitudes(source)), source)
 
 
-def _binades(format: NumberFormat) -> Array:
+def _binade_starts(format: NumberFormat) -> Array:
     """Return a column of powers of two, starting from half the format's smallest value."""
-    lowest = exponent_of(spacing(np.zeros(1), format))[0] - 1
-    return power_of_two(np.arange(lowest, int(exponent_of(format.largest)) + 1))[:, None]
+    return np.append(format.value_of(1) / 2, binades(format))[:, None]
 
 
 def _outer_ties(source: NumberFormat, result: NumberFormat) -> Array:
     """Return the outer ties, which are the first two and the last two in each binade of the result."""
-    starts = _binades(result)
+    starts = _binade_starts(result)
     steps = spacing(starts, result)
     outer = np.hstack([starts // steps * steps + steps * [0.5, 1.5], 2 * starts - steps * [1.5, 0.5]])
     return _representable(np.unique(outer[outer > 0]), source)
@@ -133,7 +135,7 @@ def _ties(source: NumberFormat, result: NumberFormat, draws: Draws) -> Array:
     outer = _outer_ties(source, result)
     with_sticky_bits = both_signs(np.append(around(outer, source), near_ties(outer, source, result)), source)
     if result.bits > (16 if isinstance(result, FloatFormat) else 8):
-        starts = _binades(result)
+        starts = _binade_starts(result)
         inner = starts[(starts >= outer[0]) & (starts < outer[-1])]
         every = draws.choice(inner, 1024) * (1 + draws.words(1024) / 2**32)
         every = (every // spacing(every, result) + 0.5) * spacing(every, result)
@@ -149,7 +151,7 @@ def _near_levels(source: NumberFormat, result: NumberFormat) -> Array:
     """Return the values on either side of the outer ties, and the codes one bit above and below them."""
     outer = _outer_ties(source, result)
     levels = np.unique(outer[:, None] + spacing(outer, result)[:, None] * [-0.5, 0.5])
-    bits = single_bits(source.fraction_bits if isinstance(source, FloatFormat) else source.bits - 1)
+    bits = single_bits_of(source)
     return both_signs(np.unique(around(levels, source, np.concatenate([[0], bits, -bits]))), source)
 
 

@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 
 from tosa_mx.checker import overridden
 from tosa_mx.designs import CastKind, Conversion, Design, accumulators_of, choices_of, conversions
-from tosa_mx.designs.accumulator import DotOperands, DotProduct, dot_products, expected
+from tosa_mx.designs.accumulator import DotOperands, DotProduct, expected
 from tosa_mx.designs.converter import convert
 from tosa_mx.numerics import Tensor
 from tosa_mx.spec import Target
@@ -98,8 +98,8 @@ def cases_of(conversion: Conversion | DotProduct, design: Design) -> list[ValidC
 
 
 @lru_cache(maxsize=4)
-def all_cases(design: Design, products: tuple[DotProduct, ...] | None = None) -> tuple[Case, ...]:
-    """Return every case. `products` replaces the dot products, for a unit whose ports differ."""
+def all_cases(design: Design, products: tuple[DotProduct, ...]) -> tuple[Case, ...]:
+    """Return every case. `products` are the dot products, with the ports that the unit has."""
     casts = [case for cast in conversions().values() for case in cases_of(cast, design)]
-    dots = [case for product in products or dot_products().values() for case in cases_of(product, design)]
+    dots = [case for product in products for case in cases_of(product, design)]
     return (*casts, *refusals(), *dots)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tosa_mx.checker import check
-from tosa_mx.designs import LANE_COUNT, Conversion, Shape, Side
+from tosa_mx.designs import LANE_COUNT, Conversion, Shape, Side, block_count
 from tosa_mx.designs.accumulator import DotProduct
 from tosa_mx.formats import F32, BlockFormat, NumberFormat
 from tosa_mx.ir import Model, TensorType
@@ -135,7 +135,7 @@ class DotForm(Form):
     def graph(self) -> Graph:
         product, (batch, height, width) = self.conversion, self.shape
         a, b = product.elements
-        stored = self._blocks * LANE_COUNT if product.has_scales else self.length
+        stored = block_count(self.length) * LANE_COUNT if product.has_scales else self.length
         inputs = {
             "arg0": TensorType((batch, height, stored), a),
             "arg1": TensorType((self._batch_of_arg1, width, stored), b),
@@ -160,7 +160,7 @@ class DotForm(Form):
         batch, height, width = self.shape
         sizes = {"rows of arg0": height, "rows of arg1": width}
         if self.conversion.has_scales:
-            sizes["blocks in a row"] = self._blocks
+            sizes["blocks in a row"] = block_count(self.length)
         else:
             sizes["elements in a row"] = self.length
         if self.conversion.has_batch:
@@ -177,10 +177,6 @@ class DotForm(Form):
         }
         sizes = {"shape": self.shape, "length": self.length, "test_set": self.test_set}
         return {"dot_product": product.name, **sizes, **{key: True for key in flags if flags[key]}}
-
-    @property
-    def _blocks(self) -> int:
-        return -(-self.length // LANE_COUNT)
 
     @property
     def _batch_of_arg1(self) -> int:

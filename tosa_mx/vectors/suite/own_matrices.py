@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tosa_mx.designs import E8M0, LANE_COUNT, Design, short_name
+from tosa_mx.designs import E8M0, LANE_COUNT, Design, block_count, short_name
 from tosa_mx.designs.accumulator import DotOperands, DotProduct
 from tosa_mx.formats import MX, BlockFormat, FloatFormat, NumberFormat
 from tosa_mx.numerics import Tensor, cast, slices
@@ -165,7 +165,7 @@ class MatrixCases:
     def _load_factor(self, listed: ListedTensor, wanted: NumberFormat | BlockFormat, length: int) -> Tensor:
         """Return a matrix of rank 3 in the wanted type, with zeros that fill its rows to whole blocks."""
         whole, (batch, rows, given) = listed.load(), _sizes(listed)
-        blocks = math.ceil(length / LANE_COUNT)
+        blocks = block_count(length)
         data = np.pad(whole.data.reshape(batch, rows, -1), [(0, 0), (0, 0), (0, blocks * LANE_COUNT - given)])
         scales = whole.scales
         if scales is not None:
@@ -175,7 +175,7 @@ class MatrixCases:
 
 
 def _case_length(matrices: Matrices, product: DotProduct) -> int:
-    whole = matrices.length + (-matrices.length % LANE_COUNT if product.has_scales else 0)
+    whole = block_count(matrices.length) * LANE_COUNT if product.has_scales else matrices.length
     return product.length or min(whole, _PART_ELEMENTS)
 
 
@@ -194,7 +194,7 @@ def _tiles(matrices: Matrices, product: DotProduct, length: int) -> list[_Tile]:
 
 
 def _part(factor: Tensor, batches: slice, rows: slice, elements: slice) -> Tensor:
-    blocks = slice(elements.start // LANE_COUNT, math.ceil(elements.stop / LANE_COUNT))
+    blocks = slice(elements.start // LANE_COUNT, block_count(elements.stop))
     scales = None if factor.scales is None else factor.scales[batches, rows, blocks]
     return Tensor(factor.element, factor.data[batches, rows, elements], scales)
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from tosa_mx.designs import matches
+from tosa_mx.designs import Conversion, matches
 from tosa_mx.designs.accumulator import DotProduct
 from tosa_mx.formats import F16
 from tosa_mx.spec import DRAFT_EXTENSIONS, VERSIONS, Target
@@ -26,7 +26,7 @@ def choose(
         names = (
             name for name in matching(list(by_name), [pattern]) if not name.startswith(excluded_prefixes)
         )
-        selected.update(preferred({name: getattr(by_name[name], "conversion", None) for name in names}))
+        selected.update(preferred({name: remoteness(by_name[name].conversion) for name in names}))
     if not selected:
         raise UsageError(
             "--select matches only cases that need 'nvvm' or 'dot' in the glob, as in 'dot-*-cancel'"
@@ -43,19 +43,17 @@ def choose(
     return cases
 
 
-def preferred(conversions: Mapping[str, object]) -> list[str]:
-    """Return the names that a glob selects, given the conversion of each case that it matches.
+def remoteness(conversion: Conversion | DotProduct) -> int:
+    """Rank a conversion for `preferred`. Dot products to f16 come late, and those without scales last."""
+    if not isinstance(conversion, DotProduct):
+        return 0
+    return 2 * (not conversion.has_scales) + (conversion.result is F16)
 
-    Dot products without scales, and those to f16, are selected only by a glob that matches no others.
-    """
 
-    def remoteness(conversion: object) -> tuple[bool, bool]:
-        if not isinstance(conversion, DotProduct):
-            return False, False
-        return not conversion.has_scales, conversion.result is F16
-
-    nearest = min(map(remoteness, conversions.values()), default=None)
-    return [name for name, conversion in conversions.items() if remoteness(conversion) == nearest]
+def preferred(ranks: Mapping[str, int]) -> list[str]:
+    """Return the names that a glob selects, which are those of the lowest rank among all that it matches."""
+    lowest = min(ranks.values(), default=None)
+    return [name for name, rank in ranks.items() if rank == lowest]
 
 
 def without(names: Sequence[str], excluded: Sequence[str]) -> list[str]:

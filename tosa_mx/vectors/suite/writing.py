@@ -21,7 +21,7 @@ def write_suite(
     seed: int,
     design: Design,
     progress: Progress,
-    may_fork: bool = True,
+    may_fork: bool,
 ) -> None:
     with draft_folder(folder) as draft:
         entries = write_all(partial(_write_case, draft, layout, seed), cases, progress, may_fork)
