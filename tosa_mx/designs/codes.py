@@ -7,6 +7,7 @@ from tosa_mx.numerics import Array, Tensor, code_dtype, decode
 
 
 def tensor_of(codes: Array, format: NumberFormat, scales: Array | None = None) -> Tensor:
+    """Return the tensor that has these codes. With scale bytes, it is block-scaled."""
     data = np.asarray(codes).astype(code_dtype(format), order="C").view(format.storage)
     if scales is None:
         return Tensor(format, data)

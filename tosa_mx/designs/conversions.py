@@ -83,6 +83,7 @@ class Conversion:
         return self.format(side).bits
 
     def expected(self, operand: Tensor) -> Tensor:
+        """Return the result that TOSA, or PTX for an NVVM conversion, defines."""
         if self.kind is not CastKind.NVVM:
             return cast(operand, self.element("result"), input_unsigned=self.unsigned)
         convert = getattr(nvvm, f"convert_f32x2_to_f{self.result.bits}x2")
@@ -161,6 +162,7 @@ def conversions() -> dict[str, Conversion]:
 
 
 def conversion_between(source: object, result: object) -> Conversion:
+    """Return the conversion that a CAST between these element types is."""
     if isinstance(result, BlockFormat):
         return Conversion(CastKind.ENCODE, _number(source), lane_format(result))
     if isinstance(source, BlockFormat):

@@ -7,6 +7,7 @@ The code uses these terms, besides those of docs/glossary.md:
 - A *probe* is stimulus that is built to measure one thing.
 - A *basic* dot product is one of TOSA's 72 products of two MX matrices to f32 or bf16, with no addend, batch
   or fixed length.
+- A *shape case* is a dot product whose sums need no rounding, so that it tests only where a unit reads.
 - A *step* is the addition of one group's sum to the total.
 - A *bin* is one situation that the stimulus should hold. It is covered, not covered, or impossible.
 """

@@ -86,6 +86,7 @@ def rounded(numbers: Numbers, rounding: Round) -> Numbers:
 
 
 def _within_range(numbers: Numbers, format: FixedPoint, overflow: str) -> Numbers:
+    """Apply the overflow rule of a fixed-point type to numbers that are already on its grid."""
     limit = 2.0 ** (format.integer_bits - 1)
     is_number = np.isfinite(numbers.values) | (overflow == "saturates")
     if overflow == "wraps":

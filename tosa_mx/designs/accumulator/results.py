@@ -56,6 +56,7 @@ def pair_results(unit: Accumulator, product: DotProduct, pairs: RowPairs) -> Arr
 def _fields_for_kernel(
     unit: Accumulator, product: DotProduct, length: int, has_addend: bool
 ) -> Fields | None:
+    """Return the unit's description for the compiled kernel, or None if numpy must compute the results."""
     uses_numpy = chosen_kernel() == "numpy" or length > _LONGEST_COMPILED_ROW
     return None if uses_numpy else unit_fields(unit, product, has_addend)
 

@@ -56,12 +56,13 @@ def run_operations(operations: Sequence[Operation], products: Products, addend: 
 
 
 def _exponent_fields(values: Array, rounding: Round) -> Array:
-    """A subnormal number has the exponent of the smallest normal one, and a zero has none."""
+    """Return each value's exponent in its type. A subnormal one has the lowest normal exponent."""
     lowest = rounding.format.min_exponent if isinstance(rounding.format, FloatFormat) else NO_FLOOR
     return np.where(values == 0, NO_FLOOR, np.maximum(leading_bit(values), lowest))
 
 
 def _neutral_zero(add: Add) -> float:
+    """Return the zero that can be added without changing the sign of any sum."""
     return 0.0 if add.negative_zero == "if-any" else -0.0
 
 
@@ -89,6 +90,7 @@ def _add(add: Add, terms: _Terms, addend: Array | None) -> _Terms:
 
 
 def _chain(add: Add, terms: _Terms, addend: Array | None) -> _Terms:
+    """Add the terms to a running total, a step at a time. Return it with the largest exponent met."""
     count, columns = terms.exponents.shape
     start = 0.0 if add.start == "positive-zero" else _neutral_zero(add)
     total = Numbers(np.full(columns, start) if addend is None else addend)

@@ -10,7 +10,7 @@ from tosa_mx.designs.globs import matches
 from tosa_mx.designs.keys import ANY, Changes
 from tosa_mx.support.errors import UsageError
 
-ANY_SUM = {"sum": ANY}  # the table that holds a dot product only to TOSA's bound
+ANY_SUM = {"sum": ANY}  # the table that allows any way of summing
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Accumulators:
         return EXACT if self.is_open(product) else Accumulator(**self._table_for(product))
 
     def is_open(self, product: DotProduct) -> bool:
-        """Return whether the design allows any sum that is within TOSA's bound."""
+        """Return whether the design allows any way of summing."""
         return self._table_for(product) == ANY_SUM
 
     def _table_for(self, product: DotProduct) -> Changes:

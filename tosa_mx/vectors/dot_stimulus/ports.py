@@ -31,12 +31,12 @@ def headroom(product: DotProduct, format: NumberFormat) -> int:
 
 
 def operands_of(product: DotProduct, a: ValueRows, b: ValueRows, earlier_blocks: int = 0) -> DotOperands:
-    """Return the rows as the unit takes them. Any addend is the sum of the first `earlier_blocks`."""
+    """Give the rows their formats, and return them as `fitted` does."""
     return fitted(product, a.tensor(product.a), b.tensor(product.b), earlier_blocks)
 
 
 def fitted(product: DotProduct, a: Tensor, b: Tensor, earlier_blocks: int = 0) -> DotOperands:
-    """Do what `operands_of` does, for rows that have their formats already."""
+    """Return the tensors as the unit takes them. Any addend is the sum of the first `earlier_blocks`."""
     addend = None
     if product.has_addend and earlier_blocks:
         (earlier_a, a), (earlier_b, b) = (_split(rows, earlier_blocks, product) for rows in (a, b))
@@ -49,7 +49,7 @@ def fitted(product: DotProduct, a: Tensor, b: Tensor, earlier_blocks: int = 0) -
 
 
 def swapped(make: Maker, product: DotProduct, draws: Draws) -> DotOperands:
-    """Return a case in which the two operands have exchanged their parts."""
+    """Return the case that `make` gives, but with what it does to the first operand done to the second."""
     b, a, c = make(replace(product, a=product.b, b=product.a), draws)
     return DotOperands(a, b, c and Tensor(c.element, np.ascontiguousarray(c.data.swapaxes(1, 2))))
 

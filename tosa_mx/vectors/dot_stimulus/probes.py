@@ -26,7 +26,10 @@ _FEW_DEPTHS = (10, 14, 18, 22, 24, 26, 30, 60)
 _FEWEST_LANES = 4
 _TRIALS = {
     "sums": ("sparse and dense sums, many of which nearly cancel", Trial("", 190, LENGTH)),
-    "sums-extreme": ("the same, near overflow and underflow", Trial("", 60, LENGTH, is_extreme=True)),
+    "sums-extreme": (
+        "sparse and dense sums near overflow and underflow",
+        Trial("", 60, LENGTH, is_extreme=True),
+    ),
 }
 _AIMS = {
     "sums": "at its widths",
@@ -86,7 +89,7 @@ def _triples(draws: Draws, is_small: Array, count: int) -> tuple[Array, Array]:
 
 
 def _in_lanes(product: DotProduct, draws: Draws) -> DotOperands:
-    """All the blocks have one scale, so the depths are those that the two formats allow."""
+    """Put the terms in many lanes. All the blocks have one scale, so the formats limit the depths."""
     length = product.length or LENGTH
     is_small = draws.below(3, length) == 0
     is_small[:_FEWEST_LANES] = False, False, True, False
@@ -111,6 +114,7 @@ def _by_depth(is_small_block: Array, length: int, depths: tuple[int, ...]) -> Si
 def _in_blocks(
     count: int, usual_length: int, depths: tuple[int, ...], product: DotProduct, draws: Draws
 ) -> DotOperands:
+    """Put the small term in another block than the large ones, whose scale then sets its depth."""
     length = product.length or usual_length
     is_small_block = np.resize([0, 1, 0, 1, 1, 0, 0, 0, 0, 0, 1, 0], block_count(length)) == 1
     large, small = _triples(
@@ -122,9 +126,10 @@ def _in_blocks(
 
 
 def _pairs(product: DotProduct, draws: Draws) -> DotOperands:
-    """The large total comes from the first block and is cancelled in the third, or else it is the addend.
+    """Put two small terms in many pairs of lanes, after a large total.
 
-    This shows the groups within a block even if the elements span too few binades to hide one another.
+    The total comes from the first block and is cancelled in the third, or else it is the addend. This shows
+    the groups within a block even if the elements span too few binades to hide one another.
     """
     length, count = product.length or LENGTH, row_count(product, 64, LENGTH)
     has_blocks = product.has_scales and length > 2 * LANE_COUNT

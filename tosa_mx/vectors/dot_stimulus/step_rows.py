@@ -58,15 +58,14 @@ def operands_for(steps: Sequence[Step], product: DotProduct, draws: Draws) -> Do
         return swapped(partial(operands_for, steps), product, draws)
     totals = _matrix([step.total for step in steps])
     groups = _largest_first(_matrix([step.group for step in steps]))
-    *earlier, last = _dealt(product, totals, groups)
+    *earlier, last = _pieces_by_block(product, totals, groups)
     levels = np.array([step.level for step in steps])
-    # This is the number of lanes in the last block.
-    lanes = min((product.length or LENGTH) - LANE_COUNT * len(earlier), LANE_COUNT)
+    last_lanes = min((product.length or LENGTH) - LANE_COUNT * len(earlier), LANE_COUNT)
     if not product.has_scales:
-        factors = power_of_two(_shifts_without_scales(product, totals, last, levels, lanes))[:, None]
+        factors = power_of_two(_shifts_without_scales(product, totals, last, levels, last_lanes))[:, None]
         totals, last, earlier = totals * factors, last * factors, [pieces * factors for pieces in earlier]
     blocks = [_block(product, pieces, Level.HIGH, LANE_COUNT) for pieces in earlier]
-    blocks.append(_block(product, last, levels, lanes))
+    blocks.append(_block(product, last, levels, last_lanes))
     kept = np.logical_and.reduce([block.is_exact for block in blocks])
     kept[0] |= not kept.any()  # A case needs a row, and any row has a right result.
     a = ValueRows(
@@ -93,7 +92,7 @@ def _largest_first(pieces: Array) -> Array:
     return ordered[:, : max(ordered.any(axis=0).sum(), 1)]
 
 
-def _dealt(product: DotProduct, totals: Array, groups: Array) -> list[Array]:
+def _pieces_by_block(product: DotProduct, totals: Array, groups: Array) -> list[Array]:
     """Return the pieces of each block. Where the unit's rows are too short, pieces share a block."""
     if product.has_addend:
         return [groups]

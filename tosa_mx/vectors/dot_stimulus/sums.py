@@ -89,7 +89,7 @@ def distance(product: DotProduct, draws: Draws) -> DotOperands:
 
 
 def distance_from_largest(product: DotProduct, draws: Draws) -> DotOperands:
-    """Do the same below 1.5 times 1.5, whose leading bit is above the sum of the factors' exponents."""
+    """Put a small term at each distance below 1.5 times 1.5, whose leading bit is above its exponent."""
     a, b = _large_and_small(product, [(1, 3, 2), (1, 1, 2)], [1, -1])
     for rows in (a, b):
         rows.values[:, [1, 3]] *= 1.5
@@ -118,7 +118,7 @@ def distance_blocks(product: DotProduct, draws: Draws) -> DotOperands:
 
 
 def distance_blocks_from_largest(product: DotProduct, draws: Draws) -> DotOperands:
-    """Do the same below products whose leading bit is above the sum of their exponents, or below it."""
+    """Put a small term in another block than products whose leading bit is not at their exponent."""
     both = (1.0, -1.0)
     terms: list[BlockTerms] = [(x, small, y) for x, y in ((0, both), (1, -1)) for small in (1, -1.5)]
     rows = sparse(terms, lane_count(product))

@@ -26,6 +26,7 @@ _MOST_LISTED_BITS = 16  # the codes of a wider type are too many to cover
 def coverage_of(
     conversion: Conversion, choices: Choices, operand: Tensor, expected: Tensor
 ) -> dict[str, Coverage]:
+    """Return what the operand and the expected result cover, under the keys of the JSON report."""
     with np.errstate(all="ignore"):  # signalling NaNs, and infinity minus infinity
         values = codes_of(operand) if conversion.unsigned else lane_values(conversion, operand)
         if conversion.kind is CastKind.ENCODE:

@@ -15,7 +15,7 @@ from tosa_mx.vectors.grading.fitting import Fitter
 from tosa_mx.vectors.grading.grade import Results
 from tosa_mx.vectors.suite import result_of
 
-_NOT_NAMED = "the difference is not named, since no design was found that fixes the reference's bits here"
+_NOT_NAMED = "the difference is not named, since no design was found that gives the reference's bits here"
 
 
 def diagnose_against_reference(

@@ -11,6 +11,7 @@ _NAMES_IN_SUMMARY = 3
 
 
 def text_report(grades: Sequence[Grade], require: Requirement, reference: str | None) -> str:
+    """Return the details of each case that is not exact or fails, and then a summary."""
     lines, seen = [], set()
     for grade in grades:
         if grade.exact and grade.passes(require):
@@ -79,6 +80,7 @@ def _summary(grades: Sequence[Grade], require: Requirement, reference: str | Non
 def json_report(
     grades: Sequence[Grade], require: Requirement, record: Mapping[str, object]
 ) -> dict[str, object]:
+    """Return the JSON report. `record` has the keys that describe the suite and its coverage."""
     cases = [
         {
             "name": grade.entry.name,

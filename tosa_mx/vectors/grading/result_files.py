@@ -17,6 +17,7 @@ _REFUSED = "refused"
 def read_case(
     suite: Path, layout: Layout, results: Path, reference: Path | None, entry: ManifestEntry
 ) -> Results:
+    """Return a case's results. Raise `NoResultError` if one is unusable, and `UsageError` if the suite is."""
     form, folder = entry.form, suite / entry.name
     assert form is not None
     try:

@@ -29,7 +29,7 @@ def by_conversion(entries: Sequence[ManifestEntry]) -> list[list[ManifestEntry]]
 class Verifier:
     """Grades one unit against a design, or against a reference, which `reference` then names.
 
-    `fitted_design` needs `fits`, and `record` needs `covers`. Each costs time, so neither is the default.
+    `fitted_design` may be called only if `fits` is set, and `record` only if `covers` is. Each costs time.
     """
 
     def __init__(

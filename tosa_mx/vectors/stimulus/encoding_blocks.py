@@ -62,6 +62,7 @@ class Blocks:
         return self._scattered(self._filled(maxima, draws))
 
     def maxima(self, draws: Draws) -> Array:
+        """Try maxima at which other scale rules step, and those that are one bit off the threshold."""
         source, some_scales = self.source, np.append(self.scales[::16], self.scales[[1, 2, -2, -1]])
         bits = single_bits(source.fraction_bits)
         off_by_a_bit = around(self.threshold * 2.0**self.base_scale, source, np.concatenate([bits, -bits]))
@@ -192,6 +193,7 @@ class Blocks:
         return self.heavy_tailed(draws, 6)
 
     def _scale_of(self, codes: Array) -> Array:
+        """Return the exponent of the scale that the design's rule gives to each of these maxima."""
         return self._scale_of_values(np.abs(values_of(codes, self.source)))
 
     def _scale_of_values(self, maxima: Array) -> Array:
@@ -234,9 +236,11 @@ class Blocks:
         return self._beside_anchors(others, np.full(len(others), scale))
 
     def _anchor(self, scales: Array) -> Array:
+        """Return the magnitude of the anchor that pins each scale."""
         return magnitudes_below(self.anchor_value * power_of_two(scales), self.source)
 
     def _beside_anchors(self, others: Array, scales: Array) -> Array:
+        """Put an anchor first in each row, and lower any other element that would exceed it."""
         anchors, sign = self._anchor(scales), self.source.sign_bit
         others = np.minimum(others & ~sign, anchors[:, None]) | (others & sign)
         return np.column_stack([signed(anchors, np.arange(len(anchors)) % 2, self.source), others])

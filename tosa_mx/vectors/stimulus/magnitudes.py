@@ -38,6 +38,7 @@ def around(values: ArrayLike, format: NumberFormat, offsets: Array = NEIGHBOURS)
 
 
 def signed(magnitudes: Array, negative: ArrayLike, format: NumberFormat) -> Array:
+    """Return the code of each magnitude, which is negative where the mask says so."""
     if isinstance(format, FloatFormat):
         return np.asarray(magnitudes | (np.asarray(negative, np.int64) * format.sign_bit))
     return np.where(negative, -magnitudes, magnitudes)

@@ -70,6 +70,7 @@ class ValidCase:
         return overridden(smallest, Target(spec_version=self.version))
 
     def suits(self, target: Target) -> bool:
+        """Return whether an implementation of the target must run the case."""
         return not self.is_tosa or allows(target, self.conversion, self._is_constant)
 
     @property
@@ -89,6 +90,7 @@ def result_of(design: Design, conversion: Conversion | DotProduct, operands: Seq
 
 
 def cases_of(conversion: Conversion | DotProduct, design: Design) -> list[ValidCase]:
+    """Return the cases of one conversion, including those that the design's own choices need."""
     if isinstance(conversion, DotProduct):
         tables = accumulators_of(design)
         dots = dot_stimuli(conversion, tables.of(conversion), tables.is_open(conversion))

@@ -57,7 +57,8 @@ def _is_matrix(listed: ListedTensor) -> bool:
     return is_number and len(listed.type.static_shape or ()) >= 2 and bool(listed.type.size)
 
 
-def _fit(a: ListedTensor, b: ListedTensor) -> bool:
+def _can_multiply(a: ListedTensor, b: ListedTensor) -> bool:
+    """Return whether `a` can be multiplied by `b`."""
     (a_batch, _, a_length), (b_batch, _, b_length) = _sizes(a), _sizes(b)
     return a_length == b_length and b_batch in (1, a_batch)
 
@@ -76,9 +77,9 @@ def paired(tensors: Sequence[ListedTensor], has_addend: bool) -> list[Matrices]:
     waiting: dict[int, list[ListedTensor]] = {}  # the matrices that have no partner yet, by their length
     for listed in filter(_is_matrix, tensors):
         others = waiting.setdefault(_sizes(listed)[2], [])
-        if others and _fit(others[-1], listed):
+        if others and _can_multiply(others[-1], listed):
             products.append(Matrices(others.pop(), listed))
-        elif others and _fit(listed, others[-1]):
+        elif others and _can_multiply(listed, others[-1]):
             products.append(Matrices(listed, others.pop()))
         else:
             others.append(listed)
@@ -87,7 +88,7 @@ def paired(tensors: Sequence[ListedTensor], has_addend: bool) -> list[Matrices]:
 
 def _checked(matrices: Matrices) -> Matrices:
     a, b, c = matrices
-    if not (_is_matrix(a) and _is_matrix(b) and _fit(a, b)):
+    if not (_is_matrix(a) and _is_matrix(b) and _can_multiply(a, b)):
         is_transposed = _is_matrix(a) and _is_matrix(b) and _sizes(a)[2] == _sizes(b)[1] != _sizes(b)[2]
         raise UsageError(
             f"{a.name} and {b.name} must be float or MX matrices of the shapes [H, C] and [W, C], with or "
@@ -153,6 +154,7 @@ class MatrixCases:
         return self._run(matrices, product, tiles[tile], run)._replace(c=total)
 
     def _run(self, matrices: Matrices, product: DotProduct, tile: _Tile, run: int) -> DotOperands:
+        """Return the part of each factor that one tile multiplies in one run along the rows."""
         length = _case_length(matrices, product)
         padded = math.ceil(matrices.length / length) * length
         a, b = (self._factor(*each, padded) for each in zip(matrices[:2], product.elements, strict=True))
@@ -175,11 +177,13 @@ class MatrixCases:
 
 
 def _case_length(matrices: Matrices, product: DotProduct) -> int:
+    """Return the length of the rows in a case, which is the unit's own if it has one."""
     whole = block_count(matrices.length) * LANE_COUNT if product.has_scales else matrices.length
     return product.length or min(whole, _PART_ELEMENTS)
 
 
 def _tiles(matrices: Matrices, product: DotProduct, length: int) -> list[_Tile]:
+    """Cut the result into tiles that are each small enough for one case."""
     batch, height, width = matrices.result_shape
     most_rows, most_results = _PART_ELEMENTS // length, min(_PART_PRODUCTS // length, _PART_ELEMENTS)
     rows = min(height, most_rows, most_results)

@@ -13,6 +13,7 @@ from tosa_mx.vectors.suite.models import cast_graph
 
 @cache
 def smallest_target(conversion: Conversion | DotProduct, constant: bool = False) -> Target:
+    """Return the smallest target that runs the conversion, whose operand may be a constant."""
     target = check(_small_model(conversion, constant)).minimal_target
     assert target is not None
     if isinstance(conversion, Conversion) and conversion.deprecated:

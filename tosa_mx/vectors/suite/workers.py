@@ -27,6 +27,7 @@ _inherited: Sequence[Sequence[Case]] = ()
 def write_all(
     write: Writer, cases: Sequence[Case], progress: Progress, may_fork: bool
 ) -> list[ManifestEntry]:
+    """Write each case, in several processes if that is allowed and worth it, and return their entries."""
     may_fork &= sys.platform == "linux"  # elsewhere, system libraries do not survive a fork
     cores = min(thread_count(), len(cases) // _CASES_WORTH_A_CORE + 1) if may_fork else 1
     return list(map(write, progress(cases))) if cores == 1 else _in_pool(write, cases, cores, progress)

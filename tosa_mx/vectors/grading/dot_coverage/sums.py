@@ -57,6 +57,7 @@ class Sums(NamedTuple):
 
 
 def sums_of(operands: DotOperands) -> Sums:
+    """Return the exact sums of a case, with each split at its last block that is not zero."""
     a, b = (Factor.of(operand, operands.result_shape[0]) for operand in operands[:2])
     addend = None if operands.c is None else decode(operands.c.data, operands.c.format)
     blocks = _block_parts(a, b, span_bits(operands.b.format))
