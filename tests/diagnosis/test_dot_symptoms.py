@@ -166,14 +166,13 @@ def test_the_smallest_failure_is_written_out_with_the_right_and_the_wrong_result
 
 
 @slow
-def test_a_lost_sticky_bit_is_described_when_the_design_declares_no_groups():
+def test_a_lost_sticky_bit_is_fitted_exactly_and_not_mimicked_by_a_narrow_adder():
     def unit(a, b):
         with np.errstate(all="ignore"):
             return no_sticky_bit(BLOCKS.matmul_t(a, b), a, b)
 
     text = str(tosa_mx.verify(unit, PRODUCT.name))
-    assert "33 or more binades below it" in text or "a total that is over 32 binades below" in text
-    assert "only a guess" not in text
+    assert "drops a total that is over 32 binades below" in text and "gives every result" in text
 
 
 @slow

@@ -1,18 +1,19 @@
 """Says where a dot-product unit goes wrong, and what it read in place of the right operands.
 
 An error is *gross* if it is more than 1/64 of the size of the terms: their root sum of squares, or their sum
-if that is larger. Where most such errors exceed 1/8, only those decide the place. Results under extreme
-scales are not judged.
+if that is larger. It is *severe* beyond 1/8. Where most gross errors are severe, only those decide the
+region. Results under extreme scales are not judged.
 
-A *place* is up to four conditions: on the row, column or batch of a result, on the shape of its case, and on
-the length of its rows. The conditions hold only on the shapes in the suite, so a limit such as "a length
-above 1056" comes with the next length that was tried.
+A *region* is the results that meet up to four conditions: on the row, column or batch of a result, on the
+shape of its case, and on the length of its rows. The conditions hold only on the shapes in the suite, so a
+limit such as "a length above 1056" comes with the next length that was tried.
 
 The results are then recomputed as each known misread would give them. One is named only if that holds
-throughout the place. This also works against a reference, whatever that reference's arithmetic is.
+throughout the region. This also works against a reference, whatever that reference's arithmetic is.
 """
 
-from tosa_mx.diagnosis.addressing.cases import Case, Matrices, row_products, unequal, values_in
+from tosa_mx.diagnosis.addressing.cases import DotEvidence, JoinedCases
 from tosa_mx.diagnosis.addressing.locating import locate
 from tosa_mx.diagnosis.addressing.location import Location
+from tosa_mx.diagnosis.addressing.matrices import Matrices, row_products, unequal, values_in
 from tosa_mx.diagnosis.addressing.positions import Positions

@@ -1,6 +1,7 @@
 """The wrong addresses from which a unit may read the blocks of an operand, or their scales."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,39 +9,48 @@ import numpy as np
 from tosa_mx.numerics import Array
 
 
-class Index(NamedTuple):
-    """The batch, row and block of each block of an operand, with its sizes and the other operand's rows."""
+class BlockIndex(NamedTuple):
+    """The batch, row and block number of every block of an operand, with the sizes that strides come from.
+
+    An operand is stored batch by batch and row by row. Every offset and stride is counted in blocks.
+    """
 
     batch: Array
     row: Array
     block: Array
     batches: int
     rows: int
-    blocks: int
-    other_rows: int
+    blocks: int  # in a row
+    other_rows: int  # the number of rows in the other operand
 
     def offsets(self) -> Array:
-        """Return each block's own offset in memory."""
+        """Return the right offset in memory of each block of the operand, counted in blocks."""
         return self.strided(self.rows * self.blocks, self.blocks)
 
     def strided(self, batch_stride: int, row_stride: int, block_stride: int = 1) -> Array:
-        """Return each block's offset in a memory with these strides."""
+        """Return the offset in memory that these strides give for each block, all counted in blocks."""
         return np.asarray(self.batch * batch_stride + self.row * row_stride + self.block * block_stride)
 
     def at_block(self, block: Array | int) -> Array:
-        """Return the offsets of other blocks of the same rows. Past either end, that is the end block."""
+        """Return, for each block, the offset in memory of the block numbered `block` in the same row.
+
+        A number past either end of the row stands for the block at that end.
+        """
         return np.asarray(self.offsets() + np.clip(block, 0, self.blocks - 1) - self.block)
 
     def at_row(self, row: Array | int) -> Array:
-        """Return the offsets of other rows of the same batch, and -1 where there is no such row."""
+        """Return, for each block, the offset in memory of the same block in row `row` of the same batch.
+
+        The offset is -1 where there is no such row.
+        """
         return np.where((row >= 0) & (row < self.rows), self.offsets() + (row - self.row) * self.blocks, -1)
 
     def with_row_stride(self, stride: int) -> Array:
-        """Return the offsets that this row stride gives, from the right start of each batch."""
+        """Return each block's offset if rows lay `stride` blocks apart, from each batch's right start."""
         return self.strided(self.rows * self.blocks, stride)
 
     def with_batch_stride(self, stride: int) -> Array:
-        """Return the offsets that this batch stride gives."""
+        """Return each block's offset in memory if batches lay `stride` blocks apart."""
         return self.strided(stride, self.blocks)
 
 
@@ -49,34 +59,69 @@ class Address(NamedTuple):
 
     name: str
     words: str  # They complete "reads the scales of arg0 ...".
-    offsets: Callable[[Index, int], Array]
+    offsets: Callable[[BlockIndex, int], Array]
     numbers: Sequence[int] = (0,)
     may_overrun: bool = False  # whether many of the offsets may lie past the end of the operand
 
 
+def wrong_addresses() -> Iterator[tuple[str, str, Callable[[BlockIndex], Array]]]:
+    """Yield each way of addressing blocks wrongly: its identifier, its words, and a function for its offsets.
+
+    A way that may run past the end of the operand is yielded twice, the second time wrapping round there.
+    """
+    for address in _ADDRESSES:
+        for number in address.numbers:
+            name, words = address.name.format(number), address.words.format(number)
+            yield name, words, partial(_offsets, address, number, False)
+            if address.may_overrun:
+                words += ", wrapping round at the end"
+                yield f"{name}-wrapping", words, partial(_offsets, address, number, True)
+
+
+def _offsets(address: Address, number: int, wraps: bool, at: BlockIndex) -> Array:
+    """Return the offset from which each block is read, under the member `number` of a family of addresses.
+
+    If `wraps` is true, an offset past the end of the operand starts again from its beginning.
+    """
+    offsets = address.offsets(at, number)
+    return offsets % (at.batches * at.rows * at.blocks) if wraps else offsets
+
+
 def _padded(size: int, multiple: int) -> int:
+    """Return `size`, rounded up to a multiple of `multiple`."""
     return size + -size % multiple
 
 
-def _reversed_in_groups(at: Index, size: int) -> Array:
+def _reversed_in_groups(at: BlockIndex, size: int) -> Array:
+    """Return the offsets from which a unit reads if it reverses each whole group of `size` blocks in a row.
+
+    `size` is a power of two. The blocks that are left over at the end of the row keep their places.
+    """
     return at.at_block(np.where(at.block // size < at.blocks // size, at.block ^ (size - 1), at.block))
 
 
-def _transposed_back(at: Index, _: int) -> Array:
+def _transposed_back(at: BlockIndex, _: int) -> Array:
+    """Return the offsets that a unit reads if each batch was transposed first, and is then read row by row.
+
+    It then finds the first block of every row, then the second block of every row, and so on.
+    """
     block, row = np.divmod(at.row * at.blocks + at.block, at.rows)
     return at._replace(row=row, block=block).offsets()
 
 
-def _swizzled(at: Index, _: int) -> Array:
-    """Return the offsets in tiles of 128 rows by 4 blocks, whose rows are interleaved in runs of 32."""
+def _swizzled(at: BlockIndex, _: int) -> Array:
+    """Return the offsets that a unit reads if it expects the layout in which tensor cores take their scales.
+
+    That layout has tiles of 128 rows by 4 blocks. Within a tile, rows that are 32 apart are neighbours.
+    """
     tile = at.row // 128 * (_padded(at.blocks, 4) // 4) + at.block // 4
-    within = at.row % 32 * 16 + at.row % 128 // 32 * 4 + at.block % 4
-    return np.asarray(at.batch * at.rows * at.blocks + tile * 512 + within)
+    within_tile = at.row % 32 * 16 + at.row % 128 // 32 * 4 + at.block % 4
+    return np.asarray(at.batch * at.rows * at.blocks + tile * 512 + within_tile)
 
 
 # Of two addresses that give the same results, the likelier is first.
 # fmt: off
-ADDRESSES = (
+_ADDRESSES = (
     Address("from-first-block", "from the first block of the row, for every block",
             lambda at, _: at.at_block(0)),
     Address("from-last-block", "from the last block of the row, for every block",

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from tosa_mx.designs import LANE_COUNT
-from tosa_mx.diagnosis.addressing.cases import Matrices, Operand
+from tosa_mx.diagnosis.addressing.matrices import Matrices, Operand
 from tosa_mx.diagnosis.addressing.misreads import BlockChoice, Misread
 from tosa_mx.numerics import Array
 
@@ -21,92 +21,121 @@ _TREATMENTS = {
 }
 
 
-def listed_block_faults() -> Iterator[Misread]:
-    """Yield the hypotheses about the ends of a row, and about loops that take several blocks at a time."""
-    yield _left_out("no-blocks", "adds no product, as if it never computed the result", lambda k, _: k >= 0)
-    yield Misread(DOUBLED, "doubles the sum of the products", partial(_weighted, lambda k, _: k >= 0, 2))
-    yield Misread("negated", "negates the sum of the products", partial(_weighted, lambda k, _: k >= 0, -1))
+def listed_block_misreads() -> Iterator[Misread]:
+    """Yield the usual ways to drop, repeat or negate part of a row: at its ends, or as a loop miscounts."""
+    # In each lambda, `k` holds the numbers of a row's blocks, and `n` is how many there are.
+    yield _left_out("no-blocks", "adds no product, as if it never computed the result", all_blocks)
+    yield Misread(DOUBLED, "doubles the sum of the products", partial(_weighted, all_blocks, 2))
+    yield Misread("negated", "negates the sum of the products", partial(_weighted, all_blocks, -1))
     for step in _STEPS:
         loop = "takes blocks in pairs, and" if step == 2 else f"takes {step} blocks at a time, and"
         tail = "an odd last block" if step == 2 else "the blocks that are left over at the end"
-        for fault in _treated(f"tail-of-{step}", tail, partial(in_tail, step)):
-            yield fault._replace(words=f"{loop} {fault.words}")
+        for misread in _miscounts(f"tail-of-{step}", tail, partial(in_tail, step)):
+            yield misread._replace(words=f"{loop} {misread.words}")
         if step <= 8:
             yield Misread(f"overrun-of-{step}", f"{loop} reads on into the next row", partial(_overrun, step))
-    yield from _treated("last-block", "the last block", lambda k, n: k == n - 1)
-    yield from _treated("first-block", "the first block", lambda k, _: k == 0)
+    yield from _miscounts("last-block", "the last block", lambda k, n: k == n - 1)
+    yield from _miscounts("first-block", "the first block", partial(_is_block, 0))
     yield _left_out("only-last-block", "keeps only the last block", lambda k, n: k < n - 1)
     for step in _STEPS:
         words = f"starts its total again after every {step} blocks"
         yield _left_out(f"restarts-after-{step}", words, partial(in_whole_steps, step, 1))
     for limit in _COUNTER_LIMITS:
         words = f"counts blocks modulo {limit}, and adds only that many from the start of the row"
-        yield _left_out(f"count-modulo-{limit}", words, partial(_past_count, limit, 0))
-        yield _left_out(f"last-index-modulo-{limit}", words, partial(_past_count, limit, 1))
+        yield _left_out(f"count-modulo-{limit}", words, partial(_past_wrapped_count, limit, 0))
+        yield _left_out(f"last-index-modulo-{limit}", words, partial(_past_wrapped_count, limit, 1))
     for size in (1, 2, 4, 8, 16):
         words = f"leaves out the last {f'{size} elements' if size > 1 else 'element'} of the row"
-        yield Misread(f"last-{size}-elements-left-out", words, partial(_cut, lambda n, m: n - m, size))
+        read = partial(_cut_short, lambda length, size: length - size, size)
+        yield Misread(f"last-{size}-elements-left-out", words, read)
     for size in (2, 4, 8, 16):
         words = f"takes {size} elements at a time, and leaves out those that are left over at the end"
-        yield Misread(f"elements-past-{size}-left-out", words, partial(_cut, lambda n, m: n // m * m, size))
+        read = partial(_cut_short, lambda length, size: length // size * size, size)
+        yield Misread(f"elements-past-{size}-left-out", words, read)
 
 
-def measured_block_faults(block_sums: Array, excess: Array) -> Iterator[Misread]:
-    """Yield hypotheses about the blocks that best account for how far some results are above the right ones.
+def measured_block_misreads(block_sums: Array, excess: Array) -> Iterator[Misread]:
+    """Yield the ways of dropping, repeating or negating blocks that best account for some results' errors.
 
-    `block_sums` has a row for each result.
+    `block_sums` has a row for each result, with what each block should add to it. `excess` is how far each
+    of the unit's results is above the right one.
     """
 
     def closest(changes: Array) -> int:
+        """Return the column of `changes` that is nearest to the results' errors, by least squares.
+
+        `changes` has a row for each result, and a column for each block at which a fault could lie.
+        """
         return int(((changes - excess[:, None]) ** 2).sum(axis=0).argmin())
 
-    kept = closest(-np.cumsum(block_sums[:, ::-1], axis=1)[:, ::-1])
-    if kept:
+    sums_to_the_end = np.cumsum(block_sums[:, ::-1], axis=1)[:, ::-1]
+    if kept := closest(-sums_to_the_end):
         words = f"adds only the first {kept} blocks ({kept * LANE_COUNT} elements), and ignores the rest"
         words = words if kept > 1 else "adds only the first block, and ignores the rest"
-        yield _left_out(f"only-{kept}-blocks", words, lambda k, _: k >= kept)
+        yield _left_out(f"only-{kept}-blocks", words, lambda blocks, _: blocks >= kept)
+    # These are the errors from counting one block twice, from leaving it out, and from subtracting it.
     for block in {closest(block_sums), closest(-block_sums), closest(-2 * block_sums)}:
-        if block:  # The first block is among the listed faults.
-            yield from _treated(f"block-{block}", f"block {block}", partial(_only, block))
+        if block:  # The first block is among the listed misreads.
+            yield from _miscounts(f"block-{block}", f"block {block}", partial(_is_block, block))
         for step in _STEPS:
             words = f"each block whose number is {block % step} modulo {step}"
-            chosen = partial(_every, step, block % step)
-            yield from _treated(f"block-{block % step}-modulo-{step}", words, chosen)
+            chosen = partial(_has_remainder, step, block % step)
+            yield from _miscounts(f"block-{block % step}-modulo-{step}", words, chosen)
+
+
+def all_blocks(blocks: Array, _: int) -> Array:
+    """Return a mask that marks every one of a row's blocks, given their numbers."""
+    return np.ones(len(blocks), bool)
 
 
 def in_whole_steps(step: int, kept_back: int, blocks: Array, total: int) -> Array:
-    """Mark the blocks of a main loop, which takes `step` at a time and leaves at least `kept_back`."""
+    """Return a mask of the block numbers that a kernel's main loop covers, in a row of `total` blocks.
+
+    The loop takes `step` blocks at a time, and leaves at least `kept_back` for the code that follows it.
+    """
     return blocks < (total - kept_back) // step * step
 
 
 def in_tail(step: int, blocks: Array, total: int) -> Array:
-    """Mark the blocks that are left over after the last whole step."""
+    """Return a mask of the block numbers left over when `total` blocks are taken `step` at a time."""
     return ~in_whole_steps(step, 0, blocks, total)
 
 
-def _past_count(limit: int, least: int, blocks: Array, total: int) -> Array:
-    return blocks >= (total - least) % limit + least
+def _past_wrapped_count(limit: int, bias: int, blocks: Array, total: int) -> Array:
+    """Return a mask of the block numbers that a unit never reaches if its counter wraps at `limit`.
+
+    The row has `total` blocks. `bias` is 0 if the counter holds that number, and 1 if it holds the index of
+    the last block.
+    """
+    return blocks >= (total - bias) % limit + bias
 
 
-def _only(block: int, blocks: Array, _: int) -> Array:
-    return np.asarray(blocks == block)
+def _is_block(number: int, blocks: Array, _: int) -> Array:
+    """Return a mask that marks only the block with this number, given the numbers of a row's blocks."""
+    return np.asarray(blocks == number)
 
 
-def _every(step: int, first: int, blocks: Array, _: int) -> Array:
-    return np.asarray(blocks % step == first)
+def _has_remainder(step: int, remainder: int, blocks: Array, _: int) -> Array:
+    """Return a mask of the block numbers that leave this remainder when they are divided by `step`."""
+    return np.asarray(blocks % step == remainder)
 
 
-def _treated(name: str, words: str, chosen: BlockChoice) -> Iterator[Misread]:
+def _miscounts(name: str, words: str, chosen: BlockChoice) -> Iterator[Misread]:
+    """Yield three misreads: the blocks that `chosen` marks are left out, counted twice, or subtracted.
+
+    `name` and `words` stand for those blocks in each misread's identifier and description.
+    """
     for weight, (treatment, sentence) in _TREATMENTS.items():
         yield Misread(f"{name}-{treatment}", sentence.format(words), partial(_weighted, chosen, weight))
 
 
 def _left_out(name: str, words: str, chosen: BlockChoice) -> Misread:
+    """Return the misread, with this name and these words, that omits the blocks which `chosen` marks."""
     return Misread(name, words, partial(_weighted, chosen, 0))
 
 
 def _weighted(chosen: BlockChoice, weight: int, matrices: Matrices) -> Matrices:
-    """Return the matrices with the chosen blocks counted `weight` times."""
+    """Return matrices in which each row's blocks that `chosen` marks count `weight` times: 0, -1 or 2."""
     a, b = matrices.a, matrices.b
     mask = chosen(np.arange(matrices.blocks), matrices.blocks)
     if weight == 0:  # Both operands are cleared, since a NaN that is never read has no effect.
@@ -118,26 +147,14 @@ def _weighted(chosen: BlockChoice, weight: int, matrices: Matrices) -> Matrices:
     return matrices._replace(a=a, b=b)
 
 
-def _cut(kept: Callable[[int, int], int], size: int, matrices: Matrices) -> Matrices:
-    """Return the matrices with zeros from some point on, which `kept` gives from the length and `size`."""
-    is_kept = np.arange(matrices.blocks * LANE_COUNT).reshape(-1, LANE_COUNT) < kept(matrices.length, size)
-
-    def cleared(operand: Operand) -> Operand:
-        return operand._replace(elements=np.where(is_kept, operand.elements, 0))
-
-    return matrices.with_each("ab", cleared)
+def _cut_short(kept_length: Callable[[int, int], int], size: int, matrices: Matrices) -> Matrices:
+    """Return the matrices with zeros after the first `kept_length(row length, size)` elements of each row."""
+    positions = np.arange(matrices.blocks * LANE_COUNT).reshape(-1, LANE_COUNT)
+    is_kept = positions < kept_length(matrices.length, size)
+    return matrices.with_each("ab", lambda each: each._replace(elements=np.where(is_kept, each.elements, 0)))
 
 
 def _overrun(step: int, matrices: Matrices) -> Matrices:
-    """Return the matrices with each row completed, to a multiple of `step` blocks, by what follows it."""
-
-    def longer(operand: Operand) -> Operand:
-        elements, scales = operand
-        starts = np.arange(scales.size).reshape(scales.shape)[..., :1]
-        offsets = starts + np.arange(matrices.blocks + -matrices.blocks % step)
-        return Operand(
-            elements.reshape(scales.size, -1).take(offsets, axis=0, mode="clip"),
-            np.where(offsets < scales.size, scales.take(offsets, mode="clip"), np.nan),
-        )
-
-    return matrices.with_each("ab", longer)
+    """Return the matrices with each row read on past its end in memory, to a multiple of `step` blocks."""
+    blocks = np.arange(matrices.blocks + -matrices.blocks % step)
+    return matrices.with_each("ab", lambda each: each.blocks_at(each.row_offsets()[..., None] + blocks))

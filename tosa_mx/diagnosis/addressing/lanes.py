@@ -10,8 +10,8 @@ import numpy as np
 
 from tosa_mx.designs import LANE_COUNT, LANES, lane_words, spread
 from tosa_mx.designs.accumulator import DotProduct
-from tosa_mx.diagnosis.addressing.cases import Matrices
 from tosa_mx.diagnosis.addressing.errors import Errors
+from tosa_mx.diagnosis.addressing.matrices import Matrices
 from tosa_mx.diagnosis.addressing.misreads import Misread
 from tosa_mx.numerics import Array
 
@@ -23,78 +23,96 @@ _ROUNDS, _ADDED_IN_A_ROUND = 6, 12
 _MOST_PAIRS_LISTED = 8
 
 
-def lane_faults(product: DotProduct, errors: Errors, wrong: Array) -> Iterator[Misread]:
-    """Yield the usual permutations of lanes, and the pairing that is measured from the wrong results."""
-    known = dict(_known_pairings(product))
-    pairings = [(name, words, _IDENTITY[partners]) for (name, words), partners in known.items()]
+def lane_misreads(product: DotProduct, errors: Errors, wrong: Array) -> Iterator[Misread]:
+    """Yield ways in which a unit may multiply the wrong lanes together, or drop or repeat some lanes.
+
+    The usual permutations come first. Then comes the pairing of lanes that is solved for from the results
+    marked `wrong`, if it is a new one. A pairing gives a weight to the product of each two lanes.
+    """
+    pairings = [(name, words, _IDENTITY[partners]) for name, words, partners in _usual_permutations(product)]
     measured = _measured_pairing(errors, wrong)
     if measured is not None:
         # Rows that are shorter than a block say nothing of the lanes beyond them.
         used = max(each.length for each in errors.matrices)
         measured[used:] = _IDENTITY[used:]
-        others = [measured[0, 0] * _IDENTITY, *(weights for *_, weights in pairings)]
-        if not any((measured == weights)[:used].all() for weights in others):
+        known = [measured[0, 0] * _IDENTITY, *(weights for *_, weights in pairings)]
+        if not any((measured == weights)[:used].all() for weights in known):
             pairings.append((*_described(measured), measured))
     for name, words, weights in pairings:
         # Sums cannot show which operand was rearranged, so both are tried under one name.
         yield from (Misread(name, words, partial(_paired, weights, side)) for side in "ab")
 
 
-def _known_pairings(product: DotProduct) -> Iterator[tuple[tuple[str, str], Array]]:
-    """Yield a name and words, with the lane of arg1 that each lane of arg0 meets."""
+def _usual_permutations(product: DotProduct) -> Iterator[tuple[str, str, Array]]:
+    """Yield the usual mix-ups of lanes: an identifier, words, and the lane of arg1 that each meets."""
     words = "swaps the even and odd lanes of one operand"
     if 4 in (product.a.bits, product.b.bits):
         words += ", as when the two nibbles of each byte are swapped"
-    yield ("lanes-swapped-in-pairs", words), LANES ^ 1
+    yield "lanes-swapped-in-pairs", words, LANES ^ 1
     for size in (4, 8, 16, 32):
         words = f"reverses the order of each {size} lanes of one operand"
-        yield (f"lanes-reversed-in-{size}", words), LANES ^ (size - 1)
+        yield f"lanes-reversed-in-{size}", words, LANES ^ (size - 1)
         words = f"swaps the two halves of each {size} lanes of one operand"
-        yield (f"lane-halves-swapped-in-{size}", words), LANES ^ (size // 2)
+        yield f"lane-halves-swapped-in-{size}", words, LANES ^ (size // 2)
     interleaved = LANES // 2 + LANES % 2 * (LANE_COUNT // 2)
     words = "takes lanes j and j + 16 of one operand for neighbours, or the reverse, as GGUF's packing does"
-    yield ("lanes-interleaved", words), interleaved
-    yield ("lanes-deinterleaved", words), np.argsort(interleaved)
+    yield "lanes-interleaved", words, interleaved
+    yield "lanes-deinterleaved", words, np.argsort(interleaved)
 
 
 def _measured_pairing(errors: Errors, wrong: Array) -> Array | None:
-    """Solve for the weights by least squares. Few are nonzero, so the likeliest are added in rounds."""
-    cases = [case for case in errors.by_case(wrong) if case[0].blocks <= _MOST_BLOCKS_MEASURED]
+    """Return the weight that a unit gives to the product of each lane of arg0 with each lane of arg1.
+
+    The 32 by 32 weights are solved for from the results marked `wrong`. The answer is None if there are too
+    few of those, or if the weights are not all close to multiples of one half.
+    """
+    parts = [part for part in errors.by_case(wrong) if part.matrices.blocks <= _MOST_BLOCKS_MEASURED]
+    if not parts:
+        return None
+    # Each result gives one equation: its 1024 products of two lanes, times the weights, add up to it.
     products, sums = [], []
-    for matrices, results, start in cases:
-        results = spread(results, 2 * _RESULTS_MEASURED // len(cases) + 1)
-        a, b = matrices.pairs(results)
-        sizes = errors.sizes[start + results]
+    for _, matrices, results, start in parts:
+        results = spread(results, 2 * _RESULTS_MEASURED // len(parts) + 1)
+        a, b = matrices.rows_behind(results)
+        sizes = errors.term_sizes[start + results]
         products.append((a.swapaxes(1, 2) @ b).reshape(len(results), -1) / sizes[:, None])
         sums.append((errors.actual[start + results] - matrices.addends()[results]) / sizes)
-    if not cases:
+    terms, targets = np.vstack(products), np.concatenate(sums)
+    kept = spread(np.flatnonzero(np.isfinite(targets)), _RESULTS_MEASURED)
+    if len(kept) < 2 * LANE_COUNT:
         return None
-    terms, target = np.vstack(products), np.concatenate(sums)
-    kept = spread(np.flatnonzero(np.isfinite(target)), _RESULTS_MEASURED)
     # A few results have far larger terms across lanes than along them, and must not outweigh the rest.
     norms = np.linalg.norm(terms[kept], axis=1)
-    terms, target = terms[kept] / norms[:, None], target[kept] / norms
-    if len(target) < 2 * LANE_COUNT:
-        return None
+    weights = _sparse_solution(terms[kept] / norms[:, None], targets[kept] / norms)
+    rounded = np.rint(2 * weights) / 2
+    is_plain = abs(weights - rounded).max() < 0.1 and rounded.any()
+    return rounded.reshape(LANE_COUNT, LANE_COUNT) if is_plain else None
 
+
+def _sparse_solution(terms: Array, targets: Array) -> Array:
+    """Return weights, few of them nonzero, such that `terms @ weights` is close to `targets`.
+
+    `terms` has a column for each pair of lanes, which is more than there are equations. So least squares
+    starts from the pairs of equal lanes, and each round adds the columns most like the remaining error.
+    """
     chosen, weights = np.flatnonzero(_IDENTITY), np.zeros(LANE_COUNT**2)
     for _ in range(_ROUNDS):
-        solution = np.linalg.lstsq(terms[:, chosen], target, rcond=None)[0]
-        weights[chosen] = solution
-        fit = abs((target - terms[:, chosen] @ solution) @ terms) / (np.linalg.norm(terms, axis=0) + 1e-30)
-        chosen = np.union1d(chosen, np.argsort(-fit)[:_ADDED_IN_A_ROUND])
-        if 2 * len(chosen) > len(target):
+        weights[chosen] = np.linalg.lstsq(terms[:, chosen], targets, rcond=None)[0]
+        residuals = targets - terms[:, chosen] @ weights[chosen]
+        likeness = abs(residuals @ terms) / (np.linalg.norm(terms, axis=0) + 1e-30)
+        chosen = np.union1d(chosen, np.argsort(-likeness)[:_ADDED_IN_A_ROUND])
+        if 2 * len(chosen) > len(targets):
             break
-    rounded = np.rint(2 * weights) / 2
-    pairing = rounded.reshape(LANE_COUNT, LANE_COUNT)
-    is_plain = abs(weights - rounded).max() < 0.1 and pairing.any()
-    return pairing if is_plain else None
+    return weights
 
 
 def _described(weights: Array) -> tuple[str, str]:
-    """Return a name and words for a measured pairing."""
-    own = np.diag(weights)
-    if (weights == np.diag(own)).all():
+    """Return an identifier for a measured pairing of lanes, and words that complete "the unit ...".
+
+    `weights[i, j]` is how many times the unit counts lane i of arg0 times lane j of arg1.
+    """
+    diagonal = np.diag(weights)
+    if (weights == np.diag(diagonal)).all():
         sentences = {
             0.0: "leaves out {}",
             -1.0: "changes the sign of each product in {}",
@@ -102,11 +120,12 @@ def _described(weights: Array) -> tuple[str, str]:
         }
         clauses = [
             sentences.get(weight, f"multiplies {{}} by {weight:g}").format(
-                lane_words(LANES[own == weight].tolist())
+                lane_words(LANES[diagonal == weight].tolist())
             )
-            for weight in np.unique(own[own != 1]).tolist()
+            for weight in np.unique(diagonal[diagonal != 1]).tolist()
         ]
-        return LANES_LEFT_OUT if np.isin(own, (0, 1)).all() else "lanes-weighted", " and ".join(clauses)
+        name = LANES_LEFT_OUT if np.isin(diagonal, (0, 1)).all() else "lanes-weighted"
+        return name, " and ".join(clauses)
     for shift in range(1, LANE_COUNT):
         if (weights == np.roll(_IDENTITY, shift, axis=1)).all():
             return "lanes-rotated", f"multiplies lane j of arg0 by lane j + {shift} of arg1, modulo 32"
@@ -117,7 +136,11 @@ def _described(weights: Array) -> tuple[str, str]:
 
 
 def _paired(weights: Array, side: str, matrices: Matrices) -> Matrices:
-    """Return the matrices with one operand rearranged, so that the right pairing gives this one's sums."""
+    """Return matrices that give the sums of a unit which pairs its lanes wrongly.
+
+    `weights[i, j]` is how many times the unit counts lane i of arg0 times lane j of arg1. The lanes of one
+    operand, which `side` names as "a" or "b", are rearranged to have that effect.
+    """
     operand, weights = (matrices.a, weights.T) if side == "a" else (matrices.b, weights)
     if np.count_nonzero(weights, axis=1).max() > 1:
         elements = operand.elements @ weights.T

@@ -7,52 +7,65 @@ import numpy as np
 from tosa_mx.designs import count
 from tosa_mx.designs.accumulator import Accumulator, DotProduct, all_results
 from tosa_mx.diagnosis.addressing.blocks import DOUBLED
-from tosa_mx.diagnosis.addressing.cases import Case, unequal
-from tosa_mx.diagnosis.addressing.errors import Errors
+from tosa_mx.diagnosis.addressing.cases import DotEvidence
+from tosa_mx.diagnosis.addressing.errors import FEWEST_WRONG, Errors
 from tosa_mx.diagnosis.addressing.lanes import LANES_LEFT_OUT
 from tosa_mx.diagnosis.addressing.location import Location
+from tosa_mx.diagnosis.addressing.matrices import unequal
 from tosa_mx.diagnosis.addressing.misreads import Misread
 from tosa_mx.diagnosis.addressing.positions import Positions, all_of
-from tosa_mx.diagnosis.addressing.recognition import FEWEST_WRONG, Recognised, recognise
-from tosa_mx.diagnosis.addressing.unrecognised import by_position_alone, never_cleared
+from tosa_mx.diagnosis.addressing.recognition import AddressingFault, recognise
+from tosa_mx.diagnosis.addressing.unrecognised import describe_unrecognised, total_never_cleared
 from tosa_mx.diagnosis.fits import Finding
 from tosa_mx.numerics import Array
 
-_OF_DESIGNS = (LANES_LEFT_OUT, DOUBLED)  # A design can state these, so they are left to the fit.
-_LEAST_USABLE = 0.1  # A smaller share of the results is too odd a sample for a fit of the arithmetic.
+_STATED_BY_DESIGNS = (LANES_LEFT_OUT, DOUBLED)
+_LEAST_USABLE_SHARE = 0.1  # A smaller share of the results is too odd a sample for a fit of the arithmetic.
 _MOST_FAULTS = 3
-_MOST_UNEXPLAINED = 0.05  # the share of severe errors that the recognised faults may leave
+_MOST_UNEXPLAINED_SHARE = 0.05  # of the severe errors, which the recognised faults may leave
 
 
-def locate(product: DotProduct, declared: Accumulator, cases: Sequence[Case]) -> Location:
-    """Say which results are grossly wrong by position, and what the unit read for them."""
-    with np.errstate(all="ignore"):
-        errors = Errors(product, cases)
-        wrong = errors.is_gross & errors.is_dense
-        nothing = Location(np.ones_like(wrong))
-        if count(wrong) < FEWEST_WRONG:
-            return nothing
-        if uncleared := never_cleared(errors, wrong):
-            return uncleared
-        positions = Positions(cases)
-        faults = _recognised_faults(product, errors, positions, wrong)
-        left = wrong & errors.is_severe & ~np.any([~wrong, *(fault.region for fault in faults)], axis=0)
-        is_partial = not faults or count(left) > _MOST_UNEXPLAINED * count(wrong & errors.is_severe)
-        # A hypothesis that holds only in part may be a special case of some other fault.
-        general = by_position_alone(errors, positions, wrong) if is_partial else None
-        if general and (general.findings or not faults or 2 * count(left) > count(wrong)):
+@np.errstate(all="ignore")
+def locate(product: DotProduct, declared: Accumulator, cases: Sequence[DotEvidence]) -> Location:
+    """Return where a unit's results are wrong by far more than rounding, and what it read for them.
+
+    `declared` is the design's accumulator. The location also marks the results that these faults do not
+    touch, to which the unit's arithmetic can be fitted. If there is no such fault, it marks them all.
+    """
+    errors = Errors(product, cases)
+    wrong = errors.is_gross & errors.is_dense
+    no_fault = Location(usable=np.ones_like(wrong))
+    if count(wrong) < FEWEST_WRONG:
+        return no_fault
+    if uncleared := total_never_cleared(errors, wrong):
+        return uncleared
+    positions = Positions(cases)
+    faults = _recognised_faults(product, errors, positions, wrong)
+    severe = unexplained = wrong & errors.is_severe
+    for fault in faults:
+        unexplained = unexplained & ~fault.region
+    if not faults or count(unexplained) > _MOST_UNEXPLAINED_SHARE * count(severe):
+        # A misread that holds only in part may be a special case of some other fault.
+        general = describe_unrecognised(errors, positions, wrong)
+        if general and (general.findings or not faults or 2 * count(unexplained) > count(wrong)):
             return general
-        if all(not each.conditions and each.misreads[0].name in _OF_DESIGNS for each in faults):
-            return nothing
-        location = _of_faults(product, declared, cases, errors, faults)
-        return _with_other_errors(location, positions, errors, left)
+    if all(not fault.conditions and fault.misreads[0].name in _STATED_BY_DESIGNS for fault in faults):
+        return no_fault  # A design has keys for these faults, so the fit of the arithmetic will name them.
+    is_complete = len(faults) == 1 and any(
+        _gives_every_result(product, declared, errors, faults[0].region, misread)
+        for misread in faults[0].misreads
+    )
+    return _with_other_errors(_location_of(faults, errors, is_complete), positions, errors, unexplained)
 
 
 def _recognised_faults(
     product: DotProduct, errors: Errors, positions: Positions, wrong: Array
-) -> list[Recognised]:
-    """Return a few faults, each of which explains wrong results outside the regions of those before it."""
-    faults = list[Recognised]()
+) -> list[AddressingFault]:
+    """Return up to a few faults that explain the results marked `wrong`, each with the region that it spoils.
+
+    Each fault is sought among the wrong results that lie outside the regions of those before it.
+    """
+    faults = list[AddressingFault]()
     while len(faults) < _MOST_FAULTS and count(wrong) >= FEWEST_WRONG:
         if (fault := recognise(product, errors, positions, wrong)) is None:
             break
@@ -61,42 +74,20 @@ def _recognised_faults(
     return faults
 
 
-def _with_other_errors(location: Location, positions: Positions, errors: Errors, left: Array) -> Location:
-    """Add a remark on the gross errors that the recognised faults leave, and keep the fit away from them."""
-    if count(left) < FEWEST_WRONG:
-        return location
-    conditions = positions.region(left, errors.is_dense & ~left)
-    where = f", all of which {all_of(conditions)}" if conditions else ""
-    remark = f"not settled: that leaves {count(left)} grossly wrong results{where}"
-    usable = location.usable & ~positions.meeting(conditions) if conditions else location.usable
-    return location._replace(usable=usable, remarks=(*location.remarks, remark))
+def _location_of(faults: Sequence[AddressingFault], errors: Errors, is_complete: bool) -> Location:
+    """Return the findings, text and remarks that report these faults, and the results left for a fit.
 
-
-def _of_faults(
-    product: DotProduct,
-    declared: Accumulator,
-    cases: Sequence[Case],
-    errors: Errors,
-    faults: list[Recognised],
-) -> Location:
+    `is_complete` says that the design gives every bit once the misread is allowed for. No result is then
+    left for a fit of the arithmetic, and nor is any if the faults touch nearly all of them.
+    """
     findings, sentences, remarks = [], [], []
-    touched = np.zeros(len(errors.actual), bool)
     for fault in faults:
-        words = {misread.name: f"the unit {misread.words}" for misread in fault.misreads}
-        findings.append(Finding((), tuple(words), tuple(words.values()), True))
-        first, *others = dict.fromkeys(words.values())
-        sentences.append(
-            f"in the results that {all_of(fault.conditions)}, {first}" if fault.conditions else first
-        )
-        remarks += [f"not settled: the same results follow if {other}" for other in others]
-        for misread in fault.misreads:
-            changed = [each.changed_by(misread.read(each)) for each in errors.matrices]
-            touched |= fault.region & np.concatenate(changed)
-    text = "; ".join(sentences)
-    is_complete = len(faults) == 1 and any(
-        _gives_every_result(product, declared, cases, errors, faults[0].region, misread)
-        for misread in faults[0].misreads
-    )
+        descriptions = {misread.name: f"the unit {misread.words}" for misread in fault.misreads}
+        findings.append(Finding((), tuple(descriptions), tuple(descriptions.values()), is_sure=True))
+        likeliest, *alternatives = dict.fromkeys(descriptions.values())
+        where = f"in the results that {all_of(fault.conditions)}, " if fault.conditions else ""
+        sentences.append(where + likeliest)
+        remarks += [f"not settled: the same results follow if {each}" for each in alternatives]
     if not is_complete:
         if unknown := sum(count(fault.unknown) for fault in faults):
             remarks.append(
@@ -106,28 +97,50 @@ def _of_faults(
         remarks.append(
             f"the misread gives {explained} wrong results to within rounding; fix it first, and verify again"
         )
-    is_worth_fitting = not is_complete and (~touched).mean() >= _LEAST_USABLE
-    usable = ~touched & is_worth_fitting
-    return Location(usable, tuple(findings), tuple(remarks), text, is_complete)
+    untouched = ~_touched_by(faults, errors)
+    is_worth_fitting = not is_complete and untouched.mean() >= _LEAST_USABLE_SHARE
+    usable = untouched & is_worth_fitting
+    return Location(usable, tuple(findings), tuple(remarks), "; ".join(sentences), is_complete)
+
+
+def _touched_by(faults: Sequence[AddressingFault], errors: Errors) -> Array:
+    """Return a mask of the results that lie in a fault's region, and have a term that its misread changes."""
+    touched = np.zeros(len(errors.actual), bool)
+    for fault in faults:
+        for misread in fault.misreads:
+            changed = [matrices.changed_by(misread.read(matrices)) for matrices in errors.matrices]
+            touched |= fault.region & np.concatenate(changed)
+    return touched
+
+
+def _with_other_errors(
+    location: Location, positions: Positions, errors: Errors, unexplained: Array
+) -> Location:
+    """Return the location with a remark on the large errors that its faults leave, which `unexplained` marks.
+
+    If those keep to some rows, columns or shapes, no result there stays usable for a fit of the arithmetic.
+    """
+    if count(unexplained) < FEWEST_WRONG:
+        return location
+    conditions = positions.separating_conditions(unexplained, errors.is_dense & ~unexplained)
+    where = f", all of which {all_of(conditions)}" if conditions else ""
+    remark = f"not settled: that leaves {count(unexplained)} grossly wrong results{where}"
+    usable = location.usable & ~positions.meeting(conditions) if conditions else location.usable
+    return location._replace(usable=usable, remarks=(*location.remarks, remark))
 
 
 def _gives_every_result(
-    product: DotProduct,
-    unit: Accumulator,
-    cases: Sequence[Case],
-    errors: Errors,
-    region: Array,
-    misread: Misread,
+    product: DotProduct, declared: Accumulator, errors: Errors, region: Array, misread: Misread
 ) -> bool:
-    """Return whether the accumulator gives the unit's bits, when it misreads so throughout the region."""
+    """Return whether one misread of the operands accounts for every bit of the unit's results.
+
+    The results that `region` marks must be what the design's accumulator gives from the misread operands,
+    and all the others must be exact.
+    """
     if unequal(errors.actual[~region], errors.expected[~region]).any():
         return False
-    for case, matrices, start, end in zip(
-        cases, errors.matrices, errors.starts, errors.starts[1:], strict=False
-    ):
-        if (inside := region[start:end]).any():
-            read = misread.read(matrices)
-            values = all_results(unit, product, read.stored_as(case.operands))
-            if unequal(values[inside], errors.actual[start:end][inside]).any():
-                return False
+    for part in errors.by_case(region):
+        values = all_results(declared, product, misread.read(part.matrices).encoded_like(part.operands))
+        if unequal(values[part.results], errors.actual[part.joined_indices]).any():
+            return False
     return True

@@ -13,11 +13,15 @@ class Location(NamedTuple):
     usable: Array  # a mask of the results that those faults do not touch, over all the cases in order
     findings: tuple[Finding, ...] = ()
     remarks: tuple[str, ...] = ()
-    text: str = ""
+    text: str = ""  # empty if no such fault was found
     is_complete: bool = False  # whether the design gives every result from what the unit is found to read
 
     def added_to(self, arithmetic: Diagnosis | None) -> Diagnosis:
-        """Return the whole diagnosis, given that of the usable results if any of them is a mismatch."""
+        """Return one diagnosis that states these addressing faults first, and then the unit's arithmetic.
+
+        `arithmetic` is the diagnosis of the usable results, which are those that the addressing faults do
+        not touch. It is None if they are all exact. If it explains every result, it is returned alone.
+        """
         if arithmetic and (not self.text or (arithmetic.faults and self.usable.all())):
             return arithmetic
         names = tuple(finding.names for finding in self.findings if finding.is_sure)

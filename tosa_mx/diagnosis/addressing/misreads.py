@@ -7,84 +7,75 @@ from typing import NamedTuple
 import numpy as np
 
 from tosa_mx.designs.accumulator import DotProduct
-from tosa_mx.diagnosis.addressing.addresses import ADDRESSES, Address, Index
-from tosa_mx.diagnosis.addressing.cases import Matrices, Operand
+from tosa_mx.diagnosis.addressing.addresses import BlockIndex, wrong_addresses
+from tosa_mx.diagnosis.addressing.matrices import Matrices, Operand
 from tosa_mx.numerics import Array
 
 SIDES = {"arg0": "a", "arg1": "b", "both operands": "ab"}
 
-
 BlockChoice = Callable[[Array, int], Array]  # It marks blocks, given their numbers and how many a row has.
+_AddendChange = Callable[[Array, int], Array]  # It is given the addends, and how many blocks a row has.
 
 
 class Misread(NamedTuple):
-    """A hypothesis: `read` returns the matrices that the unit multiplies in place of the given ones."""
+    """A possible fault. `read` returns the matrices that the unit multiplies in place of the given ones."""
 
     name: str  # the identifier in the JSON report
     words: str  # They complete "the unit ...".
     read: Callable[[Matrices], Matrices]
 
     def then(self, other: "Misread") -> "Misread":
-        """Return the hypothesis that the unit has this fault and the other too."""
+        """Return the misread of a unit that has two faults: first this one, and then the other."""
         name, words = f"{self.name}+{other.name}", f"{self.words}; it also {other.words}"
         return Misread(name, words, lambda matrices: other.read(self.read(matrices)))
 
 
-def listed_misreads(product: DotProduct) -> Iterator[Misread]:
-    """Yield the hypotheses about addresses. Of two that fit alike, the likelier is first."""
-    parts = {"scales": "scales", "blocks": "elements and scales", "elements": "elements, but not the scales,"}
-    for part, noun in parts.items() if product.has_scales else [("blocks", "elements")]:
-        for name, words, offsets in _addresses():
+def address_misreads(product: DotProduct) -> Iterator[Misread]:
+    """Yield each wrong address as a misread of the scales, elements or both, in either operand or both.
+
+    Of two that give the same results, the likelier is first.
+    """
+    nouns = {"scales": "scales", "blocks": "elements and scales", "elements": "elements, but not the scales,"}
+    for part, noun in nouns.items() if product.has_scales else [("blocks", "elements")]:
+        for name, words, offsets_of in wrong_addresses():
             for operand, sides in SIDES.items():
-                read = partial(_readdressed, offsets, part, sides)
+                read = partial(_readdressed, offsets_of, part, sides)
                 yield Misread(f"{part}-of-{sides}-{name}", f"reads the {noun} of {operand} {words}", read)
-    if product.has_addend:
-        yield from _of_addend()
 
 
-def _addresses() -> Iterator[tuple[str, str, Callable[[Index], Array]]]:
-    """Yield the name, the words and the offsets of each member of each family of addresses."""
+def _readdressed(
+    offsets_of: Callable[[BlockIndex], Array], part: str, sides: str, matrices: Matrices
+) -> Matrices:
+    """Return the matrices as a unit sees them if it reads each block from the offset that `offsets_of` gives.
 
-    def offsets(address: Address, number: int, wraps: bool, at: Index) -> Array:
-        found = address.offsets(at, number)
-        return found % (at.batches * at.rows * at.blocks) if wraps else found
-
-    for address in ADDRESSES:
-        for number in address.numbers:
-            name, words = address.name.format(number), address.words.format(number)
-            yield name, words, partial(offsets, address, number, False)
-            if address.may_overrun:
-                words += ", wrapping round at the end"
-                yield f"{name}-wrapping", words, partial(offsets, address, number, True)
-
-
-def _readdressed(offsets: Callable[[Index], Array], part: str, sides: str, matrices: Matrices) -> Matrices:
-    """Return the matrices with one part of some operands read from other offsets.
-
-    What lies outside an operand is unknown, and gets a scale of NaN.
+    `part` says what it reads from there: the "scales", the "elements", or whole "blocks". `sides` names the
+    operands that it reads so: "a", "b" or "ab".
     """
 
-    def gathered(operand: Operand) -> Operand:
-        elements, scales = operand
-        batches, rows, blocks = scales.shape
+    def readdressed(operand: Operand) -> Operand:
+        """Return one operand with its scales, its elements or both (as `part` says) read from wrong offsets.
+
+        A block that is read from outside the operand gets a scale of NaN.
+        """
+        batches, rows, blocks = operand.scales.shape
         batch, row, block = np.ix_(range(batches), range(rows), range(blocks))
         other_rows = sum(matrices.shape[1:]) - rows
-        places = offsets(Index(batch, row, block, batches, rows, blocks, other_rows))
-        if part != "scales":
-            elements = elements.reshape(scales.size, -1).take(places, axis=0, mode="clip")
-        if part != "elements":
-            scales = scales.take(places, mode="clip")
-        return Operand(elements, np.where((places >= 0) & (places < scales.size), scales, np.nan))
+        offsets = offsets_of(BlockIndex(batch, row, block, batches, rows, blocks, other_rows))
+        if part == "scales":
+            return operand._replace(scales=operand.scales_at(offsets))
+        if part == "blocks":
+            return operand.blocks_at(offsets)
+        return operand.blocks_at(offsets)._replace(
+            scales=np.where(operand.has(offsets), operand.scales, np.nan)
+        )
 
-    return matrices.with_each(sides, gathered)
+    return matrices.with_each(sides, readdressed)
 
 
-def _of_addend() -> Iterator[Misread]:
-    def changed(change: Callable[[Array, int], Array], matrices: Matrices) -> Matrices:
-        addend = matrices.addends().reshape(matrices.shape)
-        return matrices._replace(addend=np.broadcast_to(change(addend, matrices.blocks), addend.shape))
-
-    changes: list[tuple[str, str, Callable[[Array, int], Array]]] = [
+def addend_misreads() -> Iterator[Misread]:
+    """Yield the ways in which a unit may mishandle the addend, which is the C of D = C + dot(A, B)."""
+    # Each function takes the addends `c`, by batch, row and column, and the number of blocks in a row.
+    changes: list[tuple[str, str, _AddendChange]] = [
         ("ignored", "ignores the addend", lambda c, _: np.zeros_like(c)),
         ("twice", "adds the addend twice", lambda c, _: 2 * c),
         ("negated", "subtracts the addend", lambda c, _: -c),
@@ -100,4 +91,10 @@ def _of_addend() -> Iterator[Misread]:
         ("transposed-back", "reads the addend transposed", lambda c, _: c.swapaxes(1, 2).reshape(c.shape)),
     ]
     for name, words, change in changes:
-        yield Misread(f"addend-{name}", words, partial(changed, change))
+        yield Misread(f"addend-{name}", words, partial(_with_changed_addend, change))
+
+
+def _with_changed_addend(change: _AddendChange, matrices: Matrices) -> Matrices:
+    """Return the matrices with the addends that `change` makes from the right ones and the block count."""
+    addend = matrices.addends().reshape(matrices.shape)
+    return matrices._replace(addend=np.broadcast_to(change(addend, matrices.blocks), addend.shape))

@@ -1,7 +1,7 @@
-"""Tests hypotheses about what a unit read against its results, and finds where the best one holds."""
+"""Tests the known misreads against a unit's results, and finds where the best one holds."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -9,44 +9,35 @@ import numpy as np
 
 from tosa_mx.designs import count, spread
 from tosa_mx.designs.accumulator import DotProduct
-from tosa_mx.diagnosis.addressing.blocks import listed_block_faults, measured_block_faults
-from tosa_mx.diagnosis.addressing.cases import Matrices, Operand
-from tosa_mx.diagnosis.addressing.errors import Errors
-from tosa_mx.diagnosis.addressing.lanes import lane_faults
-from tosa_mx.diagnosis.addressing.misreads import Misread, listed_misreads
+from tosa_mx.diagnosis.addressing.blocks import listed_block_misreads, measured_block_misreads
+from tosa_mx.diagnosis.addressing.cases import CasePart
+from tosa_mx.diagnosis.addressing.errors import FEWEST_WRONG, MOST_DISSENT, Errors
+from tosa_mx.diagnosis.addressing.lanes import lane_misreads
+from tosa_mx.diagnosis.addressing.matrices import Matrices, Operand
+from tosa_mx.diagnosis.addressing.misreads import Misread, addend_misreads, address_misreads
 from tosa_mx.diagnosis.addressing.positions import Positions
-from tosa_mx.diagnosis.addressing.scale_values import scale_faults
+from tosa_mx.diagnosis.addressing.scale_values import scale_misreads
 from tosa_mx.diagnosis.symptoms import Kind
 from tosa_mx.numerics import Array
 
-FEWEST_WRONG = 4  # Fewer results fit some hypothesis by chance.
-_CASES_SCREENED, _RESULTS_SCREENED, _BLOCKS_SCREENED = 8, 16, 1024
-_PROMISING = 0.2  # the share of one sample that a hypothesis must explain, to be tried on the later ones
-_FINALISTS = 8
-_AS_MANY = 0.995
-_MOST_DISSENT = 0.02  # the share of a region's results, and of its cases, that may contradict its hypothesis
+_CASES_IN_AN_EXCERPT, _RESULTS_FROM_A_CASE, _BLOCKS_FROM_A_CASE = 8, 16, 1024
+_PROMISING_SHARE = 0.2  # of one case's results, which a misread must explain to be tried on later cases
+_MOST_SHORTLISTED, _SHORTLISTED_SHARE_OF_BEST = 8, 0.7
+_ABOUT_AS_MANY = 0.995
 
 
-class Recognised(NamedTuple):
-    """What a unit reads in one region. The results cannot tell the misreads apart."""
+class AddressingFault(NamedTuple):
+    """What a unit reads in one region of its results."""
 
-    misreads: list[Misread]
+    misreads: list[Misread]  # The results cannot tell these apart. The likeliest is first.
     conditions: list[Kind]
-    region: Array
+    region: Array  # a mask of the results that meet the conditions
     explained: Array  # a mask of the results that are clearly the misread's
     unknown: Array  # a mask of the results for which it reads outside an operand
 
 
-class _Sample(NamedTuple):
-    """A few wrong results of one case."""
-
-    matrices: Matrices
-    results: Array
-    start: int
-
-
-class _Trial(NamedTuple):
-    """How one hypothesis fares on every result."""
+class _Votes(NamedTuple):
+    """Masks of the results that a misread clearly gives, that it clearly does not, and that are unknown."""
 
     misread: Misread
     agrees: Array
@@ -54,132 +45,179 @@ class _Trial(NamedTuple):
     unknown: Array
 
 
-def recognise(product: DotProduct, errors: Errors, positions: Positions, wrong: Array) -> Recognised | None:
-    """Return the hypothesis that explains the most of the wrong results, if it holds throughout a region."""
-    trials = [_tried(errors, misread) for misread in _finalists(product, errors, wrong)]
-    if (found := _best(errors, positions, wrong, trials)) or not trials:
-        return found
-    # The closest hypothesis may be one of two faults, so every other is tried on top of it.
-    closest = max(trials, key=lambda trial: count(trial.agrees & wrong))
-    left = wrong & closest.disagrees
-    if min(count(closest.agrees), count(left)) < FEWEST_WRONG:
+def recognise(
+    product: DotProduct, errors: Errors, positions: Positions, wrong: Array
+) -> AddressingFault | None:
+    """Return the misread that explains the most of the results marked `wrong`, and the region where it holds.
+
+    It may be two misreads at once. The answer is None if no misread holds throughout a region.
+    """
+    votes = [_votes_on(misread, errors) for misread in _shortlist(product, errors, wrong)]
+    if (fault := _best_fault(errors, positions, wrong, votes)) or not votes:
+        return fault
+    # The closest misread may be one of two faults, so every other is tried on top of it.
+    closest = max(votes, key=lambda each: count(each.agrees & wrong))
+    unexplained = wrong & closest.disagrees
+    if min(count(closest.agrees), count(unexplained)) < FEWEST_WRONG:
         return None
-    pairs = [_tried(errors, misread) for misread in _finalists(product, errors, left, closest.misread)]
-    return _best(errors, positions, wrong, pairs)
+    pairs = _shortlist(product, errors, unexplained, on_top_of=closest.misread)
+    return _best_fault(errors, positions, wrong, [_votes_on(pair, errors) for pair in pairs])
 
 
-def _best(errors: Errors, positions: Positions, wrong: Array, trials: list[_Trial]) -> Recognised | None:
-    """Return the trial that explains the most wrong results, if its hypothesis holds throughout a region."""
+def _best_fault(
+    errors: Errors, positions: Positions, wrong: Array, all_votes: list[_Votes]
+) -> AddressingFault | None:
+    """Return the misread that explains the most results marked `wrong`, with the region that it spoils.
 
-    def credit(trial: _Trial) -> float:
-        return count(trial.agrees & wrong) + count(trial.unknown & wrong) / 2
+    `all_votes` says which results agree and disagree with each misread. The region is described by rows,
+    columns and shapes. The answer is None if each of the best misreads is contradicted inside its region.
+    """
 
-    trials = [trial for trial in trials if count(trial.agrees & wrong) >= FEWEST_WRONG]
-    most = max(map(credit, trials), default=0)
-    trials = [trial for trial in trials if credit(trial) >= _AS_MANY * most]
+    def credit(votes: _Votes) -> float:
+        """Count the wrong results that a misread gives. Those for which it reads unknown data count half."""
+        return count(votes.agrees & wrong) + count(votes.unknown & wrong) / 2
+
+    supported = [votes for votes in all_votes if count(votes.agrees & wrong) >= FEWEST_WRONG]
+    most_credit = max(map(credit, supported), default=0)
+    best = [votes for votes in supported if credit(votes) >= _ABOUT_AS_MANY * most_credit]
     # Among those that explain about as much, the best needs the fewest conditions.
-    trials.sort(key=lambda trial: len(positions.region(trial.agrees, trial.disagrees)))
-    for trial in trials:
-        reach = errors.over_cases(partial(_reach, trial.misread))
-        affected = trial.agrees | (trial.unknown & wrong)
+    best.sort(key=lambda votes: len(positions.separating_conditions(votes.agrees, votes.disagrees)))
+    for votes in best:
+        affected = votes.agrees | (votes.unknown & wrong)
+        spared = votes.disagrees | ~errors.over_cases(partial(_could_change, votes.misread))
         # A right result cannot have come from outside an operand.
-        spared = ~reach | (trial.unknown & errors.is_dense & ~errors.is_gross)
-        conditions = positions.region(affected, (trial.disagrees | spared) & ~affected)
+        spared |= votes.unknown & errors.is_dense & ~errors.is_gross
+        conditions = positions.separating_conditions(affected, spared & ~affected)
         region = positions.meeting(conditions)
-        if _holds(errors, trial.agrees, trial.disagrees & region):
-            alike = [each.misread for each in trials if _are_alike(each, trial)]
-            return Recognised(
-                alike, conditions, region, trial.agrees, trial.unknown & region & errors.is_dense
-            )
+        if _is_hardly_contradicted(errors, votes.agrees, votes.disagrees & region):
+            alike = [each.misread for each in best if _are_alike(each, votes)]
+            unknown = votes.unknown & region & errors.is_dense
+            return AddressingFault(alike, conditions, region, votes.agrees, unknown)
     return None
 
 
-def _holds(errors: Errors, agrees: Array, disagrees: Array) -> bool:
-    """Return whether few results contradict a hypothesis, and few whole cases, however small they are."""
+def _is_hardly_contradicted(errors: Errors, agrees: Array, disagrees: Array) -> bool:
+    """Return whether few results contradict a misread, and few whole cases do, however small those are.
+
+    The masks mark the results that the misread clearly gives, and those that it clearly does not.
+    """
     in_favour, against = (errors.count_by_case(mask & errors.is_dense) for mask in (agrees, disagrees))
-    return count(disagrees) <= _MOST_DISSENT * count(agrees) and count(
-        against > in_favour
-    ) <= _MOST_DISSENT * count(in_favour)
+    few_results_against = count(disagrees) <= MOST_DISSENT * count(agrees)
+    few_cases_against = count(against > in_favour) <= MOST_DISSENT * count(in_favour)
+    return few_results_against and few_cases_against
 
 
-def _are_alike(first: _Trial, second: _Trial) -> bool:
+def _are_alike(first: _Votes, second: _Votes) -> bool:
+    """Return whether the same results agree, and the same results disagree, with two misreads."""
     return bool((first.agrees == second.agrees).all() and (first.disagrees == second.disagrees).all())
 
 
-def _finalists(
-    product: DotProduct, errors: Errors, wrong: Array, first: Misread | None = None
+def _shortlist(
+    product: DotProduct, errors: Errors, wrong: Array, on_top_of: Misread | None = None
 ) -> list[Misread]:
-    """Return the few hypotheses that explain the most of a small sample of the wrong results."""
+    """Return the few misreads that best explain a small excerpt of the results marked `wrong`, best first.
+
+    If `on_top_of` is given, each misread is tried together with that one, and the pairs are returned.
+    """
     if count(wrong & errors.is_severe) >= FEWEST_WRONG:
-        wrong = wrong & errors.is_severe  # The others may be of a coarse rounding.
-    samples = _samples(errors, wrong)
-    misreads = [*listed_block_faults(), *lane_faults(product, errors, wrong)]
-    misreads += [*(scale_faults() if product.has_scales else ()), *listed_misreads(product)]
-    measured: dict[str, Misread] = {}
-    for matrices, results, start in samples:
-        sizes = errors.sizes[start + results]
-        excess = (errors.actual - errors.exact)[start + results] / sizes
-        faults = measured_block_faults(matrices.block_sums(results) / sizes[:, None], excess)
-        measured |= {fault.name: fault for fault in faults}
-    misreads += measured.values()
-    if first:
-        misreads = [first.then(misread) for misread in misreads]
-    scores = [(_score(errors, misread, samples), misread) for misread in misreads]
-    scores.sort(key=lambda each: -each[0])
-    return [misread for score, misread in scores[:_FINALISTS] if score > 0.7 * scores[0][0]]
-
-
-def _samples(errors: Errors, wrong: Array) -> list[_Sample]:
-    """Return some wrong results of cases of different lengths, first of small ones with several blocks."""
-    cases = errors.by_case(wrong)
-    cases.sort(
-        key=lambda case: (
-            len(case[1]) < FEWEST_WRONG,
-            case[0].blocks < 3,
-            case[0].a.scales.size + case[0].b.scales.size,
-        )
-    )
-    by_length = {matrices.blocks: None for matrices, *_ in cases}
-    firsts = [next(case for case in cases if case[0].blocks == blocks) for blocks in by_length]
-    chosen = [*firsts, *(case for case in cases if not any(case is first for first in firsts))]
-    return [
-        _Sample(
-            matrices, spread(results, min(_RESULTS_SCREENED, _BLOCKS_SCREENED // matrices.blocks + 2)), start
-        )
-        for matrices, results, start in chosen[:_CASES_SCREENED]
+        wrong = wrong & errors.is_severe  # The smaller errors may come from a coarse rounding.
+    excerpt = _excerpt(errors, wrong)
+    misreads = [
+        *listed_block_misreads(),
+        *lane_misreads(product, errors, wrong),
+        *(scale_misreads() if product.has_scales else ()),
+        *address_misreads(product),
+        *(addend_misreads() if product.has_addend else ()),
+        *_measured_misreads(errors, excerpt),
     ]
+    if on_top_of:
+        misreads = [on_top_of.then(misread) for misread in misreads]
+    supports = [(_support_for(misread, errors, excerpt), misread) for misread in misreads]
+    supports.sort(key=lambda each: -each[0])
+    to_beat = _SHORTLISTED_SHARE_OF_BEST * supports[0][0]
+    return [misread for support, misread in supports[:_MOST_SHORTLISTED] if support > to_beat]
 
 
-def _score(errors: Errors, misread: Misread, samples: Sequence[_Sample]) -> float:
-    """Return the sum of the shares that a hypothesis explains, or 0 as soon as it is plainly wrong."""
-    score = contradicted = 0.0
-    for matrices, results, start in samples:
-        read = misread.read(matrices)
-        sums = read.block_sums(results).sum(axis=1) + read.addends()[results]
-        agrees, disagrees = errors.votes(sums, start + results)
-        score, contradicted = score + agrees.mean(), contradicted + disagrees.mean()
-        if contradicted > 1 and score < _PROMISING:
+def _measured_misreads(errors: Errors, excerpt: Sequence[CasePart]) -> Iterable[Misread]:
+    """Return the ways of dropping or repeating blocks that the errors of these results suggest, each once."""
+    by_name: dict[str, Misread] = {}
+    for part in excerpt:
+        # Dividing by the size of its terms gives every result the same weight.
+        sizes = errors.term_sizes[part.joined_indices]
+        excess = (errors.actual - errors.exact)[part.joined_indices] / sizes
+        block_sums = part.matrices.block_sums(part.results) / sizes[:, None]
+        by_name |= {misread.name: misread for misread in measured_block_misreads(block_sums, excess)}
+    return by_name.values()
+
+
+def _excerpt(errors: Errors, wrong: Array) -> list[CasePart]:
+    """Return a few of the results marked `wrong` from each of a few cases, to try many misreads on quickly.
+
+    Cases with rows of different lengths come first. The best have several wrong results and several blocks,
+    and are small.
+    """
+    parts = sorted(
+        errors.by_case(wrong),
+        key=lambda part: (
+            len(part.results) < FEWEST_WRONG,
+            part.matrices.blocks < 3,
+            part.matrices.a.scales.size + part.matrices.b.scales.size,
+        ),
+    )
+    best_of_each_length: dict[int, CasePart] = {}
+    others = []
+    for part in parts:
+        if best_of_each_length.setdefault(part.matrices.blocks, part) is not part:
+            others.append(part)
+    excerpt = []
+    for part in [*best_of_each_length.values(), *others][:_CASES_IN_AN_EXCERPT]:
+        most_results = min(_RESULTS_FROM_A_CASE, _BLOCKS_FROM_A_CASE // part.matrices.blocks + 2)
+        excerpt.append(part._replace(results=spread(part.results, most_results)))
+    return excerpt
+
+
+def _support_for(misread: Misread, errors: Errors, excerpt: Sequence[CasePart]) -> float:
+    """Return the share of each case's results in the excerpt that a misread gives, summed over the cases.
+
+    To save time, the answer is 0 as soon as more than a case's worth of results contradict a misread that
+    has explained hardly any.
+    """
+    support = contradicted = 0.0
+    for part in excerpt:
+        read = misread.read(part.matrices)
+        sums = read.block_sums(part.results).sum(axis=1) + read.addends()[part.results]
+        agrees, disagrees = errors.votes(sums, part.joined_indices)
+        support, contradicted = support + agrees.mean(), contradicted + disagrees.mean()
+        if contradicted > 1 and support < _PROMISING_SHARE:
             return 0
-    return score
+    return support
 
 
-def _tried(errors: Errors, misread: Misread) -> _Trial:
+def _votes_on(misread: Misread, errors: Errors) -> _Votes:
+    """Recompute every result as the misread would give it, and return which of the unit's results agree.
+
+    Only a result that is wrong by more than rounding can agree. A sum is unknown if the misread makes it NaN.
+    """
     sums = errors.over_cases(lambda matrices: misread.read(matrices).sums())
     agrees, disagrees = errors.votes(sums)
     # Where a case is mostly wrong in some other way, a few of its results agree by chance.
     in_favour, against = (errors.count_by_case(mask & errors.is_gross) for mask in (agrees, disagrees))
-    agrees &= errors.is_gross & np.repeat(in_favour >= against, np.diff(errors.starts))
-    return _Trial(misread, agrees, disagrees, np.isnan(sums) & ~np.isnan(errors.exact))
+    agrees &= errors.is_gross & np.repeat(in_favour >= against, errors.case_sizes)
+    return _Votes(misread, agrees, disagrees, unknown=np.isnan(sums) & ~np.isnan(errors.exact))
 
 
-def _reach(misread: Misread, matrices: Matrices) -> Array:
-    """Return a mask of the results that a misread could change in a case of this shape, whatever its data."""
+def _could_change(misread: Misread, matrices: Matrices) -> Array:
+    """Return a mask of the results that a misread could change in a case of this shape, whatever its data.
 
+    The misread is tried on stand-in operands in which all the numbers differ.
+    """
     if min(matrices.blocks, *matrices.shape[1:]) == 1:
-        # It goes without saying that one block or one row cannot be mistaken for another.
+        # One block or one row cannot be mistaken for another. That goes without saying, so the case is marked
+        # as a whole, lest the report state it as a condition.
         return np.ones(math.prod(matrices.shape), bool)
 
     def distinct(like: Array) -> Array:
+        """Return an array of the given one's shape and type, filled with the square roots of 2, 3, 4, ..."""
         return np.asarray(np.sqrt(np.arange(2, like.size + 2, dtype=like.dtype)).reshape(like.shape))
 
     a, b = (Operand(distinct(each.elements), distinct(each.scales)) for each in (matrices.a, matrices.b))

@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 
 from tosa_mx.designs import E8M0, LANE_COUNT
-from tosa_mx.diagnosis.addressing.blocks import in_tail, in_whole_steps
-from tosa_mx.diagnosis.addressing.cases import Matrices, Operand
+from tosa_mx.diagnosis.addressing.blocks import all_blocks, in_tail, in_whole_steps
+from tosa_mx.diagnosis.addressing.matrices import Matrices, Operand
 from tosa_mx.diagnosis.addressing.misreads import SIDES, BlockChoice, Misread
 from tosa_mx.numerics import Array
 
-_Meaning = Callable[[Array], Array]
+_Meaning = Callable[[Array], Array]  # It gives the numbers that a unit takes some scales for.
 
 _MEANINGS: dict[str, tuple[str, _Meaning]] = {
     "ignored": ("ignores the scales of {}", np.ones_like),
@@ -25,13 +25,16 @@ _MEANINGS: dict[str, tuple[str, _Meaning]] = {
 }
 
 
-def scale_faults() -> Iterator[Misread]:
-    """Yield the hypotheses. A kernel's main loop and its remainder loop may each have the fault alone."""
-    for suffix, place, chosen in _loops():
+def scale_misreads() -> Iterator[Misread]:
+    """Yield the ways in which a unit may ignore its scales, take them for other numbers, or misapply them.
+
+    A kernel's main loop and its remainder loop may each have such a fault alone.
+    """
+    for suffix, where, chosen in _loops():
         for name, (words, meaning) in _MEANINGS.items():
             for operand, sides in SIDES.items():
                 read = partial(_reinterpreted, meaning, sides, chosen)
-                yield Misread(f"scales-of-{sides}-{name}{suffix}", words.format(operand) + place, read)
+                yield Misread(f"scales-of-{sides}-{name}{suffix}", words.format(operand) + where, read)
     for operand, sides in SIDES.items():
         words = f"takes a new scale of {operand} every 16 elements, and not every 32"
         yield Misread(f"scales-of-{sides}-every-16", words, partial(_scaled_by_halves, sides))
@@ -41,8 +44,12 @@ def scale_faults() -> Iterator[Misread]:
 
 
 def _loops() -> Iterator[tuple[str, str, BlockChoice]]:
-    """Yield a suffix for a name, words, and the blocks that one loop of a kernel may cover."""
-    yield "", "", lambda k, _: k >= 0
+    """Yield each part of a row that one loop of a kernel may cover, starting with the whole row.
+
+    Each comes as a suffix for a misread's identifier, a suffix for its description, and a function that marks
+    the part's blocks, given the block numbers `k` and their count `n`.
+    """
+    yield "", "", all_blocks
     yield "-in-last-block", ", in the last block only", lambda k, n: k == n - 1
     yield "-after-first-block", ", in every block but the first", lambda k, _: k > 0
     yield "-before-last-block", ", in every block but the last", lambda k, n: k < n - 1
@@ -58,23 +65,33 @@ def _loops() -> Iterator[tuple[str, str, BlockChoice]]:
 
 
 def _reinterpreted(meaning: _Meaning, sides: str, chosen: BlockChoice, matrices: Matrices) -> Matrices:
+    """Return the matrices with `meaning(scale)` in place of the scale of each block that `chosen` marks.
+
+    `sides` names the operands that are changed: "a", "b" or "ab".
+    """
     mask = chosen(np.arange(matrices.blocks), matrices.blocks)
     return matrices.with_each(sides, lambda x: x._replace(scales=np.where(mask, meaning(x.scales), x.scales)))
 
 
 def _for_both(side: str, matrices: Matrices) -> Matrices:
+    """Return matrices that give the sums of a unit which uses the scales of `side`, "a" or "b", for both.
+
+    That operand's scales are squared, and the other's become 1.
+    """
     squared = matrices.with_each(side, lambda x: x._replace(scales=x.scales**2))
     return squared.with_each("ab".replace(side, ""), lambda x: x._replace(scales=np.ones_like(x.scales)))
 
 
 def _scaled_by_halves(sides: str, matrices: Matrices) -> Matrices:
-    """Return the matrices with a scale for each half block. Those run out halfway along the row."""
+    """Return the matrices as a unit sees them if it moves on to the next scale every 16 elements, and not 32.
+
+    Halfway along a row it runs on into the next row's scales. `sides` names the operands: "a", "b" or "ab".
+    """
 
     def rescaled(operand: Operand) -> Operand:
-        elements, scales = operand
-        halves = np.arange(elements[0, 0].size).reshape(elements.shape[2:]) // 16
-        offsets = np.arange(scales.size).reshape(scales.shape)[..., :1, None] + halves
-        read = np.where(offsets < scales.size, scales.take(offsets, mode="clip"), np.nan)
-        return Operand(elements * read, np.ones_like(scales))
+        """Return an operand with each 16 elements multiplied by the next scale in memory, and scales of 1."""
+        halves = np.arange(operand.elements[0, 0].size).reshape(operand.elements.shape[2:]) // 16
+        scales = operand.scales_at(operand.row_offsets()[..., None, None] + halves)
+        return Operand(operand.elements * scales, np.ones_like(operand.scales))
 
     return matrices.with_each(sides, rescaled)

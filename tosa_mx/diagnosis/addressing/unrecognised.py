@@ -3,38 +3,45 @@
 import numpy as np
 
 from tosa_mx.designs import count
-from tosa_mx.diagnosis.addressing.cases import unequal
-from tosa_mx.diagnosis.addressing.errors import Errors
+from tosa_mx.diagnosis.addressing.errors import MOST_DISSENT, Errors
 from tosa_mx.diagnosis.addressing.location import Location
+from tosa_mx.diagnosis.addressing.matrices import unequal
 from tosa_mx.diagnosis.addressing.positions import Positions, all_of
-from tosa_mx.diagnosis.addressing.solved_scales import other_scales
+from tosa_mx.diagnosis.addressing.solved_scales import wrong_scales
 from tosa_mx.diagnosis.fits import Finding
 from tosa_mx.diagnosis.symptoms import Kind
 from tosa_mx.numerics import Array
 
-_LEAST_WRONG_IN_A_REGION = 0.4  # a share of its easy results
-_CONTRAST = 16  # how much larger errors must be inside a region than outside, for it to be no rounding
-_MOST_DISSENT = 0.02
+_LEAST_SHARE_OF_EASY_WRONG = 0.4
+_LEAST_CONTRAST = 16  # how much larger errors must be inside a region than outside, for it to be no rounding
 
 
-def never_cleared(errors: Errors, wrong: Array) -> Location | None:
-    """Return the fault if the wrong results each start from the result before them."""
+def total_never_cleared(errors: Errors, wrong: Array) -> Location | None:
+    """Return a report if most results marked `wrong` are their own sum plus the previous result, or None.
+
+    The report leaves no result usable for a fit of the arithmetic.
+    """
     agrees, disagrees = errors.votes(errors.exact + np.roll(errors.actual, 1))
-    if 2 * count(agrees & wrong) <= count(wrong) or count(disagrees & wrong) > _MOST_DISSENT * count(agrees):
+    if 2 * count(agrees & wrong) <= count(wrong) or count(disagrees & wrong) > MOST_DISSENT * count(agrees):
         return None
     words = "each result is its own sum plus the result before it: is the total cleared between them?"
-    return Location(np.zeros_like(wrong), (Finding((), ("total-not-cleared",), (words,), True),), (), words)
+    finding = Finding((), ("total-not-cleared",), (words,), is_sure=True)
+    return Location(usable=np.zeros_like(wrong), findings=(finding,), text=words)
 
 
-def by_position_alone(errors: Errors, positions: Positions, wrong: Array) -> Location | None:
-    """Describe the wrong results, if they keep to a region or come from other scales."""
+def describe_unrecognised(errors: Errors, positions: Positions, wrong: Array) -> Location | None:
+    """Return a report on the results marked `wrong`, which no listed misread of the operands explains.
+
+    It says which rows, columns or shapes they keep to, and whether they are all one value, one multiple of
+    the right result, or the results of other scales. It is None if they have no region and no such scales.
+    """
     if 2 * count(wrong & errors.is_severe) > count(wrong):
-        wrong = wrong & errors.is_severe  # The others may be of a coarse rounding.
-    conditions, scales = _sharp_region(errors, positions, wrong), other_scales(errors, wrong)
+        wrong = wrong & errors.is_severe  # The smaller errors may come from a coarse rounding.
+    conditions, scales = _conditions_of_sharp_region(errors, positions, wrong), wrong_scales(errors, wrong)
     if not (conditions or scales):
         return None
     region = positions.meeting(conditions)
-    clauses, findings, remarks = [], [], list[str]()
+    usable, clauses, findings, remarks = ~region, [], [], list[str]()
     if conditions:
         share = f"{count(wrong)} of those {count(region & errors.is_dense)}"
         clauses.append(f"on dense data, only results that {all_of(conditions)} are grossly wrong ({share})")
@@ -46,24 +53,28 @@ def by_position_alone(errors: Errors, positions: Positions, wrong: Array) -> Loc
     elif scales:
         name, words, remarks = scales
         clauses.append(f"the unit {words}")
-        findings.append(Finding((), (name,), (clauses[-1],), True))
+        findings.append(Finding((), (name,), (clauses[-1],), is_sure=True))
     else:
         remarks.append("not settled: no misread that was tried gives those results")
-        of_lengths = {kind.words for kind in positions.of_lengths(wrong, errors.is_dense & ~errors.is_gross)}
-        if all(kind.words in of_lengths for kind in conditions):
+        on_lengths = {each.words for each in positions.on_lengths(wrong, errors.is_dense & ~errors.is_gross)}
+        if all(condition.words in on_lengths for condition in conditions):
             # A narrow total also fails by length, so the fit may yet explain these results.
-            region = np.zeros_like(wrong)
-    return Location(~region, tuple(findings), tuple(remarks), ": ".join(clauses))
+            usable = np.ones_like(wrong)
+    return Location(usable, tuple(findings), tuple(remarks), ": ".join(clauses))
 
 
-def _sharp_region(errors: Errors, positions: Positions, wrong: Array) -> list[Kind]:
-    """Return the conditions of a region that has all the wrong results, if it stands out from the rest."""
-    conditions = positions.region(wrong, errors.is_dense & ~errors.is_gross)
-    region, relative = positions.meeting(conditions), errors.error / errors.tolerance
+def _conditions_of_sharp_region(errors: Errors, positions: Positions, wrong: Array) -> list[Kind]:
+    """Return conditions on position and shape that all the `wrong` results meet, if that region stands out.
+
+    It does if even simple sums fail there, and its errors are far larger than those outside it. Otherwise
+    the list is empty.
+    """
+    conditions = positions.separating_conditions(wrong, errors.is_dense & ~errors.is_gross)
+    region, relative_errors = positions.meeting(conditions), errors.error / errors.tolerance
     # Each case has its own kind of data, so a fault of arithmetic can seem to keep to a region too.
     # But it spares the easy results there.
     easy = errors.is_easy & region
-    if not conditions or count(easy & errors.is_gross) <= _LEAST_WRONG_IN_A_REGION * count(easy):
+    if not conditions or count(easy & errors.is_gross) <= _LEAST_SHARE_OF_EASY_WRONG * count(easy):
         return []
-    outside = np.quantile(relative[errors.is_dense & ~region], 0.9)
-    return conditions if np.median(relative[wrong]) >= _CONTRAST * outside else []
+    error_outside = np.quantile(relative_errors[errors.is_dense & ~region], 0.9)
+    return conditions if np.median(relative_errors[wrong]) >= _LEAST_CONTRAST * error_outside else []

@@ -1,117 +1,139 @@
-"""Decides what is sure about a fitted unit, and says it."""
+"""Decides what is sure about a fitted accumulator, and says it."""
 
 import json
 from collections.abc import Iterator
-
-import numpy as np
 
 from tosa_mx.designs import count
 from tosa_mx.designs.accumulator import KEYS, Accumulator
 from tosa_mx.diagnosis.addressing import unequal
 from tosa_mx.diagnosis.certainty import is_sure
+from tosa_mx.diagnosis.dot_products.alternatives import (
+    Alternative,
+    alternatives_to,
+    choices_by_path,
+    depth_and_key,
+    value_or_default,
+)
 from tosa_mx.diagnosis.dot_products.edits import changed, is_built_alike
 from tosa_mx.diagnosis.dot_products.key_changes import ADDING_KEYS
 from tosa_mx.diagnosis.dot_products.learning import Learnt
 from tosa_mx.diagnosis.dot_products.phrases import phrase, pipeline
-from tosa_mx.diagnosis.dot_products.rivals import Rival, choices_by_name, rivals
 from tosa_mx.diagnosis.dot_products.sample import DotSample
 from tosa_mx.diagnosis.dot_products.symptoms import Symptoms
 from tosa_mx.diagnosis.fits import Diagnosis, Finding
 
 _FEWEST_EXPLAINED = 100  # Fewer results could fit by chance.
-_NEGLIGIBLE = 0.001  # a share of unexplained results that need not be of a named kind
+_NEGLIGIBLE_SHARE = 0.001  # of unexplained results, which need not be of a named kind
 _NEXT_ROUND = "to settle this, generate a suite from the saved design, and verify that"
 
 
 class Account:
     """The findings on a unit, and the diagnosis that states them."""
 
-    def __init__(
-        self, sample: DotSample, declared: Accumulator, learnt: Learnt, symptoms: Symptoms | None = None
-    ) -> None:
+    def __init__(self, sample: DotSample, declared: Accumulator, learnt: Learnt, symptoms: Symptoms) -> None:
+        """Choose the fit, list how it differs from the design's accumulator `declared`, and say so.
+
+        If the symptoms name a kind of result that holds all the unexplained ones, that kind is set aside, and
+        only the others are judged. The fit is credible if it gives many of those, and very nearly all.
+        """
         self._sample, self._declared, self._symptoms = sample, declared, symptoms
         # Among so many candidates, one always explains a few more results by chance.
-        is_better = 2 * count(sample.wrong(learnt.unit)) < count(sample.wrong(declared))
-        is_confined = symptoms is not None and bool(symptoms.words)
-        self.unit = unit = learnt.unit if is_better or is_confined else declared
-        self._wrong = wrong = sample.wrong(unit)
-        self.unexplained = count(wrong)
-        self._judged = self._trusted_results()
-        self._explained = self._judged & ~wrong
-        self._is_firm = (
-            count(self._explained) >= _FEWEST_EXPLAINED and (self._judged & wrong).mean() <= _NEGLIGIBLE
-        )
-        self._rivals: list[Rival] = []
-        if self._is_firm:
-            survey = learnt.survey.where(~learnt.survey.wrong(unit))
-            self._rivals = rivals(unit, declared, learnt.moves, survey, sample.where(self._explained))
-        if self.unexplained:  # The results that were set aside may well decide the keys that did not change.
-            self._rivals = [rival for rival in self._rivals if rival.changes.keys() <= self._changes().keys()]
-        self.findings = [self._finding(name, value) for name, value in self._changes().items()]
+        is_clearly_better = 2 * count(sample.wrong(learnt.fit)) < count(sample.wrong(declared))
+        self.fit = learnt.fit if is_clearly_better or symptoms.words else declared
+        self._wrong = sample.wrong(self.fit)
+        self.unexplained = count(self._wrong)
+        self._judged = ~symptoms.confined
+        self._explained = self._judged & ~self._wrong
+        is_nearly_exact = (self._judged & self._wrong).mean() <= _NEGLIGIBLE_SHARE
+        self._is_credible = count(self._explained) >= _FEWEST_EXPLAINED and is_nearly_exact
+        self._alternatives = self._find_alternatives(learnt) if self._is_credible else []
+        self.findings = [self._finding(path, value) for path, value in self._changes().items()]
         self.diagnosis = self._diagnosis()
 
-    def _trusted_results(self) -> np.ndarray:
-        """Return a mask of the results that findings rest on. It leaves out a kind that a fault spoils."""
-        if self._symptoms is not None and self._symptoms.words:
-            return ~self._symptoms.confined
-        return np.ones(len(self._sample), bool)
+    def _find_alternatives(self, learnt: Learnt) -> list[Alternative]:
+        """Return other choices than the fit's that give the same results, among the results that it explains.
 
-    @property
-    def _is_built_as_declared(self) -> bool:
-        return is_built_alike(self.unit, self._declared)
+        If some results are unexplained, only alternatives to the findings are returned, because those results
+        may well decide the other keys.
+        """
+        survey, explained = (
+            learnt.survey.where(~learnt.survey.wrong(self.fit)),
+            self._sample.where(self._explained),
+        )
+        found = alternatives_to(self.fit, self._declared, learnt.moves, survey, explained)
+        return [
+            each for each in found if not self.unexplained or each.changes.keys() <= self._changes().keys()
+        ]
 
     def _changes(self) -> dict[str, object]:
-        """Return the choices that differ from the design's, and the main ones that had no effect in it."""
-        declared, changes = choices_by_name(self._declared), {}
-        for name, value in choices_by_name(self.unit).items():
-            key = KEYS[name.rpartition(".")[2]]
-            if value != declared.get(name, key.default) or (key.is_main and name not in declared):
-                changes[name] = value
-        if len(self.unit.levels()) < len(self._declared.levels()):
-            changes["terms." * (len(self.unit.levels()) - 1) + "terms"] = "products"
+        """Return the fit's choices that differ from the design's, by paths such as `terms.bits`.
+
+        A main key is included even with its default value, if it had no effect in the design.
+        """
+        declared, changes = choices_by_path(self._declared), {}
+        for path, value in choices_by_path(self.fit).items():
+            is_newly_in_effect = KEYS[depth_and_key(path)[1]].is_main and path not in declared
+            if value != value_or_default(declared, path) or is_newly_in_effect:
+                changes[path] = value
+        if len(self.fit.levels()) < len(
+            self._declared.levels()
+        ):  # The design has a level that the fit lacks.
+            changes["terms." * (len(self.fit.levels()) - 1) + "terms"] = "products"
         return changes
 
-    def _finding(self, name: str, value: object) -> Finding:
-        others = [rival.changes[name] for rival in self._rivals if name in rival.changes]
-        names = tuple(dict.fromkeys(_identifier(name, each) for each in (value, *others)))
-        return Finding((name,), names, (phrase(self.unit, name),), self._is_firm and self._is_sure(name))
+    def _finding(self, path: str, value: object) -> Finding:
+        """Return the finding that the key at `path` has this value, with other values that fit as well."""
+        others = [each.changes[path] for each in self._alternatives if path in each.changes]
+        names = tuple(dict.fromkeys(_identifier(path, each) for each in (value, *others)))
+        return Finding((path,), names, (phrase(self.fit, path),), self._is_credible and self._is_sure(path))
 
-    def _is_sure(self, name: str) -> bool:
-        """Return whether no result that is trusted contradicts a choice, and enough of them confirm it."""
+    def _is_sure(self, path: str) -> bool:
+        """Return whether enough results confirm the finding on the key at `path`, and none contradicts it.
+
+        The results that count are those that would change if the key had the design's value.
+        """
         if not self.unexplained:
             return True
-        sample, (*inner, key) = self._sample, name.split(".")
+        sample, (depth, key) = self._sample, depth_and_key(path)
         if key in ADDING_KEYS and sample.term_counts[self._explained].max() <= 1:
-            return False  # Lone products say nothing of adding.
-        declared = choices_by_name(self._declared).get(name, KEYS[key].default)
-        without = changed(len(inner), {key: declared}, self.unit)
-        others = sample.predicted(self._declared if without == self.unit else without)
-        return is_sure(self._judged & unequal(sample.predicted(self.unit), others), self._wrong, self._judged)
+            return False  # Results of one term say nothing of adding.
+        without = changed(depth, {key: value_or_default(choices_by_path(self._declared), path)}, self.fit)
+        if without == self.fit:  # The choice cannot be undone by itself.
+            without = self._declared
+        is_changed = self._judged & unequal(sample.predicted(self.fit), sample.predicted(without))
+        return is_sure(is_changed, self._wrong, self._judged)
 
     def _diagnosis(self) -> Diagnosis:
+        """Return what the report says about the unit's arithmetic.
+
+        A fit that gives every result is stated by its findings if it is built like the design, and otherwise
+        as a list of steps. Any other fit comes with what it leaves unexplained, and its guesses.
+        """
         sure = [finding for finding in self.findings if finding.is_sure]
         names = tuple(finding.names for finding in sure)
         found = "; ".join(finding.descriptions[0] for finding in sure if len(finding.names) == 1)
-        found = found or ("as the design says" if self.unit == self._declared else "no one choice is settled")
-        remarks = (*self._on_extremes(), *self._on_rivals())
-        if self.unexplained or not self._is_firm:
-            remarks = (*remarks, *self._on_symptoms(), *self._on_guesses())
-            return Diagnosis(self._on_unexplained(found), (), remarks, names, symptoms=remarks)
-        whole = Diagnosis(
-            f"{found}. The fitted design gives every result", names, remarks, names, symptoms=remarks
-        )
-        if self._is_built_as_declared:
-            return whole
-        steps = pipeline(self.unit, self._sample.product)
-        return whole._replace(
+        found = found or ("as the design says" if self.fit == self._declared else "no one choice is settled")
+        remarks = (*self._remarks_on_extremes(), *self._remarks_on_alternatives())
+        if self.unexplained or not self._is_credible:
+            remarks = (*remarks, *self._remarks_on_symptoms(), *self._remarks_on_guesses())
+            return Diagnosis(self._text_of_partial_fit(found), (), remarks, names, symptoms=remarks)
+        text = f"{found}. The fitted design gives every result"
+        by_findings = Diagnosis(text, names, remarks, names, symptoms=remarks)
+        if is_built_alike(self.fit, self._declared):
+            return by_findings
+        steps = pipeline(self.fit, self._sample.product)
+        return by_findings._replace(
             text=f"{'. '.join(steps)}. The fitted design gives every result",
             summary="the fitted design gives every result. It has these steps:",
             remarks=(*(f"{number}. {step}" for number, step in enumerate(steps, 1)), *remarks),
         )
 
-    def _on_extremes(self) -> Iterator[str]:
-        """Yield a sentence that says how well ordinary data is reproduced, and how well the extremes are."""
-        if not self.unexplained and self._is_built_as_declared:
+    def _remarks_on_extremes(self) -> Iterator[str]:
+        """Yield a sentence on whether the fit gives ordinary data, and data near overflow, underflow or NaN.
+
+        There is none if the fit gives every result and is built like the design.
+        """
+        if not self.unexplained and is_built_alike(self.fit, self._declared):
             return
         ordinary, clauses = self._sample.is_ordinary, []
         for subject, mask in (("ordinary data", ordinary), ("the extremes", ~ordinary)):
@@ -120,65 +142,70 @@ class Account:
             clauses.append(f"{subject}: {verdict if total else 'not measured'}")
         yield "; ".join(clauses)
 
-    def _on_rivals(self) -> Iterator[str]:
-        """Yield a sentence for each way in which the unit could be different and give the same results."""
-        own, groups = choices_by_name(self.unit), dict[tuple[str, ...], list[Rival]]()
-        for rival in self._rivals:
-            groups.setdefault(tuple(rival.changes), []).append(rival)
+    def _remarks_on_alternatives(self) -> Iterator[str]:
+        """Yield a sentence for each set of keys that the results leave open, and advice on settling them.
+
+        Those that matter only near overflow, underflow or NaN share one sentence.
+        """
+        fitted, by_keys = choices_by_path(self.fit), dict[tuple[str, ...], list[Alternative]]()
+        for alternative in self._alternatives:
+            by_keys.setdefault(tuple(alternative.changes), []).append(alternative)
         at_the_extremes = []
-        for (name, *others), group in groups.items():
-            if others or name not in own:
+        for (path, *other_paths), group in by_keys.items():
+            if other_paths or path not in fitted:
                 words = f"the unit may have {_assignments(group[0].changes)}"
             else:
-                words = f"{name} may be {_either([own[name], *(rival.changes[name] for rival in group)])}"
-            if any(rival.is_ordinary for rival in group):
+                words = f"{path} may be {_either([fitted[path], *(each.changes[path] for each in group)])}"
+            if any(each.shows_on_ordinary_data for each in group):
                 yield f"not settled: {words}"
             else:
                 at_the_extremes.append(words)
         if at_the_extremes:
             yield f"not settled, though only at the extremes: {'; '.join(at_the_extremes)}"
-        if groups and not self.unexplained:
+        if by_keys and not self.unexplained:
             yield _NEXT_ROUND
 
-    def _on_unexplained(self, found: str) -> str:
+    def _text_of_partial_fit(self, found: str) -> str:
+        """Return the report's main sentence when the fit leaves results unexplained, or rests on too few.
+
+        `found` has the words for the sure findings, which are stated only if the fit is credible.
+        """
         total = len(self._sample)
-        if not self._is_firm:
+        if not self._is_credible:
             return f"not settled: the closest accumulator gives {total - self.unexplained} of {total} results"
         text = f"{self.unexplained} of {total} results are unexplained"
-        if self._symptoms and self._symptoms.words:
+        if self._symptoms.words:
             text += f", all among the {count(self._symptoms.confined)} that {self._symptoms.words}"
         return f"{text}. On the other {count(self._explained)}: {found}"
 
-    def _on_symptoms(self) -> Iterator[str]:
-        if symptoms := self._symptoms:
-            if symptoms.words and 2 * self.unexplained < count(symptoms.confined):
-                kind = f"most results that {symptoms.words}"
-                yield f"not settled: {kind} are explained, so that may not be the cause"
-            yield from symptoms.remarks
+    def _remarks_on_symptoms(self) -> Iterator[str]:
+        """Yield what the unexplained results share, after a warning if most results like them are right."""
+        symptoms = self._symptoms
+        if symptoms.words and 2 * self.unexplained < count(symptoms.confined):
+            kind = f"most results that {symptoms.words}"
+            yield f"not settled: {kind} are explained, so that may not be the cause"
+        yield from symptoms.remarks
 
-    def _on_guesses(self) -> Iterator[str]:
-        choices = choices_by_name(self.unit)
-        guessed = {
-            name: choices[name]
-            for each in self.findings
-            for name in each.keys
-            if not each.is_sure and name in choices
-        }
-        if guessed:
+    def _remarks_on_guesses(self) -> Iterator[str]:
+        """Yield one sentence that lists the findings which are not sure, if there are any."""
+        choices = choices_by_path(self.fit)
+        paths = [path for finding in self.findings if not finding.is_sure for path in finding.keys]
+        if guessed := {path: choices[path] for path in paths if path in choices}:
             yield f"only a guess, the closest fit: {_assignments(guessed)}"
 
 
-def _identifier(name: str, value: object) -> str:
-    """Return the identifier of a choice in the JSON report, such as `bits=25`."""
-    return f"{name}={','.join(map(str, value)) if isinstance(value, tuple) else value}"
+def _identifier(path: str, value: object) -> str:
+    """Return the identifier of a choice in the JSON report, such as `bits=25` or `lanes_left_out=3,7`."""
+    return f"{path}={','.join(map(str, value)) if isinstance(value, tuple) else value}"
 
 
 def _assignments(choices: dict[str, object]) -> str:
-    return ", ".join(f"{name} = {json.dumps(value)}" for name, value in choices.items())
+    """Return choices in one line, as a design file would have them, as in `sum = "aligned", bits = 13`."""
+    return ", ".join(f"{path} = {json.dumps(value)}" for path, value in choices.items())
 
 
 def _either(values: list[object]) -> str:
-    """Return a key's possible values as a phrase. Of numbers, only some near the fitted one were tried."""
+    """Return a phrase that lists a key's possible values. For numbers, it adds that others may fit."""
     if all(isinstance(value, int) for value in values):
         return f"{', '.join(map(str, sorted(values)))}, or a number that was not tried"  # type: ignore[type-var]
     return " or ".join(map(json.dumps, values))

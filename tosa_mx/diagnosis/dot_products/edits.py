@@ -1,7 +1,7 @@
 """Changes an accumulator: a few keys of one level, or the levels themselves.
 
-A level is named by its depth, which is 0 for the outermost. An edit that would not make a unit is no edit,
-so each function here then returns the unit that it was given.
+A level is named by its depth, which is 0 for the outermost. An edit that would not make a valid accumulator
+is no edit, so each function here then returns the accumulator that it was given.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,53 +13,64 @@ from tosa_mx.diagnosis.dot_products.grouping import Grouping
 from tosa_mx.formats import FloatFormat
 
 SUM_KEYS = keys_in(KEYS, Stage.SUMMING, Stage.SUM_DETAILS)
-PLAIN_SUM = {key: getattr(EXACT, key) for key in SUM_KEYS}
+LARGEST_GROUP = 4096  # the most that the keys `group` and `length` allow
 _TREES = "pairwise", "halves"
 
 
-def levels_of(unit: Accumulator) -> list[Accumulator]:
-    """Return the unit's levels by depth."""
-    return unit.levels()[::-1]
+def levels_of(accumulator: Accumulator) -> list[Accumulator]:
+    """Return an accumulator's nested levels of summing, from the outermost, at depth 0, to the innermost."""
+    return accumulator.levels()[::-1]
 
 
-def is_built_alike(unit: Accumulator, other: Accumulator) -> bool:
-    """Return whether two units have as many levels, with the same way of adding in each."""
-    return [level.sum for level in unit.levels()] == [level.sum for level in other.levels()]
+def is_built_alike(one: Accumulator, other: Accumulator) -> bool:
+    """Return whether two accumulators have as many levels of summing, with the same key `sum` in each."""
+    return [level.sum for level in one.levels()] == [level.sum for level in other.levels()]
 
 
-def _stacked(levels: Sequence[Accumulator], otherwise: Accumulator) -> Accumulator:
-    """Return the unit that has these levels, by depth."""
+def _nested(levels: Sequence[Accumulator], otherwise: Accumulator) -> Accumulator:
+    """Return the accumulator in which each of these levels, outermost first, adds the sums of the next.
+
+    Keys that have no effect are reset. If the levels' choices conflict, `otherwise` is returned.
+    """
     terms: Accumulator | str = EXACT.terms
     for level in reversed(levels):
         terms = level if level.terms is terms else replace(level, terms=terms)
     assert isinstance(terms, Accumulator)
-    unit = terms.tidied()
-    return otherwise if conflict(unit) else unit
+    accumulator = terms.tidied()
+    return otherwise if conflict(accumulator) else accumulator
 
 
-def changed(depth: int, changes: Changes, unit: Accumulator) -> Accumulator:
-    """Return the unit with new values for some keys of one level."""
-    levels = levels_of(unit)
-    if depth >= len(levels) or all(getattr(levels[depth], key) == value for key, value in changes.items()):
-        return unit
-    if any(isinstance(value, int) and value not in KEYS[key].numbers for key, value in changes.items()):
-        return unit
-    levels[depth] = replace(levels[depth], **changes)
-    return _stacked(levels, unit)
+def changed(depth: int, changes: Changes, accumulator: Accumulator) -> Accumulator:
+    """Return the accumulator with new values for some keys of the level at `depth`, where 0 is the outermost.
+
+    It is returned unchanged if it has no such level, or if the result would not be valid.
+    """
+    return changed_together([(depth, changes)], accumulator)
 
 
-def changed_together(changes: Sequence[tuple[int, Changes]], unit: Accumulator) -> Accumulator:
-    """Return the unit with changes at several depths, each of which need not make a unit by itself."""
-    levels = levels_of(unit)
-    for depth, keys in changes:
-        if depth >= len(levels):
-            return unit
-        levels[depth] = replace(levels[depth], **keys)
-    return _stacked(levels, unit)
+def changed_together(
+    changes_by_depth: Sequence[tuple[int, Changes]], accumulator: Accumulator
+) -> Accumulator:
+    """Return the accumulator with new values for keys of several levels. Depth 0 is the outermost level.
+
+    It is returned unchanged if a level is missing, a number is out of its key's range, or the choices
+    conflict once all the changes are made.
+    """
+    levels, is_changed = levels_of(accumulator), False
+    for depth, changes in changes_by_depth:
+        is_out_of_range = any(isinstance(x, int) and x not in KEYS[key].numbers for key, x in changes.items())
+        if depth >= len(levels) or is_out_of_range:
+            return accumulator
+        if any(getattr(levels[depth], key) != value for key, value in changes.items()):
+            levels[depth], is_changed = replace(levels[depth], **changes), True
+    return _nested(levels, accumulator) if is_changed else accumulator
 
 
 def products_in_a_term(level: Accumulator) -> int:
-    """Return how many products make up each of the level's terms, or `WHOLE_ROW`."""
+    """Return how many products make up each term that a level adds, or `WHOLE_ROW` if there is no limit.
+
+    That is 1 unless the level's terms are the sums of an inner level.
+    """
     inner = level.terms
     if not isinstance(inner, Accumulator):
         return 1
@@ -67,127 +78,168 @@ def products_in_a_term(level: Accumulator) -> int:
 
 
 def inner_level(grouping: Grouping, **choices: object) -> Accumulator:
-    """Return a level whose sums are of the grouping's groups."""
+    """Return an inner level that gives one sum for each group of products: exact, unless `choices` differ."""
     length = "row" if grouping.length == WHOLE_ROW else grouping.length
-    return replace(Accumulator(True, length=length, interleave=grouping.interleave), **choices)  # type: ignore[arg-type]
+    return replace(Accumulator(is_inner=True, length=length, interleave=grouping.interleave), **choices)  # type: ignore[arg-type]
 
 
-def _regrouped(level: Accumulator, terms: Accumulator | str) -> Accumulator:
-    """Return the level with other terms, and with as many products in a group as it had."""
-    products, level = level.group * products_in_a_term(level), replace(level, terms=terms)
-    size = products_in_a_term(level)
-    return replace(level, group=min(max(1, products // size), 4096) if products and size else WHOLE_ROW)
+def _with_terms(level: Accumulator, terms: Accumulator | str) -> Accumulator:
+    """Return the level with other terms to add, which are "products" or the sums of an inner level.
+
+    Its key `group` counts terms, so that is rescaled to cover as many products as it did before.
+    """
+    products_in_a_group = level.group * products_in_a_term(level)
+    level = replace(level, terms=terms)
+    if WHOLE_ROW in (products_in_a_group, products_in_a_term(level)):
+        return replace(level, group=WHOLE_ROW)
+    return replace(level, group=min(max(1, products_in_a_group // products_in_a_term(level)), LARGEST_GROUP))
 
 
-def with_level(depth: int, new: Accumulator, unit: Accumulator) -> Accumulator:
-    """Return the unit with a new level at this depth, which is at least 1."""
-    levels = levels_of(unit)
+def with_level(depth: int, new: Accumulator, accumulator: Accumulator) -> Accumulator:
+    """Return the accumulator with a new inner level at `depth`, where 1 is just inside the outermost.
+
+    It is returned unchanged if it is not that deep, or if the result would not be valid.
+    """
+    levels = levels_of(accumulator)
     if depth > len(levels):
-        return unit
-    new = replace(new, terms=levels[depth - 1].terms)
-    return _stacked([*levels[: depth - 1], _regrouped(levels[depth - 1], new), new, *levels[depth:]], unit)
+        return accumulator
+    outer = levels[depth - 1]
+    new = replace(new, terms=outer.terms)
+    return _nested([*levels[: depth - 1], _with_terms(outer, new), new, *levels[depth:]], accumulator)
 
 
-def promoted(length: int, core: Accumulator) -> Accumulator:
-    """Return a unit that sums each `length` products as `core` does, and adds those sums in f32."""
-    outer = read_like(replace(EXACT, sum="sequence", type="f32", operands=core.operands), core)
-    return _stacked([outer, replace(core, is_inner=True, length=length)], core)
+def with_total_in_f32(length: int, core: Accumulator) -> Accumulator:
+    """Return an accumulator that sums each `length` products as `core` does, and adds those sums in f32.
+
+    Kernels do this to move a tensor core's narrow total into a wider one from time to time.
+    """
+    outer = with_reading_of(replace(EXACT, sum="sequence", type="f32", operands=core.operands), core)
+    return _nested([outer, replace(core, is_inner=True, length=length)], core)
 
 
-def read_like(other: Accumulator, unit: Accumulator) -> Accumulator:
-    """Return the other unit, but reading its elements and applying its scales as this one does."""
-    reading = {key: getattr(unit, key) for key in keys_in(KEYS, Stage.TERMS)}
-    scaling = {"apply_scales": unit.levels()[0].apply_scales}
-    return changed_together([(0, reading), (len(other.levels()) - 1, scaling)], other)
+def with_reading_of(adder: Accumulator, reader: Accumulator) -> Accumulator:
+    """Return an accumulator that adds like `adder`, but reads elements and applies scales like `reader`."""
+    reading = {key: getattr(reader, key) for key in keys_in(KEYS, Stage.TERMS)}
+    scaling = {"apply_scales": levels_of(reader)[-1].apply_scales}  # This is a key of the innermost level.
+    return changed_together([(0, reading), (len(adder.levels()) - 1, scaling)], adder)
 
 
-def without_level(depth: int, unit: Accumulator) -> Accumulator:
-    """Return the unit without the level at this depth. Without the outermost, the next sums the whole row."""
-    levels = levels_of(unit)
+def without_level(depth: int, accumulator: Accumulator) -> Accumulator:
+    """Return the accumulator without the level at `depth`, or unchanged if that cannot be removed.
+
+    If it is the outermost, at depth 0, the next level sums the whole row, and takes over the keys that only
+    an outermost level has.
+    """
+    levels = levels_of(accumulator)
     if max(depth, 1) >= len(levels):
-        return unit
+        return accumulator
     if depth == 0:
-        of_the_unit = {key: getattr(unit, key) for key in KEYS if not levels[1].has_key(key)}
-        of_the_unit["result_rounding"] = unit.last_rounding
-        return _stacked([replace(levels[1], is_inner=False, **of_the_unit), *levels[2:]], unit)
-    outer = _regrouped(levels[depth - 1], levels[depth].terms)
-    return _stacked([*levels[: depth - 1], outer, *levels[depth + 1 :]], unit)
+        inherited = {key: getattr(accumulator, key) for key in KEYS if not levels[1].has_key(key)}
+        inherited["result_rounding"] = accumulator.last_rounding
+        return _nested([replace(levels[1], is_inner=False, **inherited), *levels[2:]], accumulator)
+    outer = _with_terms(levels[depth - 1], levels[depth].terms)
+    return _nested([*levels[: depth - 1], outer, *levels[depth + 1 :]], accumulator)
 
 
-def resized(depth: int, grouping: Grouping, unit: Accumulator) -> Accumulator:
-    """Return the unit with other groups for the sums of an inner level."""
-    levels = levels_of(unit)
+def regrouped(depth: int, grouping: Grouping, accumulator: Accumulator) -> Accumulator:
+    """Return the accumulator with the inner level at `depth` summing other groups of products, if it can.
+
+    The level outside it keeps the number of products that it takes in one step.
+    """
+    levels = levels_of(accumulator)
     if depth >= len(levels):
-        return unit
-    shape = inner_level(grouping)
-    levels[depth] = replace(levels[depth], length=shape.length, interleave=shape.interleave)
+        return accumulator
+    wanted = inner_level(grouping)
+    levels[depth] = replace(levels[depth], length=wanted.length, interleave=wanted.interleave)
     if grouping.length == WHOLE_ROW or LANE_COUNT % grouping.length:
-        levels[depth] = replace(levels[depth], apply_scales="no")
-    levels[depth - 1] = _regrouped(levels[depth - 1], levels[depth])
-    return _stacked(levels, unit)
+        levels[depth] = replace(levels[depth], apply_scales="no")  # A sum across blocks has no one scale.
+    levels[depth - 1] = _with_terms(levels[depth - 1], levels[depth])
+    return _nested(levels, accumulator)
 
 
-def split(depth: int, parts: int, unit: Accumulator) -> Accumulator:
-    """Return the unit with each sum of an inner level split into parts, which the next level adds exactly."""
-    levels = levels_of(unit)
+def split(depth: int, parts: int, accumulator: Accumulator) -> Accumulator:
+    """Return the accumulator with each sum of the inner level at `depth` split into `parts` shorter sums.
+
+    The level outside it, which must have added one sum at a time, then adds those parts exactly in one step.
+    The accumulator is returned unchanged if it is not built so, or if the length does not divide.
+    """
+    levels = levels_of(accumulator)
     if depth >= len(levels) or levels[depth - 1].sum != "sequence":
-        return unit
-    inner, in_steps = levels[depth], changed(depth - 1, {"sum": "blocks", "group": 1}, unit)
+        return accumulator
+    inner = levels[depth]
     if not isinstance(inner.length, int) or inner.length % parts:
-        return unit
-    unit = resized(depth, Grouping(inner.length // parts, inner.interleave), in_steps)
-    is_exact = inner.sum == "blocks" and inner.join not in _TREES and inner.group * parts == inner.span()
-    return changed(depth, {"sum": "exact"}, unit) if is_exact else unit
+        return accumulator
+    by_groups = changed(depth - 1, {"sum": "blocks", "group": 1}, accumulator)
+    in_parts = regrouped(depth, Grouping(inner.length // parts, inner.interleave), by_groups)
+    # If each part is one of the inner level's own groups, that level has only an exact sum left to do.
+    is_one_group = inner.sum == "blocks" and inner.join not in _TREES and inner.group * parts == inner.span()
+    return changed(depth, {"sum": "exact"}, in_parts) if is_one_group else in_parts
 
 
-def unfolded(result: FloatFormat, unit: Accumulator) -> Accumulator:
-    """Return a unit of one level, whose groups have sums of their own, with those sums as an inner level."""
-    if isinstance(unit.terms, Accumulator):
-        return unit
-    if unit.presum > 1:
-        return with_level(1, inner_level(Grouping(unit.presum)), replace(unit, presum=1))
-    if unit.sum in ("exact", "sequence") or (unit.sum == "aligned" and not unit.sums_groups_apart):
-        return with_level(1, inner_level(Grouping(LANE_COUNT)), unit) if unit.sum == "exact" else unit
-    choices = {key: getattr(unit, key) for key in SUM_KEYS} | {"scaling": "products", "join": "fused"}
-    choices |= {"overflow": unit.overflow, "group": WHOLE_ROW, "order": EXACT.order}
-    choices["rounding"] = unit.rounding if unit.group_rounding == "same" else unit.group_rounding
-    choices["type"] = result.name if unit.type == "result" else unit.type
-    if unit.join in ("fused", "apart"):
-        choices["type"] = "exact" if unit.sum == "aligned" else "result"
-    if unit.join in _TREES:
-        choices["join"] = unit.join
-    elif unit.sum == "blocks":
-        choices |= {"sum": "sequence", "join": "rounded"} if unit.join == "stepwise" else {"sum": "exact"}
-    if unit.scaling == "group-sums":
+def unfolded(result: FloatFormat, accumulator: Accumulator) -> Accumulator:
+    """Rewrite an accumulator of one level as two, with the sums of its groups as an explicit inner level.
+
+    The results stay about the same, but the search can then change those sums by themselves. `result` is the
+    dot product's result type. An accumulator that has two levels, or no such sums, is returned unchanged.
+    """
+    if isinstance(accumulator.terms, Accumulator):
+        return accumulator
+    if accumulator.presum > 1:
+        return with_level(1, inner_level(Grouping(accumulator.presum)), replace(accumulator, presum=1))
+    if accumulator.sum == "exact":
+        return with_level(1, inner_level(Grouping(LANE_COUNT)), accumulator)
+    if accumulator.sum == "sequence" or (accumulator.sum == "aligned" and not accumulator.sums_groups_apart):
+        return accumulator
+    way = "exact" if accumulator.type == "exact" else "sequence"
+    outer = replace(accumulator, sum=way, join="fused", scaling="products")
+    return _nested([outer, _group_as_inner_level(result, accumulator)], accumulator)
+
+
+def _group_as_inner_level(result: FloatFormat, level: Accumulator) -> Accumulator:
+    """Return an inner level that computes the sum of one of `level`'s groups, before that joins the total.
+
+    `level` has the key `sum` set to "blocks" or "aligned". `result` is the dot product's result type.
+    """
+    choices = {key: getattr(level, key) for key in SUM_KEYS} | {"scaling": "products", "join": "fused"}
+    choices |= {"overflow": level.overflow, "group": WHOLE_ROW, "order": EXACT.order}
+    choices["rounding"] = level.rounding if level.group_rounding == "same" else level.group_rounding
+    choices["type"] = result.name if level.type == "result" else level.type
+    if level.join in ("fused", "apart"):  # The sum is not rounded, which an exact inner level calls "result".
+        choices["type"] = "exact" if level.sum == "aligned" else "result"
+    if level.join in _TREES:
+        choices["join"] = level.join
+    elif level.sum == "blocks":
+        choices |= {"sum": "sequence", "join": "rounded"} if level.join == "stepwise" else {"sum": "exact"}
+    if level.scaling == "group-sums":
         choices["apply_scales"] = "both"
-    way = "exact" if unit.type == "exact" else "sequence"
-    outer = replace(unit, sum=way, join="fused", scaling="products")
-    return _stacked([outer, inner_level(Grouping(unit.group), **choices)], unit)
+    return inner_level(Grouping(level.group), **choices)
 
 
-def folded(unit: Accumulator) -> Iterator[Accumulator]:
-    """Yield units of one level that may give the same results as this one, if it has two."""
-    inner = unit.terms
+def folded(accumulator: Accumulator) -> Iterator[Accumulator]:
+    """Yield accumulators of one level that may give the same results as this one, if it has two levels.
+
+    In each, the keys for groups do the inner level's job. The caller must test whether one is as good.
+    """
+    inner = accumulator.terms
     if not isinstance(inner, Accumulator) or isinstance(inner.terms, Accumulator) or inner.interleave > 1:
         return
-    size, flat = products_in_a_term(unit), replace(unit, terms=EXACT.terms)
-    ways: list[Changes] = (
-        [{"presum": size, "group": min(size * unit.group, 4096)}] if 0 < size <= LANE_COUNT else []
-    )
-    own = {key: getattr(inner, key) for key in ("bits", "cut", "align_to", "lowest_alignment")} | {
-        "group": size
-    }
+    size = products_in_a_term(accumulator)
+    options: list[Changes] = []
+    if 0 < size <= LANE_COUNT:
+        options.append({"presum": size, "group": min(size * accumulator.group, LARGEST_GROUP)})
     if size == 1:
-        ways.append({"join": "rounded"})
+        options.append({"join": "rounded"})
+    alignment = {key: getattr(inner, key) for key in ("bits", "cut", "align_to", "lowest_alignment")}
+    joins = {"sequence": ["stepwise"], "exact": ["fused", "rounded"]}.get(inner.sum, [inner.join])
     for rounding in dict.fromkeys(["same", inner.rounding]):
-        own |= {"group_rounding": rounding}
+        groups = alignment | {"group": size, "group_rounding": rounding}
         if inner.sum == "aligned":
-            ways += [own | {"sum": "aligned", "join": join} for join in ("apart", "rounded")]
-            ways.append(own | {"sum": "aligned", "join": "apart", "type": "exact"})
-        joins = {"sequence": ["stepwise"], "exact": ["fused", "rounded"]}.get(inner.sum, [inner.join])
-        ways += [
-            own | {"sum": "blocks", "join": join, "scaling": each}
+            options += [groups | {"sum": "aligned", "join": join} for join in ("apart", "rounded")]
+            options.append(groups | {"sum": "aligned", "join": "apart", "type": "exact"})
+        options += [
+            groups | {"sum": "blocks", "join": join, "scaling": scaling}
             for join in joins
-            for each in KEYS["scaling"].words
+            for scaling in KEYS["scaling"].words
         ]
-    yield from (_stacked([replace(flat, **way)], unit) for way in ways)
+    outer = replace(accumulator, terms=EXACT.terms)
+    yield from (_nested([replace(outer, **changes)], accumulator) for changes in options)

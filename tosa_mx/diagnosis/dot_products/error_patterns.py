@@ -1,108 +1,132 @@
 """Says how some unexplained results are wrong, where they are all wrong in the same way."""
 
-from collections.abc import Iterator
+from itertools import permutations
 
 import numpy as np
 
-from tosa_mx.designs import codes_of, count
-from tosa_mx.designs.accumulator import DotProduct
-from tosa_mx.diagnosis.addressing import unequal
+from tosa_mx.designs import count
+from tosa_mx.diagnosis.addressing import JoinedCases, unequal
 from tosa_mx.diagnosis.bench_mistakes import stuck_bits
+from tosa_mx.diagnosis.dot_products.bits import codes_in, finite_and_nonzero, last_bit
 from tosa_mx.diagnosis.dot_products.examples import number_words
 from tosa_mx.formats import FloatFormat
-from tosa_mx.numerics import Array, Tensor, encode
+from tosa_mx.numerics import Array
 
-_FEWEST = 4  # Fewer results share almost any pattern.
+_FEWEST_RESULTS = 4  # Fewer share almost any pattern.
 _BESIDE_A_TIE = 1 / 4  # in units in the last place
 
 
-def error_patterns(
-    product: DotProduct, exact: Array, predicted: Array, actual: Array, wrong: Array, usable: Array
-) -> Iterator[str]:
-    """Yield words that complete "each unexplained result ...". `exact` has the sums before any rounding."""
-    format = product.result
-    got, fit = actual[wrong], predicted[wrong]
+def error_pattern(
+    cases: JoinedCases, format: FloatFormat, predicted: Array, wrong: Array, usable: Array
+) -> str | None:
+    """Return words that complete "each unexplained result ...", or None if the `wrong` ones share no pattern.
+
+    `predicted` holds the fit's values, in the type `format`. A stuck bit or a fixed grid must hold in all the
+    results that `usable` marks, and not only in the wrong ones.
+    """
+    got, fitted = cases.actual[wrong], predicted[wrong]
     if not unequal(got, got[:1]).any() and (len(got) > 1 or not np.isfinite(got[0])):
-        where = ", where it should be infinite" if np.isinf(fit).all() else ""
-        if not unequal(fit, fit[:1]).any():
-            where = f", where it should be {number_words(fit[0])}"
-        yield f"is {number_words(got[0])}{where}"
-    elif (got == -fit).all():
-        yield "differs from the fit in its sign alone"
-    elif not np.isfinite(got + fit).any():
-        yield from _of_specials(got, fit)
-    elif stuck := _stuck_bit(format, predicted, actual, wrong, usable):
-        yield stuck
-    elif grid := _grid(actual[usable], got, fit):
-        yield grid
-    elif (abs(_codes(got, format) - _codes(fit, format)) == 1).all():
-        yield _of_last_place(exact[wrong], fit, got, format)
-    elif len(got) >= _FEWEST:
-        yield from _of_large_errors(format, fit, got)
+        return _one_value(got[0], fitted)
+    if (got == -fitted).all():
+        return "differs from the fit in its sign alone"
+    if not np.isfinite(got + fitted).any():
+        return _wrong_class(got, fitted)
+    if words := _stuck_bit(format, predicted, cases.actual, wrong, usable) or _grid(
+        cases.actual[usable], got, fitted
+    ):
+        return words
+    if (abs(codes_in(format, got) - codes_in(format, fitted)) == 1).all():
+        return _off_by_one(format, cases.exact[wrong], got, fitted)
+    return _larger_errors(format, got, fitted) if len(got) >= _FEWEST_RESULTS else None
 
 
-def _codes(values: Array, format: FloatFormat) -> Array:
-    return codes_of(Tensor(format, encode(values, format))).astype(np.int64)
+def _one_value(value: float, fitted: Array) -> str:
+    """Return words for wrong results that all have this value, and for the fit's if it has only one."""
+    where = ", where it should be infinite" if np.isinf(fitted).all() else ""
+    if not unequal(fitted, fitted[:1]).any():
+        where = f", where it should be {number_words(fitted[0])}"
+    return f"is {number_words(value)}{where}"
 
 
-def _of_specials(got: Array, fit: Array) -> Iterator[str]:
-    for words, test in (("NaN", np.isnan), ("infinite", np.isinf), ("finite", np.isfinite)):
-        for wanted, is_wanted in (("NaN", np.isnan), ("infinite", np.isinf), ("finite", np.isfinite)):
-            if words != wanted and test(got).all() and is_wanted(fit).all():
-                yield f"is {words}, where it should be {wanted}"
+def _wrong_class(got: Array, fitted: Array) -> str | None:
+    """Return words if the unit's results are all NaN, infinite or finite, and the fit's all another."""
+    classes = {"NaN": np.isnan, "infinite": np.isinf, "finite": np.isfinite}
+    for of_unit, of_fit in permutations(classes, 2):
+        if classes[of_unit](got).all() and classes[of_fit](fitted).all():
+            return f"is {of_unit}, where it should be {of_fit}"
+    return None
 
 
-def _of_last_place(exact: Array, fit: Array, got: Array, format: FloatFormat) -> str:
-    """Return the words for errors of one unit in the last place, with their direction if they share one."""
+def _off_by_one(format: FloatFormat, exact: Array, got: Array, fitted: Array) -> str:
+    """Return words for results that are one unit in the last place from the fit's, with any shared direction.
+
+    If each `exact` sum lies beside a rounding tie, and the unit gave the even neighbour, the words add that a
+    sticky bit seems to be lost.
+    """
     directions = {
-        "nearer to zero": abs(got) < abs(fit),
-        "further from zero": abs(got) > abs(fit),
-        "too low": got < fit,
-        "too high": got > fit,
+        "nearer to zero": abs(got) < abs(fitted),
+        "further from zero": abs(got) > abs(fitted),
+        "too low": got < fitted,
+        "too high": got > fitted,
     }
-    shared = [words for words, mask in directions.items() if mask.all() and len(got) >= _FEWEST]
+    are_enough = len(got) >= _FEWEST_RESULTS
+    shared = [words for words, mask in directions.items() if mask.all() and are_enough]
     words = f"is one unit in the last place {shared[0] if shared else 'from the fit'}"
-    from_tie = abs(exact - (got + fit) / 2) / abs(got - fit)
-    if len(got) >= _FEWEST and (from_tie <= _BESIDE_A_TIE).all() and not (_codes(got, format) & 1).any():
+    distance_from_tie = abs(exact - (got + fitted) / 2) / abs(got - fitted)
+    if are_enough and (distance_from_tie <= _BESIDE_A_TIE).all() and not (codes_in(format, got) & 1).any():
         words += ": a sum just beside a tie is rounded to even like a tie, as when a sticky bit is lost"
     return words
 
 
-def _grid(results: Array, got: Array, fit: Array) -> str | None:
-    """Return words if all the unit's results are multiples of a power of two, and many should not be."""
-    fractions, exponents = np.frexp(results[np.isfinite(results) & (results != 0)])
-    if not len(fractions):
+def _grid(results: Array, got: Array, fitted: Array) -> str | None:
+    """Return words if all the unit's `results` are multiples of a power of two, and many should not be.
+
+    `got` holds the wrong ones among them, and `fitted` the fit's values for those. At least one wrong result
+    must be a single step of the grid.
+    """
+    if not len(numbers := finite_and_nonzero(results)):
         return None
-    integers = np.ldexp(fractions, 53).astype(np.int64)
-    place = int((exponents - 53 + np.log2(integers & -integers)).min())
-    is_off = np.isfinite(fit) & (np.fmod(fit, 2.0**place) != 0)
-    if count(is_off) < max(_FEWEST, len(fit) / 4) or not (abs(got) == 2.0**place).any():
+    exponent = int(last_bit(numbers).min())
+    is_off_the_grid = np.isfinite(fitted) & (np.fmod(fitted, 2.0**exponent) != 0)
+    if (
+        count(is_off_the_grid) < max(_FEWEST_RESULTS, len(fitted) / 4)
+        or not (abs(got) == 2.0**exponent).any()
+    ):
         return None
-    return f"lies on a fixed grid: every finite result of the unit is a multiple of 2^{place}"
+    return f"lies on a fixed grid: every finite result of the unit is a multiple of 2^{exponent}"
 
 
 def _stuck_bit(
     format: FloatFormat, predicted: Array, actual: Array, wrong: Array, usable: Array
 ) -> str | None:
-    """Return words if some bits never change, and are all that is wrong. The bits of a NaN are not known."""
+    """Return words if some bits never change in the `usable` results, and the `wrong` ones err only in those.
+
+    `predicted` holds the fit's values, and `actual` the unit's. NaNs are left out, as their bits are not
+    known.
+    """
     is_number = usable & ~np.isnan(actual) & ~np.isnan(predicted)
-    got, fit = _codes(actual[is_number], format), _codes(predicted[is_number], format)
-    stuck = dict(stuck_bits(got, fit, format.bits))
-    if not stuck or ((got ^ fit)[wrong[is_number]] & ~sum(1 << bit for bit in stuck)).any():
+    got, fitted = codes_in(format, actual[is_number]), codes_in(format, predicted[is_number])
+    stuck = dict(stuck_bits(got, fitted, format.bits))
+    if not stuck or ((got ^ fitted)[wrong[is_number]] & ~sum(1 << bit for bit in stuck)).any():
         return None
     levels = ", ".join(f"{level} in bit {bit}" for bit, level in stuck.items())
     return f"has a stuck bit: every result but a NaN has {levels}"
 
 
-def _of_large_errors(format: FloatFormat, fit: Array, got: Array) -> Iterator[str]:
-    ratios, excess = got / fit, got - fit
+def _larger_errors(format: FloatFormat, got: Array, fitted: Array) -> str | None:
+    """Return words for the first relation that all the unit's results have to the fit's, or else None.
+
+    They may be a constant times it, a constant above it, always larger, always smaller, or always near it.
+    """
+    ratios, excess = got / fitted, got - fitted
     if 0 < abs(ratios[0]) < np.inf and (ratios == ratios[0]).all():
-        yield f"is {ratios[0]:.9g} times the fit"
-    elif np.isfinite(excess[0]) and (excess == excess[0]).all():
-        yield f"is the fit plus {number_words(excess[0])}"
-    elif (abs(got) > abs(fit)).all():
-        yield "is larger in size than the fit"
-    elif (abs(got) < abs(fit)).all():
-        yield "is smaller in size than the fit"
-    elif (distance := abs(_codes(got, format) - _codes(fit, format)).max()) < 1 << format.precision // 2:
-        yield f"is within {distance} units in the last place of the fit"
+        return f"is {ratios[0]:.9g} times the fit"
+    if np.isfinite(excess[0]) and (excess == excess[0]).all():
+        return f"is the fit plus {number_words(excess[0])}"
+    if (abs(got) > abs(fitted)).all():
+        return "is larger in size than the fit"
+    if (abs(got) < abs(fitted)).all():
+        return "is smaller in size than the fit"
+    distance = abs(codes_in(format, got) - codes_in(format, fitted)).max()
+    has_half_its_bits_right = distance < 1 << format.precision // 2
+    return f"is within {distance} units in the last place of the fit" if has_half_its_bits_right else None

@@ -8,16 +8,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from tosa_mx.designs import count
-from tosa_mx.designs.accumulator import EXACT, Accumulator, DotProduct
-from tosa_mx.diagnosis.addressing import locate, unequal
+from tosa_mx.designs.accumulator import Accumulator, DotProduct
+from tosa_mx.diagnosis.addressing import DotEvidence, locate, unequal, values_in
 from tosa_mx.diagnosis.bench_mistakes import BenchMistake, misplaced_output, stuck_output
 from tosa_mx.diagnosis.dot_products.account import Account
 from tosa_mx.diagnosis.dot_products.learning import learn
-from tosa_mx.diagnosis.dot_products.sample import DotEvidence, DotSample
-from tosa_mx.diagnosis.dot_products.symptoms import symptoms_of
+from tosa_mx.diagnosis.dot_products.sample import DotSample
+from tosa_mx.diagnosis.dot_products.symptoms import Symptoms, symptoms_of
 from tosa_mx.diagnosis.evidence import Evidence
 from tosa_mx.diagnosis.fits import Diagnosis, Finding, Fit
-from tosa_mx.numerics import Array, Tensor, decode
+from tosa_mx.numerics import Array, Tensor
 
 
 @np.errstate(all="ignore")
@@ -26,71 +26,64 @@ def examine(
     declared: Accumulator,
     cases: Sequence[DotEvidence],
     earlier: Sequence[Accumulator] = (),
-    labels: Sequence[str] = (),
 ) -> Fit[Accumulator, DotSample]:
     """Fit an accumulator to the results of one dot product, and diagnose each case that is not exact.
 
-    `earlier` holds the fits of the same unit's other dot products. `labels` is unused, and is here so that
-    casts and dot products are examined by the same call.
+    Bench mistakes are looked for first, then operands that are read from the wrong place, and last the
+    arithmetic. `declared` is the design's accumulator, and `earlier` holds the fits of the same unit's other
+    dot products, which are tried as starts.
     """
     sample = DotSample.of(product, cases)
-    expected = np.concatenate([decode(case.expected.data, product.result).reshape(-1) for case in cases])
-    if not (mismatched := unequal(expected, sample.actual)).any():
+    mismatched = unequal(values_in(case.expected for case in cases), sample.actual)
+    if not mismatched.any():
         return Fit(sample, declared, 0, (), [None] * len(cases))
-    unit, findings, unexplained = declared, list[Finding](), count(mismatched)
+    fit, findings, unexplained = declared, list[Finding](), count(mismatched)
     if mistake := _bench_mistake(product, cases):
         diagnosis = Diagnosis(f"found {mistake.description}")
     else:
-        located, found = locate(product, declared, cases), None
-        if (mismatched & located.usable).any():
+        location, of_arithmetic = locate(product, declared, cases), None
+        if (mismatched & location.usable).any():
             known = list(dict.fromkeys([declared, *reversed(earlier)]))
-            account = _account(sample, cases, located.usable, known)
-            unit, findings, found = account.unit, account.findings, account.diagnosis
-            unexplained = account.unexplained + count(~located.usable)
-        diagnosis = located.added_to(found)
+            account = _account_of_arithmetic(sample, cases, location.usable, known)
+            fit, findings, of_arithmetic = account.fit, account.findings, account.diagnosis
+            unexplained = account.unexplained + count(~location.usable)
+        diagnosis = location.added_to(of_arithmetic)
     remarks = (diagnosis.text, *diagnosis.symptoms) if unexplained else diagnosis.symptoms
     diagnoses = [diagnosis if mismatches else None for mismatches in np.bincount(sample.cases, mismatched)]
-    return Fit(sample, unit, unexplained, remarks, diagnoses, findings)
+    return Fit(sample, fit, unexplained, remarks, diagnoses, findings)
 
 
 def _bench_mistake(product: DotProduct, cases: Sequence[DotEvidence]) -> BenchMistake | None:
-    """Return the mistake if the output is stuck, late, early or transposed."""
-
-    def transposed_back(case: Evidence) -> Evidence:
-        return case._replace(expected=Tensor(case.expected.element, case.expected.data.swapaxes(-1, -2)))
-
-    conversion, outputs = (
-        product.result_cast,
-        [Evidence(each.expected, each.expected, each.actual) for each in cases],
-    )
-    transposed = BenchMistake("transposed", "an output in which the results are transposed", transposed_back)
-    return stuck_output(conversion, outputs, "result") or misplaced_output(
-        conversion, outputs, "result", [transposed]
-    )
+    """Return the bench mistake if a dot product's output is stuck, late, early or transposed, or None."""
+    # The checks were written for casts, so each case is passed as a cast of its expected results.
+    outputs = [Evidence(case.expected, case.expected, case.actual) for case in cases]
+    transposed = BenchMistake("transposed", "an output in which the results are transposed", _transposed)
+    stuck = stuck_output(product.result_cast, outputs, "result")
+    return stuck or misplaced_output(product.result_cast, outputs, "result", [transposed])
 
 
-def _account(
+def _transposed(case: Evidence) -> Evidence:
+    """Return the case with its expected results transposed, to match a bench that writes them by columns."""
+    return case._replace(expected=Tensor(case.expected.element, case.expected.data.swapaxes(-1, -2)))
+
+
+def _account_of_arithmetic(
     sample: DotSample, cases: Sequence[DotEvidence], usable: Array, known: Sequence[Accumulator]
 ) -> Account:
-    """Learn the unit from the usable results.
+    """Fit an accumulator to the results that `usable` marks, and return the findings and their diagnosis.
 
-    If a fault spoils one kind of result, it may have misled the search, so the rest are fitted again.
+    `known` has the design's accumulator, and then others to start from. If the unexplained results are all of
+    one kind, their fault may have misled the search, so the fit is revised on the results of other kinds.
     """
     results, declared = sample.where(usable), known[0]
     learnt = learn(results, known)
-    if results.fits(learnt.unit):
-        return Account(results, declared, learnt)
-    if learnt.unit.sum == "aligned" and learnt.unit.presum == learnt.unit.group > 1:
-        # A window over exact groups may only mimic a faulty adder, whose fault shows better without it.
-        plain = EXACT.changed({"sum": "blocks", "group": learnt.unit.group})
-        symptoms = symptoms_of(sample.product, plain, cases, sample.predicted(plain), usable)
-        if symptoms.words and count(symptoms.confined) <= 2 * count(results.wrong(plain)):
-            symptoms = symptoms._replace(confined=symptoms.confined[usable])
-            return Account(results, declared, learnt._replace(unit=plain), symptoms)
-    symptoms = symptoms_of(sample.product, learnt.unit, cases, sample.predicted(learnt.unit), usable)
+    if results.fits(learnt.fit):
+        return Account(results, declared, learnt, Symptoms("", np.zeros(len(results), bool), ()))
+    symptoms = symptoms_of(sample.product, learnt.fit, cases, sample.predicted(learnt.fit), usable)
     if symptoms.words and (rest := usable & ~symptoms.confined).any():
-        revised = learn(sample.where(rest), [declared, learnt.unit], is_revision=True)
-        wrong, revised_wrong = sample.wrong(learnt.unit), sample.wrong(revised.unit)
+        revised = learn(sample.where(rest), [declared, learnt.fit], is_revision=True)
+        wrong, revised_wrong = sample.wrong(learnt.fit), sample.wrong(revised.fit)
+        # The revision must explain more of the rest, or at least not be far worse on the whole.
         if count(revised_wrong & rest) < count(wrong & rest) or count(revised_wrong) < 2 * count(wrong):
             learnt = revised
     return Account(results, declared, learnt, symptoms._replace(confined=symptoms.confined[usable]))

@@ -1,21 +1,22 @@
 """Writes out the smallest dot product that a unit gets wrong, so that it can be simulated by hand."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
-from tosa_mx.designs import LANE_COUNT, codes_of, scale_words
-from tosa_mx.diagnosis.addressing import Case
+from tosa_mx.designs import LANE_COUNT, scale_words
+from tosa_mx.designs.accumulator import DotOperands
+from tosa_mx.diagnosis.addressing import JoinedCases
+from tosa_mx.diagnosis.dot_products.bits import codes_in
 from tosa_mx.formats import NumberFormat
-from tosa_mx.numerics import Array, Tensor, decode, encode
+from tosa_mx.numerics import Array, decode
 from tosa_mx.support.diagnostics import plural
 
 _MOST_PRODUCTS_SHOWN = 6
 
 
 def number_words(value: float) -> str:
-    """Return a number exactly enough to be told from its neighbours, with a power of two if it needs one."""
+    """Return a number as text, with enough digits for f32. A large or tiny one is written as 1.5*2^-20."""
     if not math.isfinite(value):
         return "NaN" if math.isnan(value) else f"{'-' * int(value < 0)}Inf"
     if value == 0 or 2**-4 <= abs(value) < 2**16:
@@ -26,45 +27,58 @@ def number_words(value: float) -> str:
 
 
 def smallest_failure(
-    cases: Sequence[Case], product_counts: Array, wrong: Array, predicted: Array, actual: Array
+    cases: JoinedCases, format: NumberFormat, product_counts: Array, wrong: Array, predicted: Array
 ) -> str:
-    """Return a remark that shows the wrong result with the fewest nonzero products."""
-    numbers = np.flatnonzero(wrong)
-    number = int(numbers[product_counts[numbers].argmin()])
-    starts = np.cumsum([0, *(case.actual.data.size for case in cases)])
-    position = int(np.searchsorted(starts, number, "right")) - 1
-    case, own = cases[position], number - starts[position]
-    operands, format = case.operands, case.actual.format
-    pairs = operands.pairs(np.array([own]))
-    a, b = decode(pairs.a[0], operands.a.format), decode(pairs.b[0], operands.b.format)
+    """Return a remark that writes out, term by term, the `wrong` result that has the fewest nonzero products.
 
-    scales = pairs.a_scales[0], pairs.b_scales[0]
-    shown = a * b != 0  # This includes a NaN or an infinity times zero.
-    terms = [] if pairs.addend is None else [f"the addend {_with_code(pairs.addend[0], format)}"]
-    for index in np.flatnonzero(shown)[:_MOST_PRODUCTS_SHOWN].tolist():
-        factors = [
-            f"{number_words(values[index])} (0x{int(codes[0, index]) & 0xFF:02x})"
-            for values, codes in ((a, pairs.a), (b, pairs.b))
-        ]
-        term = f"[{index}] {' x '.join(factors)}"
-        if operands.a.scales is not None:
-            term += f" x scales {' x '.join(scale_words(int(each[index // LANE_COUNT])) for each in scales)}"
-        terms.append(term)
-    total = int(np.count_nonzero(shown))
-    if total > _MOST_PRODUCTS_SHOWN:
-        terms.append(f"and {total - _MOST_PRODUCTS_SHOWN} more")
-    place = ", ".join(str(each) for each in np.unravel_index(own, operands.result_shape))
-    size = f"{total} nonzero {plural('product', total)} of {operands.length}"
-    fit, got = (_with_code(values[number], format) for values in (predicted, actual))
+    `predicted` holds the fit's value for every result, and `format` is the type of the results.
+    """
+    indices = np.flatnonzero(wrong)
+    index = indices[product_counts[indices].argmin()]
+    (case,) = cases.by_case(np.arange(len(wrong)) == index)
+    operands, index_in_case = case.operands, int(case.results[0])
+    products = _product_words(operands, index_in_case)
+    terms = (
+        []
+        if operands.c is None
+        else [f"the addend {_with_code(case.matrices.addends()[index_in_case], format)}"]
+    )
+    terms += products[:_MOST_PRODUCTS_SHOWN]
+    if len(products) > _MOST_PRODUCTS_SHOWN:
+        terms.append(f"and {len(products) - _MOST_PRODUCTS_SHOWN} more")
+    position = ", ".join(str(each) for each in np.unravel_index(index_in_case, operands.result_shape))
+    size = f"{len(products)} nonzero {plural('product', len(products))} of {operands.length}"
     listed = f": {'; '.join(terms)}" if terms else ""
+    of_fit, of_unit = (_with_code(values[index], format) for values in (predicted, cases.actual))
     return (
-        f"smallest failing dot product: result [{place}] of its case, with {size}{listed}. "
-        f"The closest design gives {fit}, and the unit {got}"
+        f"smallest failing dot product: result [{position}] of its case, with {size}{listed}. "
+        f"The closest design gives {of_fit}, and the unit {of_unit}"
     )
 
 
+def _product_words(operands: DotOperands, result: int) -> list[str]:
+    """Return words for each nonzero product of the result with this flat index in a case.
+
+    They give its position in the row, each factor's value and code, and any scales.
+    """
+    pairs = operands.pairs(np.array([result]))
+    a, b = decode(pairs.a[0], operands.a.format), decode(pairs.b[0], operands.b.format)
+    products = []
+    for position in np.flatnonzero(a * b != 0).tolist():  # This includes a NaN or an infinity times zero.
+        factors = [
+            f"{number_words(values[position])} (0x{int(codes[0, position]) & 0xFF:02x})"
+            for values, codes in ((a, pairs.a), (b, pairs.b))
+        ]
+        words = f"[{position}] {' x '.join(factors)}"
+        if operands.a.scales is not None:
+            scale_bytes = (int(each[0, position // LANE_COUNT]) for each in (pairs.a_scales, pairs.b_scales))
+            words += f" x scales {' x '.join(map(scale_words, scale_bytes))}"
+        products.append(words)
+    return products
+
+
 def _with_code(value: float, format: NumberFormat) -> str:
+    """Return a number with its bits in a format, as in "1.5 (0x3fc00000)". A NaN's bits are not known."""
     if math.isnan(value):
         return "NaN"
-    code = int(codes_of(Tensor(format, encode(np.array([value]), format)))[0])
-    return f"{number_words(value)} (0x{code:0{format.bits // 4}x})"
+    return f"{number_words(value)} (0x{codes_in(format, np.array([value]))[0]:0{format.bits // 4}x})"

@@ -15,9 +15,9 @@ from tosa_mx.numerics import Array
 
 _LENGTHS = (*range(2, 33), 40, 48, 64, 96, 128, 256)
 _INTERLEAVES = (2, 3, 4, 8, 16, 32)
-_MOST_NESTED, _RUNNERS_UP = 4, 3
+_MOST_NESTED, _MOST_RUNNERS_UP = 4, 3
 _LEAST_GAIN = 0.02  # the share of the disagreement that a grouping must explain
-_UNUSUAL_SIZE = 0.6
+_WEIGHT_OF_AN_UNUSUAL_SIZE = 0.6
 _MOST_SUMS = 6000
 
 
@@ -28,7 +28,10 @@ class Grouping(NamedTuple):
     interleave: int = 1
 
     def of(self, positions: Array) -> Array:
-        """Return the number of each position's group. The addend, at a negative position, is in none."""
+        """Return the number of the group that each position in a row falls in.
+
+        The addend has a negative position, and gets -1, since it is in no group.
+        """
         spans = positions // self.length if self.length != WHOLE_ROW else 0
         return np.where(positions < 0, -1, spans * self.interleave + positions % self.interleave)
 
@@ -45,82 +48,93 @@ _GROUPINGS = [
 
 
 def likely_groupings(terms: Array, positions: Array, results: Array) -> list[Grouping]:
-    """Return the groupings that explain why the same terms give different results, the likeliest first.
+    """Return the ways of grouping a row that explain why the same terms give different results, best first.
 
-    Each array has a row for each sum. Each grouping is the best at explaining what the earlier ones leave.
-    The list ends with some that were nearly as good as the first.
+    Each array has a row for each sum: its few terms, their positions, and the unit's result. Sums are put in
+    classes by their terms and the order of those. A grouping splits the classes by which terms share a group,
+    and is good if the results in each class then agree. The list has the best grouping, then the best for
+    what that leaves, and so on. It ends with some that were nearly as good as the first.
     """
-    kinds = _numbered(terms)
-    outcomes = _numbered(np.column_stack([kinds, np.nan_to_num(results)]))
-    varies = np.bincount(kinds)[kinds] > np.bincount(outcomes)[outcomes]
-    # Terms that were tried in many places say the most.
-    chosen = np.flatnonzero(varies)
-    chosen = chosen[np.lexsort([kinds[chosen], -np.bincount(kinds)[kinds[chosen]]])[:_MOST_SUMS]]
-    if not len(chosen):
+    term_sets = _numbered(terms)
+    outcomes = _numbered(np.column_stack([term_sets, np.nan_to_num(results)]))
+    if not len(chosen := _sums_that_vary(term_sets, outcomes)):
         return []
     positions, outcomes = positions[chosen], outcomes[chosen]
-    first, second = np.array(list(combinations(range(positions.shape[1]), 2))).T
-    weights = 1 << np.arange(len(first))
-    classes = _refined(kinds[chosen], (positions[:, first] < positions[:, second]) @ weights)
-    places = _numbered(positions)
-    distinct = positions[np.unique(places, return_index=True)[1]]
-    sharing = {}
-    for grouping in _GROUPINGS:
-        groups = grouping.of(distinct)
-        sharing[grouping] = ((groups[:, first] == groups[:, second]) @ weights)[places]
+    classes = _split_by(term_sets[chosen], _pairs_where(np.less, positions))
+    placings = _numbered(positions)
+    distinct = positions[np.unique(placings, return_index=True)[1]]
+    shared_groups = {each: _pairs_where(np.equal, each.of(distinct))[placings] for each in _GROUPINGS}
 
     found: list[Grouping] = []
     runners_up: list[Grouping] = []
-    doubts = _doubts(classes, outcomes, np.ones(len(classes)))
-    least_gain = _LEAST_GAIN * doubts.sum()
+    disagreement = _disagreement(classes, outcomes, np.ones(len(classes)))
+    least_gain = _LEAST_GAIN * disagreement.sum()
     for _ in range(_MOST_NESTED):
         gains = {
-            each: (doubts - _doubts(_refined(classes, sharing[each]), outcomes, doubts)).sum()
-            for each in sharing
+            each: (disagreement - _disagreement(_split_by(classes, labels), outcomes, disagreement)).sum()
+            for each, labels in shared_groups.items()
         }
-        ranked = sorted(
-            (each for each in gains if gains[each] > least_gain),
-            key=lambda each: -gains[each] * _plausibility(each),
-        )
-        if not ranked:
+        helpful = (each for each in gains if gains[each] > least_gain)
+        if not (ranked := sorted(helpful, key=lambda each: -gains[each] * _plausibility(each))):
             break
-        runners_up = runners_up or ranked[1 : 1 + _RUNNERS_UP]
+        runners_up = runners_up or ranked[1 : 1 + _MOST_RUNNERS_UP]
         found.append(best := ranked[0])
-        classes = _refined(classes, sharing.pop(best))
-        doubts = _doubts(classes, outcomes, doubts)
-        sharing = {each: sharing[each] for each in sharing if _nest(each, best)}
+        classes = _split_by(classes, shared_groups.pop(best))
+        disagreement = _disagreement(classes, outcomes, disagreement)
+        shared_groups = {each: labels for each, labels in shared_groups.items() if _can_nest(each, best)}
     return list(dict.fromkeys([*found, *runners_up]))
 
 
+def _sums_that_vary(term_sets: Array, outcomes: Array) -> Array:
+    """Return the indices of the sums whose terms give another result when they stand in other positions.
+
+    Sums share a number in `term_sets` if they have the same terms, and in `outcomes` if they have the same
+    result too. Terms that were tried in many places say the most, so only the first few thousand by that
+    measure are kept.
+    """
+    times_tried = np.bincount(term_sets)[term_sets]
+    varying = np.flatnonzero(times_tried > np.bincount(outcomes)[outcomes])
+    return np.asarray(varying[np.lexsort([term_sets[varying], -times_tried[varying]])[:_MOST_SUMS]])
+
+
+def _pairs_where(relation: np.ufunc, rows: Array) -> Array:
+    """Return an integer for each row, with a bit for each pair of columns that is set if `relation` holds."""
+    first, second = np.array(list(combinations(range(rows.shape[1]), 2))).T
+    return np.asarray(relation(rows[:, first], rows[:, second]) @ (1 << np.arange(len(first))))
+
+
 def _plausibility(grouping: Grouping) -> float:
-    """Return a weight that favours powers of two, since one of the many other sizes does well by chance."""
-    return 1.0 if all(size.bit_count() <= 1 for size in grouping) else _UNUSUAL_SIZE
+    """Return 1 if a grouping's length and interleave are powers of two, and a lower weight if they are not.
+
+    There are many other sizes, so one of them often does well by chance.
+    """
+    return 1.0 if all(size.bit_count() <= 1 for size in grouping) else _WEIGHT_OF_AN_UNUSUAL_SIZE
 
 
-def _nest(one: Grouping, other: Grouping) -> bool:
-    """Return whether one unit could have both groupings."""
-    shorter, longer = sorted((one.length, other.length))
+def _can_nest(one: Grouping, other: Grouping) -> bool:
+    """Return whether one unit could have both groupings: one spans the row, or a multiple of the other."""
+    shorter, longer = sorted((one.length, other.length))  # `WHOLE_ROW` is 0, and so sorts first.
     return shorter == WHOLE_ROW or longer % shorter == 0
 
 
 def _numbered(rows: Array) -> Array:
-    """Return a number for each row, which equal rows share."""
+    """Return an integer for each row of a matrix, such that two rows share one only if they are equal."""
     numbers = np.zeros(len(rows), int)
     for column in rows.T:
-        numbers = _refined(numbers, np.unique(column, return_inverse=True)[1])
+        numbers = _split_by(numbers, np.unique(column, return_inverse=True)[1])
     return numbers
 
 
-def _refined(classes: Array, labels: Array) -> Array:
-    """Split each class by the labels, and number the new classes from 0."""
+def _split_by(classes: Array, labels: Array) -> Array:
+    """Return new class numbers, from 0, which two items share only if they have the same class and label."""
     return np.asarray(np.unique(classes * (labels.max(initial=0) + 1) + labels, return_inverse=True)[1])
 
 
-def _doubts(classes: Array, outcomes: Array, before: Array) -> Array:
-    """Return, for each sum, the share of the others in its class that have another result.
+def _disagreement(classes: Array, outcomes: Array, before: Array) -> Array:
+    """Return, for each sum, the share of the other sums in its class that have a different outcome.
 
-    A sum that is alone in its class keeps the share that it had before, so a split at random gains nothing.
+    A sum that is alone in its class keeps its share from `before`, so a split at random gains nothing.
     """
-    alike = _refined(classes, outcomes)
+    alike = _split_by(classes, outcomes)
     others, agreeing = np.bincount(classes)[classes] - 1, np.bincount(alike)[alike] - 1
     return np.where(others > 0, 1 - agreeing / np.maximum(others, 1), before)

@@ -3,7 +3,7 @@
 1. Lone products show how the operands are read.
 2. Sums of a few terms show the groups and the widths (see `measures`).
 3. For each likely grouping, sums with one term in each group show the outer level, and the other sums then
-   show the inner one. A unit of one level is tried first.
+   show the inner one. An accumulator of one level is tried first.
 4. The extremes show the edges: overflow, underflow, zeros and NaN.
 
 Candidates are tried on a survey of the results. The fit is then checked on all of them, and whatever it gets
@@ -23,9 +23,9 @@ from tosa_mx.diagnosis.dot_products.edits import (
     changed,
     inner_level,
     levels_of,
-    promoted,
-    read_like,
     with_level,
+    with_reading_of,
+    with_total_in_f32,
 )
 from tosa_mx.diagnosis.dot_products.grouping import Grouping
 from tosa_mx.diagnosis.dot_products.key_changes import ADDING_KEYS, EDGE_KEYS, READING_KEYS
@@ -41,245 +41,310 @@ from tosa_mx.numerics import Array
 _WORK_ON_LEVELS, _WORK_ON_EDGES, _WORK_ON_A_REVISION = 380_000_000, 120_000_000, 50_000_000
 _SURVEYED_PRODUCTS = 1 << 14  # from each case
 _MOST_SURVEYS = 5
-_MOST_LEFT_FOR_A_NEW_SURVEY = 64  # wrong results; if a survey has more, then further ones would not help
+_MOST_WRONG_FOR_A_NEW_SURVEY = 64  # If a survey has more wrong results, then further ones would not help.
 _WAYS_REFINED = 2
 _PROMOTION_LENGTHS = 32, 64, 128  # products, after which a kernel moves a tensor core's total to one in f32
 
 
 class Learnt(NamedTuple):
-    """A unit, the results that it was fitted to, and the moves that those suggest."""
+    """An accumulator, the results that it was fitted to, and the moves that those suggest."""
 
-    unit: Accumulator
+    fit: Accumulator
     survey: DotSample
     moves: Moves
 
 
 def learn(sample: DotSample, known: Sequence[Accumulator], is_revision: bool = False) -> Learnt:
-    """Return the simplest unit that best explains the results.
+    """Return the simplest accumulator that best explains a unit's results.
 
-    `known` has the declared unit, and then others that are worth trying. A revision gets less work.
+    `known` has the design's accumulator, and then others to start from. The search works on a survey, which
+    is some results from each case. If its fit gets other results wrong, some join the survey, and it goes
+    again. A revision, which starts from an earlier fit, is allowed less work.
     """
-    declared, stages = known[0], _Stages(sample, _WORK_ON_A_REVISION if is_revision else _WORK_ON_LEVELS)
-    numbers = np.union1d(
+    declared, learner = known[0], _Learner(sample, _WORK_ON_A_REVISION if is_revision else _WORK_ON_LEVELS)
+    surveyed = np.union1d(
         sample.from_each_case(np.ones(len(sample), bool), _SURVEYED_PRODUCTS),
         sample.from_each_case(sample.wrong(declared), _SURVEYED_PRODUCTS // 4),
     )
-    survey, fits = sample.take(numbers), list[Accumulator]()
-    unit = min([*known, *_presets()], key=partial(score, survey))
+    survey, starts, fits = sample.take(surveyed), [*known, *_presets()], list[Accumulator]()
     for _ in range(_MOST_SURVEYS):
-        fit = stages.fitted(unit, survey, _WORK_ON_A_REVISION if fits or is_revision else _WORK_ON_EDGES)
-        unit = minimise(
-            AsGoodAs(fit, survey, survey.wrong(declared)), partial(simplifications, stages.moves, declared)
-        )
-        fits.append(unit)
-        is_new = sample.wrong(unit).copy()
-        is_new[numbers] = False
-        if not is_new.any() or count(survey.wrong(unit)) > _MOST_LEFT_FOR_A_NEW_SURVEY or unit in fits[:-1]:
+        start = min(starts, key=partial(score, survey))
+        found = learner.fitted(start, survey, _WORK_ON_A_REVISION if fits or is_revision else _WORK_ON_EDGES)
+        is_as_good = AsGoodAs(found, survey, survey.wrong(declared))
+        fits.append(fit := minimise(is_as_good, partial(simplifications, learner.moves, declared)))
+        newly_wrong = sample.wrong(fit).copy()
+        newly_wrong[surveyed] = False
+        if (
+            not newly_wrong.any()
+            or count(survey.wrong(fit)) > _MOST_WRONG_FOR_A_NEW_SURVEY
+            or fit in fits[:-1]
+        ):
             break
-        numbers = np.union1d(numbers, sample.from_each_case(is_new, _SURVEYED_PRODUCTS // 8))
-        survey = sample.take(numbers)
-        unit = min(unit, fit, key=partial(score, survey))  # New results may need what was simplified away.
-    return Learnt(min(reversed(fits), key=partial(score, sample)), survey, stages.moves)
+        surveyed = np.union1d(surveyed, sample.from_each_case(newly_wrong, _SURVEYED_PRODUCTS // 8))
+        survey, starts = sample.take(surveyed), [fit, found]  # New results may need what was simplified away.
+    return Learnt(min(reversed(fits), key=partial(score, sample)), survey, learner.moves)
 
 
 @cache
 def _presets() -> list[Accumulator]:
-    """Return the known units, whatever types those take, the usual kernels around them, and loops in f32."""
+    """Return the accumulators that real units are known to have, for the search to try first.
+
+    They are those of the preset designs, whatever types they take; each tensor core among them inside a
+    kernel that keeps its total in f32; and plain loops in f32.
+    """
     tables = (table for name in PRESETS for table in accumulators_of(Design(name)).exceptions.values())
-    units = [Accumulator(**table) for table in tables]
-    cores = [unit for unit in units if unit.sum == "aligned" and len(unit.levels()) == 1]
-    kernels = [promoted(length, core) for core in cores for length in _PROMOTION_LENGTHS]
+    presets = [Accumulator(**table) for table in tables]
+    cores = [each for each in presets if each.sum == "aligned" and len(each.levels()) == 1]
+    kernels = [with_total_in_f32(length, core) for core in cores for length in _PROMOTION_LENGTHS]
     loops = [Accumulator(sum="sequence", join=join, type="f32", operands="f32") for join in JOINS["sequence"]]
-    return list(dict.fromkeys([*units, *kernels, *loops]))
+    return list(dict.fromkeys([*presets, *kernels, *loops]))
 
 
-class _Stages:
+class _Learner:
     """Fits one survey after another. It remembers which groupings it has tried, and how much work is left."""
 
     def __init__(self, sample: DotSample, work_on_levels: int) -> None:
+        """Prepare the measurements and moves for a unit's results.
+
+        `work_on_levels` is how many products may be computed in the search for how the unit adds.
+        """
         self._measures = Measures(sample)
         self.moves = Moves(sample.product, self._measures)
         self._usual_moves = Moves(sample.product, self._measures, is_thorough=False)
         self._work, self._work_on_levels = sample.work, work_on_levels
-        self._groupings = self._likely_groupings()
+        self._untried_groupings = self._likely_groupings()
 
-    def fitted(self, unit: Accumulator, survey: DotSample, work_on_edges: int) -> Accumulator:
-        """Return a unit that explains more of the survey: first its ordinary results, and then the rest."""
+    def fitted(self, start: Accumulator, survey: DotSample, work_on_edges: int) -> Accumulator:
+        """Return an accumulator that explains the results in `survey` at least as well as `start` does.
+
+        How the unit adds is fitted first, on the ordinary results: those far from overflow, underflow and
+        NaN. The keys for those edges are then fitted on all, with `work_on_edges` products and any work left
+        over.
+        """
         self._ordinary = Refiner(survey.ordinary())
         self._work.allow(max(self._work_on_levels, _WORK_ON_A_REVISION))
-        levelled = self._with_levels(unit)
+        fit = self._with_levels(start)
         spare = max(self._work.left, 0)
         self._work.allow(work_on_edges + spare)
-        edged = self._with_edges(levelled, Refiner(survey))
-        self._work_on_levels = min(spare, self._work.left)
-        return min(edged, unit, key=partial(score, survey))
+        fit = self._with_edges(fit, Refiner(survey))
+        self._work_on_levels = min(spare, self._work.left)  # The next survey gets what is still unspent.
+        return min(fit, start, key=partial(score, survey))
 
     def _likely_groupings(self) -> Iterator[Grouping | None]:
-        """Yield None, for a unit of one level, and then the groups that an inner level may have."""
+        """Yield the groups of products that an inner level may sum, the likeliest first.
+
+        First comes None, which stands for no inner level. A block and a single product are always included.
+        """
         yield None
         measured = self._measures.groupings
         yield from dict.fromkeys([*measured[:2], Grouping(LANE_COUNT), *measured[2:], Grouping(1)])
 
-    def _with_levels(self, known: Accumulator) -> Accumulator:
-        """Return the unit that best explains the ordinary results."""
+    def _with_levels(self, start: Accumulator) -> Accumulator:
+        """Return the accumulator that best explains the ordinary results, far from overflow and underflow.
+
+        `start` is improved first. If that is not enough, accumulators are built afresh: with one level, and
+        then with two for each likely grouping. Last, the best has its adders chosen again, or gains a level.
+        """
         ordinary = self._ordinary
-        # A known unit may resemble this one only by chance, so half of the work is kept for measuring.
+        # The start may resemble the unit only by chance, so half of the work is kept for building afresh.
         reserve = self._work.left // 2
         self._work.allow(self._work.left - reserve)
-        best = known if known == EXACT and not ordinary.is_nearly_right(known) else self._polished(known)
+        best = start if start == EXACT and not ordinary.is_nearly_right(start) else self._polished(start)
         self._work.allow(max(self._work.left, 0) + reserve)
-        for grouping in self._groupings if not ordinary.is_done(best) else ():
-            unit = (
-                self._with_two_levels(grouping)
-                if grouping
-                else self._with_best_way([self._reading], 0, ordinary)
-            )
-            if ordinary.score(unit) < 3 * ordinary.score(best) or ordinary.is_nearly_right(unit):
-                best = min(best, self._polished(unit), key=ordinary.score)
+        for grouping in self._untried_groupings if not ordinary.is_done(best) else ():
+            if grouping:
+                built = self._with_two_levels(grouping)
+            else:
+                built = self._with_best_way([self._exact_sum_as_read], 0, ordinary)
+            if ordinary.score(built) < 3 * ordinary.score(best) or ordinary.is_nearly_right(built):
+                best = min(best, self._polished(built), key=ordinary.score)
             if ordinary.is_done(best):
                 break
         return self._deepened(self._reconsidered(best))
 
-    def _polished(self, unit: Accumulator) -> Accumulator:
-        """Return the unit after the usual moves at every level, and after any move if it is nearly right."""
+    def _polished(self, candidate: Accumulator) -> Accumulator:
+        """Return the candidate after the usual changes to how it adds, wherever they explain more results.
+
+        If it is then nearly right, rare choices and unmeasured widths are tried too. Results near overflow
+        and underflow are not used.
+        """
         ordinary = self._ordinary
-        unit = ordinary.refined(unit, partial(_adding_moves, self._usual_moves))
-        if ordinary.is_nearly_right(unit):
-            unit = ordinary.refined(unit, partial(_adding_moves, self.moves), self.moves.unmeasured)
-        return unit
+        candidate = ordinary.refined(candidate, partial(_adding_moves, self._usual_moves))
+        if ordinary.is_nearly_right(candidate):
+            candidate = ordinary.refined(candidate, partial(_adding_moves, self.moves), self.moves.exhaustive)
+        return candidate
 
     @cached_property
-    def _lone_fit(self) -> Accumulator:
-        """The unit that best explains the ordinary lone products.
-
-        The types of sums compete in it, so that what they do to a lone product is not put down to reading.
-        """
+    def _fit_of_lone_products(self) -> Accumulator:
+        """Return the accumulator that best explains the moderate results that have only one nonzero term."""
         results, moves = self._ordinary.results, self._usual_moves
 
-        def moves_of(unit: Accumulator) -> list[AccumulatorMove]:
-            return [
-                *moves.of_fixed_point(),
-                *moves.of_levels(unit),
-                *moves.of_keys([*READING_KEYS, "rounding"], unit),
-            ]
+        def moves_of(candidate: Accumulator) -> list[AccumulatorMove]:
+            """Return the moves that can change a result of one product: how operands are read, and roundings.
+
+            The roundings compete, so that their effect is not put down to how the operands are read.
+            """
+            keys = [*READING_KEYS, "rounding"]
+            return [*moves.of_fixed_point(), *moves.of_levels(candidate), *moves.of_keys(keys, candidate)]
 
         return Refiner(results.where(results.term_counts <= 1)).refined(EXACT, moves_of)
 
     @property
-    def _reading(self) -> Accumulator:
-        """The exact sum of operands that are read as the lone products suggest."""
-        return replace(EXACT, **{key: getattr(self._lone_fit, key) for key in READING_KEYS}).tidied()
+    def _exact_sum_as_read(self) -> Accumulator:
+        """Return an accumulator that adds exactly, but reads operands as results of one product suggest."""
+        reading = {key: getattr(self._fit_of_lone_products, key) for key in READING_KEYS}
+        return replace(EXACT, **reading).tidied()
 
     def _with_best_way(
         self, starts: Sequence[Accumulator], depth: int, refiner: Refiner, is_thorough: bool = False
     ) -> Accumulator:
-        """Return one of the units, with the way of adding at one depth that best explains the results."""
-        start, moves = min(starts, key=refiner.score), self._usual_moves
-        if refiner.is_done(start):
-            return start
-        ways = (self.moves if is_thorough else moves).ways
-        units = dict.fromkeys(move(unit) for unit in starts for move in ways(depth, unit))
+        """Return one of the starts, with the way of adding at `depth` that best fits `refiner.results`.
+
+        Every way is tried in that level: exact, in sequence, by groups and aligned. The best candidates of
+        the two best ways, or of all if `is_thorough`, then have their keys refined. Depth 0 is the outermost
+        level.
+        """
+        best = min(starts, key=refiner.score)
+        if refiner.is_done(best):
+            return best
+        moves = self.moves if is_thorough else self._usual_moves
+        candidates = dict.fromkeys(
+            move(each) for each in starts for move in moves.ways_of_adding(depth, each)
+        )
         best_of_each_way: dict[tuple[str, bool], Accumulator] = {}
-        for unit in refiner.ranked(units, start):
-            level = levels_of(unit)[depth]
-            best_of_each_way.setdefault((level.sum, level.sum == "blocks" and level.join == "fused"), unit)
-        for unit in list(best_of_each_way.values())[: None if is_thorough else _WAYS_REFINED]:
-            if not refiner.is_done(start):
-                refined = refiner.refined(unit, partial(moves.of_keys, ADDING_KEYS, depths=[depth]))
-                start = min(start, refined, key=refiner.score)
-        return start
+        for candidate in refiner.ranked(candidates, best):
+            level = levels_of(candidate)[depth]
+            has_exact_groups = (
+                level.sum == "blocks" and level.join == "fused"
+            )  # This counts as a way of its own.
+            best_of_each_way.setdefault((level.sum, has_exact_groups), candidate)
+        moves_in_level = partial(self._usual_moves.of_keys, ADDING_KEYS, depths=[depth])
+        for candidate in list(best_of_each_way.values())[: None if is_thorough else _WAYS_REFINED]:
+            if not refiner.is_done(best):
+                best = min(best, refiner.refined(candidate, moves_in_level), key=refiner.score)
+        return best
 
     def _with_two_levels(self, grouping: Grouping) -> Accumulator:
-        """Return the best unit whose inner level sums the grouping's groups."""
+        """Return the best accumulator that first sums these groups of products, and then adds those sums.
+
+        The outer level is fitted first, on the sums that have at most one term in each group, since the inner
+        level has nothing to add there. The inner level is then fitted on all the ordinary results.
+        """
         ordinary, results = self._ordinary, self._ordinary.results
+        if not (starts := self._starts_with_two_levels(grouping)):
+            return self._exact_sum_as_read
+        apart = Refiner(results.where(results.for_each(partial(_has_terms_apart, results, grouping), bool)))
+        with_outer = self._with_best_way(starts, 0, apart)
+        # The inner sums are taken to be scaled afterwards, unless single products show them scaled already.
+        starts = [changed(1, {"apply_scales": "both"}, with_outer)]
+        if with_outer.operands != "exact" or self._measures.scaled_fixed_points:
+            starts.append(with_outer)
+        with_both = self._with_best_way(starts, 1, ordinary)
+        if with_both in starts or apart.is_done(with_both):
+            return with_both
+        # The inner level changes even a single term, and the outer one was fitted to make up for that.
+        return self._with_best_way([with_both], 0, ordinary)
+
+    def _starts_with_two_levels(self, grouping: Grouping) -> list[Accumulator]:
+        """Return valid accumulators with an inner level for these groups and an exact total, to search from.
+
+        In one the inner level is exact. If the unit rounds single products, in another it rounds likewise.
+        """
         inner_levels = [inner_level(grouping)]
-        if isinstance(each_product := self._lone_fit.terms, Accumulator):
+        if isinstance(each_product := self._fit_of_lone_products.terms, Accumulator):
             rounding = {key: getattr(each_product, key) for key in ("type", "rounding", "apply_scales")}
             inner_levels.append(inner_level(grouping, sum="sequence", join="rounded", **rounding))
-        starts = [with_level(1, level, self._reading) for level in inner_levels]
-        if not (starts := [unit for unit in starts if isinstance(unit.terms, Accumulator)]):
-            return self._reading
-        apart = Refiner(results.where(results.for_each(partial(_has_terms_apart, results, grouping), bool)))
-        unit = self._with_best_way(starts, 0, apart)
-        starts = [changed(1, {"apply_scales": "both"}, unit)]
-        if unit.operands != "exact" or self._measures.fixed_points(is_scaled=True):
-            starts.append(unit)
-        better = self._with_best_way(starts, 1, ordinary)
-        # If the inner level changes lone products, the outer one was fitted to make up for that.
-        return (
-            better
-            if better in starts or apart.is_done(better)
-            else self._with_best_way([better], 0, ordinary)
-        )
+        starts = [with_level(1, level, self._exact_sum_as_read) for level in inner_levels]
+        return [start for start in starts if isinstance(start.terms, Accumulator)]
 
-    def _reconsidered(self, unit: Accumulator) -> Accumulator:
-        """Return the unit after each level's way of adding is chosen again, from many more ways."""
+    def _reconsidered(self, best: Accumulator) -> Accumulator:
+        """Return the best candidate so far, or a better one that comes from a much wider search around it.
+
+        Unmeasured widths are tried, and then each level's way of adding is chosen again, with rare ways too.
+        """
         ordinary = self._ordinary
-        unit = ordinary.refined(unit, self.moves.unmeasured, partial(_adding_moves, self.moves))
-        for start in dict.fromkeys([unit, self.moves.unfolded(unit)]):
+        best = ordinary.refined(best, self.moves.exhaustive, partial(_adding_moves, self.moves))
+        for start in dict.fromkeys([best, self.moves.unfolded(best)]):
             for depth in range(len(start.levels())):
-                if not ordinary.is_done(unit):
+                if not ordinary.is_done(best):
                     other = self._with_best_way([start], depth, ordinary, is_thorough=True)
-                    unit = self._polished(other) if ordinary.score(other) < ordinary.score(unit) else unit
-        return unit
+                    best = self._polished(other) if ordinary.score(other) < ordinary.score(best) else best
+        return best
 
-    def _deepened(self, unit: Accumulator) -> Accumulator:
-        """Return the unit with further levels, where those explain more of the ordinary results."""
+    def _deepened(self, best: Accumulator) -> Accumulator:
+        """Return the best candidate so far with further inner levels, wherever one explains more results.
+
+        A level for each of the likeliest groups of products is tried at every depth, the innermost first.
+        """
         ordinary = self._ordinary
-        if ordinary.is_done(unit):
-            return unit
+        if ordinary.is_done(best):
+            return best
         for grouping in dict.fromkeys([*self._measures.groupings[:3], Grouping(LANE_COUNT)]):
-            for depth in range(len(unit.levels()), 0, -1):
-                deeper = with_level(depth, inner_level(grouping), unit)
-                if deeper != unit and not ordinary.is_done(unit):
+            for depth in range(len(best.levels()), 0, -1):
+                deeper = with_level(depth, inner_level(grouping), best)
+                if deeper != best and not ordinary.is_done(best):
                     deeper = self._with_best_way([deeper], depth, ordinary)
-                    unit = self._polished(deeper) if ordinary.score(deeper) < ordinary.score(unit) else unit
-        return unit
+                    best = self._polished(deeper) if ordinary.score(deeper) < ordinary.score(best) else best
+        return best
 
-    def _with_edges(self, unit: Accumulator, survey: Refiner) -> Accumulator:
-        """Return the unit with the choices that explain the extremes."""
-        moves = self.moves
-        move_lists = [partial(_edge_moves, moves, ()), partial(_adding_moves, moves)]
-        best = survey.refined(unit, move_lists[0], _moves_to_presets, move_lists[1])
+    def _with_edges(self, start: Accumulator, survey: Refiner) -> Accumulator:
+        """Return `start`, which fits ordinary data, with the choices for overflow, underflow and NaN.
+
+        `survey` holds results of both kinds. The costlier steps are skipped if ordinary data is still far
+        off.
+        """
+        edge_moves, adding_moves = partial(_edge_moves, self.moves), partial(_adding_moves, self.moves)
+        best = survey.refined(start, edge_moves, _moves_to_presets, adding_moves)
         if not self._ordinary.is_nearly_right(best):
             return best
-        # Ordinary data may not tell two ways of adding apart, so the extremes choose again.
+        # Ordinary data may not tell two ways of adding apart, so the extremes choose again in each level.
+        defaults = {"lowest_alignment": EXACT.lowest_alignment, "rounding": EXACT.rounding}
         for depth in reversed(range(len(best.levels()))):
             if not survey.is_done(best):
-                plain = changed(
-                    depth, {"lowest_alignment": EXACT.lowest_alignment, "rounding": EXACT.rounding}, best
-                )
-                other = survey.refined(self._with_best_way([plain], depth, survey), *move_lists)
-                best = min(best, other, key=survey.score)
-        # A choice that explains some of the extremes by chance can stand in the way of the right one.
+                other = self._with_best_way([changed(depth, defaults, best)], depth, survey)
+                best = min(best, survey.refined(other, edge_moves, adding_moves), key=survey.score)
+        best = self._without_chance_choices(best, survey)
+        return survey.refined(best, self.moves.exhaustive, edge_moves, adding_moves)
+
+    def _without_chance_choices(self, best: Accumulator, survey: Refiner) -> Accumulator:
+        """Return `best`, or a better candidate found by undoing its choices for the extremes one by one.
+
+        A choice that explains some extreme results by chance can stand in the way of the right one. So each
+        is set to its default, and the search goes on from there, at first without that key.
+        """
+        edge_moves = partial(_edge_moves, self.moves)
         for depth, level in enumerate(levels_of(best)):
-            for key in (key for key in level.departures() if key in (*EDGE_KEYS, *READING_KEYS)):
-                if not survey.is_done(best):
-                    without = changed(depth, {key: getattr(EXACT, key)}, best)
-                    other = survey.refined(without, partial(_edge_moves, moves, [key]), move_lists[0])
+            for key in level.departures():
+                if key in (*EDGE_KEYS, *READING_KEYS) and not survey.is_done(best):
+                    undone = changed(depth, {key: getattr(EXACT, key)}, best)
+                    other = survey.refined(undone, partial(edge_moves, except_key=key), edge_moves)
                     best = min(best, other, key=survey.score)
-        return survey.refined(best, moves.unmeasured, *move_lists)
+        return best
 
 
-def _adding_moves(moves: Moves, unit: Accumulator) -> list[AccumulatorMove]:
-    return [*moves.of_keys([*ADDING_KEYS, "operands"], unit), *moves.of_levels(unit)]
+def _adding_moves(moves: Moves, candidate: Accumulator) -> list[AccumulatorMove]:
+    """Return the moves that change ordinary results: the adding, the operands' type, and the levels."""
+    return [*moves.of_keys([*ADDING_KEYS, "operands"], candidate), *moves.of_levels(candidate)]
 
 
-def _moves_to_presets(unit: Accumulator) -> list[AccumulatorMove]:
-    """Return moves to each known way of summing. They keep how the unit reads and scales its terms."""
-    return [partial(read_like, preset) for preset in _presets()]
+def _moves_to_presets(_: Accumulator) -> list[AccumulatorMove]:
+    """Return a move for each known real unit: it takes its adders, but keeps how operands are read."""
+    return [partial(with_reading_of, preset) for preset in _presets()]
 
 
-def _edge_moves(moves: Moves, left_alone: Sequence[str], unit: Accumulator) -> list[AccumulatorMove]:
-    """Return the moves for the extremes. Some sums are rounded only when they underflow."""
-    keys = [key for key in ("rounding", *EDGE_KEYS, *READING_KEYS) if key not in left_alone]
-    return [*moves.of_keys(keys, unit), *moves.of_scaling(unit)]
+def _edge_moves(moves: Moves, candidate: Accumulator, except_key: str = "") -> list[AccumulatorMove]:
+    """Return the moves that change results near overflow, underflow and NaN, except those of one key.
+
+    They include the rounding, since some sums are rounded only when they underflow.
+    """
+    keys = [key for key in ("rounding", *EDGE_KEYS, *READING_KEYS) if key != except_key]
+    return [*moves.of_keys(keys, candidate), *moves.of_scaling(candidate)]
 
 
 def _has_terms_apart(sample: DotSample, grouping: Grouping, pairs: RowPairs) -> Array:
-    """Return a mask of the sums that have at most one term in any group."""
+    """Return a mask of the pairs of rows that have at most one nonzero product in each of these groups."""
     groups = grouping.of(np.arange(pairs.a.shape[1]))
     order = np.argsort(groups, kind="stable")
-    starts = np.flatnonzero(np.diff(groups[order], prepend=-1))
-    counts = np.add.reduceat(sample.has_term(pairs)[:, order].astype(np.int16), starts, axis=1)
+    group_starts = np.flatnonzero(np.diff(groups[order], prepend=-1))
+    counts = np.add.reduceat(sample.has_term(pairs)[:, order].astype(np.int16), group_starts, axis=1)
     return np.asarray(counts.max(axis=1) <= 1)

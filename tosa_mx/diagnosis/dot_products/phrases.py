@@ -13,9 +13,10 @@ from tosa_mx.designs.accumulator import (
     choice_words,
     type_words,
 )
+from tosa_mx.diagnosis.dot_products.alternatives import depth_and_key
 from tosa_mx.diagnosis.dot_products.edits import levels_of
 
-_LARGEST = {
+_ALIGNED_TO = {
     "exponents": "the largest exponent (for a product, the sum of its factors')",
     "normalised-exponents": "the largest exponent (for a product, the sum of its normalised factors')",
     "exponents-of-zeros-too": "the largest exponent (for a product, the sum of its factors', even of a zero)",
@@ -30,9 +31,9 @@ _IN_BLOCKS = {
     "pairwise": "in a tree of neighbouring pairs that rounds at each step",
     "halves": "in a tree that adds the second half to the first, and rounds at each step",
 }
-_OF_SCALES = "scale_sum", "lowest_scale_sum", "highest_scale_sum", "scale_offset"
-_OF_READING = [key for key in keys_in(KEYS, Stage.TERMS, Stage.OPERANDS) if key not in _OF_SCALES]
-_OF_DETAILS = (
+_SCALE_KEYS = "scale_sum", "lowest_scale_sum", "highest_scale_sum", "scale_offset"
+_OPERAND_KEYS = [key for key in keys_in(KEYS, Stage.TERMS, Stage.OPERANDS) if key not in _SCALE_KEYS]
+_DETAIL_KEYS = (
     "presum",
     "total_bits",
     "total_reach",
@@ -42,53 +43,51 @@ _OF_DETAILS = (
     "scaling",
     "addend",
 )
-_OF_EDGES = "lowest_alignment", *keys_in(KEYS, Stage.SUM_EDGES), "nan_result"
+_EDGE_KEYS = "lowest_alignment", *keys_in(KEYS, Stage.SUM_EDGES), "nan_result"
 
 
-def phrase(unit: Accumulator, name: str) -> str:
-    """Return the words in which a report states one of the unit's choices, such as `terms.bits`."""
-    *inner, key = name.split(".")
-    words = choice_words(levels_of(unit)[len(inner)], key)
-    return f"its {'inner' if len(inner) == 1 else 'innermost'} level {words}" if inner else words
+def phrase(accumulator: Accumulator, path: str) -> str:
+    """Return the words in which a report states the choice of the key at a path such as `terms.bits`."""
+    depth, key = depth_and_key(path)
+    words = choice_words(levels_of(accumulator)[depth], key)
+    return f"its {'inner' if depth == 1 else 'innermost'} level {words}" if depth else words
 
 
-def pipeline(unit: Accumulator, product: DotProduct) -> list[str]:
-    """Return the steps of the unit in the order in which it takes them, each with a heading."""
-    levels = unit.levels()
+def pipeline(accumulator: Accumulator, product: DotProduct) -> list[str]:
+    """Return a line for each step that an accumulator takes, in order, as in "total: adds those sums ...".
+
+    The steps are reading the operands, each level of summing, any late scaling, the last rounding, and the
+    edge cases. One that has nothing worth saying is left out.
+    """
+    levels, of_scales = accumulator.levels(), list(_notable_choices(accumulator, _SCALE_KEYS))
     is_scaled_later = any(level.apply_scales != "no" for level in levels)
-    steps = [
-        (
-            "operands",
-            [*_departures(unit, _OF_READING), *_departures(unit, () if is_scaled_later else _OF_SCALES)],
-        )
-    ]
+    of_operands = [*_notable_choices(accumulator, _OPERAND_KEYS), *([] if is_scaled_later else of_scales)]
+    steps = [("operands", of_operands)]
     for level in levels:
-        steps.append(
-            (
-                _heading(level),
-                [*_adding(level, product), *(_departures(level, _OF_EDGES) if level.is_inner else ())],
-            )
-        )
+        of_edges = _notable_choices(level, _EDGE_KEYS) if level.is_inner else ()
+        steps.append((_heading(level), [*_adding(level, product), *of_edges]))
         if level.apply_scales != "no":
-            steps.append(("scales", [choice_words(level, "apply_scales"), *_departures(unit, _OF_SCALES)]))
-    if unit.type not in ("result", "exact", product.result.name):
-        steps.append(
-            ("result", [f"rounds the total to {product.result} {ROUNDING_WORDS[unit.last_rounding]}"])
-        )
-    steps.append(("edges", list(_departures(unit, _OF_EDGES))))
+            steps.append(("scales", [choice_words(level, "apply_scales"), *of_scales]))
+    if accumulator.type not in ("result", "exact", product.result.name):
+        rounding = ROUNDING_WORDS[accumulator.last_rounding]
+        steps.append(("result", [f"rounds the total to {product.result} {rounding}"]))
+    steps.append(("edges", list(_notable_choices(accumulator, _EDGE_KEYS))))
     return [f"{heading}: {'; '.join(phrases)}" for heading, phrases in steps if phrases]
 
 
-def _departures(level: Accumulator, keys: Iterable[str]) -> Iterator[str]:
-    """Yield the phrase for each of these keys that has an effect, unless its default goes without saying."""
+def _notable_choices(level: Accumulator, keys: Iterable[str]) -> Iterator[str]:
+    """Yield the phrase for each of these keys that has an effect in a level, unless it goes without saying.
+
+    A default goes without saying, except that of a main key other than `join`.
+    """
     for key in keys:
-        if not level.idled_by(key) and (
-            getattr(level, key) != getattr(EXACT, key) or (KEYS[key].is_main and key != "join")
-        ):
+        is_notable = getattr(level, key) != getattr(EXACT, key) or (KEYS[key].is_main and key != "join")
+        if is_notable and not level.idled_by(key):
             yield choice_words(level, key)
 
 
 def _heading(level: Accumulator) -> str:
+    """Return a level's heading in a report: "total", or what an inner one sums, as "each 32 products"."""
     if not level.is_inner:
         return "total"
     span = f"each {level.length} products" if level.length != 1 else "each product"
@@ -99,14 +98,14 @@ def _heading(level: Accumulator) -> str:
 
 
 def _adding(level: Accumulator, product: DotProduct) -> Iterator[str]:
-    """Yield the phrases that say how one level adds its terms and rounds them."""
+    """Yield the phrases that say how one level of an accumulator adds its terms, and rounds the sum."""
     has_inner_level = isinstance(level.terms, Accumulator)
     terms = "those sums" if has_inner_level else "the products"
     if level.sum in ("blocks", "aligned") and not level.is_one_group and level.group != WHOLE_ROW:
         terms += f" in groups of {level.group}" if level.group > 1 else " one at a time"
     if level.sum == "aligned":
         with_total = ", with the total," if level.join == "fused" and not level.is_one_group else ""
-        yield f"aligns {terms}{with_total} to {_LARGEST[level.align_to]}"
+        yield f"aligns {terms}{with_total} to {_ALIGNED_TO[level.align_to]}"
         yield f"keeps {level.bits} bits below that, cut {ROUNDING_WORDS[level.cut]}"
     elif level.sum == "sequence":
         yield f"adds {terms} in sequence, {_IN_SEQUENCE[level.join]}"
@@ -114,8 +113,8 @@ def _adding(level: Accumulator, product: DotProduct) -> Iterator[str]:
         yield f"adds {terms} {_IN_BLOCKS[level.join]}"
     elif level.length != 1:
         yield f"adds {terms} exactly"
-    yield from _departures(level, ["join"] if level.sum == "aligned" else [])
-    yield from _departures(level, _OF_DETAILS)
+    yield from _notable_choices(level, ["join"] if level.sum == "aligned" else [])
+    yield from _notable_choices(level, _DETAIL_KEYS)
     rounding = ROUNDING_WORDS[level.rounding]
     if level.type == "exact" or (level.sum == "exact" and level.type == "result"):
         yield "does not round" if level.is_inner else f"rounds once to {product.result}, {rounding}"

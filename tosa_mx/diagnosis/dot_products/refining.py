@@ -1,4 +1,4 @@
-"""Improves a unit on many results, by giving the engine the few of them that have refuted candidates."""
+"""Improves a candidate on many results, by giving the engine the few of them that have refuted others."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -15,74 +15,109 @@ from tosa_mx.numerics import Array
 MovesOf = Callable[[Accumulator], Iterable[AccumulatorMove]]
 
 _MOST_ROUNDS = 8
-_OF_EACH_KIND = 128  # results in a pass
-_MOST_REMEMBERED = 256  # results
+_RESULTS_OF_EACH_KIND = 128  # in an excerpt
+_MOST_RESULTS_REMEMBERED = 256
 _PRODUCTS_FROM_A_CASE, _LONGEST_ROW = 256, 1024
-_NEARLY_RIGHT = 0.02  # a share of wrong results
-_FINALISTS = 24
+_NEARLY_RIGHT_SHARE = 0.02  # of wrong results
+_MOST_RANKED_TWICE = 24
 
 
 class Refiner:
-    """Fits units to some results, for as long as the search has work left."""
+    """Fits accumulators to some results, for as long as the search has work left."""
 
     def __init__(self, results: DotSample) -> None:
+        """Keep the results to fit, and start an empty list of those that have refuted a good candidate."""
         self.results = results
-        self._refuting = np.zeros(0, int)  # the results that have shown a nearly right unit to be wrong
+        self._refuting = np.zeros(0, int)
 
-    def score(self, unit: Accumulator) -> float:
-        return score(self.results, unit)
+    def score(self, candidate: Accumulator) -> float:
+        """Return the candidate accumulator's total error on these results. It is 0 if it gives them all."""
+        return score(self.results, candidate)
 
-    def is_done(self, unit: Accumulator) -> bool:
-        """Return whether the unit gives every result, or else no work is left to find a better one."""
-        return self.results.work.left <= 0 or self.results.fits(unit)
+    def is_done(self, candidate: Accumulator) -> bool:
+        """Return whether the candidate gives every result, or the search has used up its allowed work."""
+        return self.results.work.left <= 0 or self.results.fits(candidate)
 
-    def is_nearly_right(self, unit: Accumulator) -> bool:
-        return count(self.results.wrong(unit)) <= _NEARLY_RIGHT * len(self.results)
+    def is_nearly_right(self, candidate: Accumulator) -> bool:
+        """Return whether the candidate accumulator gives all but a small share of these results."""
+        return count(self.results.wrong(candidate)) <= _NEARLY_RIGHT_SHARE * len(self.results)
 
-    def ranked(self, units: Iterable[Accumulator], start: Accumulator) -> list[Accumulator]:
-        """Return the units, best first, judged mostly by the results that `start` gets wrong."""
-        focus = self._focus(start)
-        wrong = focus.wrong(start)
-        excerpt = focus.take(np.union1d(focus.pick(wrong, _OF_EACH_KIND // 2), focus.pick(~wrong)))
-        units = sorted(units, key=partial(score, excerpt))
-        return [*sorted(units[:_FINALISTS], key=partial(score, focus)), *units[_FINALISTS:]]
+    def ranked(self, candidates: Iterable[Accumulator], start: Accumulator) -> list[Accumulator]:
+        """Return the candidates, best first, judged mostly by the results that `start` gets wrong.
 
-    def refined(self, unit: Accumulator, *move_lists: MovesOf) -> Accumulator:
-        """Return the unit after every move that helps. A list is tried only when the earlier ones fail."""
+        All are scored on a very few results, and the best of them again on some more.
+        """
+        excerpt = self._excerpt(start)
+        wrong = excerpt.wrong(start)
+        fewer = excerpt.take(
+            np.union1d(excerpt.pick(wrong, _RESULTS_OF_EACH_KIND // 2), excerpt.pick(~wrong))
+        )
+        ranked = sorted(candidates, key=partial(score, fewer))
+        return [
+            *sorted(ranked[:_MOST_RANKED_TWICE], key=partial(score, excerpt)),
+            *ranked[_MOST_RANKED_TWICE:],
+        ]
+
+    def refined(self, candidate: Accumulator, *move_lists: MovesOf) -> Accumulator:
+        """Return the candidate after rounds of moves that lower its error, until none does or work runs out.
+
+        Each of `move_lists` is a function that lists moves for a candidate. In a round, a list is tried only
+        if those before it did not help.
+        """
         for _ in range(_MOST_ROUNDS):
-            attempts = (self._improved(unit, moves_of) for moves_of in move_lists if not self.is_done(unit))
-            better = next((each for each in attempts if self.score(each) < self.score(unit)), None)
+            attempts = (self._improved(candidate, each) for each in move_lists if not self.is_done(candidate))
+            better = next((each for each in attempts if self.score(each) < self.score(candidate)), None)
             if better is None:
                 break
-            unit = better
-        return unit
+            candidate = better
+        return candidate
 
-    def _improved(self, unit: Accumulator, moves_of: MovesOf) -> Accumulator:
-        """Return the unit after one pass. Any results that it spoils join the pass, which is redone."""
+    def _improved(self, candidate: Accumulator, moves_of: MovesOf) -> Accumulator:
+        """Return the candidate after the moves that lower its error on an excerpt of the results.
+
+        Those moves may spoil results outside the excerpt. If that matters, the spoilt results join the
+        excerpt, the search is done again, and the better outcome is returned.
+        """
         results = self.results
 
-        def search_pass() -> Pass[Accumulator]:
-            return Pass(self._focus(unit), lambda now: moves_of(now) if results.work.left > 0 else ())
+        def improved_on_an_excerpt() -> Accumulator:
+            """Run the engine's search from the candidate on a fresh excerpt, for as long as work is left."""
+            excerpt = self._excerpt(candidate)
+            return improve(
+                candidate, Pass(excerpt, lambda now: moves_of(now) if results.work.left > 0 else ())
+            )
 
-        trial = improve(unit, search_pass())
-        spoilt = results.wrong(trial) & ~results.wrong(unit)
-        if not spoilt.any() or (self.score(trial) < self.score(unit) and not self.is_nearly_right(unit)):
-            return trial
+        moved = improved_on_an_excerpt()
+        spoilt = results.wrong(moved) & ~results.wrong(candidate)
+        # While a candidate is far from right, any gain overall is good enough.
+        if not spoilt.any() or (
+            self.score(moved) < self.score(candidate) and not self.is_nearly_right(candidate)
+        ):
+            return moved
         self._remember(spoilt)
-        return min(improve(unit, search_pass()), trial, key=self.score)
+        return min(improved_on_an_excerpt(), moved, key=self.score)
 
     def _remember(self, mask: Array) -> None:
-        new = np.setdiff1d(self.results.pick(mask), self._refuting)
-        self._refuting = np.concatenate([self._refuting, new])[-_MOST_REMEMBERED:]
+        """Keep a few of the marked results, which refuted a candidate, for every later excerpt.
 
-    def _focus(self, unit: Accumulator) -> DotSample:
-        """Return some results that the unit gets wrong, and some that it gets right, exact or not."""
+        Once there are many, the oldest are forgotten.
+        """
+        new = np.setdiff1d(self.results.pick(mask), self._refuting)
+        self._refuting = np.concatenate([self._refuting, new])[-_MOST_RESULTS_REMEMBERED:]
+
+    def _excerpt(self, candidate: Accumulator) -> DotSample:
+        """Return a few hundred results on which to try changes to the candidate.
+
+        They are some that it gets wrong, from every case, some that it gets right, above all where the exact
+        sum does not, and those that have refuted earlier candidates.
+        """
         results = self.results
-        wrong = results.wrong(unit)
-        if self.is_nearly_right(unit):
+        wrong = results.wrong(candidate)
+        if self.is_nearly_right(candidate):
             self._remember(wrong)
-        picked = (
-            results.pick(mask, _OF_EACH_KIND) for mask in (wrong, ~wrong & results.wrong(EXACT), ~wrong)
+        masks = wrong, ~wrong & results.wrong(EXACT), ~wrong
+        picked = (results.pick(mask, _RESULTS_OF_EACH_KIND) for mask in masks)
+        from_each_case = results.from_each_case(
+            wrong & (results.lengths <= _LONGEST_ROW), _PRODUCTS_FROM_A_CASE
         )
-        rare = results.from_each_case(wrong & (results.lengths <= _LONGEST_ROW), _PRODUCTS_FROM_A_CASE)
-        return results.take(np.unique(np.concatenate([self._refuting, rare, *picked])))
+        return results.take(np.unique(np.concatenate([self._refuting, from_each_case, *picked])))

@@ -8,32 +8,24 @@ from typing import NamedTuple
 import numpy as np
 
 from tosa_mx.designs import E8M0, every_value
-from tosa_mx.designs.accumulator import Accumulator, DotOperands, DotProduct, RowPairs, pair_results
-from tosa_mx.diagnosis.addressing import unequal
+from tosa_mx.designs.accumulator import Accumulator, DotProduct, RowPairs, pair_results
+from tosa_mx.diagnosis.addressing import DotEvidence, unequal
 from tosa_mx.formats import F32, FloatFormat, NumberFormat
-from tosa_mx.numerics import Array, Tensor, decode
+from tosa_mx.numerics import Array, decode
 
-SPARSE = 4  # A sum of at most this many nonzero terms depends on few of a unit's choices.
+MOST_SPARSE_TERMS = 4  # A sum of at most this many nonzero terms depends on few of a unit's choices.
 _MOST_WORK = 650_000_000  # This takes about five seconds.
-_IN_AN_EXCERPT = 32
-_LENGTHS_IN_AN_EXCERPT = 2
+_RESULTS_IN_AN_EXCERPT, _LENGTHS_IN_AN_EXCERPT, _LONG_ROW = 32, 2, 256
 # Within these exponents of one scale, and of two multiplied, no sum overflows or underflows in f32.
-_ORDINARY_SCALE, _ORDINARY_SCALES = 72, 88
+_ORDINARY_EXPONENT, _ORDINARY_EXPONENT_SUM = 72, 88
 _COST_OF_A_CANDIDATE, _COST_OF_A_CALL = 20_000, 3_000  # in products that take as long to compute
+_ERROR_OF_A_WRONG_RESULT = 1 / 1024
 
 
-class DotEvidence(NamedTuple):
-    """The operands of a case, with the result that the design gives and the result that the unit gave."""
+class RowGroup(NamedTuple):
+    """Some results whose rows have one length, so that they can be computed in one call."""
 
-    operands: DotOperands
-    expected: Tensor
-    actual: Tensor
-
-
-class Batch(NamedTuple):
-    """Some results whose rows have one length."""
-
-    numbers: Array  # of the results in their sample
+    indices: Array  # of the results in their sample
     pairs: RowPairs
 
 
@@ -46,85 +38,97 @@ class Work:
 
     @property
     def left(self) -> int:
+        """Return how many more products the search may compute. It is negative once the limit is passed."""
         return self.limit - self.products
 
     def allow(self, products: int) -> None:
-        """Let the search compute so many more products, unless that is more than any search may."""
+        """Let the search compute this many more products from now on, up to a fixed cap on all its work."""
         self.limit = min(self.products + products, _MOST_WORK)
 
 
 class DotSample:
     """The search's `Results` for a dot product."""
 
-    def __init__(self, product: DotProduct, batches: Sequence[Batch], actual: Array, cases: Array) -> None:
-        self.product, self.batches, self.actual = product, batches, actual
-        self.cases = cases  # the number of the case that each result is from
-        self.work = Work()  # shared with every sample that is taken from this one
+    def __init__(
+        self, product: DotProduct, row_groups: Sequence[RowGroup], actual: Array, cases: Array
+    ) -> None:
+        """Hold a unit's results, `actual`, with their operands in groups whose rows have one length.
+
+        `cases` has the number of the case that each result is from. `work` counts the products that are
+        computed for candidates, here and in every sample that is taken from this one.
+        """
+        self.product, self.row_groups, self.actual, self.cases = product, row_groups, actual, cases
+        self.work = Work()
         self._signs_of_zeros_count = True
-        self._cost = _COST_OF_A_CANDIDATE + sum(_COST_OF_A_CALL + each.pairs.a.size for each in batches)
+        self._cost = _COST_OF_A_CANDIDATE + sum(_COST_OF_A_CALL + each.pairs.a.size for each in row_groups)
         self._wrong: dict[Accumulator, Array] = {}
 
     @classmethod
     def of(cls, product: DotProduct, cases: Sequence[DotEvidence]) -> "DotSample":
-        """Return the results of the cases, in order, with a batch for each case."""
+        """Return a sample of all the results of the cases, one case after another, with their operands."""
         actual = [decode(case.actual.data, product.result).reshape(-1) for case in cases]
         sizes = [len(each) for each in actual]
-        batches = [
-            Batch(np.arange(end - size, end), case.operands.pairs(np.arange(size)))
+        row_groups = [
+            RowGroup(np.arange(end - size, end), case.operands.pairs(np.arange(size)))
             for case, size, end in zip(cases, sizes, np.cumsum(sizes), strict=True)
         ]
-        return cls(product, batches, np.concatenate(actual), np.repeat(np.arange(len(cases)), sizes))
+        return cls(product, row_groups, np.concatenate(actual), np.repeat(np.arange(len(cases)), sizes))
 
     def __len__(self) -> int:
+        """Return the number of results in the sample."""
         return len(self.actual)
 
-    def take(self, numbers: Array) -> "DotSample":
-        """Return the results with these numbers, which must be distinct, in the order given."""
-        places = np.full(len(self), -1)
-        places[numbers] = np.arange(len(numbers))
+    def take(self, indices: Array) -> "DotSample":
+        """Return a sample of the results with these indices, which must be distinct, in the order given.
+
+        Their operands are regrouped by the length of the rows. The count of the search's work is shared.
+        """
+        new_indices = np.full(len(self), -1)  # -1 marks a result that is left out.
+        new_indices[indices] = np.arange(len(indices))
         by_length: dict[int, list[tuple[Array, ...]]] = {}
-        for own, pairs in self.batches:
-            if len(rows := np.flatnonzero(places[own] >= 0)):
-                parts = places[own[rows]], *(part[rows] for part in pairs.arrays())
-                by_length.setdefault(pairs.a.shape[1], []).append(parts)
-        joined = (map(np.concatenate, zip(*parts, strict=True)) for parts in by_length.values())
-        batches = [Batch(own, RowPairs(*parts)) for own, *parts in joined]
-        taken = DotSample(self.product, batches, self.actual[numbers], self.cases[numbers])
+        for old_indices, pairs in self.row_groups:
+            if len(kept := np.flatnonzero(new_indices[old_indices] >= 0)):
+                arrays = new_indices[old_indices[kept]], *(array[kept] for array in pairs.arrays())
+                by_length.setdefault(pairs.a.shape[1], []).append(arrays)
+        joined = (map(np.concatenate, zip(*pieces, strict=True)) for pieces in by_length.values())
+        row_groups = [RowGroup(group_indices, RowPairs(*operands)) for group_indices, *operands in joined]
+        taken = DotSample(self.product, row_groups, self.actual[indices], self.cases[indices])
         taken.work, taken._signs_of_zeros_count = self.work, self._signs_of_zeros_count
         return taken
 
     def where(self, mask: Array) -> "DotSample":
-        """Return the marked results."""
+        """Return a sample of the marked results, which is this one if all are marked."""
         return self if mask.all() else self.take(np.flatnonzero(mask))
 
     def ordinary(self) -> "DotSample":
-        """Return the ordinary results, in a sample that takes -0 and +0 as equal."""
+        """Return the results far from NaN, overflow and underflow, in a sample where -0 equals +0."""
         taken = self.take(np.flatnonzero(self.is_ordinary))
-        taken.actual += 0.0
+        taken.actual += 0.0  # This turns -0 into +0.
         taken._signs_of_zeros_count = False
         return taken
 
     def for_each(self, function: Callable[[RowPairs], Array | int], dtype: type = float) -> Array:
-        """Apply a function to each batch, and return its value for each result."""
+        """Return a value for each result, which `function` computes from the operands of many at a time."""
         values: Array = np.empty(len(self), dtype)
-        for numbers, pairs in self.batches:
-            values[numbers] = function(pairs)
+        for indices, pairs in self.row_groups:
+            values[indices] = function(pairs)
         return values
 
     @cached_property
     def lengths(self) -> Array:
-        """The length of each result's rows."""
+        """Return, for each result, the number of elements in either of the two rows that it multiplies."""
         return self.for_each(lambda pairs: pairs.a.shape[1], int)
 
     def has_term(self, pairs: RowPairs) -> Array:
-        """Return a mask of the products in which neither factor is zero."""
+        """Return a mask, by result and position in the row, of the products of two nonzero factors."""
         return np.asarray(_is_nonzero(pairs.a, self.product.a) & _is_nonzero(pairs.b, self.product.b))
 
     @cached_property
     def term_counts(self) -> Array:
-        """The number of nonzero terms in each result, the addend included."""
+        """Return the number of nonzero terms that each result adds up: its products, and any addend."""
 
         def counts(pairs: RowPairs) -> Array:
+            """Return the number of nonzero products for each pair of rows, plus 1 for a nonzero addend."""
             addends = 0 if pairs.addend is None else pairs.addend != 0
             return np.asarray(self.has_term(pairs).sum(axis=1, dtype=np.int32) + addends)
 
@@ -132,84 +136,105 @@ class DotSample:
 
     @cached_property
     def is_ordinary(self) -> Array:
-        """A mask of the results that have finite operands, and are far from overflow and underflow."""
-        format = self.product.result
+        """Return a mask of the results that have finite operands, and are far from overflow and underflow."""
+        mask = self.for_each(self._have_ordinary_operands, bool)
+        if self.product.result.max_exponent < F32.max_exponent:  # Moderate scales can still overflow f16.
+            mask &= _is_zero_or_normal(self.actual, self.product.result)
+        return mask
 
-        def is_ordinary(pairs: RowPairs) -> Array:
-            a, b = (scales.astype(np.int16) - E8M0.bias for scales in (pairs.a_scales, pairs.b_scales))
-            is_moderate = (np.maximum(abs(a), abs(b)) <= _ORDINARY_SCALE) & (abs(a + b) <= _ORDINARY_SCALES)
-            mask = is_moderate.all(axis=1)
-            mask &= _are_finite(pairs.a, self.product.a) & _are_finite(pairs.b, self.product.b)
-            return np.asarray(mask if pairs.addend is None else mask & _is_well_within(pairs.addend, format))
-
-        mask = self.for_each(is_ordinary, bool)
-        return (
-            mask if format.max_exponent >= F32.max_exponent else mask & _is_well_within(self.actual, format)
+    def _have_ordinary_operands(self, pairs: RowPairs) -> Array:
+        """Return a mask of the pairs of rows with finite elements, moderate scales and a moderate addend."""
+        a, b = (scales.astype(np.int16) - E8M0.bias for scales in (pairs.a_scales, pairs.b_scales))
+        is_moderate = (np.maximum(abs(a), abs(b)) <= _ORDINARY_EXPONENT) & (
+            abs(a + b) <= _ORDINARY_EXPONENT_SUM
         )
+        mask = is_moderate.all(axis=1)
+        mask &= _are_finite(pairs.a, self.product.a) & _are_finite(pairs.b, self.product.b)
+        if pairs.addend is not None:
+            mask &= _is_zero_or_normal(pairs.addend, self.product.result)
+        return np.asarray(mask)
 
     def from_each_case(self, mask: Array, products: int) -> Array:
-        """Return the numbers of some marked results from each case, with about so many products in each."""
-        numbers = np.flatnonzero(mask)
-        numbers = numbers[np.argsort(self.cases[numbers], kind="stable")]
-        cases = np.split(numbers, np.flatnonzero(np.diff(self.cases[numbers])) + 1) if len(numbers) else []
-        chosen = (_scattered(case, max(2, products // int(self.lengths[case[0]]))) for case in cases)
-        return np.concatenate([numbers[:0], *chosen])
+        """Return the indices of some marked results, spread over each case that has any.
 
-    def pick(self, mask: Array, count: int = _IN_AN_EXCERPT) -> Array:
-        """Return the numbers of some marked results. Sparse sums and short rows are preferred."""
-        numbers = np.flatnonzero(mask)
-        if len(numbers) <= count // 4:
-            return numbers
-        lengths, counts = np.unique(self.lengths[numbers], return_counts=True)
-        cheapest = lengths[np.argsort(-counts / lengths, kind="stable")[:_LENGTHS_IN_AN_EXCERPT]]
-        numbers = numbers[np.isin(self.lengths[numbers], cheapest)]
-        count = max(2, min(count, count * 256 // int(cheapest.max())))
-        sparse = _scattered(numbers[self.term_counts[numbers] <= SPARSE], count // 2)
-        return np.concatenate([sparse, _scattered(np.setdiff1d(numbers, sparse), count - len(sparse))])
+        A case gives as many results as take about `products` multiplications, but at least two if it has
+        them.
+        """
+        indices = np.flatnonzero(mask)
+        if not len(indices):
+            return indices
+        indices = indices[np.argsort(self.cases[indices], kind="stable")]
+        by_case = np.split(indices, np.flatnonzero(np.diff(self.cases[indices])) + 1)
+        chosen = [_scattered(each, max(2, products // int(self.lengths[each[0]]))) for each in by_case]
+        return np.concatenate(chosen)
 
-    def predicted(self, unit: Accumulator) -> Array:
-        """Return the value that the unit gives for each result."""
+    def pick(self, mask: Array, most: int = _RESULTS_IN_AN_EXCERPT) -> Array:
+        """Return the indices of up to `most` marked results, on which many candidates can be tried quickly.
+
+        They come from the row lengths that are common and short. Up to half are sums of very few terms, which
+        depend on few choices.
+        """
+        indices = np.flatnonzero(mask)
+        if len(indices) <= most // 4:
+            return indices
+        lengths, counts = np.unique(self.lengths[indices], return_counts=True)
+        best_lengths = lengths[np.argsort(-counts / lengths, kind="stable")[:_LENGTHS_IN_AN_EXCERPT]]
+        indices = indices[np.isin(self.lengths[indices], best_lengths)]
+        wanted = max(2, min(most, most * _LONG_ROW // int(best_lengths.max())))  # Long rows get fewer.
+        sparse = _scattered(indices[self.term_counts[indices] <= MOST_SPARSE_TERMS], wanted // 2)
+        return np.concatenate([sparse, _scattered(np.setdiff1d(indices, sparse), wanted - len(sparse))])
+
+    def predicted(self, candidate: Accumulator) -> Array:
+        """Return the value that a candidate accumulator gives for each result, and count the work done."""
         self.work.products += self._cost
-        values = self.for_each(lambda pairs: pair_results(unit, self.product, pairs))
-        return values if self._signs_of_zeros_count else values + 0.0
+        values = self.for_each(lambda pairs: pair_results(candidate, self.product, pairs))
+        return values if self._signs_of_zeros_count else values + 0.0  # The addition turns -0 into +0.
 
-    def wrong(self, unit: Accumulator) -> Array:
-        """Return a mask of the results that this unit would not give."""
-        if (wrong := self._wrong.get(unit)) is None:
-            wrong = self._wrong[unit] = unequal(self.predicted(unit), self.actual)
+    def wrong(self, candidate: Accumulator) -> Array:
+        """Return a mask of the unit's results that a candidate accumulator does not give. It is cached."""
+        if (wrong := self._wrong.get(candidate)) is None:
+            wrong = self._wrong[candidate] = unequal(self.predicted(candidate), self.actual)
         return wrong
 
-    def errors(self, unit: Accumulator) -> Array:
-        """Return the same small weight for each wrong result, since hardly any is right by chance."""
-        return self.wrong(unit) / 1024
+    def errors(self, candidate: Accumulator) -> Array:
+        """Return the search's error for each result: 0 if the candidate gives it, and else a small constant.
 
-    def fits(self, unit: Accumulator) -> bool:
-        """Return whether this unit gives every result."""
-        return not self.wrong(unit).any()
+        The search distrusts small gains where errors are near 1, since a cast can then be matched by chance.
+        A dot product hardly can, so the constant is far below that.
+        """
+        return self.wrong(candidate) * _ERROR_OF_A_WRONG_RESULT
+
+    def fits(self, candidate: Accumulator) -> bool:
+        """Return whether a candidate accumulator gives every result of this sample."""
+        return not self.wrong(candidate).any()
 
 
-def _scattered(numbers: Array, count: int) -> Array:
-    """Return some of the numbers. The steps are uneven, lest they all fall in one column of a case."""
-    if len(numbers) <= count:
-        return numbers
-    starts = np.arange(count + 1) * len(numbers) // count
-    offsets = np.arange(count) * 0.6180339887498949 % 1 * np.diff(starts)
-    return np.asarray(numbers[starts[:-1] + offsets.astype(int)])
+def _scattered(indices: Array, most: int) -> Array:
+    """Return up to `most` of the indices: one from each of that many equal stretches of them.
+
+    The place within the stretch moves on by the golden ratio, lest they all fall in one column of a case.
+    """
+    if len(indices) <= most:
+        return indices
+    starts = np.arange(most + 1) * len(indices) // most
+    offsets = np.arange(most) * 0.6180339887498949 % 1 * np.diff(starts)
+    return np.asarray(indices[starts[:-1] + offsets.astype(int)])
 
 
 def _is_nonzero(codes: Array, format: NumberFormat) -> Array:
+    """Return a mask of the codes whose value in this format is not zero. A float's sign bit is ignored."""
     return np.asarray((codes & (format.sign_bit - 1) if isinstance(format, FloatFormat) else codes) != 0)
 
 
 def _are_finite(codes: Array, format: NumberFormat) -> Array | bool:
-    """Return a mask of the rows that hold no NaN and no infinity."""
+    """Return a mask of the rows of codes that hold no NaN and no infinity, or True if the format has none."""
     if not isinstance(format, FloatFormat) or np.isfinite(every_value(format)).all():
         return True
     return np.asarray((codes & (format.sign_bit - 1)).max(axis=1) <= format.largest_code)
 
 
-def _is_well_within(values: Array, format: FloatFormat) -> Array:
+def _is_zero_or_normal(values: Array, format: FloatFormat) -> Array:
+    """Return a mask of the values that are zero, or lie between the format's least normal and top binade."""
     sizes = abs(values)
-    return np.asarray(
-        (sizes == 0) | ((sizes > 2.0**format.min_exponent) & (sizes < 2.0**format.max_exponent))
-    )
+    is_in_range = (sizes > 2.0**format.min_exponent) & (sizes < 2.0**format.max_exponent)
+    return np.asarray((sizes == 0) | is_in_range)

@@ -6,32 +6,33 @@ others. A limit such as "33 or more binades" is the mildest that the suite shows
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from tosa_mx.designs import count
 from tosa_mx.designs.accumulator import Accumulator, DotProduct
-from tosa_mx.diagnosis.addressing import Case, unequal, values_in
-from tosa_mx.diagnosis.dot_products.error_patterns import error_patterns
+from tosa_mx.diagnosis.addressing import DotEvidence, JoinedCases, Positions, unequal
+from tosa_mx.diagnosis.dot_products.error_patterns import error_pattern
 from tosa_mx.diagnosis.dot_products.examples import smallest_failure
 from tosa_mx.diagnosis.dot_products.result_kinds import ResultKinds
 from tosa_mx.diagnosis.symptoms import Kind, covered
 from tosa_mx.numerics import Array
 
-_MOST_CONDITIONS, _MOST_ALTERNATIVES = 3, 4
-_NARROWING = 0.6  # A further condition must leave at most this share of the explained results.
-_MOST_CONFINED = 0.5  # A kind that holds a larger share of the explained results tells nothing.
+_MOST_INTERSECTED, _MOST_UNITED = 3, 4  # kinds
+_NARROWING_SHARE = 0.6  # A further condition must leave at most this share of the explained results.
+_LARGEST_TELLING_SHARE = 0.5  # A kind that holds a larger share of the explained results tells nothing.
 _MOSTLY, _RARE = 0.9, 0.05
-_NOTABLE = 0.1  # A pattern in a smaller share of the unexplained results would distract from the rest.
-_CHANCE = 0.01  # Among so many kinds, only one that is this unlikely to hold the results is a clue.
+_NOTABLE_SHARE = 0.1  # A pattern in a smaller share of the unexplained results would distract from the rest.
+_BY_CHANCE = 0.01  # Among so many kinds, only one that is this unlikely to hold the results is a clue.
 
 
 class Symptoms(NamedTuple):
     """What the unexplained results have in common."""
 
     words: str  # They complete "the results that ...", and are empty if no kind holds all the unexplained.
-    confined: Array  # a mask of the results of that kind
+    confined: Array  # a mask of the results of that kind, which marks none if there is no such kind
     remarks: tuple[str, ...]
 
 
@@ -42,39 +43,37 @@ class _Part(NamedTuple):
     kind: Kind | None
 
 
+@np.errstate(all="ignore")
 def symptoms_of(
-    product: DotProduct, unit: Accumulator, cases: Sequence[Case], predicted: Array, usable: Array
+    product: DotProduct, fit: Accumulator, cases: Sequence[DotEvidence], predicted: Array, usable: Array
 ) -> Symptoms:
-    """Describe the usable results that differ from `predicted`, which holds the values that `unit` gives."""
-    actual = values_in(case.actual for case in cases)
-    wrong = usable & unequal(actual, predicted)
+    """Return what the `usable` results that differ from `predicted`, the fit's values, have in common.
+
+    That is a kind of result which holds them all, such as those that "have a subnormal in arg0", if there is
+    one. The remarks say how they are wrong, and write out the smallest.
+    """
+    joined = JoinedCases(cases)
+    wrong = usable & unequal(joined.actual, predicted)
     if not wrong.any():
         return Symptoms("", wrong, ())
-    with np.errstate(all="ignore"):
-        kinds = ResultKinds(product, unit, cases, predicted)
-        outcomes = dict(_outcomes(actual, predicted, wrong))
-        parts = _parts(kinds, wrong, usable & ~wrong, list(outcomes.values()))
-
-        def patterns(mask: Array) -> list[str]:
-            return list(error_patterns(product, kinds.exact, predicted, actual, mask, usable))
-
-        def example(mask: Array) -> str:
-            return smallest_failure(cases, kinds.product_counts, mask, predicted, actual)
-
-        if len(parts) > 1:
-            remarks = [
-                x
-                for part in parts
-                for x in (_summary(part, usable, patterns(part.wrong)), example(part.wrong))
-            ]
-        else:
-            remarks = [f"measured: each unexplained result {pattern}" for pattern in patterns(wrong)] or [
-                f"measured: of the {count(mask)} unexplained results that {words}, each {pattern}"
-                for words, mask in outcomes.items()
-                if count(mask) >= _NOTABLE * count(wrong)
-                for pattern in patterns(mask)
-            ]
-            remarks.append(example(wrong))
+    kinds = ResultKinds(product, fit, joined, Positions(cases), predicted)
+    by_outcome = dict(_split_by_outcome(joined.actual, predicted, wrong))
+    parts = _parts(kinds, wrong, usable & ~wrong, list(by_outcome.values()))
+    pattern_of = partial(error_pattern, joined, product.result, predicted, usable=usable)
+    example_of = partial(smallest_failure, joined, product.result, kinds.product_counts, predicted=predicted)
+    remarks = []
+    if len(parts) > 1:
+        for part in parts:
+            remarks += [_remark_on(part, usable, pattern_of(part.wrong)), example_of(part.wrong)]
+    elif pattern := pattern_of(wrong):
+        remarks += [f"measured: each unexplained result {pattern}", example_of(wrong)]
+    else:
+        for words, mask in by_outcome.items():
+            if count(mask) >= _NOTABLE_SHARE * count(wrong) and (pattern := pattern_of(mask)):
+                remarks.append(
+                    f"measured: of the {count(mask)} unexplained results that {words}, each {pattern}"
+                )
+        remarks.append(example_of(wrong))
     found = [part.kind for part in parts if part.kind]
     if len(found) < len(parts):
         return Symptoms("", np.zeros_like(wrong), tuple(remarks))
@@ -82,62 +81,82 @@ def symptoms_of(
     return Symptoms(words, covered(found) & usable, tuple(remarks))
 
 
-def _summary(part: _Part, usable: Array, patterns: Sequence[str]) -> str:
-    """Return a remark on one of several parts of the unexplained results."""
+def _remark_on(part: _Part, usable: Array, pattern: str | None) -> str:
+    """Return a remark on some of the unexplained results: their number, their kind, and how each is wrong.
+
+    `pattern` has the words for the last, if they are all wrong alike. Only `usable` results are counted.
+    """
     text = f"measured: {count(part.wrong)} of the unexplained results"
     if part.kind:
         text += f" are among the {count(part.kind.mask & usable)} that {part.kind.words}"
     else:
         text += " have no kind of operand in common"
-    return "; ".join([text, *(f"each {pattern}" for pattern in patterns)])
+    return f"{text}; each {pattern}" if pattern else text
 
 
-def _outcomes(actual: Array, predicted: Array, wrong: Array) -> Iterator[tuple[str, Array]]:
-    """Split the wrong results by what went wrong, since a unit may have a separate fault for each."""
+def _split_by_outcome(actual: Array, predicted: Array, wrong: Array) -> Iterator[tuple[str, Array]]:
+    """Yield words and a mask for the `wrong` results that should be NaN, are NaN, should be zero, and so on.
+
+    A unit may have a separate fault for each. `predicted` holds the fit's values. No mask is empty.
+    """
     is_number = ~np.isnan(actual) & ~np.isnan(predicted)
+    should_be_ordinary = np.isfinite(predicted) & (predicted != 0)
     masks = {
         "should be NaN": np.isnan(predicted),
         "are NaN": np.isnan(actual),
         "should be infinite": is_number & np.isinf(predicted),
         "should be zero": is_number & (predicted == 0),
-        "are numbers, and should be finite and not zero": is_number
-        & np.isfinite(predicted)
-        & (predicted != 0),
+        "are numbers, and should be finite and not zero": is_number & should_be_ordinary,
     }
     yield from ((words, wrong & mask) for words, mask in masks.items() if (wrong & mask).any())
 
 
-def _parts(kinds: ResultKinds, wrong: Array, right: Array, outcomes: list[Array]) -> list[_Part]:
-    """Return the wrong results as one part, unless their outcomes are described far better apart."""
-    whole = [_Part(wrong, _narrowest(kinds, wrong, right))]
-    if len(outcomes) == 1:
+def _parts(kinds: ResultKinds, wrong: Array, right: Array, by_outcome: list[Array]) -> list[_Part]:
+    """Return the `wrong` results with the narrowest kind that holds them: as one part, or as several.
+
+    `by_outcome` splits them by how they went wrong, such as by being NaN. They are returned so split only if
+    those parts have kinds that describe them far better. A narrow kind holds few `right` results.
+    """
+    whole = [_Part(wrong, _narrowest_kind(kinds, wrong, right))]
+    if len(by_outcome) == 1:
         return whole
-
-    def looseness(parts: list[_Part]) -> float:
-        return sum(
-            count(each.wrong)
-            * np.log(count(right & each.kind.mask if each.kind else right) / count(each.wrong) + 1)
-            for each in parts
-        )
-
-    apart = [_Part(each, _narrowest(kinds, each, right)) for each in outcomes]
-    kind = whole[0].kind
-    if kind is None:
+    apart = [_Part(mask, _narrowest_kind(kinds, mask, right)) for mask in by_outcome]
+    if (kind := whole[0].kind) is None:
         is_clearer = any(part.kind and count(part.kind.mask & right) <= count(part.wrong) for part in apart)
-    else:  # The whole may be only the union of the parts.
-        own = {part.kind.words for part in apart if part.kind and part.kind.words in kind.words}
-        is_clearer = len(own) == len(apart) or 2 * looseness(apart) < looseness(whole)
+    else:
+        named_in_whole = {part.kind.words for part in apart if part.kind and part.kind.words in kind.words}
+        is_only_their_union = len(named_in_whole) == len(apart)
+        is_clearer = is_only_their_union or 2 * _vagueness(apart, right) < _vagueness(whole, right)
     return apart if is_clearer else whole
 
 
-def _narrowest(kinds: ResultKinds, wrong: Array, right: Array) -> Kind | None:
-    """Return a kind that holds every wrong result and few right ones, from the plainest tier that has one."""
+def _vagueness(parts: Sequence[_Part], right: Array) -> float:
+    """Return how loosely each part's kind fits its wrong results. It is 0 if no kind holds a `right` result.
+
+    Each wrong result adds the logarithm of the size of its kind over the number of wrong results in it. A
+    part without a kind is taken to hold all the right results.
+    """
+    vagueness = 0.0
+    for part in parts:
+        right_in_kind = count(right & part.kind.mask if part.kind else right)
+        vagueness += count(part.wrong) * np.log(right_in_kind / count(part.wrong) + 1)
+    return vagueness
+
+
+def _narrowest_kind(kinds: ResultKinds, wrong: Array, right: Array) -> Kind | None:
+    """Return a kind of result that holds all the `wrong` ones and few `right` ones, if one stands out.
+
+    It may combine a few kinds with "and" or with "or". Plainer kinds are tried first, and a less plain one
+    replaces them only if it holds clearly fewer right results.
+    """
     best: Kind | None = None
-    candidates: list[Kind] = []
+    available: list[Kind] = []
     for tier in kinds.tiers(wrong, right):
-        candidates += tier
-        for option in (_intersection(candidates, wrong, right), _union(candidates, wrong, right)):
-            to_beat = _NARROWING * count(best.mask & right) if best else _MOST_CONFINED * count(right)
+        available += tier
+        for option in (_intersection(available, wrong, right), _union(available, wrong, right)):
+            to_beat = (
+                _NARROWING_SHARE * count(best.mask & right) if best else _LARGEST_TELLING_SHARE * count(right)
+            )
             if option and count(option.mask & right) < to_beat:
                 best = option
         if best and not (best.mask & right).any():
@@ -146,28 +165,35 @@ def _narrowest(kinds: ResultKinds, wrong: Array, right: Array) -> Kind | None:
 
 
 def _is_a_clue(mask: Array, wrong: Array, right: Array) -> bool:
-    """Return whether a kind that holds all the wrong results sets them apart, and not by chance."""
-    share = count(mask & right) / count(right)
-    is_narrow = share <= _RARE or count(wrong) >= _RARE * count(mask & right)
-    is_most = count(mask & (wrong | right)) > _MOST_CONFINED * count(wrong | right)
+    """Return whether a kind of result, whose `mask` holds all the `wrong` ones, is worth reporting.
+
+    It must be rare among the `right` results or often fail, must not hold most results, and must be unlikely
+    to hold all the wrong ones by chance.
+    """
+    share_of_right = count(mask & right) / count(right)
+    is_narrow = share_of_right <= _RARE or count(wrong) >= _RARE * count(mask & right)
+    holds_most = count(mask & (wrong | right)) > _LARGEST_TELLING_SHARE * count(wrong | right)
     # Some narrow kind holds any one result, so only the others are evidence.
-    return bool(is_narrow and not is_most and share ** (count(wrong) - 1) <= _CHANCE)
+    return bool(is_narrow and not holds_most and share_of_right ** (count(wrong) - 1) <= _BY_CHANCE)
 
 
 def _intersection(kinds: Sequence[Kind], wrong: Array, right: Array) -> Kind | None:
-    """Return the results that are of a few kinds at once, each of which holds every wrong result."""
-    numbers = np.flatnonzero(wrong)
-    holding = [kind for kind in kinds if kind.mask[numbers].all()]
+    """Return a kind "A and B ..." of a few kinds that each hold all the `wrong` results, or else None.
+
+    Each step adds the kind that leaves the fewest `right` results.
+    """
+    indices = np.flatnonzero(wrong)
+    holding_all = [kind for kind in kinds if kind.mask[indices].all()]
     chosen: list[Kind] = []
-    while holding and len(chosen) < _MOST_CONDITIONS:
-        left = [count(kind.mask & right) for kind in holding]
-        share = min(left) / max(count(right), 1)
+    while holding_all and len(chosen) < _MOST_INTERSECTED:
+        right_left = [count(kind.mask & right) for kind in holding_all]
+        share_left = min(right_left) / max(count(right), 1)
         # A further condition is worth stating only if it rules out many, and is unlikely to hold by chance.
-        if chosen and (
-            share > _NARROWING or share ** len(numbers) > _CHANCE or count(right) * 10 <= len(numbers)
-        ):
+        is_telling = share_left <= _NARROWING_SHARE and share_left ** len(indices) <= _BY_CHANCE
+        is_narrow_enough = 10 * count(right) <= len(indices)
+        if chosen and (is_narrow_enough or not is_telling):
             break
-        chosen.append(holding[int(np.argmin(left))])
+        chosen.append(holding_all[int(np.argmin(right_left))])
         right = right & chosen[-1].mask
     if not chosen:
         return None
@@ -175,10 +201,13 @@ def _intersection(kinds: Sequence[Kind], wrong: Array, right: Array) -> Kind | N
 
 
 def _union(kinds: Sequence[Kind], wrong: Array, right: Array) -> Kind | None:
-    """Return the results that are of any of a few kinds, each of whose results are mostly wrong."""
+    """Return a kind "A or B ..." of a few kinds that together hold all the `wrong` results, or else None.
+
+    Only kinds whose results are mostly wrong are used, and each step adds the one that holds the most.
+    """
     telling = [kind for kind in kinds if count(kind.mask & right) <= (1 - _MOSTLY) * count(kind.mask & wrong)]
     chosen: list[Kind] = []
-    while telling and wrong.any() and len(chosen) < _MOST_ALTERNATIVES:
+    while telling and wrong.any() and len(chosen) < _MOST_UNITED:
         chosen.append(telling[int(np.argmax([count(kind.mask & wrong) for kind in telling]))])
         wrong = wrong & ~chosen[-1].mask
     return None if wrong.any() else Kind(" or ".join(kind.words for kind in chosen), covered(chosen))
