@@ -111,6 +111,42 @@ def test_one_lanes_fault_is_named_with_its_lane():
     assert case["faults"] == []
 
 
+def with_first_lanes_of(first, rest, lane_count):
+    def convert(x, value_type):
+        codes, scales = rest(x, value_type)
+        codes.reshape(-1, 32)[:, :lane_count] = first(x, value_type)[0].reshape(-1, 32)[:, :lane_count]
+        return codes, scales
+
+    return convert
+
+
+@pytest.mark.parametrize(
+    ("lane_count", "fault", "words"),
+    [
+        (24, {"rounding": "ties-away"}, "ties rounded away from zero"),
+        (31, {"rounding": "toward-zero"}, "rounding toward zero"),
+        (20, {"negative_zero": False}, "a lost sign of zero"),
+    ],
+)
+def test_when_most_lanes_are_wrong_the_right_ones_are_not_called_a_fault(lane_count, fault, words):
+    case = failing_case(verified(with_first_lanes_of(Encoder(**fault), Encoder(), lane_count)))
+    assert (
+        case["diagnosis"]
+        == f"the lanes differ: in lanes 0-{lane_count - 1} alone, {words}; the other lanes are right"
+    )
+    assert case["faults"] == case["findings"] == []
+
+
+def test_a_fault_of_every_lane_is_told_from_those_of_two_groups_of_lanes():
+    most, rest = (Encoder(negative_zero=False, rounding=mode) for mode in ("ties-away", "toward-zero"))
+    case = failing_case(verified(with_first_lanes_of(most, rest, 24)))
+    assert case["diagnosis"] == (
+        "the lanes differ: found 3 faults together: a lost sign of zero; and in lanes 0-23 alone, "
+        "ties rounded away from zero; and in lanes 24-31 alone, rounding toward zero"
+    )
+    assert case["findings"] == [["zero-sign"]]
+
+
 def test_what_a_passing_converter_does_where_the_design_is_open_is_written_down():
     report = verified(OCP, design="ocp")
     assert report and (report.design.zero_block_scale, report.design.as_dict()["encode"]["nan"]) == (

@@ -22,17 +22,25 @@ _FEWEST_RESULTS = 16  # Fewer could share a bit, or resemble others, by chance.
 
 
 class BenchMistake(NamedTuple):
+    """A bug in the testbench: its identifier, its words, and a function that undoes it in one case."""
+
     name: str
     description: str
     corrected: Callable[[Evidence], Evidence] | None = None  # None if the true results cannot be recovered
 
 
 def stuck_output(conversion: Conversion, cases: Sequence[Evidence], noun: str) -> BenchMistake | None:
-    """Return the mistake if the elements or the scales never change within a case. `noun` names a row."""
+    """Return a bench mistake if a unit's elements, its scales or both never change within a case, or None.
+
+    `noun` is the message's word for one row of results, such as "block".
+    """
     rows = [gathered([case], conversion.lanes) for case in cases]
 
     def is_stuck(outputs: Sequence[tuple[Array, Array]]) -> bool:
-        """Return whether each case's actual rows are all alike, although its expected rows are not."""
+        """Return whether every case's actual rows are all alike, although enough expected rows differ.
+
+        `outputs` has the expected and the actual array of each case.
+        """
         should_differ = sum(count((expected != expected[0]).any(axis=1)) for expected, _ in outputs)
         return should_differ >= _FEWEST_STUCK_ROWS and all(
             (actual == actual[0]).all() for _, actual in outputs
@@ -52,7 +60,10 @@ def stuck_output(conversion: Conversion, cases: Sequence[Evidence], noun: str) -
 
 
 def stuck_bits(actual: Array, expected: Array, width: int) -> Iterator[tuple[int, int]]:
-    """Yield each bit that never changes in the actual codes, though it should, and the level that it has."""
+    """Yield (bit number, 0 or 1) for each bit that has that same level in all the actual codes.
+
+    `width` is the number of bits in a code. A bit counts only if many expected codes have the other level.
+    """
     for bit in range(width):
         levels = (actual >> bit) & 1
         if levels.size and (levels == levels.flat[0]).all():
@@ -64,12 +75,16 @@ def stuck_bits(actual: Array, expected: Array, width: int) -> Iterator[tuple[int
 def misplaced_output(
     conversion: Conversion, cases: Sequence[Evidence], noun: str, others: Iterable[BenchMistake]
 ) -> BenchMistake | None:
-    """Return the mistake whose correction makes the results clearly more like the expected ones, if any.
+    """Return the bench mistake whose correction brings the results closest to the expected ones.
 
-    Every delay is tried, and so are the `others`, which are particular to the kind of unit.
+    Every delay of the output is tried, and so are the `others`, which are particular to the kind of unit.
+    Return None if no correction is clearly better than none. `noun` is the message's word for one row of
+    results, such as "block".
     """
     to_beat, best = _resemblance(conversion, cases) + _CLEARLY_BETTER, None
-    for mistake in (*_delays(conversion, noun), *others) if to_beat < 1 else ():
+    if to_beat >= 1:
+        return None
+    for mistake in (*_delays(conversion, noun), *others):
         assert mistake.corrected
         if (resemblance := _resemblance(conversion, list(map(mistake.corrected, cases)))) > to_beat:
             to_beat, best = resemblance, mistake
@@ -77,7 +92,11 @@ def misplaced_output(
 
 
 def _delays(conversion: Conversion, noun: str) -> Iterator[BenchMistake]:
-    """Yield a mistake for each number of rows by which the output, or a part of it, may be late or early."""
+    """Yield a possible bench mistake for each number of rows by which the output may be late or early.
+
+    For an encoder, the scales alone or the elements alone may also be off by a few rows. Each mistake comes
+    with a function that undoes it. `noun` is the message's word for one row, such as "block".
+    """
     for sign, side in ((1, "late"), (-1, "early")):
         for size in range(1, _LONGEST_DELAY + 1):
             delay, amount = sign * size, f"{'one' if size == 1 else size} {plural(noun, size)} {side}"
@@ -92,11 +111,16 @@ def _delays(conversion: Conversion, noun: str) -> Iterator[BenchMistake]:
 
 
 def _undelayed(conversion: Conversion, element_delay: int, scale_delay: int, case: Evidence) -> Evidence:
-    """Return the case with each result moved back beside its input. Rows that then lack one are dropped."""
+    """Return the case with each actual result moved back beside the input that it belongs to.
+
+    The delays say by how many rows the elements and the scales came late, and are negative if they came
+    early. The inputs at either end that are left without a result are dropped.
+    """
     first = -min(element_delay, scale_delay, 0)
     length = max(case.actual.data.size // conversion.lanes - max(element_delay, scale_delay, 0) - first, 0)
 
     def shifted(tensor: Tensor, elements_by: int = 0, scales_by: int = 0) -> Tensor:
+        """Return `length` rows from row `first`, with the elements and scales taken so many rows later."""
         data = tensor.data.reshape(-1, conversion.lanes)[first + elements_by :][:length]
         scales = None if tensor.scales is None else tensor.scales.reshape(-1, 1)[first + scales_by :][:length]
         return Tensor(tensor.element, data, scales)
@@ -106,19 +130,20 @@ def _undelayed(conversion: Conversion, element_delay: int, scale_delay: int, cas
 
 
 def _resemblance(conversion: Conversion, cases: Sequence[Evidence]) -> float:
-    """Return the share of the finite, nonzero results that are as expected.
+    """Return how much a unit's results resemble the expected ones, from 0 to 1.
 
-    In blocks it is enough to be near the expected value times one common power of two, so that a converter
-    with another scale rule or bias is still recognised.
+    That is the share of the finite, nonzero expected values that the unit gives, or 0 if there are too few to
+    tell. In a block cast it is enough to be near the expected value times one common power of two, so that a
+    converter with another scale rule or bias is still recognised.
     """
     _, expected, actual = gathered(cases, conversion.lanes)
     wanted, got = (np.asarray(real_values(tensor), np.float64) for tensor in (expected, actual))
-    telling = np.isfinite(wanted) & (wanted != 0)
-    if count(telling) < _FEWEST_RESULTS:
+    is_judged = np.isfinite(wanted) & (wanted != 0)
+    if count(is_judged) < _FEWEST_RESULTS:
         return 0
     if conversion.kind not in CastKind.ENCODE | CastKind.DECODE:
-        return count(wanted[telling] == got[telling]) / count(telling)
-    doublings = np.log2(got[telling] / wanted[telling])
+        return count(wanted[is_judged] == got[is_judged]) / count(is_judged)
+    doublings = np.log2(got[is_judged] / wanted[is_judged])
     is_whole = (np.abs(doublings - np.rint(doublings)) < 0.2) & (np.abs(doublings) < NAN_SCALE)
     tally = np.bincount(np.rint(doublings[is_whole]).astype(np.int64) + NAN_SCALE, minlength=1)
-    return int(tally.max()) / count(telling)
+    return int(tally.max()) / count(is_judged)

@@ -20,10 +20,12 @@ _MOST_SET_ASIDE = 0.25  # as a share of all the results
 
 
 def spoiled_groups(changed: Array, unexplained: Array, groupings: Iterable[Array]) -> Array:
-    """Return a mask of the results in groups that are mostly unexplained where the finding changes nothing.
+    """Return a mask of the results to set aside in judging a finding, because an unknown fault spoils them.
 
-    Each grouping gives every result the number of a group. A fault that spoils many of the results cannot be
-    confined to groups, so nothing is marked then.
+    `changed` marks the results that the finding affects, and `unexplained` those that the fit does not give.
+    Each grouping gives every result the number of a group, such as its scale byte. A group is spoiled if most
+    of its results that the finding does not affect are unexplained. If that would mark too large a share of
+    all the results, the fault is not confined to groups, and nothing is marked.
     """
     spoiled = np.zeros(len(changed), bool)
     for groups in groupings:
@@ -38,8 +40,10 @@ def spoiled_groups(changed: Array, unexplained: Array, groupings: Iterable[Array
 def is_sure(changed: Array, unexplained: Array, related: Array, is_number: bool = False) -> bool:
     """Return whether no result contradicts a finding, and enough results confirm it.
 
-    `changed` marks the results that would be different without the finding. `related` marks the results that
-    test the same behaviour: if many of those are unexplained, the finding may only resemble the real fault.
+    Each mask has an entry for each result. `changed` marks those that would be different without the finding,
+    and `unexplained` those that the fit does not give. `related` marks those that test the same behaviour:
+    the more of them are unexplained, the more support is needed, since the finding may only resemble the real
+    fault. `is_number` says that the finding is a fitted number, which needs still more.
     """
     if (changed & unexplained).any():
         return False

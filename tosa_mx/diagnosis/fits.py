@@ -56,5 +56,5 @@ class Fit(Generic[ChoicesT, SampleT]):
 
     @property
     def guessed_keys(self) -> frozenset[str]:
-        """Return the keys of the findings that are not sure."""
+        """Return the design keys that the fit sets only as a guess, because their finding is not sure."""
         return frozenset(key for finding in self.findings if not finding.is_sure for key in finding.keys)

@@ -34,8 +34,8 @@ from tosa_mx.diagnosis.search import score
 from tosa_mx.numerics import NAN_SCALE
 from tosa_mx.support.diagnostics import plural
 
-_PROBE_ELEMENTS = 4096  # of a cast; choices are tried on these before they are tried on all
-_PROBE_PRODUCTS = 2048  # from each case of a dot product
+_EXCERPT_ELEMENTS = 4096  # of a cast; choices are tried on these before they are tried on all
+_EXCERPT_PRODUCTS = 2048  # from each case of a dot product
 _MOST_ACCUMULATORS = 8  # that are tried as the common one
 
 
@@ -43,25 +43,33 @@ class _CastFit:
     """Tells whether other choices serve a cast."""
 
     def __init__(self, fit: Fit[Choices, Sample]) -> None:
+        """Wrap the fit of one cast. `own` holds its choices, whose error other choices must match."""
         self.fit, self.own, self.conversion = fit, fit.choices, fit.sample.conversion
         self._score = score(self.sample, self.own) if fit.unexplained else 0
         self._verdicts = {self.own: True}
 
     @property
     def sample(self) -> Sample:
-        return self.fit.sample.uncached()  # a copy without caches, so that no large array outlives its use
+        """Return a fresh copy of the cast's results, so that the large arrays in its caches are freed."""
+        return self.fit.sample.uncached()
 
     def is_served_by(self, choices: Choices) -> bool:
-        """Return whether the choices explain this cast's results as well as its own fit does."""
+        """Return whether the choices explain this cast's results as well as its own fit does.
+
+        Keys that change no result are disregarded. A few rows are tried first, and the answer is remembered.
+        """
         choices = choices.changed({key: getattr(self.own, key) for key in (*BRACKETS, "open")})
         if choices not in self._verdicts:
             sample = self.sample
-            probe = sample.take(spread(np.arange(len(sample)), _PROBE_ELEMENTS // self.conversion.lanes))
-            self._verdicts[choices] = all(score(each, choices) <= self._score for each in (probe, sample))
+            excerpt = sample.take(spread(np.arange(len(sample)), _EXCERPT_ELEMENTS // self.conversion.lanes))
+            self._verdicts[choices] = all(score(each, choices) <= self._score for each in (excerpt, sample))
         return self._verdicts[choices]
 
     def nearest_to(self, common: Choices) -> Choices:
-        """Return the common choices, with as few of this cast's own as it needs."""
+        """Return the choices nearest to `common` that explain this cast's results as its own fit does.
+
+        They start as this cast's own, and take each value of `common` in turn that costs no result.
+        """
         if self.is_served_by(common):
             return common
         choices = _likeliest_form(self)
@@ -75,19 +83,24 @@ class _DotFit:
     """Tells whether another accumulator serves a dot product."""
 
     def __init__(self, fit: Fit[Accumulator, DotSample]) -> None:
+        """Wrap the fit of one dot product. `own` holds the accumulator that was fitted to it."""
         self.fit, self.own, self.conversion = fit, fit.choices, fit.sample.product
 
     @cached_property
     def _excerpt(self) -> DotSample:
+        """Return a few of the dot product's results from each case, to try an accumulator on quickly."""
         sample = self.fit.sample
-        return sample.take(sample.from_each_case(np.ones(len(sample), bool), _PROBE_PRODUCTS))
+        return sample.take(sample.from_each_case(np.ones(len(sample), bool), _EXCERPT_PRODUCTS))
 
     def is_served_by(self, unit: Accumulator) -> bool:
-        """Judge by a few results of each case, which is enough to rank the candidates."""
+        """Return whether an accumulator is this dot product's own fit, or gives a few results from each case.
+
+        That is no proof that it gives them all, but it is enough to rank accumulators.
+        """
         return unit == self.own or self._excerpt.fits(unit)
 
     def nearest_to(self, common: Accumulator) -> Accumulator:
-        """Return the common accumulator if it gives every result, and otherwise this dot product's own."""
+        """Return the accumulator `common` if it gives all this dot product's results, or else its own."""
         return common if common == self.own or self.fit.sample.fits(common) else self.own
 
 
@@ -95,9 +108,11 @@ class _DotFit:
 def fitted_design(
     declared: Design, fits: Sequence[Fit[Any, Any]], remarks: Sequence[str] = ()
 ) -> tuple[Design, list[str]]:
-    """Return the design that the fits suggest, and the given remarks with those on what it leaves open.
+    """Return one design that combines the fits of a unit's conversions, and remarks on it.
 
-    The design keeps the remarks and its guesses, so that `Design.save` writes them.
+    It is the user's design, `declared`, with the measured choices written over it. The remarks say what was
+    measured and what is left open, and end with the given ones. The design also keeps them, and which of its
+    keys are guesses, so that `Design.save` writes both.
     """
     casts = [_CastFit(fit) for fit in fits if isinstance(fit.choices, Choices)]
     dots = [_DotFit(fit) for fit in fits if isinstance(fit.choices, Accumulator)]
@@ -110,18 +125,21 @@ def fitted_design(
     return annotated(design, remarks, guesses), remarks
 
 
-def _common(candidates: Iterable[Any], fits: Sequence[_CastFit] | Sequence[_DotFit]) -> Any:
-    """Return the first candidate that serves the most conversions."""
-    return max(dict.fromkeys(candidates), key=lambda candidate: _served_count(candidate, fits))
+def _serving_most(candidates: Iterable[Any], fits: Sequence[_CastFit] | Sequence[_DotFit]) -> Any:
+    """Return the first candidate that explains the most conversions as well as their own fits do.
 
-
-def _served_count(candidate: Any, fits: Sequence[_CastFit] | Sequence[_DotFit]) -> int:
-    """Return in how many conversions the candidate explains the results as well as their own fits do."""
-    return sum(fit.is_served_by(candidate) for fit in fits)
+    The candidates are the choices of converters, or else accumulators.
+    """
+    return max(
+        dict.fromkeys(candidates), key=lambda candidate: sum(fit.is_served_by(candidate) for fit in fits)
+    )
 
 
 def _remarks(fits: Sequence[_CastFit | _DotFit]) -> Iterator[str]:
-    """Say what was measured, and give each fit's own remarks, without repeating any."""
+    """Yield the opening remarks of a saved design: how many conversions were fitted, and each fit's own.
+
+    A remark that several conversions share is given once, under the name of the first.
+    """
     if fits:
         measured = f"{len(fits)} {plural('conversion', len(fits))}"
         is_partial = any(each.fit.unexplained for each in fits)
@@ -136,13 +154,19 @@ def _remarks(fits: Sequence[_CastFit | _DotFit]) -> Iterator[str]:
 
 
 def _with_accumulators(design: Design, fits: Sequence[_DotFit]) -> Design:
-    """Return the design with one accumulator for most dot products, and an exception for each other."""
+    """Return the design with one accumulator for most of the fitted dot products, and exceptions for others.
+
+    The common accumulator is the one, among the fits and the design's own, that explains the most of them.
+    The design is returned unchanged if every fit agrees with it.
+    """
     declared = accumulators_of(design)
-    if not (departed := dict.fromkeys(fit.own for fit in fits if fit.own != declared.of(fit.conversion))):
+    if not (
+        changed_units := dict.fromkeys(fit.own for fit in fits if fit.own != declared.of(fit.conversion))
+    ):
         return design
     # A choice that one pair of types hides may show in another, so the fullest fit is the likeliest to serve.
-    candidates = sorted(departed, key=lambda unit: -len(unit.departures()))[:_MOST_ACCUMULATORS]
-    common = _common([*candidates, *(declared.of(fit.conversion) for fit in fits)], fits)
+    candidates = sorted(changed_units, key=lambda unit: -len(unit.departures()))[:_MOST_ACCUMULATORS]
+    common = _serving_most([*candidates, *(declared.of(fit.conversion) for fit in fits)], fits)
     table = common.departures() | declared.exceptions
     shared = accumulators_of(Design(accumulator=table))
     exceptions = {
@@ -155,7 +179,12 @@ def _with_accumulators(design: Design, fits: Sequence[_DotFit]) -> Design:
 
 
 def _with_casts(declared: Design, fits: Sequence[_CastFit]) -> tuple[Design, list[str]]:
-    """Return the design with the choices of the casts, and remarks on what it only brackets or leaves out."""
+    """Return the design `declared` with the fitted choices of the casts written into it, and remarks on them.
+
+    Each kind of cast, such as encoding, gets the `common` choices that explain most of its conversions.
+    `wanted` has what each cast needs, as near to those as its results allow, and any difference is written as
+    an exception. The remarks say what is only bracketed or unexplained.
+    """
     kinds = {
         kind: of_kind for kind in CastKind if (of_kind := [f for f in fits if f.conversion.kind is kind])
     }
@@ -164,12 +193,13 @@ def _with_casts(declared: Design, fits: Sequence[_CastFit]) -> tuple[Design, lis
     wanted = {fit: fit.nearest_to(common[fit.conversion.kind]) for fit in fits}
     bracketed = _bracketed(wanted)
     for kind, of_kind in kinds.items():
+        # A key stays "any" if the results do not show its value, and becomes "any" if no value gives them.
         still_open = frozenset(key for key in common[kind].open if _is_unmeasured(key, of_kind, wanted))
-        common[kind] = common[kind].changed({"open": still_open})
         for fit in of_kind:
             wanted[fit] = wanted[fit].changed({"open": still_open | _unfitted_specials(fit, wanted[fit])})
-        same = next((fit for fit in of_kind if not differing(wanted[fit], common[kind])), None)
-        common[kind] = wanted[same] if same else common[kind]
+        # If a cast needs no exception, its open keys and brackets become the common ones.
+        typical = (wanted[fit] for fit in of_kind if not differing(wanted[fit], common[kind]))
+        common[kind] = next(typical, common[kind].changed({"open": still_open}))
     design = _with_common(declared, kinds, common)
     for fit in fits:
         design = _with_exception(design, fit, wanted)
@@ -177,15 +207,23 @@ def _with_casts(declared: Design, fits: Sequence[_CastFit]) -> tuple[Design, lis
 
 
 def _common_choices(fits: Sequence[_CastFit]) -> Choices:
-    """Return the choices that serve the most casts. A choice that one type hides may show in another."""
-    best: Choices = _common(map(_likeliest_form, fits), fits)
+    """Return the choices that explain the most of these casts as well as their own fits do.
+
+    The best single fit is taken first. It then takes on what each other cast needs, if that explains more
+    casts, because a choice that one type hides may show in another.
+    """
+    best: Choices = _serving_most(map(_likeliest_form, fits), fits)
     for fit in fits:
-        best = _common([best, fit.nearest_to(best)], fits)
+        best = _serving_most([best, fit.nearest_to(best)], fits)
     return best
 
 
 def _harmonise(common: dict[CastKind, Choices], kinds: dict[CastKind, list[_CastFit]]) -> None:
-    """Give two kinds of cast the same value of a key, if both change that key and one value serves both."""
+    """Change `common`, the choices of each kind of cast, so that two kinds agree on a key where they can.
+
+    If both differ from TOSA in a key, the later kind takes the earlier one's value, provided that this
+    explains all those of its casts that were explained before. `kinds` has the fits of each kind.
+    """
     for first, kind in combinations(kinds, 2):
         for key in differing(common[first], TOSA).keys() & differing(common[kind], TOSA).keys():
             shared = undone(common[kind], [key], common[first])
@@ -194,7 +232,11 @@ def _harmonise(common: dict[CastKind, Choices], kinds: dict[CastKind, list[_Cast
 
 
 def _likeliest_form(fit: _CastFit) -> Choices:
-    """Return the most plausible of the choices that the results cannot tell from the fit."""
+    """Return a cast's fitted choices, in the most plausible form that explains its results equally well.
+
+    The rceil scale rule is preferred to the obsolete tosa-legacy rule, and a rounded log2 of a ratio is taken
+    to come with a division that is rounded to the same type.
+    """
     choices = fit.own
     if choices.scale_rule == "tosa-legacy":
         has_byte = isinstance(choices.infinity_scale, int)
@@ -206,37 +248,47 @@ def _likeliest_form(fit: _CastFit) -> Choices:
 
 
 def _bracketed(wanted: dict[_CastFit, Choices]) -> dict[tuple[str, float], Bracket]:
-    """Return the bracket of each measured number, by its key and value, and record it in `wanted` too.
+    """Return the range in which each fitted threshold must lie, by the threshold's key and value.
 
-    Where several casts measured the same number, its bracket is the range that all of theirs share.
+    `wanted` maps each cast to its choices, and is changed in place so that their `_bracket` keys hold these
+    ranges. Where several casts measured the same number, its range is the part that all of theirs share.
     """
     found: dict[tuple[str, float], Bracket] = {}
     for fit, choices in wanted.items():
-        if fit.conversion.kind is CastKind.ENCODE and (numbers := _numbers(choices)):
+        if fit.conversion.kind is CastKind.ENCODE and (numbers := _thresholds(choices)):
             for key, (low, high) in brackets(fit.sample, choices).items():
                 if key in numbers:
                     other_low, other_high = found.get((key, numbers[key]), (low, high))
                     found[key, numbers[key]] = max(low, other_low), min(high, other_high)
     for fit, choices in wanted.items():
-        known = {f"{key}_bracket": found.get((key, value), ()) for key, value in _numbers(choices).items()}
+        known = {f"{key}_bracket": found.get((key, value), ()) for key, value in _thresholds(choices).items()}
         wanted[fit] = choices.changed(dict.fromkeys(BRACKETS, ()) | known)
     return found
 
 
-def _numbers(choices: Choices) -> dict[str, float]:
-    """Return those of the choices that are measured numbers, which the results may only bracket."""
+def _thresholds(choices: Choices) -> dict[str, float]:
+    """Return the values of `scale_rule` and `tie_window`, by key, but only those that are nonzero numbers."""
     values = {"scale_rule": choices.scale_rule, "tie_window": choices.tie_window}
     return {key: value for key, value in values.items() if isinstance(value, float) and value}
 
 
 def _is_unmeasured(key: str, fits: Sequence[_CastFit], wanted: dict[_CastFit, Choices]) -> bool:
-    """Return whether a key that the design left open makes no difference to these results."""
+    """Return whether the results of these casts stay explained whatever value a key is given.
+
+    `wanted` maps each cast to its choices. Every listed value is tried, and two bytes if the key takes a
+    byte.
+    """
     others = (*KEYS[key].words, *([1, 200] if KEYS[key].reader and key != "scale_rule" else []))
     return all(fit.is_served_by(wanted[fit].changed({key: value})) for fit in fits for value in others)
 
 
 def _unfitted_specials(fit: _CastFit, choices: Choices) -> frozenset[str]:
-    """Return the keys to leave open because only blocks with a NaN or Inf remain unexplained."""
+    """Return the keys that a saved design should leave as "any", so as to allow an encoder's NaN and Inf.
+
+    There are none unless every block that `choices` does not give holds a NaN or Inf. If only the codes of
+    those elements are wrong, the key is the one for those codes. Otherwise the keys are those for the scale
+    of such blocks, which leave the whole block unjudged.
+    """
     if not (fit.fit.unexplained and fit.conversion.kind is CastKind.ENCODE):
         return frozenset()
     sample = fit.sample
@@ -253,10 +305,11 @@ def _unfitted_specials(fit: _CastFit, choices: Choices) -> frozenset[str]:
 def _with_common(
     design: Design, kinds: dict[CastKind, list[_CastFit]], common: dict[CastKind, Choices]
 ) -> Design:
-    """Return the design with the common choices of each kind of cast written into it.
+    """Return the design with `common`, the choices of each kind of cast, written into it.
 
-    A choice goes at the top of the design if every kind of cast that has its key was measured, and they all
-    agree. Any other choice goes in the table of its own kind, such as `[encode]`.
+    `kinds` has the fits of each kind. A choice goes at the top of the design if every kind of cast that has
+    its key was measured, they all agree, and no table of the design sets that key. Any other choice goes in
+    the table of its own kind, such as `[encode]`.
     """
     changes = {
         kind: common[kind].changes_from(choices_of(design, fits[0].conversion))
@@ -277,40 +330,45 @@ def _with_common(
 
 
 def _with_exception(design: Design, fit: _CastFit, wanted: dict[_CastFit, Choices]) -> Design:
-    """Return the design with a table for the choices that one cast needs beyond the common ones.
+    """Return the design with a table for the choices that one cast, `fit`, needs and the design lacks.
 
-    The table's title is a glob if all the measured casts that it covers need the same, and otherwise the
-    name of this cast.
+    `wanted` maps every measured cast to its choices. The table's title is a glob if that covers several
+    measured casts which all need the same, and otherwise the name of this cast.
     """
 
     def lacks(each: _CastFit) -> dict[str, Any]:
+        """Return the choices that a cast needs, but that the design does not yet give it."""
         return wanted[each].changes_from(choices_of(design, each.conversion))
 
     if not (table := lacks(fit)):
         return design
-    for scope in _scopes(fit.conversion):
-        covered = [each for each in wanted if covers(scope, each.conversion)]
+    for glob in _globs(fit.conversion):
+        covered = [each for each in wanted if covers(glob, each.conversion)]
         if len({each.conversion.name.removeprefix("deprecated-") for each in covered}) > 1 and all(
             lacks(each) == table for each in covered
         ):
-            return with_table(design, (scope,), table)
+            return with_table(design, (glob,), table)
     return with_table(design, (fit.conversion.name,), table)
 
 
-def _scopes(conversion: Conversion) -> list[str]:
-    """Return the globs that cover a cast together with others that share one of its types."""
+def _globs(conversion: Conversion) -> list[str]:
+    """Return the globs, such as `f32-to-mx*`, that cover a block cast and others with one of its types."""
     source, result = (short_name(conversion.element(side)) for side in ("operand", "result"))
-    scopes = {
+    globs = {
         CastKind.ENCODE: [f"*-to-{result}", f"{source}-to-mx*"],
         CastKind.DECODE: [f"{source}-to-*", f"mx*-to-{result}"],
     }
-    return scopes.get(conversion.kind, [])
+    return globs.get(conversion.kind, [])
 
 
 def _remarks_on_casts(
     wanted: dict[_CastFit, Choices], bracketed: dict[tuple[str, float], Bracket]
 ) -> Iterator[str]:
-    """Say which numbers are only bracketed, and how many results of each cast are unexplained."""
+    """Yield a saved design's remarks on thresholds that are not known exactly, and on unexplained results.
+
+    `wanted` maps each cast to the choices that the design gives it. `bracketed` has the range of each such
+    threshold, by its key and value.
+    """
     for (key, _), bracket in bracketed.items():
         yield f"Only bracketed: {bracket_words(key, bracket)}. Generate a suite from this design to close in."
     for fit, choices in wanted.items():

@@ -29,15 +29,19 @@ class Kind(NamedTuple):
 
 
 def shared_values(wrong: Array, properties: Mapping[str, Property]) -> Iterator[str]:
-    """Yield a clause for each property that has only a few values in the wrong results, and others elsewhere.
+    """Yield a clause, such as "the lane is 7 or 15", for each property that the wrong results have in common.
 
-    The key of a property begins its clause, as in "the lane is" 7.
+    `wrong` marks the wrong results. `properties` maps the opening words of a clause to a number for each
+    result, and to a function that words such a number. A property is a clue if the wrong results have only
+    a few of its values and some right result has another, or if it is an output and they have only one.
     """
-    for subject, (values, words, is_output) in properties.items() if count(wrong) >= _FEWEST_WRONG else ():
+    if count(wrong) < _FEWEST_WRONG:
+        return
+    for subject, (values, words, is_output) in properties.items():
         values = np.broadcast_to(values, wrong.shape)
         among_wrong = values[wrong]
         if len(np.unique(spread(among_wrong, _FIRST_LOOK))) > _MOST_LISTED:
-            continue
+            continue  # A few of the wrong results are enough to rule most properties out.
         seen = np.unique(among_wrong)
         if (is_output and len(seen) == 1) or (len(seen) <= _MOST_LISTED and not np.isin(values, seen).all()):
             worded = [words(value) for value in seen.tolist()]
@@ -46,5 +50,5 @@ def shared_values(wrong: Array, properties: Mapping[str, Property]) -> Iterator[
 
 
 def covered(kinds: Sequence[Kind]) -> Array:
-    """Return a mask of the results that are of any of the kinds."""
+    """Return a mask of the results that belong to at least one of the given sets of results."""
     return np.asarray(np.any([kind.mask for kind in kinds], axis=0))

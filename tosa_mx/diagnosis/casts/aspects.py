@@ -9,19 +9,27 @@ from tosa_mx.formats import FloatFormat
 from tosa_mx.numerics import NAN_SCALE, Array, spacing
 
 SCALE_RULE, ROUNDING = "scale rule", "rounding"
+_NAN_BLOCKS, _INFINITE_BLOCKS, _ZERO_BLOCKS = "blocks with NaN", "blocks with Inf", "zero blocks"
+_HIGH_CLAMP, _LOW_CLAMP = "high clamp", "low clamp"
+SCALE_ASPECTS = _NAN_BLOCKS, _INFINITE_BLOCKS, _ZERO_BLOCKS, _HIGH_CLAMP, _LOW_CLAMP, SCALE_RULE
 
 
 class Aspects:
     """A mask of the scales, or of the elements, in each aspect. Every result is in exactly one."""
 
     def __init__(self, sample: Sample, choices: Choices) -> None:
+        """Sort each scale and element of a converter's results into the one aspect that it tests.
+
+        `scales` and `elements` then map an aspect's name to a mask. Only an encoder has aspects of scales.
+        """
         self.scales = _made_exclusive(_scale_conditions(sample, choices)) if sample.encodes else {}
         self.elements = _made_exclusive(_element_conditions(sample, choices))
 
     def most_like(self, marked: Array) -> Array:
-        """Return a mask of the aspect that has most of the marked scales, or else most marked elements.
+        """Return a mask of all the results in the aspect that most of the marked results belong to.
 
-        Both masks have a column for each element of a block, and a last column for its scale.
+        Both masks have a row for each block, with a column for each element and a last one for the scale. If
+        any scale is marked, the aspect is one of the scales, and otherwise one of the elements.
         """
         masks, columns = (self.scales, -1) if marked[:, -1].any() else (self.elements, slice(-1))
         aspect = np.zeros_like(marked)
@@ -30,7 +38,10 @@ class Aspects:
 
 
 def _made_exclusive(conditions: dict[str, Array]) -> dict[str, Array]:
-    """Give each result to the first condition that it meets, and return the masks, most general first."""
+    """Turn overlapping masks into disjoint ones, by keeping each entry only in the first mask that has it.
+
+    The masks are returned under the same names, but in reverse order, so that the most general comes first.
+    """
     masks = {}
     taken: Array = np.zeros((), bool)
     for name, condition in conditions.items():
@@ -39,22 +50,30 @@ def _made_exclusive(conditions: dict[str, Array]) -> dict[str, Array]:
 
 
 def _scale_conditions(sample: Sample, choices: Choices) -> dict[str, Array]:
-    """Return the condition for each aspect of an encoder's scales, most specific first."""
+    """Return, for each aspect of an encoder's scales, a mask of the blocks that test it.
+
+    The masks overlap, and the most specific comes first. A block tests a clamp if the scale that `choices`
+    gives it would lie beyond that clamp.
+    """
     source, unclamped = sample.conversion.source, sample.chosen_scales(choices).unclamped
     assert isinstance(source, FloatFormat)
     maxima = np.abs(sample.numbers).max(axis=1)
     return {
-        "blocks with NaN": np.isnan(maxima),
-        **({"blocks with Inf": np.isinf(maxima)} if source.has_infinity else {}),
-        "zero blocks": maxima == 0,
-        "high clamp": unclamped > choices.highest_scale,
-        "low clamp": unclamped < choices.lowest_scale,
+        _NAN_BLOCKS: np.isnan(maxima),
+        **({_INFINITE_BLOCKS: np.isinf(maxima)} if source.has_infinity else {}),
+        _ZERO_BLOCKS: maxima == 0,
+        _HIGH_CLAMP: unclamped > choices.highest_scale,
+        _LOW_CLAMP: unclamped < choices.lowest_scale,
         SCALE_RULE: np.ones(len(sample), bool),
     }
 
 
 def _element_conditions(sample: Sample, choices: Choices) -> dict[str, Array]:
-    """Return the condition for each aspect of the elements, most specific first."""
+    """Return, for each aspect of a converter's elements, a mask of the elements that test it.
+
+    The masks overlap, and the most specific comes first. They depend on the input, and on its exact value
+    after scaling under `choices`. A conversion that never rounds has a single aspect.
+    """
     source, result = sample.conversion.source, sample.conversion.result
     everything = np.ones(sample.inputs.shape, bool)
     if not sample.conversion.rounds:

@@ -18,7 +18,11 @@ _ELEMENTS_COMPARED = 24 * LANE_COUNT  # from the middle of each case
 def bench_mistake(
     conversion: Conversion, declared: Choices, cases: Sequence[Evidence]
 ) -> BenchMistake | None:
-    """Return the mistake if the output is stuck, late or early, or has its scale at the wrong end."""
+    """Return the bench mistake that a converter's results show, or None if they show none.
+
+    The output may be stuck, late or early, or the scale byte may be packed at the wrong end of a block's
+    word. To save time, all but the first are judged on a few rows from the middle of each case.
+    """
     lanes, noun, middles = conversion.lanes, conversion.row_noun, []
     for case in cases:
         start = max(case.operand.data.size - _ELEMENTS_COMPARED, 0) // lanes // 2
@@ -32,7 +36,11 @@ def bench_mistake(
 def stuck_bit(
     sample: Sample, choices: Choices, lanes: Sequence[int] | slice = slice(None)
 ) -> tuple[BenchMistake, StuckBits] | None:
-    """Return a bit that never changes in these lanes, although it does in the fit's results or in TOSA's."""
+    """Find a bit that never changes in the codes that a converter gave in these lanes, although it should.
+
+    It should if it changes in the codes of the fit, `choices`, or in TOSA's: the fit may have bent itself to
+    imitate the stuck bit. Return the bench mistake with a mask of that bit, or None if there is none.
+    """
     actual, width = sample.results(choices)[:, lanes], sample.conversion.result.bits
     for model in (choices, TOSA):
         for bit, level in stuck_bits(actual, sample.codes(model)[:, lanes], width):
@@ -44,7 +52,11 @@ def stuck_bit(
 
 
 def _with_fields_swapped(conversion: Conversion, declared: Choices, case: Evidence) -> Evidence:
-    """Return the case as the converter saw it, if it keeps the scale in the low byte of a block's word."""
+    """Return the case as the converter saw it, if it keeps the scale in the low byte of a block's word.
+
+    For an encoder, the actual result is unpacked anew. For a decoder the operand is, and the expected result
+    is then computed again from the design, `declared`.
+    """
     operand, expected, actual = case
     if conversion.kind is CastKind.ENCODE:
         return Evidence(operand, expected, _with_low_byte_as_scale(actual))
@@ -53,7 +65,7 @@ def _with_fields_swapped(conversion: Conversion, declared: Choices, case: Eviden
 
 
 def _with_low_byte_as_scale(tensor: Tensor) -> Tensor:
-    """Pack each block into a word with the scale on top, and unpack it with the scale at the bottom."""
+    """Pack each block into one word with the scale on top, and unpack it with the scale at the bottom."""
     assert tensor.scales is not None
     width = tensor.format.bits
     lanes = np.unpackbits(codes_of(tensor).reshape(-1, LANE_COUNT, 1), axis=2, count=width, bitorder="little")

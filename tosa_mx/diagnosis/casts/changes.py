@@ -16,22 +16,29 @@ _PLAIN_KEYS = tuple(key for key in KEYS if key not in (MEANINGS, *BRACKETS))
 
 
 def meaning_key(byte: int) -> str:
-    """Return the dotted key for the meaning of a scale byte."""
+    """Return the dotted key, such as `scale_meanings.255`, that says what a unit takes a scale byte for."""
     return f"{MEANINGS}.{byte}"
 
 
 def choice_key(key: str) -> str:
-    """Return the design key that a key belongs to, which for a dotted key is its first part."""
+    """Return the design key that a key belongs to: `scale_meanings` for `scale_meanings.255`, say."""
     return key.partition(".")[0]
 
 
 def value_of(choices: Choices, key: str) -> Any:
-    """Return the value of a key, which may be dotted."""
+    """Return the value that the choices have for a key.
+
+    A dotted key such as `scale_meanings.255` gives the text of that scale byte's meaning, or "usual".
+    """
     return getattr(choices, key) if key in KEYS else _meanings(choices).get(key, USUAL)
 
 
 def applied(choices: Choices, changes: Changes) -> Choices:
-    """Return the choices with these changes, whose keys may be dotted."""
+    """Return a copy of the choices in which each key of `changes` has its new value.
+
+    A dotted key such as `scale_meanings.255` sets one entry in the table of what scale bytes are taken for,
+    and the value "usual" removes that entry.
+    """
     if changes.keys() <= KEYS.keys():
         return choices.changed(changes)
     meanings = _meanings(choices) | {key: value for key, value in changes.items() if key not in KEYS}
@@ -41,17 +48,21 @@ def applied(choices: Choices, changes: Changes) -> Choices:
 
 
 def undone(choices: Choices, keys: Iterable[str], base: Choices) -> Choices:
-    """Return the choices with the values that `base` has for these keys."""
+    """Return a copy of the choices in which these keys are put back to the values that `base` has."""
     return applied(choices, {key: value_of(base, key) for key in keys})
 
 
 def holds(choices: Choices, changes: Changes) -> bool:
-    """Return whether the choices already have all of these values."""
+    """Return whether the choices already have the value that `changes` gives for each of its keys."""
     return all(value_of(choices, key) == value for key, value in changes.items())
 
 
 def differing(choices: Choices, base: Choices) -> dict[str, Any]:
-    """Return the changes that turn `base` into `choices`."""
+    """Return each key in which `choices` differs from `base`, with its value in `choices`.
+
+    Each entry of the table `scale_meanings` counts as a key of its own, such as `scale_meanings.255`. The
+    keys that only steer the stimulus are left out.
+    """
     ours, theirs = vars(choices), vars(base)
     changes = {key: ours[key] for key in _PLAIN_KEYS if ours[key] != theirs[key]}
     for key in _meanings(choices) | _meanings(base):
@@ -61,5 +72,5 @@ def differing(choices: Choices, base: Choices) -> dict[str, Any]:
 
 
 def _meanings(choices: Choices) -> dict[str, str]:
-    """Return the entries of `scale_meanings` as text, by their dotted keys."""
+    """Return what the choices take unusual scale bytes for, as in {"scale_meanings.255": "infinity"}."""
     return {meaning_key(byte): text for byte, text in BYTE_MEANINGS.write(choices.scale_meanings).items()}

@@ -13,7 +13,7 @@ from tosa_mx.diagnosis.casts.splits import Split, best_split, commonest, shortes
 from tosa_mx.formats import BOOL, FloatFormat
 from tosa_mx.numerics import NAN_SCALE, Array, exponent_of, is_real, power_of_two, spacing
 
-_ROWS_READ = 256
+_BLOCKS_READ = 256
 _BY_CHANCE = 0.25  # a difference between two shares that may be chance
 _FEWEST = 4  # results from which a number is read
 _MOST_MEANINGS = 4  # more would be a table of the results, and no explanation
@@ -22,65 +22,82 @@ _MODERATE = 64  # an exponent of the scale within which no clamp interferes
 
 
 def aligned(sample: Sample, choices: Choices) -> Choices:
-    """Return the choices with the lane order and bias error under which results best match their inputs.
+    """Return `choices` with the lane order and bias error under which a block cast's results best match.
 
-    This needs no scale rule or rounding mode, so it is measured first, but only if many rows are wrong.
+    Under the right lane order, most results are their input times one power of two, which gives the bias
+    error. That needs no scale rule or rounding mode, so it is measured before the search. The choices are
+    returned unchanged if they get few rows wrong, or if no order makes half of the results agree.
     """
     if sample.conversion.lanes != LANE_COUNT or 4 * count(sample.errors(choices)) <= len(sample):
         return choices
-    part = sample.take(spread(np.arange(len(sample)), _ROWS_READ))
-    readings = []
+    part = _some_rows(sample, np.arange(len(sample)))
+    best, most_agreeing = choices, _FEWEST - 1
     for order in KEYS["lane_order"].words:
-        ordered = choices.changed({"lane_order": order})
-        errors = _scale_errors(part, ordered)
-        if len(errors):
-            (error,) = commonest(errors)
-            readings.append((count(errors == error) / len(errors), count(errors == error), error, ordered))
-    if not readings:
-        return choices
-    share, agreeing, error, ordered = max(readings, key=lambda reading: reading[1])
-    if share < 0.5 or agreeing < _FEWEST:
-        return choices
-    return ordered.changed({"bias_error": signed_byte(error)})
+        reordered = choices.changed({"lane_order": order})
+        errors = _bias_errors(part, reordered)
+        for error in commonest(errors):
+            agreeing = count(errors == error)
+            if agreeing > most_agreeing and 2 * agreeing >= len(errors):
+                best, most_agreeing = reordered.changed({"bias_error": signed_byte(error)}), agreeing
+    return best
+
+
+def _some_rows(sample: Sample, rows: Array) -> Sample:
+    """Return a sample of a few thousand elements, from rows that are evenly spread among the given ones."""
+    return sample.take(spread(rows, _BLOCKS_READ * LANE_COUNT // sample.conversion.lanes))
 
 
 def has_random_signs(sample: Sample) -> bool:
-    """Return whether a result's sign is unrelated to its input's, in every order of lanes."""
-    conversion = sample.conversion
-    if not is_real(conversion.result):
+    """Return whether a converter's results are noise: their signs are unrelated to those of their inputs.
+
+    That is so if, in every order of lanes, negative and positive inputs both give results of both signs,
+    in about the same proportion.
+    """
+    if not is_real(sample.conversion.result):
         return False
-    part = sample.take(spread(np.arange(len(sample)), _ROWS_READ * LANE_COUNT // conversion.lanes))
-    for order in KEYS["lane_order"].words[: 1 if conversion.lanes == 1 else None]:
+    part = _some_rows(sample, np.arange(len(sample)))
+    for order in KEYS["lane_order"].words if sample.conversion.lanes > 1 else [TOSA.lane_order]:
         results = part.result_values(TOSA.changed({"lane_order": order}))
-        is_signed = np.abs(results) > 0
-        groups = [results[is_signed & side] < 0 for side in (part.numbers < 0, part.numbers > 0)]
-        if any(each.all() or not each.any() for each in groups):
+        is_nonzero = np.abs(results) > 0
+        negatives = [results[is_nonzero & side] < 0 for side in (part.numbers < 0, part.numbers > 0)]
+        if any(each.all() or not each.any() for each in negatives):
             return False
-        if abs(groups[0].mean() - groups[1].mean()) > _BY_CHANCE:
+        if abs(negatives[0].mean() - negatives[1].mean()) > _BY_CHANCE:
             return False
     return True
 
 
 def divides_by_unrounded_scale(sample: Sample) -> bool:
-    """Return whether an encoder divides by maximum / largest element, and not by the scale that it stores."""
+    """Return whether an encoder divides by maximum / largest element, and not by the scale that it stores.
+
+    Only blocks with a moderate scale are looked at, since a clamp may interfere in the others.
+    """
     rows = np.flatnonzero(np.abs(sample.scales - E8M0.bias) < _MODERATE)
     # An excerpt rules most encoders out quickly, but the finding is sure only if all these rows agree.
-    return all(_has_unrounded_quotients(sample.take(part)) for part in (spread(rows, _ROWS_READ), rows))
+    return all(_has_unrounded_quotients(sample.take(part)) for part in (spread(rows, _BLOCKS_READ), rows))
 
 
 def _has_unrounded_quotients(part: Sample) -> bool:
-    """Return whether each element is the one nearest to input / maximum * largest element."""
+    """Return whether each of an encoder's elements is the nearest to input / maximum * largest element.
+
+    Blocks that cannot tell that from a division by the stored scale are left out. The answer is False if too
+    few remain.
+    """
     format = part.conversion.result
     maxima, results = np.abs(part.numbers).max(axis=1, keepdims=True), np.abs(part.result_values(TOSA))
     # Where that quotient is a power of two, it is the same as the stored scale.
-    telling = np.isfinite(maxima) & (maxima > 0) & (np.frexp(maxima / format.largest)[0] != 0.5)
+    is_evidence = np.isfinite(maxima) & (maxima > 0) & (np.frexp(maxima / format.largest)[0] != 0.5)
     quotients = np.abs(part.numbers) / maxima * format.largest
     is_nearest = np.abs(results - quotients) <= spacing(quotients, format) * 0.51
-    return count(telling) >= _ROWS_READ // 4 and bool(is_nearest[telling[:, 0]].all())
+    return count(is_evidence) >= _BLOCKS_READ // 4 and bool(is_nearest[is_evidence[:, 0]].all())
 
 
-def _scale_errors(sample: Sample, choices: Choices) -> Array:
-    """Return by how many doublings each result is too large, for those well inside the format's range."""
+def _bias_errors(sample: Sample, choices: Choices) -> Array:
+    """Return, for some elements of a block cast, by how many powers of two the result is too large.
+
+    Each result is taken in the lane order of `choices`, and compared with its input under the block's real
+    scale. Results that are saturated, tiny, of the wrong sign or under a NaN scale are left out.
+    """
     results, format = sample.result_values(choices), sample.conversion.result
     scales = power_of_two(sample.scales - E8M0.bias)[:, None]
     ratios = results / (sample.numbers / scales if sample.encodes else sample.numbers * scales)
@@ -90,36 +107,49 @@ def _scale_errors(sample: Sample, choices: Choices) -> Array:
 
 
 def measured_elements(sample: Sample, choices: Choices) -> Iterator[Changes]:
-    """Yield the changes that the wrong elements suggest."""
+    """Yield changes to `choices` that might give those of a converter's elements that they get wrong.
+
+    Each is read off some of the wrong rows, and is only a suggestion for the search: a saturation point, a
+    hidden clamp, a code for NaN and Inf, another meaning of a scale byte, or imprecision near ties.
+    """
     wrong_rows = np.flatnonzero(sample.misses(choices).elements.any(axis=1))
     if not len(wrong_rows) or sample.conversion.result is BOOL:
         return
-    part = sample.take(spread(wrong_rows, _ROWS_READ * LANE_COUNT // sample.conversion.lanes))
+    part = _some_rows(sample, wrong_rows)
     wrong, exact = part.misses(choices).elements, part.unrounded(choices)
     if sample.encodes:
         yield from _largest_elements(sample, exact[wrong], part.result_values(choices)[wrong])
-        # Only the elements may tell what lies behind a byte at either end.
         if choices.bias_error:
-            yield {"bias_error_wraps": True}
             yield from _hidden_clamps(part, choices)
         if (wrong & ~np.isfinite(part.numbers)).any():
             yield from _special_codes(choices)
     if sample.conversion.lanes == LANE_COUNT and len(choices.scale_meanings) < _MOST_MEANINGS:
         yield from _meanings(part, choices)
-    unit = spacing(exact[wrong], sample.conversion.result)
-    steps = _tie_distances(exact[wrong], sample) / unit
-    beside_ties = steps[(steps > 0) & (steps < _NEAR_A_TIE)]
+    yield from _imprecise_ties(sample, choices, exact[wrong])
+
+
+def _imprecise_ties(sample: Sample, choices: Choices, misrounded: Array) -> Iterator[Changes]:
+    """Yield changes to `choices` that would explain why values which are near a tie are rounded wrongly.
+
+    `misrounded` holds the exact values of some wrong elements. The furthest of them that is still near a tie
+    tells how many bits the rounding sees. If most are near one, a window around each tie is measured too.
+    """
+    in_last_places = _tie_distances(misrounded, sample) / spacing(misrounded, sample.conversion.result)
+    is_near = in_last_places < _NEAR_A_TIE
+    beside_ties = in_last_places[is_near & (in_last_places > 0)]
     if len(beside_ties) >= _FEWEST:
         yield {"sticky_bits": min(int(-exponent_of(beside_ties.max())) - 1, 64)}
-        if choices.tie_window or 2 * count(steps < _NEAR_A_TIE) > len(steps):
+        if choices.tie_window or 2 * count(is_near) > len(is_near):
             split = _window_split(sample, choices)
             yield {"tie_window": shortest_decimal(split.before, split.after)}
 
 
 def window_bracket(sample: Sample, choices: Choices) -> tuple[float, float] | None:
-    """Return the two distances from a tie between which the results place the edge of `tie_window`.
+    """Return the two distances from a tie between which the edge of the fitted `tie_window` must lie.
 
-    Return None if the input type has no value between them, since the edge is then known exactly.
+    A converter with that key rounds every value within the window as if it were a tie. Return None if the
+    input type has no value between the two, since the edge is then known exactly, or if the window in
+    `choices` is not between them.
     """
     source, first_tie = sample.conversion.source, spacing(np.zeros(1), sample.conversion.result) / 2
     low, high, _ = _window_split(sample, choices)
@@ -129,13 +159,17 @@ def window_bracket(sample: Sample, choices: Choices) -> tuple[float, float] | No
 
 
 def _tie_distances(exact: Array, sample: Sample) -> Array:
-    """Return how far each unrounded value is from the nearest tie."""
+    """Return how far each exact value is from the nearest midpoint of two values of the result type."""
     unit = spacing(exact, sample.conversion.result)
     return np.asarray(np.abs(np.abs(exact) / unit % 1 - 0.5) * unit)
 
 
 def _window_split(sample: Sample, choices: Choices) -> Split:
-    """Return the distance from a tie at which values stop being rounded as ties."""
+    """Return the two distances from a tie between which a converter stops rounding values as ties.
+
+    The evidence is the elements that `choices` gives with the widest `tie_window` or with none, but not with
+    both.
+    """
     widest = 1.0
     as_tie, as_itself = (
         ~sample.misses(choices.changed({"tie_window": width})).elements for width in (widest, TOSA.tie_window)
@@ -145,23 +179,35 @@ def _window_split(sample: Sample, choices: Choices) -> Split:
 
 
 def _largest_elements(sample: Sample, exact: Array, results: Array) -> Iterator[Changes]:
-    """Yield a lower saturation point, if results stop short of the format's largest value."""
+    """Yield a change that makes elements saturate early, if an encoder stops short of the largest value.
+
+    `exact` holds the unrounded values of some wrong elements, and `results` what the encoder gave for them.
+    The largest positive result that falls short is taken for the point of saturation.
+    """
     fallen_short = results[(exact > results) & (results > 0)]
     if len(fallen_short) >= _FEWEST and fallen_short.max() < sample.conversion.result.largest:
         yield {"largest_element": float(fallen_short.max())}
 
 
 def _hidden_clamps(sample: Sample, choices: Choices) -> Iterator[Changes]:
-    """Yield clamps that only the elements show, because a bias error stores several scales as one byte."""
-    key, end = ("lowest_scale", 0) if choices.bias_error < 0 else ("highest_scale", E8M0.largest_code)
-    exponents = _scale_exponents(sample.take(np.flatnonzero(sample.scales == end)), choices)
-    for byte in (end - choices.bias_error, *(each + E8M0.bias for each in commonest(exponents, 2))):
+    """Yield changes that suggest a clamp of an encoder's scale which its stored bytes do not show.
+
+    A bias error stores several scales as the same lowest or highest byte. The scales that were really used in
+    those blocks are worked out from their elements, and the commonest two are suggested.
+    """
+    key, end_byte = ("lowest_scale", 0) if choices.bias_error < 0 else ("highest_scale", E8M0.largest_code)
+    exponents = _scale_exponents(sample.take(np.flatnonzero(sample.scales == end_byte)), choices)
+    for byte in commonest(exponents + E8M0.bias, 2):
         if 0 <= byte < NAN_SCALE:
             yield {key: byte}
 
 
 def _special_codes(choices: Choices) -> Iterator[Changes]:
-    """Yield each code for a NaN or Inf that the scale ignores. The fit may have taken it for a zero."""
+    """Yield changes that try each code for a NaN or Inf element, if `choices` says that the scale ignores it.
+
+    The choices may express that by reading the NaN or Inf as zero, which fixes its code too. Each change
+    reads it as itself again, and says instead that the search for the maximum never sees it.
+    """
     skips_nan = choices.nan == "zero" or choices.specials_found in ("nan-never", "never")
     skips_infinity = choices.infinity == "zero" or choices.specials_found in ("infinity-never", "never")
     if skips_nan or skips_infinity:
@@ -172,7 +218,10 @@ def _special_codes(choices: Choices) -> Iterator[Changes]:
 
 
 def _scale_exponents(sample: Sample, choices: Choices) -> Array:
-    """Return the exponent of the scale that each element implies, for the elements that imply one."""
+    """Return the exponents of the scales that a block cast really applied, judging by inputs and results.
+
+    There is one for each element, except those that are zero, saturated, not finite or of the wrong sign.
+    """
     results, decodes = sample.result_values(choices), sample.conversion.kind is CastKind.DECODE
     ratios = results / sample.numbers if decodes else sample.numbers / results
     is_clear = np.isfinite(ratios) & (ratios > 0) & (np.abs(results) < sample.conversion.result.largest)
@@ -180,7 +229,11 @@ def _scale_exponents(sample: Sample, choices: Choices) -> Array:
 
 
 def _meanings(sample: Sample, choices: Choices) -> Iterator[Changes]:
-    """Yield other meanings for the two scale bytes under which the most elements are wrong."""
+    """Yield changes which say that a block cast takes one scale byte for another number.
+
+    They are for the two bytes under which `choices` gets the most elements wrong. The numbers that are
+    suggested are infinity, zero, NaN in decoding, and the power of two that the elements imply.
+    """
     misses = sample.misses(choices)
     wrong = misses.elements & ~misses.scales[:, None]
     decodes = sample.conversion.kind is CastKind.DECODE

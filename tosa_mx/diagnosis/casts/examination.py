@@ -13,17 +13,16 @@ from tosa_mx.diagnosis.casts.bench import bench_mistake, stuck_bit
 from tosa_mx.diagnosis.casts.changes import undone
 from tosa_mx.diagnosis.casts.element_measures import divides_by_unrounded_scale
 from tosa_mx.diagnosis.casts.findings import findings
-from tosa_mx.diagnosis.casts.measurements import CastMeasurements
+from tosa_mx.diagnosis.casts.lane_faults import by_lanes, dissenting_lanes
+from tosa_mx.diagnosis.casts.measurements import best_fit
 from tosa_mx.diagnosis.casts.naming import named_changes
 from tosa_mx.diagnosis.casts.sample import Sample
-from tosa_mx.diagnosis.casts.statement import LaneFault, aspect_reports, statement, with_alternatives
+from tosa_mx.diagnosis.casts.statement import aspect_remarks, aspect_reports, statement
 from tosa_mx.diagnosis.casts.symptoms import symptoms, wrong_ranges
 from tosa_mx.diagnosis.evidence import Evidence
 from tosa_mx.diagnosis.fits import Diagnosis, Finding, Fit
-from tosa_mx.diagnosis.search import best_fit, score
+from tosa_mx.diagnosis.search import score
 
-_MOST_FAULTY_LANES = LANE_COUNT // 2
-_FEWEST_WRONG_IN_A_LANE = 4  # Fewer may share a lane by chance.
 _SPOILED_BY_A_BENCH_MISTAKE = 1 / 8  # the least share of the rows
 _MOST_LEFT_AFTER_CORRECTION = 0.95  # A bench mistake is believed only if correcting it explains more.
 _MOST_CASES_ALONE = 2  # failing cases that are also fitted one by one
@@ -32,10 +31,14 @@ _MOST_CASES_ALONE = 2  # failing cases that are also fitted one by one
 def diagnose(
     conversion: Conversion, cases: Sequence[Evidence], declared: Choices = TOSA
 ) -> list[Diagnosis | None]:
-    """Return a diagnosis for each case, or None for a case that is exact."""
+    """Return a diagnosis for each case of one conversion, or None for a case that is exact.
+
+    The cases are fitted together, as the results of one converter whose design is `declared`.
+    """
     return list(examine(conversion, declared, cases).diagnoses)
 
 
+@np.errstate(all="ignore")
 def examine(
     conversion: Conversion,
     declared: Choices,
@@ -45,33 +48,20 @@ def examine(
 ) -> Fit[Choices, Sample]:
     """Fit a converter to the results of one conversion, and diagnose each case that is not exact.
 
-    `earlier` holds the fits of the same converter's other conversions, and `labels` the names of the cases.
+    `declared` is the design, `earlier` holds the fits of the same converter's other conversions, and
+    `labels` names the cases. The failing cases share one diagnosis, unless they are very few, when each may
+    get its own.
     """
-    with np.errstate(all="ignore"):
-        given = _Attempt(conversion, declared, cases, earlier)
-        if not any(given.failing):
-            return Fit(given.sample.uncached(), given.choices, given.unexplained, (), [None] * len(cases))
-        is_widespread = given.mismatched.mean() > _SPOILED_BY_A_BENCH_MISTAKE
-        mistake = bench_mistake(conversion, declared, cases) if is_widespread else None
-        if mistake and not mistake.corrected:
-            names = ((mistake.name,),)
-            diagnosis = Diagnosis(f"matches {mistake.description}", names, given.symptoms, names)
-            remark = f"nothing could be measured, because of {mistake.description}"
-            fit = Fit(given.sample, declared, count(given.mismatched), (remark,), [diagnosis])
-        elif corrected := _without_bench_mistake(given, mistake):
-            fit = corrected.diagnosed()
-        else:
-            fit = given.diagnosed(labels)
-        (whole,) = fit.diagnoses
-        assert whole
-        if not whole.faults or mistake or corrected:
-            whole = whole._replace(symptoms=given.symptoms)
-        are_few = sum(given.failing) <= min(_MOST_CASES_ALONE, len(cases) / 2)
-        diagnoses = [
-            None if not failed else _of_case_alone(given, case, whole) if are_few else whole
-            for case, failed in zip(cases, given.failing, strict=True)
-        ]
-        return replace(fit, diagnoses=diagnoses)
+    given = _Attempt(conversion, declared, cases, earlier)
+    if not any(given.failing):
+        return Fit(given.sample.uncached(), given.choices, given.unexplained, (), [None] * len(cases))
+    fit, shared = _fit_of_all_cases(given, labels)
+    are_few = sum(given.failing) <= min(_MOST_CASES_ALONE, len(cases) / 2)
+    diagnoses = [
+        None if not failed else _of_case_alone(given, case, shared) if are_few else shared
+        for case, failed in zip(cases, given.failing, strict=True)
+    ]
+    return replace(fit, diagnoses=diagnoses)
 
 
 class _Attempt:
@@ -80,10 +70,16 @@ class _Attempt:
     def __init__(
         self, conversion: Conversion, declared: Choices, cases: Sequence[Evidence], earlier: Sequence[Choices]
     ) -> None:
+        """Gather the cases of one conversion, and find which of them break the design, `declared`.
+
+        `failing` then has an entry for each case, and `mismatched` one for each block or plain result.
+        `earlier` holds the fits of the converter's other conversions. A caller that has corrected a bench
+        mistake records it in `mistake`.
+        """
         self.conversion, self.declared, self.cases, self.earlier = conversion, declared, cases, earlier
         wrong = [deviations(declared, conversion, *case).any(axis=1) for case in cases]
         self.failing = [bool(rows.any()) for rows in wrong]
-        self.mismatched = np.concatenate(wrong)  # the rows that the design does not allow
+        self.mismatched = np.concatenate(wrong)
         self.sample = Sample.of(conversion, cases)
         self.mistake: BenchMistake | None = None
 
@@ -94,7 +90,11 @@ class _Attempt:
 
     @cached_property
     def choices(self) -> Choices:
-        """Return the best fit. The keys that the design leaves open are fitted too."""
+        """Return the fit: the choices that explain most of this conversion's results.
+
+        The keys that the design leaves open are fitted too, so every difference from the expected bits
+        counts, even one that the design allows. The search may start from the design, an earlier fit or TOSA.
+        """
         wrong, sample = self.mismatched, self.sample
         if self.declared.open:
             masks = (differences(self.conversion, case.expected, case.actual) for case in self.cases)
@@ -104,55 +104,71 @@ class _Attempt:
         if self.is_scale_unrounded:  # No key gives such elements, so only the scales can be fitted.
             sample = sample.ignoring(np.ones(LANE_COUNT, bool))
         known = [self.declared, *self.earlier, TOSA.changed({"open": self.declared.open})]
-        return best_fit(sample, CastMeasurements(sample, self.declared), known, wrong)
+        return best_fit(sample, self.declared, known, wrong)
 
     @cached_property
     def unexplained(self) -> int:
-        """Return the number of rows that the best fit does not give."""
+        """Return the number of blocks, or of plain results, that the fit does not give."""
         return count(self.sample.misses(self.choices).rows) if any(self.failing) or self.declared.open else 0
 
     @cached_property
     def symptoms(self) -> tuple[str, ...]:
+        """Return lines of text that count the mismatches, and say what they have in common."""
         return tuple(symptoms(self.conversion, self.cases))
 
-    def diagnosed(self, labels: Sequence[str] = ()) -> Fit[Choices, Sample]:
-        """Return the fit, with one diagnosis that speaks of all the cases together."""
-        binding = self._binding_results()
-        # No finding says which code a NaN or Inf gets under a finite scale, unless nothing else is wrong.
-        # That includes the NaN that 0 / 0 gives.
-        is_special = ~np.isfinite(binding.numbers) | np.isnan(binding.unrounded(self.choices))
-        judged = binding.ignoring(is_special) if binding.encodes else binding
-        if not (self.mistake or judged.misses(self.declared).rows[self.mismatched].any()):
-            judged = binding
-        lane_fault = _lane_fault(judged, self.choices)
-        sound = judged.ignoring(np.isin(LANES, lane_fault.lanes)) if lane_fault else judged
-        choices, found = findings(sound, self.choices, self.declared, self.mismatched)
-        if ranges := wrong_ranges(self.sample, choices, self.declared):
-            # This table says what the elements do, so guesses about them could only mislead.
-            for guess in [finding for finding in found if not finding.is_sure]:
-                without = undone(choices, guess.keys, self.declared)
-                if np.array_equal(sound.chosen_bytes(without), sound.chosen_bytes(choices)):
-                    choices = without
-                    found.remove(guess)
-        found = [*self._faults_without_a_key(), *found]
+    def diagnosed(self, labels: Sequence[str] = ()) -> tuple[Fit[Choices, Sample], Diagnosis]:
+        """Return the fit of this conversion's results, and one diagnosis that speaks of all its cases.
 
-        lanes_explain_elements = bool(lane_fault and lane_fault.description)
-        aspects, remarks = aspect_reports(binding, choices, labels, lanes_explain_elements)
-        caveats = []
-        if guesses := [finding.descriptions[0] for finding in found if not finding.is_sure]:
-            caveats.append(f"only a guess, since it does not fit throughout: {'; '.join(guesses)}")
-        remarks += [*caveats, *self._seen_only_in_specials(binding, judged, choices, found)]
-        left = (sound if lanes_explain_elements else judged).misses(choices).rows
-        if left.any() and not any(self.sample.stuck_bits):
-            remarks += [*ranges, *self._symptoms_left(choices)]
+        Three ever smaller sets of the results are used. `binding` lacks those that an "any" in the design
+        allows, `judged` also lacks the codes of NaN and Inf, and `agreeing` also lacks any lanes that do not
+        follow the fit. The findings come from the last. `labels` names the cases, for the remarks.
+        """
+        binding = self._binding_results()
+        judged = self._without_special_codes(binding)
+        dissent = dissenting_lanes(judged, self.choices, self.declared)
+        agreeing = judged.ignoring(np.isin(LANES, dissent.lanes)) if dissent else judged
+        choices, found = findings(agreeing, self.choices, self.declared, self.mismatched)
+        if rounding_table := wrong_ranges(self.sample, choices, self.declared):
+            choices, found = _without_guessed_elements(agreeing, choices, self.declared, found)
+        found = [*self._faults_without_a_key(), *found]
+        in_every_lane, lane_clauses = by_lanes(found, dissent)
+
+        lanes_are_explained = dissent is not None and dissent.fault is not None
+        aspects = aspect_reports(binding, choices, labels)
+        guesses = "; ".join(finding.descriptions[0] for finding in found if not finding.is_sure)
+        caveats = [f"only a guess, since it does not fit throughout: {guesses}"] if guesses else []
+        remarks = [*aspect_remarks(aspects, self.conversion.row_noun, lanes_are_explained), *caveats]
+        remarks += self._seen_only_in_specials(binding, judged, choices, found)
+        unexplained_rows = (agreeing if lanes_are_explained else judged).misses(choices).rows
+        if unexplained_rows.any() and not any(self.sample.stuck_bits):
+            remarks += [*rounding_table, *self._symptoms_left(choices)]
         if self.mistake:
             caveats.insert(0, f"measured as it would be without {self.mistake.description}")
-        diagnosis = statement(judged, choices, found, lane_fault, aspects)._replace(remarks=tuple(remarks))
+
+        # A saved design marks a choice that only some lanes make as a guess.
+        marked = [finding._replace(is_sure=finding.is_sure and finding in in_every_lane) for finding in found]
         unexplained = count(self.sample.misses(choices).rows)
-        return Fit(self.sample.uncached(), choices, unexplained, tuple(caveats), [diagnosis], found)
+        fit = Fit(self.sample.uncached(), choices, unexplained, tuple(caveats), (), marked)
+        diagnosis = statement(judged, choices, in_every_lane, lane_clauses, aspects)
+        return fit, diagnosis._replace(remarks=tuple(remarks))
+
+    def _without_special_codes(self, results: Sample) -> Sample:
+        """Return an encoder's results with the codes of NaN and Inf, and of 0 / 0, left unjudged.
+
+        Encoders often leave those codes to chance, so they must not stand in the way of a finding. They stay
+        judged if nothing else breaks the design, and in the other kinds of cast.
+        """
+        if not results.encodes:
+            return results
+        ordinary = results.ignoring(~np.isfinite(results.numbers) | np.isnan(results.unrounded(self.choices)))
+        has_other_faults = self.mistake or ordinary.misses(self.declared).rows[self.mismatched].any()
+        return ordinary if has_other_faults else results
 
     def _faults_without_a_key(self) -> list[Finding]:
-        """Return the findings that no design can hold."""
+        """Return a sure finding for each known fault that no key of a design can state.
+
+        There are two: the bench mistake that was corrected, and a division by an unrounded scale.
+        """
         faults = {self.mistake.name: self.mistake.description} if self.mistake else {}
         if self.is_scale_unrounded:
             faults["unrounded-scale"] = (
@@ -162,13 +178,16 @@ class _Attempt:
         return [Finding((), (name,), (description,), True) for name, description in faults.items()]
 
     def _cases_under(self, choices: Choices) -> list[Evidence]:
-        """Return the cases with the results of these choices as their expected results."""
+        """Return the cases, with what a converter with these choices gives as their expected results."""
         return [
             case._replace(expected=convert(choices, self.conversion, case.operand)) for case in self.cases
         ]
 
     def _binding_results(self) -> Sample:
-        """Return the results that need explaining. A row that is right because of an "any" is left out."""
+        """Return the results that need explaining, with the others marked to be ignored.
+
+        A row needs no explaining if the fit does not give it, but a key that is "any" allows it.
+        """
         if not (self.choices.open and self.unexplained):
             return self.sample
         broken = [
@@ -180,9 +199,14 @@ class _Attempt:
     def _seen_only_in_specials(
         self, binding: Sample, judged: Sample, choices: Choices, found: Sequence[Finding]
     ) -> list[str]:
-        """Return a remark on the fit's changes that show only in the elements that `judged` ignores."""
+        """Return a remark that lists the fit's changes which show only in the codes of NaN or Inf, if any do.
+
+        Such a change to the design is in `choices` but not among the findings, `found`. It makes no
+        difference to the results in `judged`, which leave those codes out, but helps with `binding`, which
+        has them.
+        """
         reported = {key for finding in found for key in finding.keys} | self.declared.open
-        slight = [
+        unreported = [
             change.description
             for change in named_changes(self.conversion, choices, self.declared)
             if not reported.issuperset(change.keys)
@@ -190,20 +214,43 @@ class _Attempt:
             == score(judged, choices)
             and score(binding, without) > score(binding, choices)
         ]
-        return [f"seen only in the code of a NaN or Inf: {'; '.join(slight)}"] if slight else []
+        return [f"seen only in the code of a NaN or Inf: {'; '.join(unreported)}"] if unreported else []
 
     def _symptoms_left(self, choices: Choices) -> list[str]:
-        """Return remarks on what the results that these choices do not give have in common."""
+        """Return remarks on what the results that the fit, `choices`, does not give have in common."""
         if choices == self.declared:
             return list(self.symptoms)
         lines = symptoms(self.conversion, self._cases_under(choices))
         return ["against the closest design:", *(f"  {line}" for line in lines)]
 
 
-def _without_bench_mistake(given: _Attempt, mistake: BenchMistake | None) -> _Attempt | None:
-    """Return a second attempt, in which the given mistake is corrected, or else a stuck bit is allowed for.
+def _fit_of_all_cases(given: _Attempt, labels: Sequence[str]) -> tuple[Fit[Choices, Sample], Diagnosis]:
+    """Return the fit of a conversion's results, `given`, and one diagnosis for all the cases together.
 
-    Return None if there is nothing to correct, or if the correction explains hardly any more results.
+    A bench mistake is looked for first, and corrected if that is possible. Unless the fit explains the
+    results just as they were given, the diagnosis also lists their symptoms. `labels` names the cases.
+    """
+    is_widespread = given.mismatched.mean() > _SPOILED_BY_A_BENCH_MISTAKE
+    mistake = bench_mistake(given.conversion, given.declared, given.cases) if is_widespread else None
+    if mistake and not mistake.corrected:
+        names = ((mistake.name,),)
+        remark = f"nothing could be measured, because of {mistake.description}"
+        fit = Fit(given.sample, given.declared, count(given.mismatched), (remark,), ())
+        return fit, Diagnosis(
+            f"matches {mistake.description}", names, given.symptoms, names, symptoms=given.symptoms
+        )
+    corrected = _without_bench_mistake(given, mistake)
+    fit, diagnosis = corrected.diagnosed() if corrected else given.diagnosed(labels)
+    if not diagnosis.faults or mistake or corrected:
+        diagnosis = diagnosis._replace(symptoms=given.symptoms)
+    return fit, diagnosis
+
+
+def _without_bench_mistake(given: _Attempt, mistake: BenchMistake | None) -> _Attempt | None:
+    """Return a second attempt to explain the results of `given`, with a bench mistake corrected in them.
+
+    That is `mistake` if there is one, and otherwise a bit that is stuck in every result. Return None if there
+    is nothing to correct, or if the correction explains hardly any more results.
     """
     if mistake and mistake.corrected:
         cases = [case for case in map(mistake.corrected, given.cases) if case.operand.data.size]
@@ -219,41 +266,34 @@ def _without_bench_mistake(given: _Attempt, mistake: BenchMistake | None) -> _At
     return corrected
 
 
+def _without_guessed_elements(
+    sample: Sample, choices: Choices, declared: Choices, found: Sequence[Finding]
+) -> tuple[Choices, list[Finding]]:
+    """Return the fit, `choices`, and its findings, without the guesses that affect only the elements.
+
+    Their keys go back to the values of the design, `declared`. This is for a report that has a table of what
+    the elements really do, beside which such guesses could only mislead.
+    """
+    kept = []
+    for finding in found:
+        without = undone(choices, finding.keys, declared)
+        if finding.is_sure or not np.array_equal(sample.chosen_bytes(without), sample.chosen_bytes(choices)):
+            kept.append(finding)
+        else:
+            choices = without
+    return choices, kept
+
+
 def _of_case_alone(given: _Attempt, case: Evidence, whole: Diagnosis) -> Diagnosis:
     """Return the diagnosis for one failing case, given `whole`, the diagnosis of all the cases together.
 
-    That is `whole` itself, unless it found nothing. The case is then fitted alone, and if a single fault
-    explains it, the text names that fault and warns that the other cases do not show it.
+    That is `whole` itself, unless it found nothing. The case is then fitted alone, against the design in
+    `given`. If a single fault explains it, the text names that fault and warns that the other cases lack it.
     """
     if whole.findings or whole.text.startswith("the lanes differ"):
         return whole
-    (alone,) = _Attempt(given.conversion, given.declared, [case], ()).diagnosed().diagnoses
-    if not (alone and len(alone.faults) == 1):
+    _, alone = _Attempt(given.conversion, given.declared, [case], ()).diagnosed()
+    if len(alone.faults) != 1:
         return whole
     text = f"this case alone {alone.text}, but other cases of the conversion do not"
     return whole._replace(text=text, summary=whole.text)
-
-
-def _lane_fault(sample: Sample, choices: Choices) -> LaneFault | None:
-    """Return the lanes that hold every unexplained element, or None if those are not confined to a few.
-
-    The description says what these lanes do, if a stuck output, a stuck bit or a fit of their own tells.
-    """
-    misses = sample.misses(choices)
-    counts = misses.elements.sum(axis=0)
-    lanes = tuple(np.flatnonzero(counts).tolist())
-    are_few = len(counts) == LANE_COUNT and 0 < len(lanes) <= _MOST_FAULTY_LANES
-    if not are_few or counts[counts > 0].min() < _FEWEST_WRONG_IN_A_LANE:
-        return None
-    if len(codes := np.unique(sample.results(choices)[:, lanes])) == 1:
-        return LaneFault(lanes, f"an output stuck at code {int(codes[0]):#x}")
-    alone = sample.ignoring(~np.isin(LANES, lanes), rows=misses.scales)
-    if stuck := stuck_bit(alone, choices, lanes):
-        trial = alone.uncached()
-        trial.stuck_bits, trial.ignored = stuck[1], alone.ignored
-        if not score(trial, choices):
-            return LaneFault(lanes, stuck[0].description)
-    wrong = alone.misses(choices).rows
-    theirs = best_fit(alone, CastMeasurements(alone, choices), [choices], wrong)
-    found = [] if score(alone, theirs) else findings(alone, theirs, choices, wrong)[1]
-    return LaneFault(lanes, " and ".join(map(with_alternatives, found)) or None)

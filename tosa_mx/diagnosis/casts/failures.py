@@ -17,6 +17,8 @@ _BRIEF_LINES = 3
 
 
 class Cell(NamedTuple):
+    """One code in the table of a failing block, in hexadecimal and as a number."""
+
     hex: str
     value: str  # exact enough to tell the code from its neighbours; text, since JSON has no NaN
 
@@ -35,12 +37,17 @@ class Line:
 
 @dataclass(frozen=True)
 class Failure:
+    """The first failing block or element of a case, with a line for its scale and for each lane."""
+
     number: int  # of the block or element, from 0; also the word's in a hex file
     index: tuple[int, ...]  # of its first element in the tensor
     lines: tuple[Line, ...]
 
     def table(self, brief: bool = False) -> Iterator[str]:
-        """Yield the table's lines. `brief` keeps only the scale, the maximum and the first wrong lanes."""
+        """Yield a heading and then aligned lines of text, which show a failing block's inputs and results.
+
+        `brief` keeps only the lines of the scale, the block's maximum and the first few wrong lanes.
+        """
         wrong = [line for line in self.lines if not line.exact][:_BRIEF_LINES]
         lines = [
             line
@@ -60,7 +67,11 @@ class Failure:
 
 
 def first_failure(conversion: Conversion, evidence: Evidence, wrong: Array, forbidden: Array) -> Failure:
-    """Return the first row that `forbidden` marks as beyond the tolerance, or else the first `wrong` one."""
+    """Return the first failing block or element of a case, with its input, expected and actual codes.
+
+    `wrong` marks the elements that mismatch, and `forbidden` those that are beyond TOSA's tolerance, with a
+    row for each block. The first row with a forbidden element is chosen, or else the first with a wrong one.
+    """
     number = int((forbidden if forbidden.any() else wrong).any(axis=1).argmax())
     operand, expected, actual = (
         codes_of(tensor).reshape(-1, conversion.lanes)[number].tolist() for tensor in evidence
@@ -88,7 +99,7 @@ def first_failure(conversion: Conversion, evidence: Evidence, wrong: Array, forb
 
 
 def _scale(tensor: Tensor, block: int) -> Cell | None:
-    """Return the cell for a block's scale, or None if the tensor has no scales."""
+    """Return one block's scale byte in hexadecimal, with its value, or None if the tensor has no scales."""
     if tensor.scales is None:
         return None
     byte = int(tensor.scales.reshape(-1)[block])
@@ -97,7 +108,7 @@ def _scale(tensor: Tensor, block: int) -> Cell | None:
 
 @lru_cache(maxsize=4096)  # a wrong suite shows the same few codes a thousand times
 def cell_of(code: int, format: NumberFormat, unsigned: bool = False) -> Cell:
-    """Return a code in hexadecimal, with its value."""
+    """Return a code in hexadecimal, with its value in `format`, or as an unsigned integer if `unsigned`."""
     value = code if unsigned else format.value_of(code % (1 << format.bits))
     digits = -(-format.bits // 4)
     return Cell(f"0x{code:0{digits}x}", str(value) if isinstance(value, int) else f"{value:.9g}")

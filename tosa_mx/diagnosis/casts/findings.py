@@ -9,21 +9,17 @@ from tosa_mx.designs.converter import KEYS, Choices, leaves_open
 from tosa_mx.diagnosis.casts.aspects import Aspects
 from tosa_mx.diagnosis.casts.brackets import brackets
 from tosa_mx.diagnosis.casts.changes import applied, choice_key, holds, undone, value_of
-from tosa_mx.diagnosis.casts.measurements import (
-    SPECIALS_KEYS,
-    CastMeasurements,
-    is_worth_trying,
-    listed_changes,
-)
+from tosa_mx.diagnosis.casts.measurements import is_worth_trying, listed_changes, simplified
 from tosa_mx.diagnosis.casts.names import known_names
 from tosa_mx.diagnosis.casts.naming import NamedChange, named_changes
 from tosa_mx.diagnosis.casts.sample import Sample
 from tosa_mx.diagnosis.casts.scale_measures import measured_bytes
 from tosa_mx.diagnosis.certainty import is_sure, spoiled_groups
 from tosa_mx.diagnosis.fits import Finding
-from tosa_mx.diagnosis.search import AsGoodAs, alternatives, minimise, score
+from tosa_mx.diagnosis.search import AsGoodAs, alternatives, score
 from tosa_mx.numerics import Array
 
+_SPECIALS_KEYS = frozenset(name for name, key in KEYS.items() if key.is_about_specials)
 # The keys whose values are fitted numbers, or which move only a few results by one step.
 _EASILY_OVERFITTED = frozenset(
     {"lowest_scale", "highest_scale", "scale_meanings", *keys_in(KEYS, Stage.PRECISION)}
@@ -32,67 +28,53 @@ _EASILY_OVERFITTED = frozenset(
 # are tried as one only in a fit with few changes.
 _FAR_REACHING = frozenset(
     keys_in(KEYS, Stage.MAXIMUM, Stage.SCALE_ARITHMETIC, Stage.SCALE_SOURCE, Stage.PRECISION, Stage.LANES)
-).difference(SPECIALS_KEYS)
+).difference(_SPECIALS_KEYS)
 _FEW_CHANGES = 2
 
 
 def findings(
     sample: Sample, choices: Choices, declared: Choices, mismatched: Array
 ) -> tuple[Choices, list[Finding]]:
-    """Return the fit, and a finding for each of its changes that the design does not allow.
+    """Return a converter's fit, and a finding for each way in which it differs from what the design allows.
 
-    `mismatched` marks the rows that break the design. If the alternative to one change makes another change
-    needless, the fit that is returned is that simpler one.
+    `choices` is the fit to the results in `sample`, `declared` is the design, and `mismatched` marks the
+    rows that break the design. A sure finding lists its alternatives. If one of those makes another change
+    needless, that simpler fit and its findings are returned instead.
     """
-    conversion, found = sample.conversion, []
+    conversion, found, explains_all = sample.conversion, [], not score(sample, choices)
     changes = named_changes(conversion, choices, declared)
     for change in changes:
         without = undone(choices, change.keys, declared)
-        mended, of_scales = _mended_rows(sample, choices, without, mismatched)
-        # A change that mends no mismatch only keeps what the design allows, beside another change.
-        if leaves_open(declared, choices, change.keys) or not mended.any():
+        needing_it = sample.misses(without).less(sample.misses(choices))
+        # A change that explains no mismatch only keeps what the design allows, beside another change.
+        if leaves_open(declared, choices, change.keys) or not needing_it.rows[mismatched].any():
             continue
-        sure, caveat = (
-            _certainty(sample, choices, without, change.keys) if score(sample, choices) else (True, "")
-        )
+        sure, caveat = (True, "") if explains_all else _certainty(sample, choices, without, change.keys)
+        of_scales = bool(needing_it.scales[mismatched].any())
+        rows = (needing_it.scales if of_scales else needing_it.rows) & mismatched
         skipped = _FAR_REACHING.difference(change.keys) if len(changes) > _FEW_CHANGES else frozenset()
-        others = _alternatives(sample, choices, without, mended, of_scales, skipped) if sure else []
+        others = _alternatives(sample, choices, without, rows, of_scales, skipped) if sure else []
         for other in others if len(changes) > 1 else ():
-            simplifications = CastMeasurements(sample, declared).simplifications
-            simpler = minimise(AsGoodAs(other, sample, mismatched), simplifications)
+            simpler = simplified(sample, other, declared, mismatched)
             if len(named_changes(conversion, simpler, declared)) < len(changes):
                 return findings(sample, simpler, declared, mismatched)
         options = [change, *(named_changes(conversion, other, without)[0] for other in others)]
-        found.append(_worded(sample, choices, options, sure, caveat))
+        found.append(_finding(sample, choices, options, sure, caveat))
     return choices, found
-
-
-def _mended_rows(sample: Sample, choices: Choices, without: Choices, mismatched: Array) -> tuple[Array, bool]:
-    """Return a mask of some mismatched rows that `choices` gives and `without` does not.
-
-    Also return whether it is their scales that are mended. All rows are tried only if an excerpt shows none.
-    """
-    mended = np.zeros(len(sample), bool)
-    excerpt = sample.pick(mismatched)
-    for rows, results in ((excerpt, sample.take(excerpt)), (np.arange(len(sample)), sample)):
-        gained = results.misses(without).less(results.misses(choices))
-        of_scales = bool((gained.scales & mismatched[rows]).any())
-        mended[rows] = (gained.scales if of_scales else gained.rows) & mismatched[rows]
-        if mended.any():
-            break
-    return mended, of_scales
 
 
 def _alternatives(
     sample: Sample, choices: Choices, without: Choices, rows: Array, of_scales: bool, skipped: frozenset[str]
 ) -> list[Choices]:
-    """Return the candidates that make one other change to `without`, and are as good as `choices`.
+    """Return the other sets of choices that explain a converter's results as well as the fit, `choices`.
 
-    `rows` and `of_scales` say what such a change must mend. Changes to the `skipped` keys are not tried.
+    `without` is the fit with one finding undone, and each alternative makes a single other change to it.
+    `rows` marks the rows that need the finding, and `of_scales` says that it is their scales that need it.
+    Changes to the `skipped` keys are not tried, and nor are changes to a float, which could imitate too much.
     """
     changes = list(listed_changes(sample.conversion, of_scales))
     if not sample.has_specials[rows].all():
-        changes = [change for change in changes if not SPECIALS_KEYS.issuperset(change)]
+        changes = [change for change in changes if not _SPECIALS_KEYS.issuperset(change)]
     excerpt = sample.take(sample.pick(rows))
     changes += measured_bytes(excerpt, without) if of_scales else ()
     candidates = [
@@ -105,7 +87,7 @@ def _alternatives(
         candidates = [candidate for candidate in candidates if not excerpt.wrong_scales(candidate).any()]
 
     def name_of_change(candidate: Choices) -> str | None:
-        """Return the name of the fault that turns `without` into the candidate, if it is a single one."""
+        """Return the identifier of the one fault that turns `without` into the candidate, or else None."""
         named = named_changes(sample.conversion, candidate, without)
         return named[0].name if len(named) == 1 else None
 
@@ -113,10 +95,12 @@ def _alternatives(
 
 
 def _certainty(sample: Sample, choices: Choices, without: Choices, keys: Sequence[str]) -> tuple[bool, str]:
-    """Return whether the change from `without` to `choices`, which sets these keys, is a sure finding.
+    """Return whether a finding is sure although the fit leaves results unexplained, and a caveat for it.
 
-    Also return a caveat for its description, if it holds only because some results were set aside.
-    The arrays here have a row for each block, with a column for each element and a last one for the scale.
+    `choices` is the fit, `without` is the fit with the finding undone, and `keys` are the finding's keys. The
+    finding is judged after setting aside an encoder's blocks with NaN or Inf, and groups of blocks that an
+    unknown fault spoils. The caveat says so if that made the difference, and is otherwise empty. The masks
+    here have a row for each block, with a column for each element and a last one for the scale.
     """
     misses, chosen = sample.misses(choices), sample.chosen_bytes(choices)
     unexplained = np.column_stack([misses.elements, misses.scales])
@@ -142,10 +126,14 @@ def _certainty(sample: Sample, choices: Choices, without: Choices, keys: Sequenc
     return sure, " (except in blocks that an unknown fault spoils)" if sure and has_exceptions else ""
 
 
-def _worded(
+def _finding(
     sample: Sample, choices: Choices, options: Sequence[NamedChange], sure: bool, caveat: str
 ) -> Finding:
-    """Return the finding for a change and its alternatives, in the fixed order of their names."""
+    """Return one finding for a change in the fit, `options[0]`, and its alternatives, the other options.
+
+    Their identifiers and descriptions are put in the fixed order of the known faults, so that the report does
+    not depend on which one the search met first. `caveat` is added to each description.
+    """
     places = {named.name: place for place, named in enumerate(known_names(sample.conversion))}
     ordered = sorted(options, key=lambda option: places.get(option.name, len(places)))
     names = dict.fromkeys(name for option in ordered for name in (option.name, *option.synonyms))
@@ -154,7 +142,11 @@ def _worded(
 
 
 def _description(sample: Sample, choices: Choices, change: NamedChange) -> str:
-    """Return the change in words. A number that the results only bracket is given as that bracket."""
+    """Return the words for one change in the fit, `choices`.
+
+    They are the change's own description, unless it sets a threshold that the results only place between two
+    numbers. The words then give those two numbers.
+    """
     for prefix, key, words in (
         ("step-at-", "scale_rule", "a scale that steps up where the maximum's significand reaches a number"),
         ("tie-window-", "tie_window", "anything near a tie taken for a tie, up to a distance"),

@@ -1,10 +1,9 @@
-"""What the search needs to know about a converter: where to start, and which moves to try.
+"""Fits choices to a converter's results, by telling the search where to start and which moves to try.
 
 An encoder's scales are fitted first. Its elements are then fitted under the scales that it really gave.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cache, partial
 from itertools import product
 
@@ -17,86 +16,109 @@ from tosa_mx.diagnosis.casts.element_measures import aligned, has_random_signs, 
 from tosa_mx.diagnosis.casts.names import known_names
 from tosa_mx.diagnosis.casts.sample import AFFECTING_THE_SCALE, CHOOSING_THE_SCALE, Sample, ScalesOnly
 from tosa_mx.diagnosis.casts.scale_measures import measured_scales
-from tosa_mx.diagnosis.search import Move, Pass
+from tosa_mx.diagnosis.search import AsGoodAs, Move, Pass, closest, descend, minimise, score
 from tosa_mx.formats import F32
+from tosa_mx.numerics import Array
 
-SPECIALS_KEYS = frozenset(name for name, key in KEYS.items() if key.is_about_specials)
 _MOST_GUARD_BITS = 8  # that are tried with each rounding mode
 
 
-@dataclass(frozen=True)
-class CastMeasurements:
-    """The search's `Measurements` of one conversion."""
+def best_fit(sample: Sample, declared: Choices, known: Sequence[Choices], wrong: Array) -> Choices:
+    """Return the choices that explain most of a converter's results, with the fewest changes to the design.
 
-    sample: Sample
-    declared: Choices
+    `declared` is the design, and `wrong` marks the rows of `sample` that it does not give. The search starts
+    from the closest of the `known` choices, such as the fits of the converter's other conversions. In case
+    those mislead, it starts again from the design if any result is left unexplained.
+    """
+    passes = [Pass(sample, partial(moves, sample)) for moves in (_element_moves, _guard_bit_moves)]
+    if sample.encodes:
+        passes.insert(0, Pass(ScalesOnly(sample), partial(_scale_moves, sample)))
+    best = closest(sample, known, wrong)
+    for start in dict.fromkeys([best, declared]):
+        if score(sample, best):
+            best = min(best, descend(aligned(sample, start), passes), key=partial(score, sample))
+    return simplified(sample, best, declared, wrong)
 
-    def starts(self) -> list[Callable[[Choices], list[Choices]]]:
-        """Start from the closest known fit, and then from the design in case that fit misleads."""
-        return [
-            lambda closest: [aligned(self.sample, closest)],
-            lambda _: [aligned(self.sample, self.declared)],
-        ]
 
-    def passes(self, _: Choices) -> list[Pass[Choices]]:
-        """Return a pass for an encoder's scales, one for the elements, and one for their guard bits."""
-        scales = [Pass(ScalesOnly(self.sample), self._scale_moves)] if self.sample.encodes else []
-        return [*scales, Pass(self.sample, self._element_moves), Pass(self.sample, self._guard_bit_moves)]
+def simplified(sample: Sample, choices: Choices, declared: Choices, wrong: Array) -> Choices:
+    """Return `choices` with every key put back to the design's value that a converter's results allow.
 
-    def simplifications(self, choices: Choices) -> list[Move[Choices]]:
-        """Return moves that undo each changed key: alone, and with the keys that can hide it."""
-        changed = differing(choices, self.declared)
+    `declared` is the design, and `wrong` marks the rows of `sample` that it does not give. Each key is put
+    back alone, and also together with the keys that can hide it.
+    """
+
+    def undoing_moves(current: Choices) -> list[Move[Choices]]:
+        """Return functions that each put one changed key, or it and its companions, back to the design's."""
+        changed = differing(current, declared)
         groups: list[tuple[str, ...]] = [(key,) for key in changed]
         groups += [(key, *KEYS[key].moves_with) for key in changed if key in KEYS and KEYS[key].moves_with]
-        return [partial(undone, keys=keys, base=self.declared) for keys in groups]
+        return [partial(undone, keys=keys, base=declared) for keys in groups]
 
-    def _scale_moves(self, choices: Choices) -> list[Move[Choices]]:
-        """Return the moves that may explain more of an encoder's scales."""
-        listed = listed_changes(self.sample.conversion, of_scales=True)
-        return self._moves(choices, [*measured_scales(self.sample, choices), *listed])
+    return minimise(AsGoodAs(choices, sample, wrong), undoing_moves)
 
-    def _element_moves(self, choices: Choices) -> list[Move[Choices]]:
-        """Return the moves that may explain more of the elements."""
-        changes = list(measured_elements(self.sample, choices))
-        if not has_random_signs(self.sample):  # No choice explains noise, and it is the slowest to search.
-            changes += listed_changes(self.sample.conversion, of_scales=False)
-        return self._moves(choices, changes)
 
-    def _guard_bit_moves(self, choices: Choices) -> list[Move[Choices]]:
-        """Return moves to each rounding mode with each number of guard bits, since either can hide the other.
+def _scale_moves(sample: Sample, choices: Choices) -> list[Move[Choices]]:
+    """Return the changes to `choices` that the search should try, to explain more of an encoder's scales.
 
-        They are worth trying only if the fit rounds in a way of its own, and finite results are still wrong.
-        """
-        plain = {key: getattr(TOSA, key) for key in keys_in(KEYS, Stage.ROUNDING, Stage.PRECISION)}
-        wrong = self.sample.misses(choices).elements & np.isfinite(self.sample.numbers)
-        if holds(choices, plain) or not wrong.any():
-            return []
-        pairs = product(KEYS["rounding"].words, ("all", *range(1, _MOST_GUARD_BITS + 1)))
-        return self._moves(choices, [plain | {"rounding": mode, "sticky_bits": bits} for mode, bits in pairs])
+    They are those that the wrong scales in `sample` suggest, and a fixed list of common ones.
+    """
+    listed = listed_changes(sample.conversion, of_scales=True)
+    return _as_moves(sample, choices, [*measured_scales(sample, choices), *listed])
 
-    def _moves(self, choices: Choices, changes: Sequence[Changes]) -> list[Move[Choices]]:
-        """Return moves that make the given changes or restore one of TOSA's choices, simplest first."""
-        restoring = [{key: value} for key, value in differing(TOSA, choices).items()]
-        useful = [each for each in (*restoring, *changes) if is_worth_trying(self.sample, choices, each)]
-        if not self.sample.errors(choices)[self.sample.has_specials].any():
-            useful = [change for change in useful if not SPECIALS_KEYS.issuperset(change)]
 
-        def complexity(change: Changes) -> int:
-            # An arbitrary number can imitate many things, so it counts for more than a word.
-            new_values = [value for key, value in change.items() if not holds(choices, {key: value})]
-            return sum(5 if isinstance(value, float) else 1 for value in new_values)
+def _element_moves(sample: Sample, choices: Choices) -> list[Move[Choices]]:
+    """Return the changes to `choices` that the search should try, to explain more of a converter's elements.
 
-        return [partial(applied, changes=change) for change in sorted(useful, key=complexity)]
+    They are those that the wrong elements in `sample` suggest, and a fixed list of common ones. That list is
+    left out if the results are noise, since some of its changes would match a few of them by chance.
+    """
+    changes = list(measured_elements(sample, choices))
+    if not has_random_signs(sample):
+        changes += listed_changes(sample.conversion, of_scales=False)
+    return _as_moves(sample, choices, changes)
+
+
+def _guard_bit_moves(sample: Sample, choices: Choices) -> list[Move[Choices]]:
+    """Return changes for the search to try: each rounding mode together with each number of guard bits.
+
+    Either can hide the other, so changing one at a time may not find them. The list is empty unless
+    `choices` already rounds otherwise than TOSA, and still misses some results of finite inputs.
+    """
+    as_tosa = {key: getattr(TOSA, key) for key in keys_in(KEYS, Stage.ROUNDING, Stage.PRECISION)}
+    wrong = sample.misses(choices).elements & np.isfinite(sample.numbers)
+    if holds(choices, as_tosa) or not wrong.any():
+        return []
+    pairs = product(KEYS["rounding"].words, ("all", *range(1, _MOST_GUARD_BITS + 1)))
+    return _as_moves(sample, choices, [as_tosa | {"rounding": mode, "sticky_bits": n} for mode, n in pairs])
+
+
+def _as_moves(sample: Sample, choices: Choices, changes: Sequence[Changes]) -> list[Move[Choices]]:
+    """Return the search's moves for some changes to `choices`: a function that makes each, simplest first.
+
+    A move is added for each key that could go back to TOSA's value. A change is dropped if `choices` already
+    has it, or if it would make a misleading finding.
+    """
+    restoring = [{key: value} for key, value in differing(TOSA, choices).items()]
+    useful = [each for each in (*restoring, *changes) if is_worth_trying(sample, choices, each)]
+
+    def complexity(change: Changes) -> int:
+        """Count the values that the change alters. A float can imitate many faults, so it counts as five."""
+        new_values = [value for key, value in change.items() if not holds(choices, {key: value})]
+        return sum(5 if isinstance(value, float) else 1 for value in new_values)
+
+    return [partial(applied, changes=change) for change in sorted(useful, key=complexity)]
 
 
 @cache
 def listed_changes(conversion: Conversion, of_scales: bool) -> tuple[Changes, ...]:
-    """Return the changes that need no measuring: every named finding, and every word of every key.
+    """Return the changes to a design that the search tries without measuring anything, shortest first.
 
+    They are the choices of every named fault, and every listed value of every key that the conversion has.
     `of_scales` selects those that can change an encoder's scales, and otherwise those that change elements.
     """
 
     def is_relevant(change: Changes) -> bool:
+        """Return whether the change makes sense for this input type, and affects what `of_scales` selects."""
         keys = set(map(choice_key, change))
         if conversion.source is F32 and "input" in change.values():  # That is the same as "f32" or "exact".
             return False
@@ -113,7 +135,7 @@ def listed_changes(conversion: Conversion, of_scales: bool) -> tuple[Changes, ..
 
 
 def is_worth_trying(sample: Sample, choices: Choices, change: Changes) -> bool:
-    """Return whether the change is new to these choices, and would make a finding that does not mislead.
+    """Return whether a change would alter `choices`, and would make a finding that does not mislead.
 
     It would mislead to say that an encoder takes NaN for Inf if it mishandles Inf too, or the reverse.
     """

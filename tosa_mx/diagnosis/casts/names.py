@@ -24,13 +24,20 @@ class Named(NamedTuple):
 
 
 def with_details(name: str, description: str, base: Changes, *details: Changes) -> Named:
-    """Return a fault whose variants are `base` alone, and `base` with each of the details."""
+    """Return a named fault that consists of the choices in `base`, with or without one of the `details`.
+
+    A detail is a further choice that often comes with the fault, and that its name covers as well.
+    """
     return Named(name, description, (base, *({**base, **detail} for detail in details)))
 
 
 @cache
 def known_names(conversion: Conversion) -> tuple[Named, ...]:
-    """Return the named faults that the conversion can have, in the order of the table of keys."""
+    """Return the faults with a name that a converter can have in this conversion, ordered as their keys are.
+
+    A fault has one or more variants, each a set of choices. Those with a key that the conversion lacks are
+    dropped, and so is a fault that has no variant left.
+    """
     keys = [name for name, key in KEYS.items() if key.applies_to(conversion)]
     listed = [*_ignored_specials(conversion), *_from_table(conversion), *_narrowings(conversion)]
     description = "the codes of NaN and Inf read as ordinary numbers"
@@ -46,7 +53,11 @@ def known_names(conversion: Conversion) -> tuple[Named, ...]:
 
 
 def filled_in(name: Name, key: str, values: tuple[Any, ...], conversion: Conversion) -> Named:
-    """Return the fault that a `Name` from the table gives to these values of a key."""
+    """Return the named fault for some values of a key, from the template that the table of keys has for them.
+
+    The blanks in the template's identifier and phrase are filled in for the first value and this conversion.
+    The fault has a variant for each value, alone and with each further choice that the name covers.
+    """
     source, value = str(conversion.source), values[0]
     blanks = {
         "value": value,
@@ -62,7 +73,7 @@ def filled_in(name: Name, key: str, values: tuple[Any, ...], conversion: Convers
 
 
 def _from_table(conversion: Conversion) -> Iterator[Named]:
-    """Yield the faults that the table of keys names for particular values, in this conversion."""
+    """Yield each fault that the table of design keys names for fixed values, if this conversion has it."""
     for key in KEYS.values():
         for listed, name in key.wording.items():
             # The wording under `...` is for all other values, so it is used only once a value is measured.
@@ -72,12 +83,12 @@ def _from_table(conversion: Conversion) -> Iterator[Named]:
 
 
 def _both_specials(conversion: Conversion, reading: str) -> Changes:
-    """Return the choices that read NaN in this way, and Inf too if the input type has it."""
+    """Return the choices that take NaN for `reading`, such as "zero", and Inf too if the input has Inf."""
     return {"nan": reading} | ({"infinity": reading} if KEYS["infinity"].applies_to(conversion) else {})
 
 
 def _ignored_specials(conversion: Conversion) -> Iterator[Named]:
-    """Yield the faults in which NaN or Inf is ignored, each with the choices that can cause it.
+    """Yield the named faults in which NaN, Inf or both are ignored, each with the choices that can cause it.
 
     In encoding, these names describe the scale alone. The code of the NaN or Inf may be anything.
     """
@@ -96,7 +107,11 @@ def _ignored_specials(conversion: Conversion) -> Iterator[Named]:
 
 
 def _narrowings(conversion: Conversion) -> Iterator[Named]:
-    """Name the narrower types that a value may pass through, before or after it is scaled."""
+    """Yield the named faults in which values lose precision by passing through a narrower type.
+
+    Each has a variant for each place where that can happen: after scaling, before it, or before both scaling
+    and finding the block's maximum.
+    """
     if conversion.kind is CastKind.ENCODE and (source := str(conversion.source)) in NARROWINGS:
         description = f"a quotient that is held in {source}, where a tiny one underflows"
         yield with_details(f"through-{source}", description, {"results_through": source})
@@ -112,7 +127,10 @@ def _narrowings(conversion: Conversion) -> Iterator[Named]:
 
 
 def _scale_rules(conversion: Conversion) -> Iterator[Named]:
-    """Name the mistaken scale rules that take several keys to describe."""
+    """Yield the named faults in how an encoder chooses its scale that the table of keys cannot name.
+
+    Each takes several keys to describe, or has words that depend on the element type.
+    """
     element, infinity = conversion.result, {"infinity_scale": NAN_SCALE}
     if emax := element.max_exponent:
         description = f"a scale of floor(log2(maximum)), without the element's emax of {emax}"
@@ -138,7 +156,11 @@ def _scale_rules(conversion: Conversion) -> Iterator[Named]:
 
 
 def _scale_bytes(conversion: Conversion) -> Iterator[Named]:
-    """Name the common ways to misread a scale byte."""
+    """Yield the named faults in which a block cast takes a scale byte for the wrong number.
+
+    They are the common wrong meanings of single bytes, such as 255 taken for infinity, and the common errors
+    in the exponent bias.
+    """
     meanings = [(0, "2^-126"), (0, "2^0"), (254, "infinity"), (254, "2^126")]
     if conversion.kind is CastKind.ENCODE:
         meanings += [(0, "infinity")]
@@ -156,21 +178,24 @@ def _scale_bytes(conversion: Conversion) -> Iterator[Named]:
     yield from (bias_error(steps, conversion) for steps in (1, -1, -emax) if steps)
 
 
-def lanes_left_out(lanes: tuple[int, ...]) -> Named:
-    """Name a value of `maximum_without`."""
+def lanes_in_words(lanes: tuple[int, ...]) -> str:
+    """Return a short phrase for some lanes, such as "lanes 3, 9", "lanes 0-15" or "the odd lanes"."""
     if lanes == tuple(range(1, LANE_COUNT, 2)):
-        words = "the odd lanes"
-    elif len(lanes) > 2 and lanes == tuple(range(lanes[0], lanes[-1] + 1)):
-        words = f"lanes {lanes[0]}-{lanes[-1]}"
-    else:
-        words = lane_words(lanes)
+        return "the odd lanes"
+    is_a_run = len(lanes) > 2 and lanes == tuple(range(lanes[0], lanes[-1] + 1))
+    return f"lanes {lanes[0]}-{lanes[-1]}" if is_a_run else lane_words(lanes)
+
+
+def lanes_left_out(lanes: tuple[int, ...]) -> Named:
+    """Return the named fault of an encoder that leaves these lanes out when it finds a block's maximum."""
+    words = lanes_in_words(lanes)
     name = "maximum-without-" + "-".join(words.removeprefix("the ").replace(",", "").split())
     description = f"{words} left out of the maximum"
     return with_details(name, description, {"maximum_without": lanes}, {"specials_found": "by-maximum"})
 
 
 def scale_meaning(byte: int, text: str, conversion: Conversion) -> Named:
-    """Name one entry of `scale_meanings`."""
+    """Return the named fault of a unit that takes one scale byte for `text`, such as "zero" or "2^-126"."""
     changes = {meaning_key(byte): text}
     if conversion.kind is CastKind.ENCODE and (byte, text) == (0, "infinity"):
         return with_details("scale-0-zeroes", "elements zeroed under scale byte 0", changes)
@@ -181,7 +206,11 @@ def scale_meaning(byte: int, text: str, conversion: Conversion) -> Named:
 
 
 def bias_error(steps: int, conversion: Conversion) -> Named:
-    """Name a value of `bias_error`, with its likely cause if the number suggests one."""
+    """Return the named fault of a unit that stores or reads every scale byte `steps` too high.
+
+    `steps` is negative if the byte is too low. The description gives the likely cause if the number matches
+    the element type's largest exponent or its exponent bias.
+    """
     value, size = conversion.block.value, abs(steps)
     name = {-value.max_exponent: "emax-twice", 1: "bias-high", -1: "bias-low"}.get(steps, f"bias{steps:+}")
     if size == 1:

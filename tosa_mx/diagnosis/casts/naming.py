@@ -26,28 +26,34 @@ class NamedChange(NamedTuple):
 
 
 def named_changes(conversion: Conversion, choices: Choices, declared: Choices) -> list[NamedChange]:
-    """Name all the differences, in the table's order. A name that covers more keys is preferred."""
+    """Group the keys in which `choices` differs from the design, `declared`, and name each group as a fault.
+
+    The faults to choose from are the known ones that `choices` has, and one made up for each single key.
+    The fault that covers the most keys which still lack a name is taken first, and among equals the one with
+    the fewest other keys. Known faults with just the same keys become its synonyms.
+    """
     changes = differing(choices, declared)
-    measured = [_worded(conversion, key, choices, declared) for key in changes]
-    listed = _by_key(conversion)
-    candidates = [each for key in changes for each in listed.get(key, ())]
-    candidates += [(named, variant) for named in measured for variant in named.variants]
-    fitting = [(named, variant.keys()) for named, variant in candidates if holds(choices, variant)]
-    found, left = [], set(changes)
-    while left:
-        named, keys = max(fitting, key=lambda entry: (len(left & entry[1]), -len(entry[1] - left)))
-        same = {
-            each.name: None for each, others in fitting if others == keys and each not in (named, *measured)
-        }
-        taken = tuple(key for key in changes if key in left & keys)
-        found.append(NamedChange(named.name, named.description, taken, tuple(same)))
-        left -= keys
+    made_up = [_fault_for_key(conversion, key, choices, declared) for key in changes]
+    known = _faults_by_key(conversion)
+    candidates = [pair for key in changes for pair in known.get(key, ())]
+    candidates += [(fault, variant) for fault in made_up for variant in fault.variants]
+    present = [(fault, variant.keys()) for fault, variant in candidates if holds(choices, variant)]
+    found, unnamed = [], set(changes)
+    while unnamed:
+        best, keys = max(present, key=lambda pair: (len(unnamed & pair[1]), -len(pair[1] - unnamed)))
+        synonyms = [fault.name for fault, own in present if own == keys and fault not in (best, *made_up)]
+        covered = tuple(key for key in changes if key in unnamed & keys)
+        found.append(NamedChange(best.name, best.description, covered, tuple(dict.fromkeys(synonyms))))
+        unnamed -= keys
     return sorted(found, key=lambda change: list(changes).index(change.keys[0]))
 
 
 @cache
-def _by_key(conversion: Conversion) -> dict[str, list[tuple[Named, Changes]]]:
-    """Return, for each key, the variants of named faults that change it."""
+def _faults_by_key(conversion: Conversion) -> dict[str, list[tuple[Named, Changes]]]:
+    """Return an index from each design key to the named faults of this conversion that change it.
+
+    A fault may have several variants, or sets of choices, so each entry is a fault with one such variant.
+    """
     index: dict[str, list[tuple[Named, Changes]]] = {}
     for named in known_names(conversion):
         for variant in named.variants:
@@ -56,10 +62,14 @@ def _by_key(conversion: Conversion) -> dict[str, list[tuple[Named, Changes]]]:
     return index
 
 
-def _worded(conversion: Conversion, key: str, choices: Choices, declared: Choices) -> Named:
-    """Name a key's value, whether or not the list of named faults has it."""
+def _fault_for_key(conversion: Conversion, key: str, choices: Choices, declared: Choices) -> Named:
+    """Return a fault, with an identifier and a description, for the value that `choices` gives one key.
+
+    Numbers and lists get words of their own, from the table of keys or from here. Any other value is stated
+    as `key = value`, beside the value in the design, `declared`.
+    """
     value = value_of(choices, key)
-    if key not in KEYS:
+    if key not in KEYS:  # It is the meaning of one scale byte, such as `scale_meanings.255`.
         return scale_meaning(int(key.partition(".")[2]), value, conversion)
     if key == "maximum_without":
         return lanes_left_out(value)
@@ -68,7 +78,7 @@ def _worded(conversion: Conversion, key: str, choices: Choices, declared: Choice
     changes, name, description = {key: value}, f"{key}={str(value).lower()}", assignment(key, value)
     if isinstance(value, str | bool) or value == KEYS[key].default:
         description += f", where the design has {assignment(key, value_of(declared, key))}"
-    elif wording := KEYS[key].wording.get(...):
+    elif wording := KEYS[key].wording.get(...):  # The entry under `...` words any number.
         return filled_in(KEYS[key].wording.get(value, wording), key, (value,), conversion)
     elif key == "bias_error":
         return bias_error(value, conversion)
@@ -86,7 +96,11 @@ def _worded(conversion: Conversion, key: str, choices: Choices, declared: Choice
 
 
 def _past_the_highest(choices: Choices) -> Named:
-    """Name the highest scale together with what happens above it, for a scale that is not clamped there."""
+    """Return the fault of an encoder whose scale is not clamped at its highest byte.
+
+    Its identifier and description give that byte, and what becomes of a scale above it: it turns into NaN, it
+    wraps, or it turns into a fixed byte.
+    """
     highest, beyond = choices.highest_scale, choices.above_highest
     outcomes: dict[str | int, str] = {"nan": "becomes NaN", "wraps": "is not clamped"}
     outcome = outcomes.get(beyond, f"becomes byte {beyond}, with zero elements,")

@@ -67,6 +67,7 @@ class StuckBits(NamedTuple):
     high: int = 0
 
     def applied_to(self, codes: Array) -> Array:
+        """Return the codes with the bits of the mask `low` cleared, and those of the mask `high` set."""
         return (codes & ~codes.dtype.type(self.low)) | self.high if self.low or self.high else codes
 
 
@@ -78,10 +79,11 @@ class Misses(NamedTuple):
 
     @property
     def rows(self) -> Array:
+        """Return a mask of the rows (blocks, or plain results) whose scale or any element is marked."""
         return np.asarray(self.scales | self.elements.any(axis=1))
 
     def less(self, other: "Misses") -> "Misses":
-        """Return the misses that `other` does not have."""
+        """Return these masks of wrong scales and elements, without the entries that `other` marks."""
         return Misses(self.scales & ~other.scales, self.elements & ~other.elements)
 
 
@@ -91,13 +93,18 @@ class Sample:
     def __init__(
         self, conversion: Conversion, inputs: Array, outputs: Array, scales: Array, shapes: Sequence[Shape]
     ) -> None:
-        self.conversion, self.inputs, self.outputs = conversion, inputs, outputs  # as codes
-        self.scales = scales  # the bytes that came out, or went in; 127 in a plain cast
-        self.shapes = shapes  # the shape in which each case holds its rows
+        """Hold a converter's results in one conversion, with a row for each block or plain result.
+
+        `inputs` and `outputs` are tables of codes. `scales` has each row's scale byte: the one that an
+        encoder gave or a decoder was given, and 127 in a plain cast. `shapes` says how each case arranges its
+        rows.
+        """
+        self.conversion, self.inputs, self.outputs = conversion, inputs, outputs
+        self.scales, self.shapes = scales, shapes
         self.encodes = conversion.kind is CastKind.ENCODE
         self.ignored: Misses | None = None  # results that are not judged
         self.stuck_bits = StuckBits()
-        self._origin: tuple[Sample, Array] | None = None
+        self._origin: tuple[Sample, Array] | None = None  # the whole sample, and our rows in it
         self._values: dict[object, Array] = {}
         self._maxima: dict[object, Array] = {}
         self._chosen: dict[object, Scales] = {}
@@ -106,6 +113,10 @@ class Sample:
 
     @staticmethod
     def of(conversion: Conversion, cases: Sequence[Evidence]) -> "Sample":
+        """Return one sample that holds the inputs and the actual results of all these cases.
+
+        A row's scale byte is the operand's in decoding, the unit's in encoding, and 127 in a plain cast.
+        """
         operand, _, actual = gathered(cases, conversion.lanes)
         given = actual.scales if operand.scales is None else operand.scales
         scales = np.full(len(operand.data), E8M0.bias) if given is None else given.reshape(-1)
@@ -118,20 +129,29 @@ class Sample:
         return Sample(conversion, codes_of(operand), codes_of(actual), scales.astype(np.int16), shapes)
 
     def __len__(self) -> int:
+        """Return the number of rows, each of which is a block or one result of a plain cast."""
         return len(self.inputs)
 
     def pick(self, mask: Array) -> Array:
+        """Return the numbers of a few evenly spread rows among those that `mask` marks, for a quick trial."""
         return spread(np.flatnonzero(mask), _BLOCKS_PICKED * LANE_COUNT // self.conversion.lanes)
 
     def take(self, rows: Array) -> "Sample":
-        """Return some rows. They keep a link to this sample, since a scale may come from another block."""
+        """Return a sample of only the rows with these numbers.
+
+        It keeps a link to the whole sample, since a faulty unit may take a block's scale from another block.
+        """
         part = Sample(self.conversion, self.inputs[rows], self.outputs[rows], self.scales[rows], ())
         part._origin, part.stuck_bits = (self, rows), self.stuck_bits
         part.ignored = self.ignored and Misses(self.ignored.scales[rows], self.ignored.elements[rows])
         return part
 
     def ignoring(self, elements: Array, rows: Array | None = None) -> "Sample":
-        """Return the same results, but with the marked elements and whole rows left unjudged."""
+        """Return a view of the same results in which some are not judged, and so never count as wrong.
+
+        `elements` marks such elements, and `rows` marks whole rows, with their scales. What this sample
+        already ignores stays ignored. The caches that do not depend on it are shared.
+        """
         other = self.uncached()
         other._origin, other._values, other._maxima = self._origin, self._values, self._maxima
         other._chosen, other._misses = self._chosen, self._misses
@@ -142,14 +162,14 @@ class Sample:
         return other
 
     def uncached(self) -> "Sample":
-        """Return a copy that judges every result, without the caches, which are far larger than the data."""
+        """Return a copy of these results that ignores none, and has empty caches, which saves much memory."""
         other = Sample(self.conversion, self.inputs, self.outputs, self.scales, self.shapes)
         other.stuck_bits = self.stuck_bits
         return other
 
     @cached_property
     def numbers(self) -> Array:
-        """Return the true values of the inputs, as floats."""
+        """Return the true values of the input elements as float64, without any scale applied."""
         return np.asarray(self.values(TOSA), np.float64)
 
     @cached_property
@@ -159,16 +179,21 @@ class Sample:
 
     @cached_property
     def _weights(self) -> Array | float:
+        """Return how much each row's error counts: 1, but far less for an encoder's block with NaN or Inf."""
         return np.where(self.has_specials, _WEIGHT_OF_SPECIAL_BLOCKS, 1) if self.encodes else 1
 
     def values(self, choices: Choices) -> Array:
-        """Return the inputs as these choices read them."""
+        """Return the inputs as a converter with these choices reads them: with subnormals flushed, say."""
         if (key := _reading(choices)) not in self._values:
             _keep(self._values, key, read(choices, self.conversion, self.inputs))
         return self._values[key]
 
     def maxima(self, choices: Choices) -> Array:
-        """Return the maximum from which these choices take each block's scale."""
+        """Return the maximum from which an encoder with these choices takes each block's scale.
+
+        If the choices take it from other blocks, and this sample is only a part of a larger one, the larger
+        one works it out.
+        """
         if choices.scale_from != "own" and self._origin:
             return np.asarray(self._origin[0].maxima(choices)[self._origin[1]])
         if (key := _finding_maxima(choices)) not in self._maxima:
@@ -176,36 +201,45 @@ class Sample:
         return self._from_neighbours(choices, self._maxima[key])
 
     def applied_scales(self, choices: Choices) -> Array:
-        """Return the scale byte under which a decoder with these choices decodes each block."""
+        """Return the scale byte under which a decoder with these choices decodes each block.
+
+        If the choices take it from another block, and this sample is only a part of a larger one, the larger
+        one works it out.
+        """
         if choices.scale_from != "own" and self._origin:
             return np.asarray(self._origin[0].applied_scales(choices)[self._origin[1]])
         return self._from_neighbours(choices, self.scales)
 
     def chosen_scales(self, choices: Choices) -> Scales:
-        """Return the scales that an encoder with these choices gives."""
+        """Return each block's scale byte under these choices: as stored, as used, and before clamping."""
         if (key := _choosing_scales(choices)) not in self._chosen:
             _keep(self._chosen, key, choose_scales(choices, self.conversion, self.maxima(choices)))
         return self._chosen[key]
 
     def chosen_bytes(self, choices: Choices) -> Array:
-        """Return the scale bytes that an encoder with these choices stores, or else the given bytes."""
+        """Return the scale bytes that an encoder with these choices stores, or another cast's given bytes."""
         return self.chosen_scales(choices).stored if self.encodes else self.scales
 
     def wrong_scales(self, choices: Choices) -> Array:
-        """Return a mask of the blocks whose scale byte these choices do not give."""
+        """Return a mask of the blocks for which these choices give another scale byte than the unit did."""
         return np.asarray(self.chosen_bytes(choices) != self.scales)
 
     def results(self, choices: Choices) -> Array:
-        """Return the codes that the converter gave, each moved back to the lane of its input."""
+        """Return the unit's output codes, put back in their inputs' lanes if the choices reorder lanes."""
         if choices.lane_order == "in-order":
             return self.outputs
         return self.outputs[:, np.argsort(lane_sources(choices.lane_order, self.conversion.lanes))]
 
     def result_values(self, choices: Choices) -> Array:
+        """Return the values of the unit's output elements, without scales, in the lanes of their inputs."""
         return np.asarray(values_of(self.results(choices), self.conversion.result), np.float64)
 
     def unrounded(self, choices: Choices) -> Array:
-        """Return what each result would be if nothing were rounded, under the actual scales."""
+        """Return what each result would be, under these choices, if it were not rounded.
+
+        That is the input divided by the scale that the unit really gave in encoding, the input times its
+        scale in decoding, and the input itself in a plain cast.
+        """
         values = np.asarray(self.values(choices), np.float64)
         if self.encodes:
             _, used, unclamped = self._actual_scales(choices)
@@ -216,7 +250,11 @@ class Sample:
         return values
 
     def misses(self, choices: Choices) -> Misses:
-        """Return the judged results that these choices do not give. Elements under a NaN scale are free."""
+        """Return masks of the unit's scales and elements that a converter with these choices does not give.
+
+        Results that this sample ignores are never marked, and nor are an encoder's elements under a NaN
+        scale. Any stuck bits that the sample allows for are applied to the predicted codes first.
+        """
         if choices not in self._misses:
             wrong_scales, codes = self.wrong_scales(choices), self.codes(choices)
             wrong = unequal_codes(
@@ -228,7 +266,11 @@ class Sample:
         return self._misses[choices].less(self.ignored) if self.ignored else self._misses[choices]
 
     def errors(self, choices: Choices) -> Array:
-        """Return the error of each row. A wrong scale counts for as much as all the elements of its block."""
+        """Return a number for each row that says how far these choices are from giving the unit's result.
+
+        It is the share of the row's elements that are wrong, plus 1 if its scale is wrong. An encoder's
+        blocks with NaN or Inf count for far less, since encoders often leave those to chance.
+        """
         if choices not in self._errors:
             misses = self.misses(choices)
             wrong = misses.elements
@@ -241,7 +283,11 @@ class Sample:
         return self._errors[choices]
 
     def codes(self, choices: Choices) -> Array:
-        """Return the codes that these choices give under the actual scales."""
+        """Return the output codes that a converter with these choices gives, in the lanes of the inputs.
+
+        An encoder's elements are computed under the scales that the unit really gave, so that a wrong scale
+        does not make them wrong too.
+        """
         conversion, values = self.conversion, self.values(choices)
         if self.encodes:
             scales = self._actual_scales(choices)
@@ -251,10 +297,11 @@ class Sample:
         return write(choices, conversion, values)
 
     def _actual_scales(self, choices: Choices) -> Scales:
-        """Return the scales under which the encoder's elements are judged: the bytes that it really stored.
+        """Return the scale bytes that the encoder really stored, with what they were as used and unclamped.
 
         A stored byte does not tell what the scale was before clamping. That is taken from the choices where
-        they give the same byte, and elsewhere the scale is assumed not to have been clamped.
+        they give the same byte. Elsewhere, the choices' bias error is removed, and the scale is assumed not
+        to have been clamped.
         """
         chosen = self.chosen_scales(choices)
         if (agrees := chosen.stored == self.scales).all():
@@ -267,7 +314,11 @@ class Sample:
         )
 
     def _from_neighbours(self, choices: Choices, per_block: Array) -> Array:
-        """Return, for each block, the value of the block that `scale_from` pairs it with."""
+        """Return, for each block, the entry of `per_block` that the key `scale_from` makes it use.
+
+        `per_block` has a maximum or a scale byte for each block. A faulty unit may use that of another block,
+        such as the one before, but only within the same case.
+        """
         if choices.scale_from == "own":
             return per_block
         cases = np.split(per_block, np.cumsum([np.prod(shape) for shape in self.shapes])[:-1])
@@ -282,17 +333,23 @@ class ScalesOnly:
     sample: Sample
 
     def errors(self, choices: Choices) -> Array:
+        """Return 1 for each block whose scale byte these choices do not give, and 0 for the others."""
         return self.sample.wrong_scales(choices)
 
     def pick(self, mask: Array) -> Array:
+        """Return the numbers of a few evenly spread blocks of those that `mask` marks, for a quick trial."""
         return spread(np.flatnonzero(mask), _SCALES_PICKED)
 
     def take(self, rows: Array) -> "ScalesOnly":
+        """Return only the scales of the blocks with these numbers."""
         return ScalesOnly(self.sample.take(rows))
 
 
 def _keep(cache: dict[Key, Value], key: Key, value: Value, most: int = _KEPT) -> None:
-    """Add to a bounded cache. The oldest entry makes room, except the first, which is used most."""
+    """Store a value in a cache that holds at most `most` entries.
+
+    If the cache is full, its second oldest entry makes room. The oldest stays, because it is used most.
+    """
     if len(cache) >= most:
         del cache[list(cache)[1]]
     cache[key] = value

@@ -5,36 +5,46 @@ from itertools import product
 
 import numpy as np
 
-from tosa_mx.designs import E8M0, LANE_COUNT, LANES, count
-from tosa_mx.designs.converter import BYTE_VALUES, KEYS, TOSA, Changes, Choices
+from tosa_mx.designs import E8M0, LANE_COUNT, Conversion, count
+from tosa_mx.designs.converter import BYTE_VALUES, KEYS, TOSA, Changes, Choices, unclamped_bytes
 from tosa_mx.diagnosis.casts.sample import Sample
 from tosa_mx.diagnosis.casts.splits import Split, best_split, commonest, shortest_binary
 from tosa_mx.formats import F32, FloatFormat
-from tosa_mx.numerics import NAN_SCALE, SCALE_RULES, Array, exponent_of, limit_of, power_of_two
+from tosa_mx.numerics import NAN_SCALE, SCALE_RULES, Array, exponent_of, power_of_two
 
 _ARITHMETIC = "threshold_type", "ratio_type", "log2_type", "log2_of", "maximum_through"
 _EXACT_ARITHMETIC = {key: getattr(TOSA, key) for key in _ARITHMETIC}
 _RULES = sorted(SCALE_RULES, key="tosa-legacy".__eq__)  # Of equal rules the first wins, so this is last.
-_FEWEST_FOR_A_LANE = 3
+_FEWEST_FOR_A_LANE = 3  # wrong scales
 _MUCH_SHORTER = 8  # the ratio of two denominators at which the shorter number is preferred
 
 
 def measured_scales(sample: Sample, choices: Choices) -> Iterator[Changes]:
-    """Yield the changes that the wrong scales suggest."""
+    """Yield changes to `choices` that might give those of an encoder's scale bytes that they get wrong.
+
+    Each is read off the results, and is only a suggestion for the search: another scale rule, lanes left out
+    of the maximum, flushed inputs, a clamp, or a byte for special blocks. A block is ordinary if its maximum
+    is finite and not zero.
+    """
     wrong, maxima = sample.wrong_scales(choices), sample.maxima(choices)
     ordinary = np.isfinite(maxima) & (maxima > 0)
     if (wrong & ordinary).any():
         # A rule comes with its own byte for Inf, which must not count against it.
-        infinite = np.isinf(maxima) & ~wrong
-        kept = {"infinity_scale": commonest(sample.scales[infinite])[0]} if infinite.any() else {}
-        yield from ({**step, **kept} for step in _steps(sample, choices, ordinary))
+        right_infinite = sample.scales[np.isinf(maxima) & ~wrong]
+        kept = {"infinity_scale": commonest(right_infinite)[0]} if len(right_infinite) else {}
+        used = _used_bytes(sample, choices)[ordinary]
+        yield from ({**rule, **kept} for rule in _closest_rules(sample.conversion, maxima[ordinary], used))
         yield from _lanes_left_out(sample, wrong & ordinary)
         yield from _flushed_blocks(sample, choices)
     yield from measured_bytes(sample, choices)
 
 
 def measured_bytes(sample: Sample, choices: Choices) -> Iterator[Changes]:
-    """Yield changes to the clamps, and to the scale bytes of blocks of zeros, or with NaN or Inf."""
+    """Yield changes to `choices` that set a fixed scale byte, read off an encoder's wrong scales.
+
+    They are the clamps, and the bytes for a block of zeros, with NaN or with Inf. Each is only a suggestion.
+    The byte of a block of zeros is suggested as the low clamp too, since such a block usually gets that.
+    """
     wrong, maxima = sample.wrong_scales(choices), sample.maxima(choices)
     ordinary = np.isfinite(maxima) & (maxima > 0)
     if (wrong & ordinary).any():
@@ -52,9 +62,11 @@ def measured_bytes(sample: Sample, choices: Choices) -> Iterator[Changes]:
 
 
 def step_bracket(sample: Sample, choices: Choices) -> tuple[float, float] | None:
-    """Return the two significands of the maximum between which the results show the scale stepping up.
+    """Return the two significands of a block's maximum between which an encoder's scale steps up.
 
-    Return None if the input type has no value between them, since the step is then known exactly.
+    The evidence is the blocks whose scale `choices` gives, and for which a rule that always steps up differs
+    from one that never does. Return None if the input type has no value between the two, since the threshold
+    is then known exactly, or if the rule's arithmetic is rounded, since it then has no single threshold.
     """
     source, maxima = sample.conversion.source, sample.maxima(choices)
     assert isinstance(source, FloatFormat)
@@ -64,99 +76,110 @@ def step_bracket(sample: Sample, choices: Choices) -> tuple[float, float] | None
         ~sample.wrong_scales(choices.changed({"scale_rule": end, "on_threshold": "steps"}))
         for end in (1.0, 2.0)
     )
-    telling = np.isfinite(maxima) & (maxima > 0) & (steps != stays) & ~sample.wrong_scales(choices)
-    significands = _significands(maxima[telling])
-    low, high = significands[stays[telling]].max(initial=1), significands[steps[telling]].min(initial=2)
+    is_evidence = np.isfinite(maxima) & (maxima > 0) & (steps != stays) & ~sample.wrong_scales(choices)
+    significands = _significands(maxima[is_evidence])
+    low, high = (
+        significands[stays[is_evidence]].max(initial=1),
+        significands[steps[is_evidence]].min(initial=2),
+    )
     is_open = high - low > 2.0**-source.fraction_bits
     return (float(low), float(high)) if is_open else None
 
 
 def _used_bytes(sample: Sample, choices: Choices) -> Array:
-    """Return the actual scale bytes without the bias error, which spares the NaN scale unless it wraps."""
-    is_nan = (sample.scales == NAN_SCALE) & (not choices.bias_error_wraps)
-    return np.where(is_nan, NAN_SCALE, (sample.scales - choices.bias_error) % BYTE_VALUES)
+    """Return the scale bytes that an encoder stored, less the bias error that `choices` says it adds."""
+    return np.asarray((sample.scales - choices.bias_error) % BYTE_VALUES)
 
 
 def _significands(maxima: Array) -> Array:
+    """Return each positive number divided by the power of two that brings it to at least 1, and below 2."""
     return np.asarray(maxima / power_of_two(exponent_of(maxima)))
 
 
-def _steps(sample: Sample, choices: Choices, ordinary: Array) -> Iterator[Changes]:
-    """Yield the scale rules that come closest, each with its best offset.
+def _closest_rules(conversion: Conversion, maxima: Array, used: Array) -> Iterator[Changes]:
+    """Yield the scale rules that come closest to giving the scale bytes `used` to blocks with these maxima.
 
-    If none is exact, also yield the rules in rounded arithmetic, and a step at a measured significand.
+    Each named rule is tried with either treatment of a maximum on its threshold, and with its best offset.
+    If none is exact, also yield each in rounded arithmetic, and a rule with a measured threshold.
     """
-    value = sample.conversion.result
-    used, maxima = _used_bytes(sample, choices)[ordinary], sample.maxima(choices)[ordinary]
-    # A clamp says nothing of the step, and is at one end of the bytes.
-    inside = (used > used.min()) & (used < used.max())
-    if len(np.unique(used[inside])) > 2:
-        used, maxima = used[inside], maxima[inside]
-    significands = _significands(maxima)
-    above_floor = used - (exponent_of(maxima) - value.max_exponent + E8M0.bias)
-
-    ranked: list[tuple[int, bool, int, dict[str, object]]] = []
-    for rule, side in product(_RULES, ("rule", "stays", "steps")):
-        limit = limit_of(value, rule)
-        if side == ("stays" if limit.inclusive else "steps"):
-            continue
-        at, stays = limit.value / 2.0**value.max_exponent, limit.inclusive == (side == "rule")
-        offsets = np.bincount(
-            (above_floor - (significands > at if stays else significands >= at)) % BYTE_VALUES
-        )
-        offset = signed_byte(int(offsets.argmax()))
-        changes: dict[str, object] = {"scale_rule": rule, "on_threshold": side, "scale_offset": offset}
-        ranked.append((len(used) - int(offsets.max()), side != "rule", abs(offset), changes))
-    ranked.sort(key=lambda entry: entry[:3])
-    fewest_errors = ranked[0][0]
-    close = [changes for errors, *_, changes in ranked if errors <= 2 * fewest_errors]
-    yield from (changes | _EXACT_ARITHMETIC for changes in close)
-    if not fewest_errors:
-        return
-    plain = [changes for *_, changes in ranked if changes["on_threshold"] == "rule"]
-    for changes in plain:
-        yield from (
-            {**changes, **_EXACT_ARITHMETIC, **arithmetic} for arithmetic in _rounded_arithmetic(sample)
-        )
-
-    counts = np.bincount(above_floor % BYTE_VALUES, minlength=BYTE_VALUES)
-    offset = int((counts + np.roll(counts, -1)).argmax())
-    steps = (above_floor - offset) % BYTE_VALUES
-    split = best_split(significands[steps < 2], steps[steps < 2] == 1, 1.0, 2.0)
-    if 2 * split.errors < fewest_errors - count(steps > 1):
-        yield _step_within(split, sample) | {"scale_offset": signed_byte(offset)} | _EXACT_ARITHMETIC
+    is_inside = (used > used.min()) & (used < used.max())
+    if (
+        len(np.unique(used[is_inside])) > 2
+    ):  # The lowest and highest bytes may be clamps, which hide the rule.
+        used, maxima = used[is_inside], maxima[is_inside]
+    ranked = []
+    for name, side in product(_RULES, KEYS["on_threshold"].words):
+        rule = _EXACT_ARITHMETIC | {"scale_rule": name, "on_threshold": side}
+        offsets = (used - unclamped_bytes(TOSA.changed(rule), conversion, maxima)) % BYTE_VALUES
+        counts = np.bincount(offsets)
+        offset = signed_byte(int(counts.argmax()))
+        rank = len(used) - int(counts.max()), side != "rule", abs(offset)
+        ranked.append((rank, rule | {"scale_offset": offset}))
+    ranked.sort(key=lambda pair: pair[0])
+    (fewest_errors, *_), _ = ranked[0]
+    yield from (rule for (errors, *_), rule in ranked if errors <= 2 * fewest_errors)
+    if fewest_errors:
+        usual = [rule for _, rule in ranked if rule["on_threshold"] == "rule"]
+        yield from ({**rule, **way} for rule, way in product(usual, _rounded_arithmetic(conversion)))
+        yield from _measured_rule(conversion, maxima, used, fewest_errors)
 
 
-def signed_byte(byte: int) -> int:
-    """Return a byte's value in two's complement."""
-    return (byte + BYTE_VALUES // 2) % BYTE_VALUES - BYTE_VALUES // 2
+def _measured_rule(conversion: Conversion, maxima: Array, used: Array, to_beat: int) -> Iterator[Changes]:
+    """Yield a scale rule whose threshold is measured from the bytes `used` for blocks with these maxima.
+
+    Such a rule gives the floor rule's byte plus an offset, and one more once the maximum's significand
+    reaches the threshold. It is yielded only if it clearly does better than `to_beat` wrong blocks.
+    """
+    floor_bytes = exponent_of(maxima) - conversion.result.max_exponent + E8M0.bias
+    counts = np.bincount((used - floor_bytes) % BYTE_VALUES, minlength=BYTE_VALUES)
+    offset = int((counts + np.roll(counts, -1)).argmax())  # the lower of the commonest two neighbours
+    steps = (used - floor_bytes - offset) % BYTE_VALUES
+    split = best_split(_significands(maxima[steps < 2]), steps[steps < 2] == 1, 1.0, 2.0)
+    if 2 * split.errors + count(steps > 1) < to_beat:
+        yield _step_within(split, conversion) | {"scale_offset": signed_byte(offset)} | _EXACT_ARITHMETIC
 
 
-def _rounded_arithmetic(sample: Sample) -> Iterator[Changes]:
-    """Yield each way in which a scale rule's threshold, division or logarithm may be rounded."""
+def signed_byte(number: int) -> int:
+    """Return the number from -128 to 127 that is equal to this one modulo 256."""
+    return (number + BYTE_VALUES // 2) % BYTE_VALUES - BYTE_VALUES // 2
+
+
+def _rounded_arithmetic(conversion: Conversion) -> Iterator[Changes]:
+    """Yield a change for each way in which a scale rule's threshold, division or logarithm may be rounded.
+
+    The rounding is to f32, or to the conversion's input type.
+    """
     yield {"threshold_type": "input"}
-    for working_type in ("f32",) if sample.conversion.source is F32 else ("f32", "input"):
+    for working_type in ("f32",) if conversion.source is F32 else ("f32", "input"):
         yield {"ratio_type": working_type}
         yield from ({"log2_type": working_type, "log2_of": of} for of in KEYS["log2_of"].words)
         yield {"ratio_type": working_type, "log2_type": working_type, "log2_of": "ratio"}
 
 
-def _step_within(split: Split, sample: Sample) -> dict[str, object]:
-    """Return a scale rule that steps within the split, at the shortest number that does.
+def _step_within(split: Split, conversion: Conversion) -> dict[str, object]:
+    """Return the choices of a scale rule whose threshold is the shortest number that the split allows.
 
-    `x > 1.25` is likelier than `x >= 1.2500001`, and serves for every input type.
+    The scale was seen to stay at the significand `split.before`, and to step up at `split.after`. If no input
+    lies between them and the first is much shorter, the rule steps just above it: `x > 1.25` is likelier than
+    `x >= 1.2500001`, and holds for every input type.
     """
-    source = sample.conversion.source
+    source = conversion.source
     assert isinstance(source, FloatFormat)
     number = shortest_binary(split.before, split.after)
-    is_closed = split.after - split.before <= 2.0**-source.fraction_bits
-    if is_closed and _MUCH_SHORTER * split.before.as_integer_ratio()[1] <= number.as_integer_ratio()[1]:
+    are_adjacent = split.after - split.before <= 2.0**-source.fraction_bits
+    if are_adjacent and _MUCH_SHORTER * split.before.as_integer_ratio()[1] <= number.as_integer_ratio()[1]:
         return {"scale_rule": split.before, "on_threshold": "stays"}
     return {"scale_rule": number, "on_threshold": "rule"}
 
 
 def _clamps(sample: Sample, choices: Choices, ordinary: Array, wrong: Array) -> Iterator[Changes]:
-    """Yield clamps at the commonest wrong bytes, and at the ends of the range that follows the rule."""
+    """Yield changes that suggest where an encoder clamps its scale, and what it does beyond the clamp.
+
+    `ordinary` marks the blocks with a finite, nonzero maximum, and `wrong` those whose scale `choices` does
+    not give. A clamp is suggested at the commonest wrong bytes, and at each end of the range of bytes that
+    follow the scale rule, with every treatment of what lies beyond. The last change has a fixed byte above
+    that range.
+    """
     used, unclamped = _used_bytes(sample, choices), sample.chosen_scales(choices).unclamped
     followed = used[ordinary & (used == unclamped) & (used != NAN_SCALE)]
     for key, treatment, beyond, end in (
@@ -171,9 +194,10 @@ def _clamps(sample: Sample, choices: Choices, ordinary: Array, wrong: Array) -> 
 
 
 def _flushed_blocks(sample: Sample, choices: Choices) -> Iterator[Changes]:
-    """Yield a change that flushes inputs, if blocks of subnormals get the same byte as blocks of zeros.
+    """Yield a change that flushes subnormal inputs, if an encoder gives all tiny blocks the same scale byte.
 
-    It sets the low clamp too, because such blocks would otherwise pass for a clamp and hide the real one.
+    A block is tiny if its maximum is zero or subnormal. The change also sets the low clamp, to the lowest
+    byte of the other blocks, because flushed blocks would otherwise pass for a clamp and hide the real one.
     """
     source, maxima = sample.conversion.source, sample.maxima(TOSA)
     assert isinstance(source, FloatFormat)
@@ -185,14 +209,17 @@ def _flushed_blocks(sample: Sample, choices: Choices) -> Iterator[Changes]:
 
 
 def _lanes_left_out(sample: Sample, wrong: Array) -> Iterator[Changes]:
-    """Yield changes that leave out of the maximum the lanes where it most often gets a wrong scale."""
-    lanes = np.abs(sample.numbers).argmax(axis=1)
-    faults = np.bincount(lanes[wrong], minlength=LANE_COUNT)
-    if faults.max() < _FEWEST_FOR_A_LANE:
+    """Yield changes which say that an encoder overlooks some lanes when it finds a block's maximum.
+
+    `wrong` marks the blocks with a wrong scale. The lanes are ranked by how often the scale is wrong when
+    the maximum is in them. One change names the worst lane, and one all those before the largest drop.
+    """
+    lane_of_maximum = np.abs(sample.numbers).argmax(axis=1)
+    wrong_counts = np.bincount(lane_of_maximum[wrong], minlength=LANE_COUNT)
+    if wrong_counts.max() < _FEWEST_FOR_A_LANE:
         return
-    rates = faults / np.bincount(lanes, minlength=LANE_COUNT).clip(1)
-    order = np.argsort(-rates, kind="stable")
-    widest_gap = int(np.argmin(np.diff(rates[order]))) + 1
-    for left_out in (order[:1], order[:widest_gap], LANES[faults > 0]):
-        if len(left_out) < LANE_COUNT:
-            yield {"maximum_without": tuple(sorted(left_out.tolist()))}
+    rates = wrong_counts / np.bincount(lane_of_maximum, minlength=LANE_COUNT).clip(1)
+    worst_first = np.argsort(-rates, kind="stable")
+    before_largest_drop = int(np.argmin(np.diff(rates[worst_first]))) + 1
+    for how_many in (1, before_largest_drop):
+        yield {"maximum_without": tuple(sorted(worst_first[:how_many].tolist()))}

@@ -17,15 +17,17 @@ class Split(NamedTuple):
 
 
 def commonest(values: Array, most: int = 1) -> list[int]:
-    """Return the most frequent values, the commonest first."""
+    """Return up to `most` of the whole numbers that occur most often in `values`, the commonest first."""
     distinct, counts = np.unique(values, return_counts=True)
     return [int(value) for value in distinct[np.argsort(-counts, kind="stable")[:most]]]
 
 
 def best_split(positions: Array, has_changed: Array, start: float, end: float) -> Split:
-    """Return the split that best separates the unchanged observations from the later, changed ones.
+    """Locate a threshold from observations, and return the two neighbouring positions that it lies between.
 
-    `start` is known to lie before the change, and `end` after it.
+    Each observation has a position, and `has_changed` says whether it behaved as if past the threshold. The
+    split that leaves the fewest on the wrong side is returned, with their number. `start` and `end` are known
+    to lie on either side, and stand in if the split is before or after all the observations.
     """
     points, places = np.unique(positions, return_inverse=True)
     changed = np.bincount(places, has_changed, len(points))
@@ -38,7 +40,7 @@ def best_split(positions: Array, has_changed: Array, start: float, end: float) -
 
 
 def shortest_binary(low: float, high: float) -> float:
-    """Return the number with the fewest bits that is above `low`, and not above `high`."""
+    """Return the number with the fewest fraction bits that is above `low`, and not above `high`."""
     for bits in range(53):
         if (number := math.floor(high * 2**bits) / 2.0**bits) > low:
             return float(number)

@@ -21,6 +21,7 @@ from tosa_mx.designs.converter import Choices
 from tosa_mx.diagnosis.casts.sample import Sample
 from tosa_mx.diagnosis.evidence import Evidence, gathered
 from tosa_mx.diagnosis.symptoms import Property, shared_values
+from tosa_mx.formats import NumberFormat
 from tosa_mx.numerics import NAN_SCALE, Array, exponent_of, is_real, spacing
 
 _ELEMENTS_FOR_CONTRAST = 8192  # right elements, which show the properties that are no clue
@@ -30,49 +31,61 @@ _CLASSES = "", "zero", "subnormal", "infinite", "NaN"
 _PLACES = "", "representable", "below a tie", "a tie", "above a tie"
 
 
+@np.errstate(all="ignore")
 def symptoms(conversion: Conversion, cases: Sequence[Evidence]) -> list[str]:
-    """Return lines that count the wrong scales and elements, and say what each have in common."""
+    """Return lines of text that count a cast's wrong scales and elements, and say what each have in common.
+
+    Elements under an expected NaN scale are not judged. Those under a wrong scale are counted, but are left
+    out of what is in common, because their codes are bound to differ.
+    """
     _, expected, actual = joined = gathered(cases, conversion.lanes)
     wrong = unequal_codes(codes_of(expected), codes_of(actual), conversion.result)
     lines, noun, wrong_scales = [], "element", np.zeros(len(wrong), bool)
-    with np.errstate(all="ignore"):
-        if expected.scales is not None and actual.scales is not None:
-            wrong[expected.scales.reshape(-1) == NAN_SCALE] = False
-            wrong_scales = (expected.scales != actual.scales).reshape(-1)
-            lines.append(_headline("scale", wrong_scales))
-            if wrong_scales.any():
-                clauses = shared_values(wrong_scales, _block_properties(conversion, cases, joined))
-                lines += [f"in every wrong scale, {clause}" for clause in clauses]
-        if wrong.any():
-            lines.append(_headline("element", wrong))
-        if wrong[wrong_scales].any():  # Under another scale the codes are bound to differ, which is no clue.
-            wrong[wrong_scales] = False
-            lines[-1] += f", {count(wrong)} of them under a right scale"
-            noun = "element under a right scale"
-        is_wrong, some = np.asarray(wrong.any(axis=1)), _ELEMENTS_FOR_CONTRAST // conversion.lanes
-        wrong_rows, right_rows = np.flatnonzero(is_wrong), spread(np.flatnonzero(~is_wrong), some)
+    if expected.scales is not None and actual.scales is not None:
+        wrong[expected.scales.reshape(-1) == NAN_SCALE] = False
+        wrong_scales = (expected.scales != actual.scales).reshape(-1)
+        lines.append(_headline("scale", wrong_scales))
+        if wrong_scales.any():
+            clauses = shared_values(wrong_scales, _block_properties(conversion, cases, joined))
+            lines += [f"in every wrong scale, {clause}" for clause in clauses]
+    if wrong.any():
+        lines.append(_headline("element", wrong))
+    if wrong[wrong_scales].any():
+        wrong[wrong_scales] = False
+        lines[-1] += f", {count(wrong)} of them under a right scale"
+        noun = "element under a right scale"
+    return lines + [f"in every wrong {noun}, {each}" for each in _in_common(conversion, cases, joined, wrong)]
 
-        def shared_by(chosen: Array) -> list[str]:
-            rows = np.concatenate([chosen, right_rows])
-            properties = _element_properties(
-                conversion, cases, gathered([joined], conversion.lanes, rows), rows
-            )
-            clauses = shared_values(wrong[rows], properties)
-            return [
-                f"in every wrong {noun}, {each}" for each in clauses if " or ".join(_PLACES[1:]) not in each
-            ]
 
-        # If some of the wrong rows have nothing in common, there is no need to look at them all.
-        if len(wrong_rows) and (len(wrong_rows) <= some or shared_by(spread(wrong_rows, some))):
-            lines += shared_by(wrong_rows)
-    return lines
+def _in_common(
+    conversion: Conversion, cases: Sequence[Evidence], joined: Evidence, wrong: Array
+) -> list[str]:
+    """Return a clause, such as "the lane is 7", for each thing that a cast's wrong elements have in common.
+
+    `joined` holds all the `cases` as one table, and `wrong` marks the wrong elements in it.
+    """
+    is_wrong_row, few = np.asarray(wrong.any(axis=1)), _ELEMENTS_FOR_CONTRAST // conversion.lanes
+    wrong_rows, right_rows = np.flatnonzero(is_wrong_row), spread(np.flatnonzero(~is_wrong_row), few)
+
+    def clauses_for(some_wrong_rows: Array) -> list[str]:
+        """Return what sets the wrong elements of these rows apart from the elements of some right rows."""
+        rows = np.concatenate([some_wrong_rows, right_rows])
+        properties = _element_properties(conversion, cases, gathered([joined], conversion.lanes, rows), rows)
+        anywhere = " or ".join(_PLACES[1:])  # To lie anywhere between two results is no clue.
+        return [clause for clause in shared_values(wrong[rows], properties) if anywhere not in clause]
+
+    # If a few of the wrong rows have nothing in common, there is no need to look at them all.
+    if not len(wrong_rows) or (len(wrong_rows) > few and not clauses_for(spread(wrong_rows, few))):
+        return []
+    return clauses_for(wrong_rows)
 
 
 def wrong_ranges(sample: Sample, fit: Choices, declared: Choices) -> list[str]:
-    """Return lines that describe an encoder's rounding as a table, if no key gives that rounding.
+    """Return lines of text that tabulate how an encoder rounds, if even the fit does not give its elements.
 
-    There is such a table if an element's magnitude depends only on the magnitude of input / scale, in a few
-    ranges. Blocks with NaN or Inf, and subnormal inputs, are left out.
+    Each line is a range of |input / scale| in which the encoder gives one magnitude and the design,
+    `declared`, gives another. The list is empty if the element type is too wide, if there are too many such
+    ranges, or if equal quotients get different results. Only normal inputs under ordinary scales are used.
     """
     format = sample.conversion.result
     if not (sample.encodes and format.bits <= _WIDEST_TABULATED and sample.misses(fit).elements.any()):
@@ -84,24 +97,32 @@ def wrong_ranges(sample: Sample, fit: Choices, declared: Choices) -> list[str]:
     designed = values_of(sample.codes(declared), format)
     columns = sample.unrounded(declared), designed, sample.result_values(declared)
     table = np.abs([column[is_ordinary] for column in columns])
-    exact, wanted, got = table[:, np.argsort(table[0])]
+    quotients, wanted, got = table[:, np.argsort(table[0])]
+    # A range is a run of sorted quotients that share both their expected and their actual magnitude.
     firsts = np.flatnonzero(np.append(True, (np.diff(wanted) != 0) | (np.diff(got) != 0)))
     ranges = [(a, b) for a, b in zip(firsts, [*firsts[1:] - 1, -1], strict=True) if wanted[a] != got[a]]
-    if not 0 < len(ranges) <= _MOST_RANGES or (np.diff(exact) == 0)[np.diff(got) != 0].any():
+    if not 0 < len(ranges) <= _MOST_RANGES or (np.diff(quotients) == 0)[np.diff(got) != 0].any():
         return []
-    lines = ["by the magnitude of input / scale, for ordinary inputs:"]
-    for first, last in ranges:
-        span = " to ".join(dict.fromkeys(f"{exact[end]:.8g}" for end in (first, last)))
-        lines.append(f"  {span} gives {got[first]:g}, not {wanted[first]:g}")
-        rounds_up_to_a_power_of_two = wanted[first] > exact[first] and np.frexp(wanted[first])[0] == 0.5
-        if exact[last] < smallest_normal(format):
-            lines[-1] += ", in the subnormal range"
-        elif rounds_up_to_a_power_of_two and got[first] == wanted[first] / 2:
-            lines[-1] += ", as if the carry into the exponent were lost"
-    return lines
+    lines = [_range_line(quotients[a], quotients[b], wanted[a], got[a], format) for a, b in ranges]
+    return ["by the magnitude of input / scale, for ordinary inputs:", *lines]
+
+
+def _range_line(low: float, high: float, wanted: float, got: float, format: NumberFormat) -> str:
+    """Return a line which says that the values from `low` to `high` are rounded to `got`, not to `wanted`.
+
+    It adds a hint if they are subnormal in `format`, or if they should have rounded up to a power of two
+    and came out as half of that.
+    """
+    span = " to ".join(dict.fromkeys(f"{end:.8g}" for end in (low, high)))
+    line = f"  {span} gives {got:g}, not {wanted:g}"
+    if high < smallest_normal(format):
+        return f"{line}, in the subnormal range"
+    loses_carry = wanted > low and np.frexp(wanted)[0] == 0.5 and got == wanted / 2
+    return f"{line}, as if the carry into the exponent were lost" if loses_carry else line
 
 
 def _headline(noun: str, wrong: Array) -> str:
+    """Return a line such as "3 of 96 scales are wrong", given the noun and a mask of the wrong ones."""
     if not wrong.any():
         return f"every {noun} is right"
     return f"{count(wrong)} of {wrong.size} {noun}s {'is' if count(wrong) == 1 else 'are'} wrong"
@@ -110,7 +131,11 @@ def _headline(noun: str, wrong: Array) -> str:
 def _block_properties(
     conversion: Conversion, cases: Sequence[Evidence], joined: Evidence
 ) -> dict[str, Property]:
-    """Return the properties of each block that a fault in an encoder's scale may depend on."""
+    """Return the properties of each block that a fault in an encoder's scale may depend on.
+
+    Each is a number for every block, under the words that begin a clause about it in the report. `joined`
+    holds all the `cases` as one table with a row for each block.
+    """
     inputs = lane_values(conversion, joined.operand)
     lanes = np.abs(inputs).argmax(axis=1)
     maxima = inputs[np.arange(len(inputs)), lanes]
@@ -134,7 +159,11 @@ def _block_properties(
 def _element_properties(
     conversion: Conversion, cases: Sequence[Evidence], picked: Evidence, rows: Array
 ) -> dict[str, Property]:
-    """Return the properties that a fault may depend on, for the elements `picked` from these rows."""
+    """Return the properties of each element that a fault in a cast may depend on, such as its lane or sign.
+
+    Each is a number for every element, under the words that begin a clause about it in the report. `picked`
+    holds some rows of the `cases`, and `rows` has their numbers, counted through all the cases.
+    """
     exact = inputs = lane_values(conversion, picked.operand).astype(np.float64)
     given, wanted, got = (codes_of(tensor).astype(np.int64) for tensor in picked)
     position = {"the lane is": Property(np.arange(conversion.lanes))}
@@ -161,18 +190,22 @@ def _element_properties(
             properties["the scale byte is"] = Property(tensor.scales)
             exact = apply_scale(inputs, scale_values(tensor))
     if is_real(conversion.source) or is_real(conversion.result):
-        beyond = np.abs(exact) / spacing(exact, conversion.result) % 1
-        place = np.select([beyond == 0, beyond < 0.5, beyond == 0.5, beyond > 0.5], [1, 2, 3, 4])
+        fraction = np.abs(exact) / spacing(exact, conversion.result) % 1  # of the way to the next result
+        place = np.select([fraction == 0, fraction < 0.5, fraction == 0.5, fraction > 0.5], [1, 2, 3, 4])
         properties["the unrounded magnitude is"] = Property(place, _PLACES.__getitem__)
     return properties
 
 
 def _classes(values: Array, conversion: Conversion) -> Property:
-    """Return the property of being zero, subnormal, infinite or NaN. To be a normal number is no clue."""
+    """Return a property that says whether each input value is zero, subnormal, infinite or NaN.
+
+    A normal number gets no words, since it is no clue to a fault.
+    """
     is_small = np.abs(values) < smallest_normal(conversion.source)
     classes = np.select([values == 0, is_small, np.isinf(values), np.isnan(values)], [1, 2, 3, 4])
     return Property(classes, _CLASSES.__getitem__)
 
 
 def _signs(values: Array) -> Property:
+    """Return a property that says whether each value is "negative" or "positive", by its sign bit."""
     return Property(np.signbit(values), lambda negative: "negative" if negative else "positive")
