@@ -108,7 +108,7 @@ value-range
 READER_CODES = "syntax bad-type bad-literal bad-alias old-syntax ambiguous-literal other-dialect limit"
 OTHER_CODES = """
 unreadable not-a-model malformed-flatbuffer flatbuffer-version cannot-convert omitted not-upgraded
-cannot-lower not-lowered
+cannot-legalize cannot-lower not-lowered
 require run-time-shape expectation doubtful-cast
 """
 
@@ -183,8 +183,13 @@ def test_python_names_and_parameters():
 
 
 def test_attributes_of_results():
-    report = tosa_mx.check(tosa_mx.load(ROOT / "examples/round_trip.mlir"), tosa_mx.Target(extensions=[]))
+    model = tosa_mx.load(ROOT / "examples/round_trip.mlir")
+    report = tosa_mx.check(model, tosa_mx.Target(extensions=[]))
     for value, names in [
+        (model, "inputs outputs"),
+        (model.inputs[0], "name shape type"),
+        (tosa_mx.compare(model, model, random=True), "status passed first_failure values"),
+        (tosa_mx.to_block_scaled([1.0] * 32, "mxint8"), "values scales value_type shape"),
         (report, "ok diagnostics minimal_target needed_by"),
         (report.diagnostics[0], "severity code message path line column notes remedy"),
         (report.minimal_target, "spec_version level profiles extensions"),

@@ -16,6 +16,18 @@ SAMPLE = (
     *("f8E5M2-to-mxf4E2M1FN-[tzni]*", "mxf4E2M1FN-to-f16-[es]*", "f32-to-mx*-constant"),
     *("f32-to-f8E4M3FN-edges", "deprecated-*mxint8*f32-constant", "refuse-f32-to-mxf4E2M1FN-*"),
 )
+DOT_PRODUCTS = ("dot-mxf4E2M1FN-mxf4E2M1FN-to-f32-*", "dot-mxf8E5M2-mxint8-to-bf16-*")
+# The flags of each suite that has a file of digests.
+SUITES = {
+    **{layout: ["--layout", layout] for layout in LAYOUTS},
+    "dot-products": [f"--select={glob}" for glob in DOT_PRODUCTS],
+    "dot-instructions": [
+        "--select=dot-f8E4M3FN-f8E4M3FN-to-f32-*",
+        "--length=32",
+        "--addend",
+        "--design=hopper",
+    ],
+}
 
 
 def digest_lines(suite: Path) -> Iterator[str]:
@@ -47,11 +59,11 @@ def _files(folder: Path) -> list[str]:
 def main() -> int:
     FOLDER.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
-        for layout in LAYOUTS:
-            suite = Path(scratch, layout)
-            if status := tosa_mx(["generate", "-o", str(suite), "--layout", layout]):
+        for name, flags in SUITES.items():
+            suite = Path(scratch, name)
+            if status := tosa_mx(["generate", "-o", str(suite), *flags]):
                 return status
-            (FOLDER / f"{layout}.digests").write_bytes(
+            (FOLDER / f"{name}.digests").write_bytes(
                 "".join(f"{line}\n" for line in digest_lines(suite)).encode()
             )
     return tosa_mx(["generate", "-o", str(FOLDER / "sample"), *(f"--select={pattern}" for pattern in SAMPLE)])

@@ -7,7 +7,7 @@ import pytest
 
 import tosa_mx
 from support.suites import arrays, cases, files, names, perfect_results
-from tools.pin_vectors import FOLDER, SAMPLE, digest_lines, promised_bytes
+from tools.pin_vectors import FOLDER, SAMPLE, SUITES, digest_lines, promised_bytes
 from tosa_mx.vectors.suite import writing as suite_module
 
 SMALL = ("--select", "mxf4E2M1FN-to-f16-*", "--select", "refuse-f32-to-mxint8-*")
@@ -15,11 +15,11 @@ REPIN = "the vectors have changed; if that is meant, run `python -m tools.pin_ve
 
 
 @pytest.mark.parametrize(
-    "layout", ["npz", *(pytest.param(x, marks=pytest.mark.slow) for x in ("arm", "hex"))]
+    "name", [pytest.param(x, marks=pytest.mark.slow) if x in ("arm", "hex") else x for x in SUITES]
 )
-def test_default_suite_has_the_pinned_digests(suite, layout):
-    folder = suite() if layout == "npz" else suite("--layout", layout)
-    assert list(digest_lines(folder)) == (FOLDER / f"{layout}.digests").read_text().splitlines(), REPIN
+def test_suites_have_the_pinned_digests(suite, name):
+    folder = suite() if name == "npz" else suite(*SUITES[name])
+    assert list(digest_lines(folder)) == (FOLDER / f"{name}.digests").read_text().splitlines(), REPIN
 
 
 def promised_files(folder):
@@ -231,6 +231,7 @@ def test_progress_shows_on_a_terminal(cli, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("layout", ["npz", "arm", "hex"])
-def test_a_suite_of_the_first_release_still_verifies(cli, tmp_path, layout):
-    stored = Path(__file__).parents[2] / "stored" / "v1" / f"suite-{layout}"
+@pytest.mark.parametrize("version", ["v1", "v3"])
+def test_a_stored_suite_of_casts_still_verifies(cli, tmp_path, version, layout):
+    stored = Path(__file__).parents[2] / "stored" / version / f"suite-{layout}"
     assert cli("verify", stored, perfect_results(stored, tmp_path)).status == 0
