@@ -331,3 +331,12 @@ def test_every_missing_input_is_named():
 def test_any_boolean_byte_but_zero_is_true(fit, name, dtype):
     given = np.uint8([0, 1, 2, 128, 255]).view(dtype)
     assert fit((5,), name, given).data.tobytes() == bytes([0, 1, 1, 1, 1])
+
+
+def test_values_that_have_lost_their_scales_are_not_read_as_numbers(fit):
+    ones = np.full(32, 0x38, np.uint8)
+    record = {"__type__x": str(TensorType((32,), MX[type_of((), "f8E4M3FN").element]))}
+    with pytest.raises(UsageError, match="scale"):
+        fit((32,), "f32", ones, **record)
+    # A model that takes the codes themselves is responsible for scaling them.
+    assert fit_x((32,), "f8E4M3FN", ones, **record).data.tolist() == ones.tolist()

@@ -115,11 +115,7 @@ def fit_arrays(
         values, scales = arrays[name], arrays.get(name + SCALE_SUFFIX)
         if not isinstance(item.type.element, BlockFormat):
             are_used = item.scales_come_apart or name + SCALE_SUFFIX in claims
-            if scales is not None and not are_used and _are_a_pair(values, scales):
-                raise values.place.error(
-                    f"is block-scaled, with scales in {quoted(scales.place.name)}; expected {item.type}. "
-                    "`tosa-mx convert --to` or from_block_scaled applies the scales"
-                )
+            _require_no_scales_lost(values, scales, are_used, item.type)
             scales = None
         fitted = fit(
             values,
@@ -141,6 +137,21 @@ def fit_arrays(
         message = f"{where}values were rounded: {', '.join(rounded)}"
         warnings.warn(message, RoundingWarning, stacklevel=4)
     return tensors
+
+
+def _require_no_scales_lost(values: Stored, scales: Stored | None, are_used: bool, type_: TensorType) -> None:
+    """Refuse to read the values of a block-scaled tensor as a plain tensor, unless the model scales them."""
+    if scales is not None and not are_used and _are_a_pair(values, scales):
+        raise values.place.error(
+            f"is block-scaled, with scales in {quoted(scales.place.name)}; expected {type_}. "
+            "`tosa-mx convert --to` or from_block_scaled applies the scales"
+        )
+    held = elements.known_format(values)
+    if values.is_recorded_as_scaled and not are_used and is_narrow(held) and held is not type_.element:
+        raise values.place.error(
+            f"is recorded as {values.recorded}, but its scales are missing; expected {type_}. Give the "
+            "whole tensor to `tosa-mx convert --to` or from_block_scaled, which apply the scales"
+        )
 
 
 def _require_clear_axis_order(values: Stored, stored_shape: Shape, type_: TensorType) -> None:
