@@ -76,7 +76,7 @@ def _exercise_model(path: Path) -> None:
     from tosa_mx.checker.expectations import verify_diagnostics
     from tosa_mx.flatbuffer import write_flatbuffer
     from tosa_mx.formats import NumberFormat
-    from tosa_mx.interpreter import execute
+    from tosa_mx.interpreter import Settings, execute
     from tosa_mx.ir.model import entry_function
     from tosa_mx.ir.types import TensorType
     from tosa_mx.numerics.tensor import Tensor
@@ -100,7 +100,7 @@ def _exercise_model(path: Path) -> None:
         if type_.static_shape is None or (type_.size or 0) > SMALL:
             return
         inputs.append(Tensor(type_.element, np.ones(type_.static_shape, type_.element.storage)))
-    execute(model, function, inputs, max_iterations=10, max_tensor_bytes=SMALL)
+    execute(model, function, inputs, Settings(max_iterations=10, max_tensor_bytes=SMALL))
     write_text(quantize(model, "f4E2M1FN"))
     write_text(model)
     write_flatbuffer(model)

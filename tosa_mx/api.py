@@ -19,6 +19,7 @@ from tosa_mx.ir import (
     entry_function,
     input_names,
     other_scale_rules,
+    require_model,
 )
 from tosa_mx.model_files import tolerated_errors
 from tosa_mx.numerics import Array, BlockScaled, Tensor, block_format, limit_of, to_user
@@ -108,7 +109,7 @@ def run(
         model,
         function,
         [_read_only(tensor) for tensor in tensors],
-        **settings._asdict(),
+        settings,
         keep_intermediates=keep_intermediates,
         refuse_doubtful_casts=not allow_overflow,
     )
@@ -254,8 +255,7 @@ def npz_path(path: object, keyword: str) -> Path | None:
 
 def checked_entry(model: Model, target: Target | None, entry: str | None, settings: Settings) -> Function:
     """Check the model and a caller's other arguments, and return the function to run."""
-    if not isinstance(model, Model):
-        raise UsageError(f"expected a model from tosa_mx.load or tosa_mx.parse, not {type(model).__name__}")
+    require_model(model)
     if not isinstance(entry, str | None):
         raise UsageError(f"entry must be a function's name or None, not {type(entry).__name__}")
     for name in ("max_iterations", "max_tensor_bytes"):

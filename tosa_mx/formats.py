@@ -197,6 +197,7 @@ F64 = FloatFormat("f64", 64, "float64", None, 11, 52, True, 0x7FF8 << 48)
 F8E4M3 = FloatFormat("f8E4M3", 8, "uint8", "float8_e4m3", 4, 3, True, 0x7C)
 F8E3M4 = FloatFormat("f8E3M4", 8, "uint8", "float8_e3m4", 3, 4, True, 0x78)
 UI8, UI16, UI32, UI64 = (IntFormat(f"ui{n}", n, f"uint{n}", None, signed=False) for n in (8, 16, 32, 64))
+UNSIGNED_OF: dict[NumberFormat, NumberFormat] = {I8: UI8, I16: UI16, I32: UI32, I64: UI64}
 
 # TOSA's block formats, by the format of their values. No others are offered.
 MX: dict[NumberFormat, BlockFormat] = {

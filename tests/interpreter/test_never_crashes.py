@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import tosa_mx
 from support.operator_models import every_row
 from tosa_mx.formats import BOOL, F8E8M0FNU, FORMATS, I16, I32, INDEX, MX, BlockFormat
-from tosa_mx.interpreter import execute
+from tosa_mx.interpreter import Settings, execute
 from tosa_mx.ir.attributes import Constant, Scalar
 from tosa_mx.ir.graph import Function, Operation, Port, Region, Value
 from tosa_mx.ir.model import Model, entry_function
@@ -171,8 +171,8 @@ def runs(name, seed):
                 model,
                 model.functions[0],
                 list(builder.inputs.values()),
+                Settings(max_tensor_bytes=10**6),
                 keep_intermediates=True,
-                max_tensor_bytes=10**6,
             )
     except tosa_mx.Error:
         return False

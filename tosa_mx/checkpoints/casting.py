@@ -7,9 +7,20 @@ import numpy as np
 from tosa_mx.checkpoints.planning import Request, TensorPlan
 from tosa_mx.formats import F32, F64, BlockFormat, FloatFormat
 from tosa_mx.ir import TensorType
-from tosa_mx.numerics import CHUNK_ELEMENTS, Array, Tensor, cast, code_dtype, decode, real_values, slices
+from tosa_mx.numerics import (
+    CHUNK_ELEMENTS,
+    Array,
+    Tensor,
+    as_rows,
+    cast,
+    code_dtype,
+    is_all_zeros,
+    real_values,
+    slices,
+    take_rows,
+)
 from tosa_mx.support.diagnostics import counted
-from tosa_mx.tensor_files import as_rows, require_within, take_rows
+from tosa_mx.tensor_files import require_within
 
 _BLOCKS_AT_A_TIME = 1 << 13
 
@@ -34,7 +45,7 @@ def carry_out(plan: TensorPlan, asked: Request) -> Tensor:
     else:
         result = cast(tensor, to)
         problem = _describe_overflow(tensor, result)
-    if not problem and _is_all_zeros(result) and not _is_all_zeros(tensor):
+    if not problem and is_all_zeros(result) and not is_all_zeros(tensor):
         problem = f"would become all zeros, because its values are too small for {to}"
     if problem and not asked.allow_overflow:
         raise place.error(
@@ -117,11 +128,3 @@ def _count_non_finite(tensor: Tensor) -> int:
         for run in slices(codes.size, CHUNK_ELEMENTS):
             count += int(np.count_nonzero((codes[run] & (format.sign_bit - 1)) > format.largest_code))
     return count
-
-
-def _is_all_zeros(tensor: Tensor) -> bool:
-    """Return whether every element is a zero of either sign, whatever the scales are."""
-    elements = tensor.data.reshape(-1)
-    return not any(
-        decode(elements[run], tensor.format).any() for run in slices(elements.size, CHUNK_ELEMENTS)
-    )

@@ -161,7 +161,7 @@ def _execute(
             model,
             function,
             inputs,
-            **settings._asdict(),
+            settings,
             keep_intermediates=options.keep_intermediates,
             variables=variables,
             hook=counter,

@@ -8,12 +8,12 @@ import numpy as np
 from tosa_mx.comparing.lineage import Step
 from tosa_mx.comparing.tracing import Event, Subject
 from tosa_mx.formats import BlockFormat
-from tosa_mx.inspection import render_table
 from tosa_mx.ir import Operation
 from tosa_mx.numerics import Array, Tensor, code_dtype, decode, real_values
 from tosa_mx.precision import Allowance
 from tosa_mx.spec import operator_names
 from tosa_mx.support.diagnostics import clip, counted, quoted
+from tosa_mx.support.table import render_table
 
 Index = tuple[int, ...]
 

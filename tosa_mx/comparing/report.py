@@ -9,10 +9,10 @@ import numpy as np
 
 from tosa_mx.comparing.measures import largest_error
 from tosa_mx.comparing.mismatch import Mismatch
-from tosa_mx.inspection import render_table
 from tosa_mx.numerics import Array, Tensor
 from tosa_mx.support.diagnostics import clip, counted, printable, quoted
 from tosa_mx.support.errors import Status
+from tosa_mx.support.table import render_table
 
 _LOSSES_SHOWN = 3
 _NAME_WIDTH = 60

@@ -52,8 +52,9 @@ class Subject(NamedTuple):
 
     def outputs(self, inputs: Sequence[Tensor], refuse_doubtful_casts: bool = False) -> dict[str, Tensor]:
         """Run the model without following it, and return its outputs by name."""
-        options = {**self.settings._asdict(), "refuse_doubtful_casts": refuse_doubtful_casts}
-        return execute(self.model, self.function, inputs, **options)
+        return execute(
+            self.model, self.function, inputs, self.settings, refuse_doubtful_casts=refuse_doubtful_casts
+        )
 
     def open_results(self, path: Path) -> AbstractContextManager[Results]:
         """Open a file or a folder of results for this model."""

@@ -6,4 +6,3 @@ from tosa_mx.inspection.listing import remarks, render_items, require_intact, se
 from tosa_mx.inspection.plot import draw, require_plottable, write_plot
 from tosa_mx.inspection.rows import DEFAULT_BLOCK
 from tosa_mx.inspection.sources import open_items
-from tosa_mx.inspection.table import render_table

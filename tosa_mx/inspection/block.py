@@ -9,11 +9,21 @@ from tosa_mx.formats import F32, MX, BlockFormat, FloatFormat, NumberFormat
 from tosa_mx.inspection import losses
 from tosa_mx.inspection.listing import Item, some_names, with_blocks
 from tosa_mx.inspection.rows import as_floats, block_of
-from tosa_mx.inspection.table import render_table
-from tosa_mx.numerics import SCALE_RULES, Tensor, cast, decode, encode, limit_of, real_values, scale_bytes
+from tosa_mx.numerics import (
+    SCALE_RULES,
+    Tensor,
+    as_rows,
+    cast,
+    decode,
+    encode,
+    limit_of,
+    real_values,
+    scale_bytes,
+    take_rows,
+)
 from tosa_mx.support.diagnostics import counted
 from tosa_mx.support.errors import UsageError
-from tosa_mx.tensor_files import as_rows, take_rows
+from tosa_mx.support.table import render_table
 
 Rows = list[list[str]]
 

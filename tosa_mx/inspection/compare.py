@@ -12,11 +12,21 @@ from tosa_mx.formats import F32, F64, MX, NumberFormat
 from tosa_mx.inspection import losses
 from tosa_mx.inspection.listing import Item, some_names, why_left_out, with_blocks
 from tosa_mx.inspection.rows import as_floats
-from tosa_mx.inspection.table import render_table
-from tosa_mx.numerics import NAN_SCALE, SCALE_RULES, Array, Tensor, cast, real_values, scale_bytes, slices
+from tosa_mx.numerics import (
+    NAN_SCALE,
+    SCALE_RULES,
+    Array,
+    Tensor,
+    as_rows,
+    cast,
+    real_values,
+    scale_bytes,
+    slices,
+    take_rows,
+)
 from tosa_mx.support.diagnostics import counted
 from tosa_mx.support.errors import UsageError
-from tosa_mx.tensor_files import as_rows, take_rows
+from tosa_mx.support.table import render_table
 
 _PIECE_BLOCKS = 1 << 11
 _SMALL_BLOCKS = 1 << 5  # Tensors up to this size are measured many at a time.

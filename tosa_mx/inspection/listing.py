@@ -8,11 +8,11 @@ from fnmatch import fnmatchcase
 
 from tosa_mx.formats import F8E8M0FNU, BlockFormat, value_format
 from tosa_mx.inspection.rows import DEFAULT_BLOCK, block_of
-from tosa_mx.inspection.table import render_table
 from tosa_mx.ir import OpaqueType, TensorType, Type
 from tosa_mx.numerics import Tensor, is_real
 from tosa_mx.support.diagnostics import clip, quoted, some_of
 from tosa_mx.support.errors import UsageError
+from tosa_mx.support.table import render_table
 from tosa_mx.tensor_files import ListedTensor, is_narrow
 
 _REASONS_SHOWN = 4

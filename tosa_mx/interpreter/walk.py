@@ -46,16 +46,16 @@ class Settings(NamedTuple):
     unit: Unit | None = None  # the device whose casts and block-scaled products replace TOSA's
 
 
+_DEFAULTS = Settings()
+
+
 def execute(
     model: Model,
     function: Function,
     inputs: Iterable[Tensor],
+    settings: Settings = _DEFAULTS,
     *,
-    scale_rule: str = "tosa",
     keep_intermediates: bool = False,
-    max_iterations: int = limits.MAX_LOOP_ITERATIONS,
-    max_tensor_bytes: int = limits.MAX_TENSOR_BYTES,
-    unit: Unit | None = None,
     variables: dict[str, Tensor] | None = None,
     hook: Hook | None = None,
     refuse_doubtful_casts: bool = False,
@@ -67,7 +67,6 @@ def execute(
     """
     keeper = _Keeper() if keep_intermediates else None
     hooks = [each for each in (hook, keeper) if each]
-    settings = Settings(scale_rule, max_iterations, max_tensor_bytes, unit)
     run = steps(model, function, inputs, settings, hooks, variables, refuse_doubtful_casts)
     with np.errstate(all="ignore"):  # infinities and NaNs are results like any other
         try:

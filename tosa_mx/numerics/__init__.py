@@ -12,11 +12,13 @@ from tosa_mx.numerics.api import (
     to_block_scaled,
     to_user,
 )
+from tosa_mx.numerics.block_rows import as_rows, take_rows
 from tosa_mx.numerics.blocks import product_table
 from tosa_mx.numerics.casts import (
     cast,
     greatest,
     holds_nan,
+    is_all_zeros,
     low_bits,
     narrow_values,
     real_values,

@@ -1,7 +1,7 @@
 """Views a tensor as a matrix with one block in each row, so that it can be worked on in pieces."""
 
 from tosa_mx.formats import BlockFormat
-from tosa_mx.numerics import Array, Tensor
+from tosa_mx.numerics.tensor import Array, Tensor
 
 
 def as_rows(tensor: Tensor, size: int) -> Tensor:

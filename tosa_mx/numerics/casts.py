@@ -8,14 +8,8 @@ from tosa_mx.formats import (
     BOOL,
     F32,
     F64,
-    I8,
-    I16,
     I32,
-    I64,
-    UI8,
-    UI16,
-    UI32,
-    UI64,
+    UNSIGNED_OF,
     BlockFormat,
     FloatFormat,
     IntFormat,
@@ -30,8 +24,7 @@ from tosa_mx.numerics.scale_rules import limit_of, require_castable
 from tosa_mx.numerics.tensor import Array, Tensor
 from tosa_mx.support.errors import UsageError
 
-_UNSIGNED: dict[NumberFormat, NumberFormat] = {I8: UI8, I16: UI16, I32: UI32, I64: UI64}
-_NATIVE_INTEGERS = {BOOL, *_UNSIGNED, *_UNSIGNED.values()}
+_NATIVE_INTEGERS = {BOOL, *UNSIGNED_OF, *UNSIGNED_OF.values()}
 _FORMAT_OF_NUMBERS = {np.dtype(format.storage): format for format in (F32, F64, *_NATIVE_INTEGERS)}
 
 
@@ -45,7 +38,7 @@ def cast(tensor: Tensor, to: Element, *, input_unsigned: bool = False, scale_rul
         return _from_blocks(tensor, tensor.element, to)
     source, data = tensor.format, tensor.data
     if input_unsigned:
-        source = _UNSIGNED[source]
+        source = UNSIGNED_OF[source]
         data = data.view(source.storage)
     return Tensor(to, _cast_elements(data, source, to))
 
@@ -71,6 +64,12 @@ def greatest(tensor: Tensor) -> float:
     parts = (narrow_values(flat[part], tensor.format) for part in slices(flat.size, 4 * CHUNK_ELEMENTS))
     with np.errstate(invalid="ignore"):
         return float(np.max([part.max() for part in parts], initial=-np.inf))
+
+
+def is_all_zeros(tensor: Tensor) -> bool:
+    """Return whether every element is a zero of either sign, whatever its scale is."""
+    flat = tensor.data.reshape(-1)
+    return not any(decode(flat[part], tensor.format).any() for part in slices(flat.size, CHUNK_ELEMENTS))
 
 
 def holds_nan(numbers: Array) -> bool:

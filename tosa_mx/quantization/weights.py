@@ -1,7 +1,7 @@
 """Finds and computes the weights of a model: the values that depend only on constants."""
 
 from tosa_mx.checker import require_valid
-from tosa_mx.interpreter import execute
+from tosa_mx.interpreter import Settings, execute
 from tosa_mx.ir import Function, Model, Operation, Port, Region, Value
 from tosa_mx.numerics import Tensor
 from tosa_mx.spec import find_operator
@@ -47,7 +47,7 @@ class Weights:
         model = Model(self._source, (function,))
         try:
             require_valid(model)
-            (tensor,) = execute(model, function, [], scale_rule=self._scale_rule).values()
+            (tensor,) = execute(model, function, [], Settings(self._scale_rule)).values()
         except Error as error:
             reason = next(each.message for each in error.diagnostics if each.severity != "warning")
             raise cannot_convert(f"its weight cannot be computed: {reason}") from None

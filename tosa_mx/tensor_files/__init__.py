@@ -13,7 +13,6 @@ from tosa_mx.tensor_files.arm_folder import (
     read_arm,
     write_arm,
 )
-from tosa_mx.tensor_files.block_rows import as_rows, take_rows
 from tosa_mx.tensor_files.catalogue import ListedTensor, list_entries, open_tensors
 from tosa_mx.tensor_files.configuration import CONFIG, QUANTISATION_FILES, Configuration, without_quantisation
 from tosa_mx.tensor_files.containers import GGUF, NPY, SAFETENSORS, SUFFIXES, Container, container_named

@@ -33,9 +33,11 @@ from tosa_mx.ir import OpaqueType, TensorType
 from tosa_mx.numerics import (
     CHUNK_ELEMENTS,
     Array,
+    Tensor,
     decode,
     decode_f32,
     encode,
+    is_all_zeros,
     is_real,
     slices,
     to_float64,
@@ -132,8 +134,7 @@ def require_plausible_codes(stored: Stored, codes: Array, format: NumberFormat) 
 
 def require_not_vanished(stored: Stored, rounded: Array, format: NumberFormat) -> None:
     """Refuse a tensor that rounding has turned into all zeros. The caller knows that it changed."""
-    elements = rounded.reshape(-1)
-    if not any(decode(elements[run], format).any() for run in slices(elements.size, CHUNK_ELEMENTS)):
+    if is_all_zeros(Tensor(format, rounded)):
         raise UnrepresentableError(
             f"{stored.place} would become all zeros, because its values are too small for {format}",
             _ALLOW_OVERFLOW,

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from enum import Enum, auto
 
-from tosa_mx.formats import I8, I16, I32, I64, UI8, UI16, UI32, UI64, NumberFormat
+from tosa_mx.formats import UNSIGNED_OF, NumberFormat
 from tosa_mx.ir import Function, Operation
 
 
@@ -12,8 +12,6 @@ class Signedness(Enum):
     UNSIGNED = auto()
     BY_DTYPE = auto()  # An unsigned array of the same width holds the bits. Any other holds signed numbers.
 
-
-_UNSIGNED: dict[NumberFormat, NumberFormat] = {I8: UI8, I16: UI16, I32: UI32, I64: UI64}
 
 # The operands whose elements reach the result unchanged. Every operand of `concat` does.
 _MOVED_OPERANDS = {
@@ -29,7 +27,7 @@ _FLAG_OF_OPERAND = {0: "input_unsigned", 3: "input_unsigned", 4: "output_unsigne
 
 def format_to_read(wanted: NumberFormat, found: object, signedness: Signedness) -> NumberFormat:
     """Return the format whose range an array of format `found` must keep to. It is as wide as `wanted`."""
-    unsigned = _UNSIGNED.get(wanted, wanted)
+    unsigned = UNSIGNED_OF.get(wanted, wanted)
     if signedness is Signedness.UNSIGNED:
         return wanted if found is wanted else unsigned
     return unsigned if signedness is Signedness.BY_DTYPE and found is unsigned else wanted

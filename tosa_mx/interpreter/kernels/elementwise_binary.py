@@ -10,6 +10,7 @@ from tosa_mx.interpreter.arithmetic import apply_add, apply_max, apply_min, appl
 from tosa_mx.interpreter.failures import require, require_between
 from tosa_mx.interpreter.step import Step, elementwise_kernels, kernel
 from tosa_mx.numerics import Array, Tensor, decode
+from tosa_mx.verdicts import NEGATIVE_BASE
 
 elementwise_kernels(
     narrow=True,
@@ -75,7 +76,7 @@ def intdiv(step: Step, input1: Tensor, input2: Tensor) -> Tensor:
 def pow_(step: Step, input1: Tensor, input2: Tensor) -> Tensor:
     def power(a: Array, b: Array) -> Array:
         require(np.isfinite(a) & np.isfinite(b), "{} ** {} has an operand that is not finite", a, b)
-        require(a >= 0, "{} ** {} has a negative base", a, b)
+        require(a >= 0, f"{{}} ** {{}} {NEGATIVE_BASE}", a, b)
         require((a > 0) | (b > 0), "{} ** {} needs a positive exponent", a, b)
         return np.power(a, b)
 

@@ -68,13 +68,7 @@ def ordinary_search(inputs: Inputs, sources: Mapping[int, OrdinarySource], setti
 def _raise_failure(inputs: Inputs, search: Search, settings: Settings) -> None:
     """Run the whole function, so that the error has the wording and the exit status of a real run."""
     try:
-        execute(
-            inputs.model,
-            inputs.function,
-            search.tensors,
-            max_iterations=settings.max_iterations,
-            max_tensor_bytes=settings.max_tensor_bytes,
-        )
+        execute(inputs.model, inputs.function, search.tensors, settings)
     except Error as error:
         if not search.changes_tried or not error.diagnostics:
             raise

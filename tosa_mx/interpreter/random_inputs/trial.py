@@ -156,8 +156,7 @@ class Trial:
             replace(self._module, functions=(alone, *self._callees)),
             alone,
             [_PLACEHOLDER] * len(arguments),
-            max_iterations=self._settings.max_iterations,
-            max_tensor_bytes=self._settings.max_tensor_bytes,
+            self._settings,
             variables=variables,
             hook=meter,
         )
