@@ -201,6 +201,10 @@ def nan_above_177(codes, scales):
     scales[scales > 177] = 255
 
 
+def stored_15_high(codes, scales):
+    scales[scales < 255] += 15
+
+
 def stored_15_low(codes, scales):
     scales[scales < 255] = scales[scales < 255].clip(15) - 15
 
@@ -210,6 +214,11 @@ def stored_15_low(codes, scales):
     [
         (with_guard_bits(3), ["rule-floor", "away-from-zero", "sticky-3-bits"], "only 3 bits"),
         (altered(Encoder(), nan_above_177), ["above-177-nan"], "a scale that becomes NaN above byte 177"),
+        (
+            altered(altered(Encoder(), nan_above_177), stored_15_high),
+            ["above-177-nan", "bias+15"],
+            "stored 15 too high",
+        ),
         (altered(Encoder(lowest_scale=4), stored_15_low), ["low-clamp-4", "bias-15"], "held at byte 4"),
         (
             Encoder(lowest_scale=2, zero_block_scale=1, flushes_inputs=True),

@@ -5,12 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from tosa_mx.designs import E8M0, LANE_COUNT, CastKind, Conversion, codes_of, tensor_of
+from tosa_mx.designs import LANE_COUNT, CastKind, Conversion, codes_of, tensor_of
 from tosa_mx.designs.converter import TOSA, Choices, convert
 from tosa_mx.diagnosis.bench_mistakes import BenchMistake, misplaced_output, stuck_bits, stuck_output
 from tosa_mx.diagnosis.casts.sample import Sample, StuckBits
 from tosa_mx.diagnosis.evidence import Evidence, gathered
 from tosa_mx.numerics import Tensor
+from tosa_mx.packing import pack, unpack
 
 _ELEMENTS_COMPARED = 24 * LANE_COUNT  # from the middle of each case
 
@@ -67,10 +68,9 @@ def _with_fields_swapped(conversion: Conversion, declared: Choices, case: Eviden
 def _with_low_byte_as_scale(tensor: Tensor) -> Tensor:
     """Pack each block into one word with the scale on top, and unpack it with the scale at the bottom."""
     assert tensor.scales is not None
-    width = tensor.format.bits
-    lanes = np.unpackbits(codes_of(tensor).reshape(-1, LANE_COUNT, 1), axis=2, count=width, bitorder="little")
-    top = np.unpackbits(tensor.scales.reshape(-1, 1), axis=1, bitorder="little")
-    words = np.hstack([lanes.reshape(len(top), -1), top])
-    codes = np.packbits(words[:, E8M0.bits :].reshape(-1, LANE_COUNT, width), axis=2, bitorder="little")
-    scales = np.packbits(words[:, : E8M0.bits], axis=1, bitorder="little")
-    return tensor_of(codes.reshape(tensor.shape), tensor.format, scales.reshape(tensor.scales.shape))
+    width, scales = tensor.format.bits, tensor.scales.reshape(-1, 1)
+    word_bytes = np.hstack([pack(codes_of(tensor), width).reshape(len(scales), -1), scales])  # lowest first
+    codes = unpack(word_bytes[:, 1:].ravel(), width, tensor.data.size)
+    return tensor_of(
+        codes.reshape(tensor.shape), tensor.format, word_bytes[:, 0].reshape(tensor.scales.shape)
+    )

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tosa_mx.designs import E8M0, LANE_COUNT, CastKind, count, spread
+from tosa_mx.designs import E8M0, LANE_COUNT, count, spread
 from tosa_mx.designs.converter import KEYS, TOSA, Changes, Choices, meaning_text
 from tosa_mx.diagnosis.casts.changes import meaning_key
 from tosa_mx.diagnosis.casts.sample import Sample
 from tosa_mx.diagnosis.casts.scale_measures import signed_byte
 from tosa_mx.diagnosis.casts.splits import Split, best_split, commonest, shortest_decimal
 from tosa_mx.formats import BOOL, FloatFormat
-from tosa_mx.numerics import NAN_SCALE, Array, exponent_of, is_real, power_of_two, spacing
+from tosa_mx.numerics import NAN_SCALE, Array, exponent_of, is_real, spacing
 
 _BLOCKS_READ = 256
 _BY_CHANCE = 0.25  # a difference between two shares that may be chance
@@ -34,7 +34,8 @@ def aligned(sample: Sample, choices: Choices) -> Choices:
     best, most_agreeing = choices, _FEWEST - 1
     for order in KEYS["lane_order"].words:
         reordered = choices.changed({"lane_order": order})
-        errors = _bias_errors(part, reordered)
+        implied, stored = _implied_bytes(part, reordered)
+        errors = (stored - implied if part.encodes else implied - stored)[stored != NAN_SCALE]
         for error in commonest(errors):
             agreeing = count(errors == error)
             if agreeing > most_agreeing and 2 * agreeing >= len(errors):
@@ -90,20 +91,6 @@ def _has_unrounded_quotients(part: Sample) -> bool:
     quotients = np.abs(part.numbers) / maxima * format.largest
     is_nearest = np.abs(results - quotients) <= spacing(quotients, format) * 0.51
     return count(is_evidence) >= _BLOCKS_READ // 4 and bool(is_nearest[is_evidence[:, 0]].all())
-
-
-def _bias_errors(sample: Sample, choices: Choices) -> Array:
-    """Return, for some elements of a block cast, by how many powers of two the result is too large.
-
-    Each result is taken in the lane order of `choices`, and compared with its input under the block's real
-    scale. Results that are saturated, tiny, of the wrong sign or under a NaN scale are left out.
-    """
-    results, format = sample.result_values(choices), sample.conversion.result
-    scales = power_of_two(sample.scales - E8M0.bias)[:, None]
-    ratios = results / (sample.numbers / scales if sample.encodes else sample.numbers * scales)
-    is_clear = (np.abs(results) < format.largest) & (np.abs(results) > spacing(np.zeros(1), format))
-    is_clear &= np.isfinite(ratios) & (ratios > 0) & (sample.scales != NAN_SCALE)[:, None]
-    return np.asarray(np.rint(np.log2(ratios[is_clear])), np.int64)
 
 
 def measured_elements(sample: Sample, choices: Choices) -> Iterator[Changes]:
@@ -196,8 +183,8 @@ def _hidden_clamps(sample: Sample, choices: Choices) -> Iterator[Changes]:
     those blocks are worked out from their elements, and the commonest two are suggested.
     """
     key, end_byte = ("lowest_scale", 0) if choices.bias_error < 0 else ("highest_scale", E8M0.largest_code)
-    exponents = _scale_exponents(sample.take(np.flatnonzero(sample.scales == end_byte)), choices)
-    for byte in commonest(exponents + E8M0.bias, 2):
+    implied, stored = _implied_bytes(sample, choices)
+    for byte in commonest(implied[stored == end_byte], 2):
         if 0 <= byte < NAN_SCALE:
             yield {key: byte}
 
@@ -217,15 +204,18 @@ def _special_codes(choices: Choices) -> Iterator[Changes]:
             yield as_themselves | {"specials_found": found, "special_elements": word}
 
 
-def _scale_exponents(sample: Sample, choices: Choices) -> Array:
-    """Return the exponents of the scales that a block cast really applied, judging by inputs and results.
+def _implied_bytes(sample: Sample, choices: Choices) -> tuple[Array, Array]:
+    """Return the scale bytes that a block cast's elements imply, and the bytes that their blocks really have.
 
-    There is one for each element, except those that are zero, saturated, not finite or of the wrong sign.
+    An element implies the power of two nearest to the ratio of its input and its result, which is taken in
+    the lane order of `choices`. Results that are tiny, saturated, not finite or of the wrong sign imply none.
     """
-    results, decodes = sample.result_values(choices), sample.conversion.kind is CastKind.DECODE
-    ratios = results / sample.numbers if decodes else sample.numbers / results
-    is_clear = np.isfinite(ratios) & (ratios > 0) & (np.abs(results) < sample.conversion.result.largest)
-    return np.asarray(np.rint(np.log2(ratios[is_clear])).clip(-NAN_SCALE, NAN_SCALE))
+    results, format = sample.result_values(choices), sample.conversion.result
+    scales = sample.numbers / results if sample.encodes else results / sample.numbers
+    is_clear = (np.abs(results) < format.largest) & (np.abs(results) > spacing(np.zeros(1), format))
+    is_clear &= np.isfinite(scales) & (scales > 0)
+    implied = np.rint(np.log2(scales[is_clear])).astype(np.int64) + E8M0.bias
+    return implied, sample.scales[is_clear.nonzero()[0]]
 
 
 def _meanings(sample: Sample, choices: Choices) -> Iterator[Changes]:
@@ -236,11 +226,11 @@ def _meanings(sample: Sample, choices: Choices) -> Iterator[Changes]:
     """
     misses = sample.misses(choices)
     wrong = misses.elements & ~misses.scales[:, None]
-    decodes = sample.conversion.kind is CastKind.DECODE
-    used = sample.scales if decodes else sample.scales - choices.bias_error
+    used = sample.scales - choices.bias_error if sample.encodes else sample.scales
     for byte in commonest(np.repeat(used, wrong.sum(axis=1)), 2):
         if not 0 <= byte <= NAN_SCALE or count(wrong[used == byte]) < _FEWEST:
             continue
-        exponents = commonest(_scale_exponents(sample.take(np.flatnonzero(used == byte)), choices))
-        for meaning in (np.inf, *([0.0, np.nan] if decodes else [0.0]), *(2.0**each for each in exponents)):
+        implied, _ = _implied_bytes(sample.take(np.flatnonzero(used == byte)), choices)
+        powers = [2.0**exponent for exponent in commonest((implied - E8M0.bias).clip(-NAN_SCALE, NAN_SCALE))]
+        for meaning in (np.inf, 0.0, *([] if sample.encodes else [np.nan]), *powers):
             yield {meaning_key(byte): meaning_text(meaning)}

@@ -121,7 +121,8 @@ class _Attempt:
 
         Three ever smaller sets of the results are used. `binding` lacks those that an "any" in the design
         allows, `judged` also lacks the codes of NaN and Inf, and `agreeing` also lacks any lanes that do not
-        follow the fit. The findings come from the last. `labels` names the cases, for the remarks.
+        follow the fit. The findings come from the last. The remarks go in the report, and the caveats in a
+        saved design. `labels` names the cases.
         """
         binding = self._binding_results()
         judged = self._without_special_codes(binding)

@@ -1,9 +1,8 @@
 """Groups the choices in which a fit differs from the design, and gives each group a name."""
 
-from functools import cache
 from typing import NamedTuple
 
-from tosa_mx.designs import Changes, Conversion, assignment
+from tosa_mx.designs import Conversion, assignment
 from tosa_mx.designs.converter import KEYS, Choices
 from tosa_mx.diagnosis.casts.changes import differing, holds, value_of
 from tosa_mx.diagnosis.casts.names import (
@@ -34,10 +33,12 @@ def named_changes(conversion: Conversion, choices: Choices, declared: Choices) -
     """
     changes = differing(choices, declared)
     made_up = [_fault_for_key(conversion, key, choices, declared) for key in changes]
-    known = _faults_by_key(conversion)
-    candidates = [pair for key in changes for pair in known.get(key, ())]
-    candidates += [(fault, variant) for fault in made_up for variant in fault.variants]
-    present = [(fault, variant.keys()) for fault, variant in candidates if holds(choices, variant)]
+    present = [
+        (fault, variant.keys())
+        for fault in (*known_names(conversion), *made_up)
+        for variant in fault.variants
+        if not changes.keys().isdisjoint(variant) and holds(choices, variant)
+    ]
     found, unnamed = [], set(changes)
     while unnamed:
         best, keys = max(present, key=lambda pair: (len(unnamed & pair[1]), -len(pair[1] - unnamed)))
@@ -46,20 +47,6 @@ def named_changes(conversion: Conversion, choices: Choices, declared: Choices) -
         found.append(NamedChange(best.name, best.description, covered, tuple(dict.fromkeys(synonyms))))
         unnamed -= keys
     return sorted(found, key=lambda change: list(changes).index(change.keys[0]))
-
-
-@cache
-def _faults_by_key(conversion: Conversion) -> dict[str, list[tuple[Named, Changes]]]:
-    """Return an index from each design key to the named faults of this conversion that change it.
-
-    A fault may have several variants, or sets of choices, so each entry is a fault with one such variant.
-    """
-    index: dict[str, list[tuple[Named, Changes]]] = {}
-    for named in known_names(conversion):
-        for variant in named.variants:
-            for key in variant:
-                index.setdefault(key, []).append((named, variant))
-    return index
 
 
 def _fault_for_key(conversion: Conversion, key: str, choices: Choices, declared: Choices) -> Named:

@@ -87,8 +87,12 @@ def step_bracket(sample: Sample, choices: Choices) -> tuple[float, float] | None
 
 
 def _used_bytes(sample: Sample, choices: Choices) -> Array:
-    """Return the scale bytes that an encoder stored, less the bias error that `choices` says it adds."""
-    return np.asarray((sample.scales - choices.bias_error) % BYTE_VALUES)
+    """Return the scale bytes that an encoder stored, less the bias error that `choices` says it adds.
+
+    The NaN scale, byte 255, stays as it is, unless the error wraps and so may have led to that byte.
+    """
+    is_nan = (sample.scales == NAN_SCALE) & (not choices.bias_error_wraps)
+    return np.where(is_nan, NAN_SCALE, (sample.scales - choices.bias_error) % BYTE_VALUES)
 
 
 def _significands(maxima: Array) -> Array:
@@ -211,8 +215,9 @@ def _flushed_blocks(sample: Sample, choices: Choices) -> Iterator[Changes]:
 def _lanes_left_out(sample: Sample, wrong: Array) -> Iterator[Changes]:
     """Yield changes which say that an encoder overlooks some lanes when it finds a block's maximum.
 
-    `wrong` marks the blocks with a wrong scale. The lanes are ranked by how often the scale is wrong when
-    the maximum is in them. One change names the worst lane, and one all those before the largest drop.
+    `wrong` marks the blocks with a wrong scale. The lanes are ranked by how often the scale is wrong when the
+    maximum is in them. One change names the worst lane, one those before the largest drop in that rate, and
+    one every lane with any wrong scale.
     """
     lane_of_maximum = np.abs(sample.numbers).argmax(axis=1)
     wrong_counts = np.bincount(lane_of_maximum[wrong], minlength=LANE_COUNT)
@@ -221,5 +226,6 @@ def _lanes_left_out(sample: Sample, wrong: Array) -> Iterator[Changes]:
     rates = wrong_counts / np.bincount(lane_of_maximum, minlength=LANE_COUNT).clip(1)
     worst_first = np.argsort(-rates, kind="stable")
     before_largest_drop = int(np.argmin(np.diff(rates[worst_first]))) + 1
-    for how_many in (1, before_largest_drop):
-        yield {"maximum_without": tuple(sorted(worst_first[:how_many].tolist()))}
+    for how_many in (1, before_largest_drop, count(wrong_counts)):
+        if how_many < LANE_COUNT:
+            yield {"maximum_without": tuple(sorted(worst_first[:how_many].tolist()))}
