@@ -143,7 +143,7 @@ class _Learner:
         """Return the accumulator that best explains the ordinary results, far from overflow and underflow.
 
         `start` is improved first. If that is not enough, accumulators are built afresh: with one level, and
-        then with two for each likely grouping. Last, the best has its adders chosen again, or gains a level.
+        then with two for each likely grouping of the products.
         """
         ordinary = self._ordinary
         # The start may resemble the unit only by chance, so half of the work is kept for building afresh.
@@ -160,7 +160,7 @@ class _Learner:
                 best = min(best, self._polished(built), key=ordinary.score)
             if ordinary.is_done(best):
                 break
-        return self._deepened(self._reconsidered(best))
+        return best
 
     def _polished(self, candidate: Accumulator) -> Accumulator:
         """Return the candidate after the usual changes to how it adds, wherever they explain more results.
@@ -195,19 +195,16 @@ class _Learner:
         reading = {key: getattr(self._fit_of_lone_products, key) for key in READING_KEYS}
         return replace(EXACT, **reading).tidied()
 
-    def _with_best_way(
-        self, starts: Sequence[Accumulator], depth: int, refiner: Refiner, is_thorough: bool = False
-    ) -> Accumulator:
+    def _with_best_way(self, starts: Sequence[Accumulator], depth: int, refiner: Refiner) -> Accumulator:
         """Return one of the starts, with the way of adding at `depth` that best fits `refiner.results`.
 
         Every way is tried in that level: exact, in sequence, by groups and aligned. The best candidates of
-        the two best ways, or of all if `is_thorough`, then have their keys refined. Depth 0 is the outermost
-        level.
+        the two best ways then have their keys refined. Depth 0 is the outermost level.
         """
         best = min(starts, key=refiner.score)
         if refiner.is_done(best):
             return best
-        moves = self.moves if is_thorough else self._usual_moves
+        moves = self._usual_moves
         candidates = dict.fromkeys(
             move(each) for each in starts for move in moves.ways_of_adding(depth, each)
         )
@@ -218,8 +215,8 @@ class _Learner:
                 level.sum == "blocks" and level.join == "fused"
             )  # This counts as a way of its own.
             best_of_each_way.setdefault((level.sum, has_exact_groups), candidate)
-        moves_in_level = partial(self._usual_moves.of_keys, ADDING_KEYS, depths=[depth])
-        for candidate in list(best_of_each_way.values())[: None if is_thorough else _WAYS_REFINED]:
+        moves_in_level = partial(moves.of_keys, ADDING_KEYS, depths=[depth])
+        for candidate in list(best_of_each_way.values())[:_WAYS_REFINED]:
             if not refiner.is_done(best):
                 best = min(best, refiner.refined(candidate, moves_in_level), key=refiner.score)
         return best
@@ -256,36 +253,6 @@ class _Learner:
             inner_levels.append(inner_level(grouping, sum="sequence", join="rounded", **rounding))
         starts = [with_level(1, level, self._exact_sum_as_read) for level in inner_levels]
         return [start for start in starts if isinstance(start.terms, Accumulator)]
-
-    def _reconsidered(self, best: Accumulator) -> Accumulator:
-        """Return the best candidate so far, or a better one that comes from a much wider search around it.
-
-        Unmeasured widths are tried, and then each level's way of adding is chosen again, with rare ways too.
-        """
-        ordinary = self._ordinary
-        best = ordinary.refined(best, self.moves.exhaustive, partial(_adding_moves, self.moves))
-        for start in dict.fromkeys([best, self.moves.unfolded(best)]):
-            for depth in range(len(start.levels())):
-                if not ordinary.is_done(best):
-                    other = self._with_best_way([start], depth, ordinary, is_thorough=True)
-                    best = self._polished(other) if ordinary.score(other) < ordinary.score(best) else best
-        return best
-
-    def _deepened(self, best: Accumulator) -> Accumulator:
-        """Return the best candidate so far with further inner levels, wherever one explains more results.
-
-        A level for each of the likeliest groups of products is tried at every depth, the innermost first.
-        """
-        ordinary = self._ordinary
-        if ordinary.is_done(best):
-            return best
-        for grouping in dict.fromkeys([*self._measures.groupings[:3], Grouping(LANE_COUNT)]):
-            for depth in range(len(best.levels()), 0, -1):
-                deeper = with_level(depth, inner_level(grouping), best)
-                if deeper != best and not ordinary.is_done(best):
-                    deeper = self._with_best_way([deeper], depth, ordinary)
-                    best = self._polished(deeper) if ordinary.score(deeper) < ordinary.score(best) else best
-        return best
 
     def _with_edges(self, start: Accumulator, survey: Refiner) -> Accumulator:
         """Return `start`, which fits ordinary data, with the choices for overflow, underflow and NaN.

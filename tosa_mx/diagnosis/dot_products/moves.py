@@ -47,7 +47,7 @@ class Moves:
 
         Unless `is_thorough` is true, the lists leave out rare choices, and so are quicker to try.
         """
-        self._product, self._measures, self._is_thorough = product, measures, is_thorough
+        self._product, self._measures = product, measures
         self._types = LikelyTypes(product, measures)
         self._changes = KeyChanges(measures, self._types, is_thorough)
         # An adder of this width holds any unscaled product exactly.
@@ -85,25 +85,12 @@ class Moves:
             joins = JOINS["blocks"] if group == groups[0] or not level.is_inner else ["fused"]
             ways += [{"sum": "blocks", "group": group, "join": join, "type": type_} for join in joins]
         aligned_types = dict.fromkeys([f32, *self._types.as_narrow_as_the_results(level)])
-        for group, alignment in combinations_of(groups, self._alignments()):
+        widths = self._measures.widths or [EXACT.bits]
+        for group, bits, join in combinations_of(groups, widths, ("fused", "apart")):
+            aligned = {"sum": "aligned", "bits": bits, "join": join, "group": group}
             exact = ["exact"] if level.is_inner and group == groups[0] else []
-            ways += [{**alignment, "group": group, "type": each} for each in [*aligned_types, *exact]]
-        kept = {"rounding": level.rounding} if self._is_thorough else {}
-        return [partial(changed, depth, {**_DEFAULT_SUM, **kept, **way}) for way in ways]
-
-    def _alignments(self) -> Iterator[Changes]:
-        """Yield the keys of an aligning adder of each measured width, with and without the total in it.
-
-        A thorough search also varies how terms are cut, and which exponent they are aligned to.
-        """
-        options: dict[str, Sequence[object]] = {
-            "bits": self._measures.widths or [EXACT.bits],
-            "join": ("fused", "apart"),
-        }
-        if self._is_thorough:
-            options |= {"cut": _USUAL_CUTS, "align_to": _USUAL_ALIGN_TO}
-        for values in combinations_of(*options.values()):
-            yield {"sum": "aligned", **dict(zip(options, values, strict=True))}
+            ways += [{**aligned, "type": each} for each in [*aligned_types, *exact]]
+        return [partial(changed, depth, {**_DEFAULT_SUM, **way}) for way in ways]
 
     def of_levels(self, accumulator: Accumulator) -> Iterator[AccumulatorMove]:
         """Yield moves that regroup, split or remove each inner level, or add one to round each product."""
@@ -145,7 +132,7 @@ class Moves:
 
         In an accumulator of one level, the sums of its groups are first made into an inner level.
         """
-        inner_levels = list(enumerate(levels_of(self.unfolded(accumulator))))[1:]
+        inner_levels = list(enumerate(levels_of(unfolded(self._product.result, accumulator))))[1:]
         for (depth, _), order in combinations_of(inner_levels, ("both", "a-then-b", "b-then-a")):
             for scale_sum in ("exact", "f32") if order == "both" else ("exact",):
                 unscaled_operands = EXACT_SCALE_SUM | {"operands": "exact", "scale_sum": scale_sum}
@@ -157,16 +144,12 @@ class Moves:
                 in_f32 = {"type": "f32", "rounding": rounding, "overflow": overflow, "apply_scales": "no"}
                 yield partial(self._after_unfolding, partial(changed, depth, in_f32))
 
-    def unfolded(self, accumulator: Accumulator) -> Accumulator:
-        """Return a one-level accumulator with its groups' sums as an inner level, or any other as it is."""
-        return unfolded(self._product.result, accumulator)
-
     def _after_unfolding(self, move: AccumulatorMove, accumulator: Accumulator) -> Accumulator:
         """Rewrite the sums of an accumulator's groups as an inner level, and return that after the move.
 
         If the move changes nothing there, the accumulator is returned as it was given.
         """
-        nested = self.unfolded(accumulator)
+        nested = unfolded(self._product.result, accumulator)
         return accumulator if (moved := move(nested)) == nested else moved
 
     def exhaustive(self, accumulator: Accumulator) -> Iterator[AccumulatorMove]:
@@ -178,7 +161,7 @@ class Moves:
         yield from self._of_hidden_roundings(accumulator)
         for depth, level in enumerate(levels_of(accumulator)):
             yield from (partial(changed, depth, each) for each in self._exhaustive_changes(level))
-        if (nested := self.unfolded(accumulator)) != accumulator:
+        if (nested := unfolded(self._product.result, accumulator)) != accumulator:
             outer, inner = levels_of(nested)
             moves: list[AccumulatorMove] = [
                 *self.of_levels(nested),
