@@ -176,6 +176,22 @@ def test_a_lost_sticky_bit_is_fitted_exactly_and_not_mimicked_by_a_narrow_adder(
 
 
 @slow
+def test_the_symptoms_are_those_of_the_fit_that_is_reported():
+    """A design that drops every far total explains as many results, and is fitted before the plain adder."""
+    faulty = by_steps(
+        lambda total, group: np.where((binades_below(total, group) > 32) & (total < 0), 0, total)
+    )
+
+    def unit(a, b):
+        with np.errstate(all="ignore"):
+            return faulty(BLOCKS.matmul_t(a, b), a, b)
+
+    text = str(tosa_mx.verify(unit, PRODUCT.name))
+    assert "33 or more binades below it" in text and "as when a sticky bit is lost" in text
+    assert "drops a total" not in text
+
+
+@slow
 def test_errors_at_random_are_of_no_kind():
     random = np.random.default_rng(0)
     text = described(lambda right, a, b: np.where(random.random(right.shape) < 0.001, right * 3 + 1, right))

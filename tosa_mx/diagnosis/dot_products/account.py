@@ -68,7 +68,8 @@ class Account:
     def _changes(self) -> dict[str, object]:
         """Return the fit's choices that differ from the design's, by paths such as `terms.bits`.
 
-        A main key is included even with its default value, if it had no effect in the design.
+        A key that reports always state (`is_main`) is included even with its default value, if it had no
+        effect in the design.
         """
         declared, changes = choices_by_path(self._declared), {}
         for path, value in choices_by_path(self.fit).items():

@@ -85,5 +85,9 @@ def _account_of_arithmetic(
         wrong, revised_wrong = sample.wrong(learnt.fit), sample.wrong(revised.fit)
         # The revision must explain more of the rest, or at least not be far worse on the whole.
         if count(revised_wrong & rest) < count(wrong & rest) or count(revised_wrong) < 2 * count(wrong):
+            if revised.fit != learnt.fit:  # The symptoms must be those of the fit that is reported.
+                symptoms = symptoms_of(
+                    sample.product, revised.fit, cases, sample.predicted(revised.fit), usable
+                )
             learnt = revised
     return Account(results, declared, learnt, symptoms._replace(confined=symptoms.confined[usable]))

@@ -290,7 +290,10 @@ class _Learner:
 
 
 def _adding_moves(moves: Moves, candidate: Accumulator) -> list[AccumulatorMove]:
-    """Return the moves that change ordinary results: the adding, the operands' type, and the levels."""
+    """Return the moves that change results even far from overflow, underflow and NaN.
+
+    They change how terms are added, the type that operands are converted to, and the levels of summing.
+    """
     return [*moves.of_keys([*ADDING_KEYS, "operands"], candidate), *moves.of_levels(candidate)]
 
 

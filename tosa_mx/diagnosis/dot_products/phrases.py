@@ -78,7 +78,8 @@ def pipeline(accumulator: Accumulator, product: DotProduct) -> list[str]:
 def _notable_choices(level: Accumulator, keys: Iterable[str]) -> Iterator[str]:
     """Yield the phrase for each of these keys that has an effect in a level, unless it goes without saying.
 
-    A default goes without saying, except that of a main key other than `join`.
+    A default goes without saying, except for the keys that reports always state (`is_main`). Of those, `join`
+    is left out, because the caller's phrase for the way of adding covers its default.
     """
     for key in keys:
         is_notable = getattr(level, key) != getattr(EXACT, key) or (KEYS[key].is_main and key != "join")

@@ -24,8 +24,7 @@ _MOST_FOLDINGS = 12
 def simplifications(moves: Moves, declared: Accumulator, fit: Accumulator) -> Iterator[AccumulatorMove]:
     """Yield moves that take the fit towards the design's accumulator, fewer levels, or default values.
 
-    A move changes nothing unless it makes an accumulator simpler. The caller checks that the results allow
-    it.
+    A move changes nothing unless it makes an accumulator simpler. The caller tests it on the results.
     """
     return (partial(_if_simpler, declared, move) for move in _possible_simplifications(moves, declared, fit))
 
