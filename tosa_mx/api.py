@@ -101,7 +101,9 @@ def run(
         model, _ = legalize_and_describe(model, allow_overflow)
     settings = settings_for(model, scale_rule, design, max_iterations, max_tensor_bytes)
     function = checked_entry(model, target, entry, settings)
-    tensors = remembered(ReadyInputs, function).take(inputs, max_tensor_bytes)
+    # A ready boolean input may keep bytes other than 0 and 1, so it must not be returned or saved.
+    shows_inputs = keep_intermediates or inputs_file is not None
+    tensors = None if shows_inputs else remembered(ReadyInputs, function).take(inputs, max_tensor_bytes)
     if tensors is None:
         given = fit_given_inputs(inputs, function, max_tensor_bytes, random, allow_overflow)
         tensors = with_random_inputs(model, function, given, seed, settings)

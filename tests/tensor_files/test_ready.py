@@ -52,3 +52,12 @@ def test_a_result_holds_only_zeros_and_ones():
     assert moved.view(np.uint8).tolist() == TRUTH[::-1]
     (chosen,) = run_operator("select", [untidy, untidy, false], ["5xi1"])
     assert chosen.view(np.uint8).tolist() == TRUTH
+
+
+def test_an_input_that_is_returned_or_saved_holds_only_zeros_and_ones(tmp_path):
+    cast = "cast", [typed(UNTIDY, "i1")], ["5xi8"]
+    _, kept, _ = run_operator(*cast, keep_intermediates=True)
+    assert kept.view(np.uint8).tolist() == TRUTH
+    run_operator(*cast, random=True, save_inputs=tmp_path / "inputs.npz")
+    with np.load(tmp_path / "inputs.npz") as saved:
+        assert saved["x0"].view(np.uint8).tolist() == TRUTH
