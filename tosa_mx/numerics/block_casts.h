@@ -169,7 +169,7 @@ INLINE int widen_codes(const uint8_t *restrict codes, Code *restrict wide, size_
  * Each product is then zero or a normal f32, and is exact in bf16 too. */
 INLINE void multiply_block(const Code *restrict codes, char *restrict data, int32_t scale, Plain plain,
                            Format f) {
-    const Format half = {.smallest_normal = (1 - F16_BIAS + BIAS) * DOUBLING, .fraction_bits = 10};
+    const Format half = {(1 - F16_BIAS + BIAS) * DOUBLING, 10, 0, 0, {0, 0}}; /* only its grid is used */
     int32_t smallest_normal = f.smallest_normal + (scale - BIAS) * DOUBLING;
     int spare_bits = FRACTION_BITS - f.fraction_bits;
     for (int i = 0; i < BLOCK; i++) {

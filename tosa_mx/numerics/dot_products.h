@@ -272,7 +272,7 @@ INLINE void round_to_fixed_point(Numbers *x, const Rounding *rounding) {
     int saturates = rounding->overflow == SATURATES;
     EACH_COLUMN {
         int counts = saturates | is_finite(values[c]), is_above = counts & (values[c] >= limit);
-        wanted[c] = is_above ? end : counts & (values[c] < -limit) ? -end : values[c];
+        wanted[c] = is_above ? end : (counts & (values[c] < -limit)) ? -end : values[c];
         back[c] = is_above ? -step : 0; /* Adding 0 also removes any -0, which fixed point lacks. */
     }
     replace(x, values, wanted), add_to(x, back), normalise(x);
@@ -342,7 +342,7 @@ INLINE void read_elements(const Unit *unit, int side, Rows rows, size_t length, 
         }
         EACH_COLUMN {
             double exponent = smaller(larger(leading_bit(read[c]), elements.lowest), elements.highest);
-            factors->exponent[c] = (read[c] == 0) & !zeros_have_exponents ? 0 : exponent;
+            factors->exponent[c] = ((read[c] == 0) & !zeros_have_exponents) ? 0 : exponent;
         }
     }
 }
@@ -414,16 +414,16 @@ INLINE void multiply(const Tile *tile, size_t index, int a_first, int a_step, Nu
     EACH_COLUMN {
         double product = a->value[a_first + c * a_step] * b->value[c] * block->sides[BOTH_SIDES][c];
         x->parts[0][c] = product != product ? 0 : x->parts[0][c];
-        x->exponent[c] = (product != product) & !keeps_exponent ? NO_FLOOR : x->exponent[c];
+        x->exponent[c] = ((product != product) & !keeps_exponent) ? NO_FLOOR : x->exponent[c];
     }
 }
 
 INLINE void scale(Numbers *restrict x, const double *given, int drops_nans) {
     double scales[COLUMNS];
     EACH_COLUMN {
-        scales[c] = drops_nans & (given[c] != given[c]) ? 0 : given[c];
+        scales[c] = (drops_nans & (given[c] != given[c])) ? 0 : given[c];
         double moved = smaller(larger(x->exponent[c] * leading_bit(scales[c]), NO_FLOOR), two_to(1023));
-        x->exponent[c] = (x->exponent[c] == NO_FLOOR) | (scales[c] == 0) ? NO_FLOOR : moved;
+        x->exponent[c] = ((x->exponent[c] == NO_FLOOR) | (scales[c] == 0)) ? NO_FLOOR : moved;
         x->parts[0][c] *= scales[c];
     }
     for (int i = 1; i < x->count; i++)
