@@ -154,7 +154,7 @@ def test_the_suite_shows_a_choice_that_changes_only_the_sign_of_a_zero(name, tab
 
 
 @slow
-@pytest.mark.parametrize("seed", [10, 20, 27, 3010])
+@pytest.mark.parametrize("seed", [10, 20, 27, 3010, 3036])
 def test_a_random_datapath_is_reproduced_on_new_data(seed):
     name, unit = random_datapath(seed)
     assert dot_checks.reproduces(tosa_mx.verify(unit, name).design, unit, name)

@@ -137,3 +137,22 @@ def test_a_fault_in_an_f32_total_shows_in_a_bf16_result(addend):
         (adders.NegationOmitsOne, (8, 24), "step-below"),
     ]
     assert survivors(faults, product_of("dot-mxf8E5M2-mxf8E5M2-to-bf16", addend=addend), 4) == []
+
+
+def tells_apart(name, case, one, other):
+    product = product_of(name)
+    results = [all_results(EXACT.changed(each), product, operands_of(product, case)) for each in (one, other)]
+    return not np.array_equal(*results, equal_nan=True)
+
+
+@pytest.mark.parametrize("length", [2, 4, 8, 16, 32])
+def test_the_length_of_partial_sums_shows_even_if_they_never_round(length):
+    shorter, longer = ({"terms": {"length": each, "type": "f32"}} for each in (length, 2 * length))
+    assert tells_apart(E2M1, "partial-overflow", shorter, longer)
+
+
+@pytest.mark.parametrize("type_", ["bf16", "e8m10", "e8m14"])
+def test_a_lost_sticky_bit_shows_in_a_partial_sum_that_is_subnormal(type_):
+    pairs = {"length": 2, "type": type_, "rounding": "ties-away"}
+    aligned = pairs | {"sum": "aligned", "group": 2, "bits": 22, "cut": "downward"}
+    assert tells_apart("dot-mxf6E2M3FN-mxf8E5M2-to-f32", "tiny-terms", {"terms": pairs}, {"terms": aligned})

@@ -160,16 +160,17 @@ def regrouped(depth: int, grouping: Grouping, accumulator: Accumulator) -> Accum
 def split(depth: int, parts: int, accumulator: Accumulator) -> Accumulator:
     """Return the accumulator with each sum of the inner level at `depth` split into `parts` shorter sums.
 
-    The level outside it, which must have added one sum at a time, then adds those parts exactly in one step.
-    The accumulator is returned unchanged if it is not built so, or if the length does not divide.
+    The level outside it, which must add in sequence or in exact groups, then adds a sum's parts exactly in
+    one step. The accumulator is returned unchanged if it is not built so, or if the length does not divide.
     """
     levels = levels_of(accumulator)
-    if depth >= len(levels) or levels[depth - 1].sum != "sequence":
+    if depth >= len(levels) or levels[depth - 1].sum not in ("sequence", "blocks"):
         return accumulator
-    inner = levels[depth]
+    outer, inner = levels[depth - 1], levels[depth]
     if not isinstance(inner.length, int) or inner.length % parts:
         return accumulator
-    by_groups = changed(depth - 1, {"sum": "blocks", "group": 1}, accumulator)
+    sums_in_a_step = 1 if outer.sum == "sequence" else outer.group
+    by_groups = changed(depth - 1, {"sum": "blocks", "group": sums_in_a_step}, accumulator)
     in_parts = regrouped(depth, Grouping(inner.length // parts, inner.interleave), by_groups)
     # If each part is one of the inner level's own groups, that level has only an exact sum left to do.
     is_one_group = inner.sum == "blocks" and inner.join not in _TREES and inner.group * parts == inner.span()

@@ -85,6 +85,8 @@ def _directed(product: DotProduct) -> list[tuple[str, str, Maker, bool]]:
         ("scales-swapped", "every scale of the second operand, and the extremes of the scales' sum",
          partial(swapped, multipliers.scales), scaled),
         ("overflow", "sums and partial sums around the largest result", sums.overflow, scaled),
+        ("partial-overflow", "neighbours at each spacing whose sum overflows, in rows that do not",
+         sums.partial_overflow, scaled and lanes > 3),
         ("underflow", "sums around the smallest normal and subnormal results", sums.underflow, scaled),
         ("tiny-terms", "a small term at each distance below a subnormal result",
          sums.tiny_terms, scaled and lanes > 1),

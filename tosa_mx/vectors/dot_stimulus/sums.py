@@ -9,7 +9,7 @@ import numpy as np
 
 from tosa_mx.designs import E8M0, LANE_COUNT, block_count
 from tosa_mx.designs.accumulator import LENGTH, ROW_BLOCKS, DotOperands, DotProduct
-from tosa_mx.formats import F32, NumberFormat
+from tosa_mx.formats import F16, F32, NumberFormat
 from tosa_mx.vectors.dot_stimulus.ports import headroom, lane_count, length_with_addend, operands_of
 from tosa_mx.vectors.dot_stimulus.rows import (
     SIGNS,
@@ -97,12 +97,16 @@ def distance_from_largest(product: DotProduct, draws: Draws) -> DotOperands:
 
 
 def tiny_terms(product: DotProduct, draws: Draws) -> DotOperands:
-    """Put a small term at each distance below a large one that is at the bottom of the result's range."""
-    a, b = _large_and_small(product, [(1, 1, 2)], [1, -1])
-    shifts = np.array([-20, -27, -32, -40, -48])
-    exponents = np.repeat(shifts, len(b.values))[:, None] + b.exponents
+    """Put a small term at each distance below a large one that is at the bottom of the result's range.
+
+    The large term has either sign and each exponent there, so it is a tie of any subnormal partial sum.
+    """
+    a, b = _large_and_small(product, [(1, 1, 0), (1, 1, 2)], [1, -1])
+    rows = np.vstack([b.values, -b.values])
+    shifts = np.array([-20, *range(-27, -51, -1)])
+    exponents = np.repeat(shifts, len(rows))[:, None] + b.exponents
     left = ValueRows(a.values, np.add(a.exponents, product.result.min_exponent + 26))
-    return operands_of(product, left, ValueRows(np.tile(b.values, (len(shifts), 1)), exponents))
+    return operands_of(product, left, ValueRows(np.tile(rows, (len(shifts), 1)), exponents))
 
 
 def distance_blocks(product: DotProduct, draws: Draws) -> DotOperands:
@@ -198,6 +202,21 @@ def overflow(product: DotProduct, draws: Draws) -> DotOperands:
     rows += [((1, -1), 2.0**-20), (2.0**40, -(2.0**40), 2.0**-10), ((2.0**40, -(2.0**40)),)]
     rows += [(0.75, 0.25, 2.0**-30)]
     return _shifted(product, rows, [15, 16, 127, 128, 129, 160])
+
+
+def partial_overflow(product: DotProduct, draws: Draws) -> DotOperands:
+    """Place terms at each spacing, of which two with one sign overflow, though the whole row does not.
+
+    They show which neighbours a unit adds first, even where no partial sum is ever rounded.
+    """
+    length = product.length or LENGTH
+    spacings = [spacing for spacing in (1, 2, 4, 8, 16, 32) if 3 * spacing < length]
+    patterns = (1, 1, -1, -1), (1, 1, -1, 0), (1, -1, 1, -1), (1, -1, -1, 1), (-1, 0, 1, 1)
+    left = np.zeros((len(spacings) * len(patterns), LENGTH))
+    for row, (spacing, signs) in zip(left, itertools.product(spacings, patterns), strict=True):
+        row[: 4 * spacing : spacing] = np.multiply(signs, 1.5)
+    exponents, signs = np.array(list(itertools.product((F16.max_exponent, F32.max_exponent), SIGNS))).T
+    return operands_of(product, ValueRows(left, 64), ones(exponents[:, None] - 64, signs[:, None]))
 
 
 def underflow(product: DotProduct, draws: Draws) -> DotOperands:
