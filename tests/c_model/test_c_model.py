@@ -121,3 +121,11 @@ def test_other_files_stay_and_a_file_is_no_folder(cli, tmp_path):
     assert refused.status == 2 and "not a folder" in refused.err
     assert (tmp_path / "mine.sv").read_text() == "mine"
     assert "tosa_mx_encode" in (tmp_path / "tosa_mx.h").read_text()
+
+
+def test_the_files_of_an_earlier_design_do_not_stay(cli, tmp_path):
+    cli("c-model", "-o", tmp_path / "reused", "--design", "hopper")
+    for folder in ("reused", "new"):
+        assert cli("c-model", "-o", tmp_path / folder).status == 0
+    reused, new = ({path.name for path in (tmp_path / folder).iterdir()} for folder in ("reused", "new"))
+    assert reused == new

@@ -8,7 +8,7 @@ import pytest
 import tosa_mx
 from support.f32_device import transformer
 from support.memory import traced_memory
-from support.outside import arm, library
+from support.outside import ROOT, arm, library
 from tosa_mx.comparing import draw
 
 
@@ -199,3 +199,9 @@ def test_a_model_that_tosa_opt_has_printed_afresh_keeps_its_meaning(tmp_path):
     report = tosa_mx.compare(model, tosa_mx.parse(done.stdout), inputs)
     assert report
     assert all(row.exact for row in report.values)
+
+
+def test_a_model_beside_its_lowering_is_told_how_to_check_it():
+    model = tosa_mx.load(ROOT / "examples/round_trip.mlir")
+    with pytest.raises(tosa_mx.Error, match="to check a lowered model, `run` it"):
+        tosa_mx.compare(model, tosa_mx.lower(model), random=True)

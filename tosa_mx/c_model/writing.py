@@ -1,7 +1,6 @@
 """Copies the C model's sources, and adds the numbers that `numerics.kernel` would pass to the core."""
 
 from collections.abc import Iterable
-from contextlib import ExitStack
 from importlib.resources import files
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from tosa_mx.designs import Design
 from tosa_mx.formats import BF16, F8E4M3FN, F8E5M2, F16, F32, MX, BlockFormat, NumberFormat
 from tosa_mx.numerics import SCALE_RULES, code_dtype, decode_f32, format_fields, product_table, rule_fields
 from tosa_mx.support.errors import UsageError
-from tosa_mx.support.output import atomic_file
+from tosa_mx.support.output import atomic_file, remove, together
 
 _SOURCES = {
     "tosa_mx.h": "tosa_mx.c_model",
@@ -27,6 +26,7 @@ _DESIGN_SOURCES = {
     "tosa_mx_dot_calls.h": "tosa_mx.c_model",
     "dot_products.h": "tosa_mx.numerics",
 }
+_DESIGN_TABLES = "tosa_mx_design.h"
 
 # The enums of tosa_mx.h and tosa_mx_pkg.sv follow the order of this tuple, `MX` and `SCALE_RULES`.
 _PLAIN_TYPES = (F32, BF16, F16, F8E4M3FN, F8E5M2)
@@ -39,14 +39,18 @@ def write_c_model(folder: Path, design: Design | None = None) -> list[str]:
     contents = _copies(_SOURCES) | {"tosa_mx_tables.h": _tables().encode()}
     if design is not None:
         rule = f"RULE_{scale_rule_of(design).upper().replace('-', '_')}"
-        contents |= _copies(_DESIGN_SOURCES) | {"tosa_mx_design.h": design_tables(design).encode()}
+        contents |= _copies(_DESIGN_SOURCES) | {_DESIGN_TABLES: design_tables(design).encode()}
         contents["tosa_mx_tables.h"] += b"\n#define TOSA_MX_HAS_DESIGN\n"
         for name, start in ("tosa_mx_pkg.sv", "rule = "), ("tosa_mx_dot.h", "DESIGN_RULE = TOSA_MX_"):
             contents[name] = contents[name].replace(f"{start}RULE_TOSA".encode(), f"{start}{rule}".encode())
     folder.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as unfinished:  # no file is replaced until all are written
+    with together():
         for name, content in contents.items():
-            unfinished.enter_context(atomic_file(folder / name)).write(content)
+            with atomic_file(folder / name) as file:
+                file.write(content)
+        for name in sorted({*_DESIGN_SOURCES, _DESIGN_TABLES} - contents.keys()):
+            if (folder / name).exists():  # It is from an earlier design, and no longer fits the other files.
+                remove(folder / name)
     return list(contents)
 
 

@@ -71,8 +71,9 @@ def main(options: argparse.Namespace) -> Status:
     for folder in (results, against or results):
         if not folder.is_dir():
             raise UsageError(f"{folder} is not a folder of results")
-    if against and against.samefile(results):
-        raise UsageError(f"--against {against} is the folder being verified; give the reference's results")
+    for folder, what in (results, "the folder being verified"), (options.suite, "the suite"):
+        if against and against.samefile(folder):
+            raise UsageError(f"--against {against} is {what}; give the reference's results")
     selected = set(
         without(matching([entry.name for entry in manifest.entries], options.select), options.exclude)
     )

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from tosa_mx.comparing.tracing import CONSTANTS, Subject
 from tosa_mx.interpreter import Site
 from tosa_mx.ir import Function, Operation, TensorType, Type, output_names
+from tosa_mx.port_marks import lowered_inputs, lowered_outputs
 from tosa_mx.support.diagnostics import Source, counted
 from tosa_mx.support.errors import UsageError
 
@@ -159,4 +160,7 @@ def _input_order(subject: Subject, other: Subject) -> list[int]:
 def _require_as_many(noun: str, subject: Subject, other: Subject, ours: int, theirs: int) -> None:
     if ours != theirs:
         first, second = (each.model.source.path for each in (subject, other))
-        raise UsageError(f"{first} has {counted(ours, noun)}, but {second} has {theirs}")
+        message = f"{first} has {counted(ours, noun)}, but {second} has {theirs}"
+        if any(lowered_inputs(each.function) or lowered_outputs(each.function) for each in (subject, other)):
+            message += "; to check a lowered model, `run` it with -o, and compare the original with that file"
+        raise UsageError(message)

@@ -214,7 +214,7 @@ class _Quantizer(Rewrite):
             raise cannot_convert(_ALREADY_BLOCK_SCALED)
         if _element(factors[1]) not in _FLOATS:
             raise cannot_convert(f"it multiplies {_element(factors[1])}, not f32, f16 or bf16")
-        raise cannot_convert("neither operand is a weight")
+        raise cannot_convert("neither operand is a weight, and --weights-only leaves activations in float")
 
 
 def _require_suitable(layer: Operation) -> None:

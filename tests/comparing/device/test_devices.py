@@ -270,16 +270,16 @@ def test_the_command_in_a_case_finds_both_the_device_and_the_case(compare, cli, 
     ("command", "status", "message"),
     [
         (
-            "sh -c 'echo no licence >&2; exit 7'",
+            "sh -c 'echo no licence >&2; exit 7' {outputs}",
             3,
             "no licence\ntosa-mx: error: the device exited with status 7",
         ),
-        ("sh -c 'kill -9 $$'", 3, "killed by signal 9"),
+        ("sh -c 'kill -9 $$' {outputs}", 3, "killed by signal 9"),
         ("true {outputs}", 3, "wrote no npz file"),
-        ("true", 3, "does not mention"),
+        ("true", 2, "a command that writes to {outputs}"),
         ("mkfifo {outputs}", 3, "wrote no npz file"),
         ("cp {model} {outputs}", 3, "results cannot be used"),
-        ("cp {inputs} {outputs}", 3, "did not give 'out0'; it gave 'arg0'"),
+        ("cp {inputs} {outputs}", 3, "did not give 'out0'; it gave 'arg0'. Name its arrays out0"),
         ("./absent {outputs}", 2, "cannot start the device"),
         ("'open", 2, "cannot split"),
         ("", 2, "needs a command"),
@@ -292,7 +292,7 @@ def test_a_command_that_gives_no_results(command, status, message, compare):
 
 
 def test_a_command_that_hangs_is_stopped_with_its_children(compare, tmp_path):
-    status, _, err = compare("sh -c 'sleep 60 & echo $! > pid; yes'", "--device-timeout", "0.3")
+    status, _, err = compare("sh -c 'sleep 60 & echo $! > pid; yes' {outputs}", "--device-timeout", "0.3")
     assert (status, "stopped after 0.3 s" in err, len(err) < 2000) == (3, True, True)
     child = (tmp_path / "pid").read_text().strip()
     state = subprocess.run(["cat", f"/proc/{child}/stat"], capture_output=True, text=True).stdout

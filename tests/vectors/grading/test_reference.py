@@ -215,6 +215,7 @@ def test_against_must_be_another_folder(cli, folders):
     suite, unit, _ = folders
     for other, words in [
         (unit / ".." / "unit", "is the folder being verified"),
+        (suite, "is the suite"),
         (unit / "no", "not a folder"),
     ]:
         status, _, err = cli("verify", suite, unit, "--against", other)

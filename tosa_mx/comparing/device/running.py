@@ -53,7 +53,10 @@ class Device:
         with self._results(model, inputs, names, max_bytes) as results:
             if absent := [name for name in names if name not in results.names]:
                 found = some_of(sorted(results.names)) or "nothing"
-                raise DeviceError(f"the device did not give {some_of(absent)}; it gave {found}")
+                raise DeviceError(
+                    f"the device did not give {some_of(absent)}; it gave {found}. "
+                    "Name its arrays out0, out1 and so on"
+                )
             with _blaming_the_device():
                 outputs = list(map(results.read, names, types))
         for name, (tensor, was_rounded) in zip(names, outputs, strict=True):
@@ -127,10 +130,13 @@ class _Command(Device):
             self._words = shlex.split(command)
         except ValueError as error:
             raise UsageError(f"cannot split the --device command into words: {str(error).lower()}") from None
-        if not self._words:
-            raise UsageError("--device needs a command, such as 'python run.py {model} {inputs} {outputs}'")
         self.command, self._timeout = command, timeout
         self._wanted = {key for word in self._words for key in _PLACEHOLDER.findall(word)}
+        if "outputs" not in self._wanted:
+            raise UsageError(
+                "--device needs a command that writes to {outputs}, such as "
+                "'python run.py {model} {inputs} {outputs}'"
+            )
 
     @contextmanager
     def _results(
@@ -150,7 +156,6 @@ class _Command(Device):
             failure, printed = _execute(words, self._timeout)
             if not (failure or paths["outputs"].is_file()):
                 failure = "wrote no npz file to {outputs}"
-                failure += "" if "outputs" in self._wanted else ", which its command does not mention"
             if failure:
                 raise DeviceError(f"the device {failure}", printed.splitlines()[-_LINES_SHOWN:])
             with _blaming_the_device():
