@@ -132,6 +132,21 @@ def test_one_long_sum_passes_a_fault_only_if_that_gives_the_right_number(kind):
             assert status == 0 if case.accumulator == "f32" else status != 1
 
 
+@pytest.mark.parametrize("element", ["bf16", "f16"])
+def test_a_bias_may_join_the_rounded_total_as_in_the_specification(element):
+    dtype, zero = DTYPES[element], (f"const 1x{element}", "0.0")
+    attributes = "acc_type = f32, pad = array<i64: 0, 0, 0, 0>, stride = array<i64: 1, 1>, "
+    attributes += "dilation = array<i64: 1, 1>"
+    for seed in range(12):
+        random = np.random.default_rng(seed)
+        image, weights = random.normal(size=(2, 1, 1, 1, 4096)).astype(dtype)
+        inputs = [image, weights, random.normal(size=1).astype(dtype)]
+        operands = [*(typed(each, element) for each in inputs), zero, zero]
+        model = tosa_mx.parse(model_text("conv2d", operands, [f"1x1x1x1x{element}"], attributes))
+        total = in_pairs(image.astype(np.float32) * weights.astype(np.float32), np.float32)[..., None]
+        assert tosa_mx.compare(model, {"out0": total.astype(dtype) + inputs[2]}, inputs), seed
+
+
 def test_more_rows_decide_what_one_long_f16_sum_cannot():
     cases = [summing_operator("reduce_sum", "f16", "f16", "f16", 16384, 3, rows, 1) for rows in (1, 12)]
     assert [case.judged(in_pairs(case.terms, np.float16)).status for case in cases] == [3, 0]

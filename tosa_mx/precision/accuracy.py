@@ -75,7 +75,7 @@ def sum_inaccuracy(actual: Array, reference: Array, format: FloatFormat, sums: S
     if is_far_below and chance < _ACCEPTED_CHANCE:
         return None
     if sums.terms_at is not None and all(
-        _terms_clear(sums.terms_at(index), actual[index], errors[index], format, sums.accumulator)
+        _terms_clear(sums.terms_at(index), actual[index], errors[index], format, sums)
         for index in _least_likely(errors > 0, deviations)
     ):
         return None
@@ -179,14 +179,12 @@ def _weighed(deviations: Array, exact: Array) -> tuple[float, float]:
     return mean_square, (mean_square * math.exp(1 - mean_square)) ** (count / 2)
 
 
-def _terms_clear(
-    terms: Array, actual: float, error: float, format: FloatFormat, accumulator: FloatFormat
-) -> bool:
+def _terms_clear(terms: Array, actual: float, error: float, format: FloatFormat, sums: Sums) -> bool:
     """Return whether one sum's own terms show that it lost no block."""
     blocks = np.abs(np.add.reduceat(terms, np.arange(0, terms.size, _LOST_TERMS)))
     if (error < _FAR_BELOW * blocks[blocks != 0]).all():
         return True
-    return accumulator is F32 and actual in replayed_results(terms, format)
+    return sums.accumulator is F32 and actual in replayed_results(terms, format, bool(np.any(sums.biases)))
 
 
 def _replays_explain(excess: Array, unlikely: Array, deviations: Array, sums: Sums) -> bool:

@@ -19,9 +19,14 @@ def replayed_error(terms: Array) -> float:
     return float(errors[np.isfinite(errors)].max(initial=0))
 
 
-def replayed_results(terms: Array, format: FloatFormat) -> Array:
-    """Return the total that f32 reaches in each of the six orders, rounded to the result's type."""
+def replayed_results(terms: Array, format: FloatFormat, has_bias: bool) -> Array:
+    """Return the total that f32 reaches in each of the six orders, rounded to the result's type.
+
+    A bias is the last term. The specification adds it to the rounded total, so that is replayed too.
+    """
     totals = np.cumsum(_six_orders(terms).astype(np.float32), axis=1)[:, -1]
+    if has_bias and terms.size > 1:
+        totals = np.append(totals, replayed_results(terms[:-1], format, has_bias=False) + terms[-1])
     return decode(encode(totals, format), format)
 
 
