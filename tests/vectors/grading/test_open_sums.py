@@ -20,14 +20,15 @@ DTYPES = {"bf16": ml_dtypes.bfloat16, "f16": np.float16, "f32": np.float32}
 
 
 @cache
-def vectors(name):
-    cases = ((case, case.tensors(0)) for case in cases_of(dot_products()[name], OCP))
+def vectors(name, length):
+    product = dot_products()[name].with_ports(length, False, False)
+    cases = ((case, case.tensors(0)) for case in cases_of(product, OCP))
     return {entry_of(case, *tensors): tensors for case, tensors in cases}
 
 
-def failing_cases(unit, name):
+def failing_cases(unit, name, length=None):
     grades = []
-    for entry, (operands, expected) in vectors(name).items():
+    for entry, (operands, expected) in vectors(name, length).items():
         actual = Tensor(expected.format, unit(*operands, to=expected.format.name).view(expected.data.dtype))
         grades.append(judge(entry, Results(operands, expected, actual), OCP))
     return [grade.entry.stimulus for grade in with_undecided_excused(grades) if not grade.exact]
@@ -77,6 +78,66 @@ FAULTS = {
 def test_a_faulty_unit_fails(fault, result):
     multiply, case = FAULTS[fault]
     assert any(name.startswith(case) for name in failing_cases(partial(in_float64, multiply), DOT + result))
+
+
+WITH_INFINITIES = "dot-mxf8E5M2-mxf8E4M3FN-to-"
+
+
+def replacing(is_replaced, value, a, b):
+    sums = product(a, b)
+    return np.where(is_replaced(sums), value, sums)
+
+
+def cutting_to_five_bits(a, b):
+    fractions, exponents = np.frexp(product(a, b))
+    return np.ldexp(np.rint(fractions * 32), exponents - 5)
+
+
+def clamping_large_operands(a, b):
+    return product(np.where(np.isfinite(a), a.clip(-(2.0**63), 2.0**63), a), b)
+
+
+def overflows(sums):
+    return np.isfinite(sums) & (np.abs(sums) > 2.0**128)
+
+
+FAULTS_THAT_TOSA_ALLOWS = {
+    "zero for an infinity": partial(replacing, np.isinf, 0),
+    "an infinity without its sign": partial(replacing, np.isinf, np.inf),
+    "zero for an overflow": partial(replacing, overflows, 0),
+    "an overflow without its sign": partial(replacing, overflows, np.inf),
+    "NaN for an infinity": partial(replacing, np.isinf, np.nan),
+    "large operands clamped": clamping_large_operands,
+    "results of five bits": cutting_to_five_bits,
+}
+
+
+@pytest.mark.parametrize(
+    "result", ["f16", *(pytest.param(x, marks=pytest.mark.slow) for x in ("bf16", "f32"))]
+)
+@pytest.mark.parametrize("fault", FAULTS_THAT_TOSA_ALLOWS)
+def test_an_overflow_or_a_short_sum_does_not_excuse_any_result(fault, result):
+    assert failing_cases(partial(in_float64, FAULTS_THAT_TOSA_ALLOWS[fault]), WITH_INFINITIES + result, 32)
+
+
+@pytest.mark.parametrize(
+    "result", ["f16", *(pytest.param(x, marks=pytest.mark.slow) for x in ("bf16", "f32"))]
+)
+@pytest.mark.parametrize(
+    "choices",
+    [
+        {"overflow": "infinity"},
+        {"overflow": "largest"},
+        {"overflow": "saturates"},
+        {"operands": "rounded", "join": "rounded"},
+        {"operands": "bf16", "type": "f32"},
+    ],
+    ids=str,
+)
+def test_a_total_may_overflow_in_any_usual_way(choices, result):
+    matmul_t = tosa_mx.Design(accumulator={"sum": "sequence"} | choices).matmul_t
+    name = WITH_INFINITIES + result
+    assert not failing_cases(lambda a, b, to: matmul_t(to_user(a), to_user(b), to=to), name, 32)
 
 
 def test_zeros_fail_every_shape_case_at_the_longest_fixed_length():
