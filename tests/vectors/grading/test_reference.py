@@ -196,6 +196,37 @@ def test_results_and_a_reference_that_were_both_made_for_another_seed_are_no_pas
     assert status == 1 and "bear no relation" in out
 
 
+BENCH_FAULTS = {
+    "held in reset": np.zeros_like,
+    "one result late": lambda results: np.roll(results, 1),
+    "stuck on its first block": lambda results: np.resize(results.reshape(-1)[:32], results.shape),
+}
+
+
+@pytest.mark.parametrize("fault", BENCH_FAULTS)
+@pytest.mark.parametrize("case", ["f32-to-bf16-random", "mxf8E4M3FN-to-f32-gaussian", f"{DOT}-random"])
+def test_a_faulty_bench_that_ran_both_the_unit_and_the_reference_is_no_pass(cli, tmp_path, case, fault):
+    cli("generate", "-o", suite := tmp_path / "suite", "--select", case)
+    results = BENCH_FAULTS[fault](np.load(suite / case / "expected.npz")["out0"])
+    for name in ("unit", "reference"):
+        (tmp_path / name / case).mkdir(parents=True)
+        np.savez(tmp_path / name / case / "outputs.npz", out0=results)
+    status, out, _ = cli("verify", suite, tmp_path / "unit", "--against", tmp_path / "reference")
+    assert status == 1 and "bear no relation" in out
+
+
+def test_results_for_other_inputs_with_the_same_channel_means_are_no_pass(cli, tmp_path):
+    old, new = np.random.default_rng(0).normal(size=(2, 8, 256)) + np.sin(np.arange(256))
+    for name, weights in [("old", old), ("new", new)]:
+        np.savez(inputs := tmp_path / "inputs.npz", weights=weights.astype(np.float32))
+        cli("generate", "-o", tmp_path / name, "--inputs", inputs, "--select", "f32-to-mxf4E2M1FN-*")
+    for expected in (stale := tmp_path / "old").glob("*/expected.npz"):
+        expected.rename(expected.with_name("outputs.npz"))
+    reference = shutil.copytree(stale, tmp_path / "reference")
+    status, out, _ = cli("verify", tmp_path / "new", stale, "--against", reference)
+    assert status == 1 and "bear no relation" in out
+
+
 @pytest.mark.parametrize(
     ("glob", "choice"),
     [

@@ -35,8 +35,9 @@ def read_case(
         raise NoResultError(f"the reference has no usable result: {error}") from None
     if is_unrelated(entry, expected, golden):
         raise NoResultError(
-            f"the results in {reference / entry.name} bear no relation to the case's operands; if they were "
-            "made for another suite, run this one, and if not, state in the design how the reference differs"
+            f"the results in {reference / entry.name} bear no relation to the case's operands; check that "
+            "they were made for this suite by a working bench, or else state in the design how the reference "
+            "differs"
         )
     actual = _read_result(results / entry.name, layout, form)
     _refuse_shared_file(results / entry.name, reference / entry.name)
