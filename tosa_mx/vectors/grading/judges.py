@@ -67,8 +67,8 @@ def _judge_dot_product(entry: ManifestEntry, form: DotForm, results: Results, de
             if not shown.any():
                 return Grade(entry, True, True, sum_is_open=True)
             reason += (
-                f'; {shown.sum()} are far off, and sum = "any" cannot tell that from rounding; state the '
-                "accumulator in the design, which --save-design can find"
+                f'; {shown.sum()} are far off, and sum = "any" cannot tell that from rounding without shape '
+                "cases of this length; state the accumulator in the design, which --save-design can find"
             )
     number = int(np.argmax(shown if shown.any() else wrong))
     failure = dot_failure(form, results, number, not forbidden[number])
