@@ -147,6 +147,17 @@ def test_a_bias_may_join_the_rounded_total_as_in_the_specification(element):
         assert tosa_mx.compare(model, {"out0": total.astype(dtype) + inputs[2]}, inputs), seed
 
 
+@pytest.mark.parametrize("accumulator", [np.float16, np.float32])
+def test_many_right_rows_do_not_excuse_one_that_lost_a_block(accumulator):
+    terms = np.random.default_rng(0).random((128, 2048)).astype(np.float16)
+    model = tosa_mx.parse(model_text("reduce_sum", [typed(terms, "f16")], ["128x1xf16"], "axis = 1 : i32"))
+    totals = in_pairs(terms, accumulator).astype(np.float16)[:, None]
+    assert tosa_mx.compare(model, {"out0": totals}, [terms])
+    totals[-1] = terms[-1, :-32].sum(dtype=np.float64)
+    report = tosa_mx.compare(model, {"out0": totals}, [terms])
+    assert report.status == 3 and "to rule out a lost block" in str(report)
+
+
 def test_more_rows_decide_what_one_long_f16_sum_cannot():
     cases = [summing_operator("reduce_sum", "f16", "f16", "f16", 16384, 3, rows, 1) for rows in (1, 12)]
     assert [case.judged(in_pairs(case.terms, np.float16)).status for case in cases] == [3, 0]

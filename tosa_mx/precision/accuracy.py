@@ -14,6 +14,7 @@ They must not be larger than independent roundings give in the worst order. And 
 than what losing 32 terms does, that a unit which lost them would come as close less than once in 1,000 times.
 Failing that, the terms themselves may clear the sums that err most: each must be rounded correctly, or have
 the very bits of one of the six orders, or err far less than the loss of any one of its blocks would make it.
+A sum that errs as if it had lost a block, and far more than most of the others do, must always be so cleared.
 
 The right bits of a sum are counted against the result, or against the typical size of a sum of such terms if
 that is larger. Those of a function or a product are counted against the result, or against the median result
@@ -44,6 +45,7 @@ _LOST_TERMS = 32  # The smallest fault that a result must rule out is the loss o
 _ACCEPTED_CHANCE = 1e-3
 _FAR_BELOW = 1 / 4  # Coarse results can hide part of a lost block, so errors must be this far below one.
 _LARGEST_DEVIATION = 3  # No error counts as more standard deviations than this, so that one cannot decide.
+_OUTLIER_RATIO = 32  # Rounding errors stay below this many times their median.
 _SAMPLED_RESULTS = 4096
 
 
@@ -72,15 +74,18 @@ def sum_inaccuracy(actual: Array, reference: Array, format: FloatFormat, sums: S
     deviations = _beside_a_lost_block(errors, exact, magnitudes, sums.length)
     mean_square, chance = _weighed(deviations, exact)
     is_far_below = mean_square < _FAR_BELOW
-    if is_far_below and chance < _ACCEPTED_CHANCE:
+    # A fault at the edge of a tile spoils too few sums to move the mean, so outliers must be cleared alone.
+    is_cleared_together = is_far_below and chance < _ACCEPTED_CHANCE
+    suspects = _outliers(deviations, exact) & (excess > 0) if is_cleared_together else errors > 0
+    if not suspects.any():
         return None
     if sums.terms_at is not None and all(
         _terms_clear(sums.terms_at(index), actual[index], errors[index], format, sums)
-        for index in _least_likely(errors > 0, deviations)
+        for index in _least_likely(suspects, deviations)
     ):
         return None
-    doubt = "has too few elements to rule out" if is_far_below else "errs too much to rule out"
-    return _inaccuracy(errors > 0, errors, sizes)._replace(doubt=f"{doubt} a lost block of terms")
+    doubt = "has too few elements" if is_far_below and not is_cleared_together else "errs too much"
+    return _inaccuracy(suspects, errors, sizes)._replace(doubt=f"{doubt} to rule out a lost block of terms")
 
 
 def useful_error(reference: Array, format: FloatFormat, least_size: Array | float = 0) -> Array:
@@ -177,6 +182,15 @@ def _weighed(deviations: Array, exact: Array) -> tuple[float, float]:
     mean_square = float(np.square(np.minimum(deviations, _LARGEST_DEVIATION)).sum()) / telling.size
     count = len(np.unique(telling[:: math.ceil(telling.size / _SAMPLED_RESULTS)]))
     return mean_square, (mean_square * math.exp(1 - mean_square)) ** (count / 2)
+
+
+def _outliers(deviations: Array, exact: Array) -> Array:
+    """Mark the sums that err about as much as a lost block would, and far more than most of the others."""
+    is_large = np.asarray(deviations > _FAR_BELOW)
+    if not is_large.any():
+        return is_large
+    usual = np.median(deviations[(exact != 0) | (deviations != 0)])
+    return np.asarray(is_large & (deviations > _OUTLIER_RATIO * usual))
 
 
 def _terms_clear(terms: Array, actual: float, error: float, format: FloatFormat, sums: Sums) -> bool:
