@@ -67,8 +67,13 @@ def export(name):
     ]
 
 
-@pytest.mark.parametrize("value_type", [None, "f4E2M1FN"])
-@pytest.mark.parametrize("source", ["ours", "tm_gpt2.mlir", "tm_unet.mlir", "et_bf16_mx.tosa"])
+@pytest.mark.parametrize(
+    ("source", "value_type"),
+    [
+        *((source, None) for source in ("ours", "tm_gpt2.mlir", "tm_unet.mlir", "et_bf16_mx.tosa")),
+        *((source, "f4E2M1FN") for source in ("ours", "tm_gpt2.mlir")),  # Only these can be quantised.
+    ],
+)
 def test_every_value_of_a_whole_model_conforms(source, value_type, tmp_path):
     model, inputs = transformer() if source == "ours" else export(source)
     model = tosa_mx.quantize(model, value_type) if value_type else model
