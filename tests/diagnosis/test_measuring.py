@@ -137,6 +137,11 @@ def test_when_most_lanes_are_wrong_the_right_ones_are_not_called_a_fault(lane_co
     assert case["faults"] == case["findings"] == []
 
 
+def test_a_fault_of_every_lane_but_one_is_placed_by_ranges():
+    case = failing_case(verified(with_one_lane_of(Encoder(rounding="toward-zero"), Encoder(), 7)))
+    assert case["diagnosis"].startswith("the lanes differ: in lanes 0-6, 8-31 alone, rounding toward zero;")
+
+
 def test_a_fault_of_every_lane_is_told_from_those_of_two_groups_of_lanes():
     most, rest = (Encoder(negative_zero=False, rounding=mode) for mode in ("ties-away", "toward-zero"))
     case = failing_case(verified(with_first_lanes_of(most, rest, 24)))

@@ -28,6 +28,11 @@ class BenchMistake(NamedTuple):
     description: str
     corrected: Callable[[Evidence], Evidence] | None = None  # None if the true results cannot be recovered
 
+    @property
+    def can_be_undone(self) -> bool:
+        """Return whether the unit's true results can be recovered from those that the bench reported."""
+        return self.corrected is not None
+
 
 def stuck_output(conversion: Conversion, cases: Sequence[Evidence], noun: str) -> BenchMistake | None:
     """Return a bench mistake if a unit's elements, its scales or both never change within a case, or None.
@@ -46,7 +51,11 @@ def stuck_output(conversion: Conversion, cases: Sequence[Evidence], noun: str) -
             (actual == actual[0]).all() for _, actual in outputs
         )
 
-    scales = [(a.scales, b.scales) for _, a, b in rows if a.scales is not None and b.scales is not None]
+    scales = [
+        (case.expected.scales, case.actual.scales)
+        for case in rows
+        if case.expected.scales is not None and case.actual.scales is not None
+    ]
     if is_stuck([(codes_of(case.expected), codes_of(case.actual)) for case in rows]):
         if not scales or is_stuck(scales):
             description = f"a stuck output: every {noun} of a case is the same, whatever the input"
@@ -143,6 +152,7 @@ def _resemblance(conversion: Conversion, cases: Sequence[Evidence]) -> float:
         return 0
     if conversion.kind not in CastKind.ENCODE | CastKind.DECODE:
         return count(wanted[is_judged] == got[is_judged]) / count(is_judged)
+    # Count the results that are near each whole power of two times their expected value, and take the most.
     doublings = np.log2(got[is_judged] / wanted[is_judged])
     is_whole = (np.abs(doublings - np.rint(doublings)) < 0.2) & (np.abs(doublings) < NAN_SCALE)
     tally = np.bincount(np.rint(doublings[is_whole]).astype(np.int64) + NAN_SCALE, minlength=1)

@@ -243,6 +243,7 @@ def alternatives(
     name of its fault, or None if it is to be left out. Only the first good candidate with each label is
     returned, and none with the fit's own label.
     """
+    # The fit holds its own label, and the label None, so that no candidate can take either.
     found = {identify(is_as_good.fit): is_as_good.fit, None: is_as_good.fit}
     for candidate in candidates:
         is_new = is_as_good.is_plausible(candidate) and (label := identify(candidate)) not in found

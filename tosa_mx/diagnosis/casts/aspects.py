@@ -57,7 +57,7 @@ def _scale_conditions(sample: Sample, choices: Choices) -> dict[str, Array]:
     """
     source, unclamped = sample.conversion.source, sample.chosen_scales(choices).unclamped
     assert isinstance(source, FloatFormat)
-    maxima = np.abs(sample.numbers).max(axis=1)
+    maxima = np.abs(sample.input_values).max(axis=1)
     return {
         _NAN_BLOCKS: np.isnan(maxima),
         **({_INFINITE_BLOCKS: np.isinf(maxima)} if source.has_infinity else {}),
@@ -78,17 +78,18 @@ def _element_conditions(sample: Sample, choices: Choices) -> dict[str, Array]:
     everything = np.ones(sample.inputs.shape, bool)
     if not sample.conversion.rounds:
         return {"values": everything}
-    inputs, exact = np.abs(sample.numbers), np.abs(sample.unrounded(choices))
+    inputs, exact = np.abs(sample.input_values), np.abs(sample.unrounded(choices))
     special = sample.has_specials[:, None] if sample.encodes else ~np.isfinite(inputs)
     special = special | (sample.scales == NAN_SCALE)[:, None] | np.isnan(exact)
     conditions = {"NaN and Inf": special, "overflow": exact > largest_element(choices, sample.conversion)}
     small = inputs < smallest_normal(source)
     if isinstance(result, FloatFormat):
-        conditions["zeros"] = exact < 2.0 ** (result.min_exponent - result.fraction_bits - 1)
+        smallest_subnormal = 2.0 ** (result.min_exponent - result.fraction_bits)
+        conditions["zeros"] = exact < smallest_subnormal / 2  # These round to zero.
         small = small | (exact < 2.0**result.min_exponent)
-    steps = exact / spacing(exact, result)
+    in_last_places = exact / spacing(exact, result)
     return conditions | {
         "subnormals": small & (inputs > 0),
-        ROUNDING: steps != np.floor(steps),
+        ROUNDING: in_last_places != np.floor(in_last_places),
         "exact values": everything,
     }

@@ -22,16 +22,18 @@ def bench_mistake(
     """Return the bench mistake that a converter's results show, or None if they show none.
 
     The output may be stuck, late or early, or the scale byte may be packed at the wrong end of a block's
-    word. To save time, all but the first are judged on a few rows from the middle of each case.
+    word. A stuck output is judged on all the rows. To save time, the other mistakes are judged on a few rows
+    from the middle of each case, by whether undoing them brings those closer to the expected results.
     """
     lanes, noun, middles = conversion.lanes, conversion.row_noun, []
     for case in cases:
         start = max(case.operand.data.size - _ELEMENTS_COMPARED, 0) // lanes // 2
         middles.append(gathered([case], lanes, slice(start, start + _ELEMENTS_COMPARED // lanes)))
     description = "swapped fields: the scale byte is at the low end of the word, and belongs on top"
-    swapped = BenchMistake("fields-swapped", description, partial(_with_fields_swapped, conversion, declared))
-    others = [swapped] if lanes == LANE_COUNT else []
-    return stuck_output(conversion, cases, noun) or misplaced_output(conversion, middles, noun, others)
+    undo_swap = partial(_with_fields_swapped, conversion, declared)
+    swaps = [BenchMistake("fields-swapped", description, corrected=undo_swap)] if lanes == LANE_COUNT else []
+    # `misplaced_output` tries every delay, and then the swap.
+    return stuck_output(conversion, cases, noun) or misplaced_output(conversion, middles, noun, others=swaps)
 
 
 def stuck_bit(
@@ -42,9 +44,9 @@ def stuck_bit(
     It should if it changes in the codes of the fit, `choices`, or in TOSA's: the fit may have bent itself to
     imitate the stuck bit. Return the bench mistake with a mask of that bit, or None if there is none.
     """
-    actual, width = sample.results(choices)[:, lanes], sample.conversion.result.bits
+    actual, width = sample.actual_codes(choices)[:, lanes], sample.conversion.result.bits
     for model in (choices, TOSA):
-        for bit, level in stuck_bits(actual, sample.codes(model)[:, lanes], width):
+        for bit, level in stuck_bits(actual, sample.predicted_codes(model)[:, lanes], width):
             mistake = BenchMistake(
                 f"bit-{bit}-stuck-at-{level}", f"bit {bit} of every result stuck at {level}"
             )
@@ -66,7 +68,11 @@ def _with_fields_swapped(conversion: Conversion, declared: Choices, case: Eviden
 
 
 def _with_low_byte_as_scale(tensor: Tensor) -> Tensor:
-    """Pack each block into one word with the scale on top, and unpack it with the scale at the bottom."""
+    """Return a tensor as it is understood by a converter that keeps the scale in the low byte of a word.
+
+    `tensor` is what the bench took the same words for, with the scale on top, which is the right layout. Each
+    block is therefore packed into a word with its scale on top, and unpacked with the scale at the bottom.
+    """
     assert tensor.scales is not None
     width, scales = tensor.format.bits, tensor.scales.reshape(-1, 1)
     word_bytes = np.hstack([pack(codes_of(tensor), width).reshape(len(scales), -1), scales])  # lowest first

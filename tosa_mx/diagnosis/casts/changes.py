@@ -11,8 +11,9 @@ from tosa_mx.designs.converter import BYTE_MEANINGS, KEYS, Choices
 
 MEANINGS = "scale_meanings"
 USUAL = "usual"  # the meaning of a byte that the design does not list
-BRACKETS = keys_in(KEYS, Stage.STIMULUS)  # These steer the stimulus, and change no result.
-_PLAIN_KEYS = tuple(key for key in KEYS if key not in (MEANINGS, *BRACKETS))
+# These keys hold the range in which a threshold lies. They steer the stimulus, and change no result.
+BRACKET_KEYS = keys_in(KEYS, Stage.STIMULUS)
+_PLAIN_KEYS = tuple(key for key in KEYS if key not in (MEANINGS, *BRACKET_KEYS))
 
 
 def meaning_key(byte: int) -> str:
@@ -20,7 +21,7 @@ def meaning_key(byte: int) -> str:
     return f"{MEANINGS}.{byte}"
 
 
-def choice_key(key: str) -> str:
+def undotted_key(key: str) -> str:
     """Return the design key that a key belongs to: `scale_meanings` for `scale_meanings.255`, say."""
     return key.partition(".")[0]
 

@@ -12,7 +12,7 @@ from tosa_mx.diagnosis.evidence import Evidence
 from tosa_mx.formats import NumberFormat
 from tosa_mx.numerics import Array, Tensor
 
-_SCALE, _MAXIMUM = "scale", " (max)"
+_SCALE_LABEL, _MAXIMUM_SUFFIX = "scale", " (max)"
 _BRIEF_LINES = 3
 
 
@@ -52,7 +52,7 @@ class Failure:
         lines = [
             line
             for line in self.lines
-            if not brief or line in wrong or line.label.endswith((_SCALE, _MAXIMUM))
+            if not brief or line in wrong or line.label.endswith((_SCALE_LABEL, _MAXIMUM_SUFFIX))
         ]
         rows: list[tuple[str, ...]] = [("", "input", "", "expected", "", "actual", "", "")]
         for line in lines:
@@ -70,7 +70,8 @@ def first_failure(conversion: Conversion, evidence: Evidence, wrong: Array, forb
     """Return the first failing block or element of a case, with its input, expected and actual codes.
 
     `wrong` marks the elements that mismatch, and `forbidden` those that are beyond TOSA's tolerance, with a
-    row for each block. The first row with a forbidden element is chosen, or else the first with a wrong one.
+    row for each block. A scale that is wrong, or forbidden, is shown in that mask by marking all its lanes.
+    The first row with a forbidden element is chosen, or else the first with a wrong one.
     """
     number = int((forbidden if forbidden.any() else wrong).any(axis=1).argmax())
     operand, expected, actual = (
@@ -80,19 +81,28 @@ def first_failure(conversion: Conversion, evidence: Evidence, wrong: Array, forb
     lines = []
     if given_scale or wanted_scale:
         exact = wanted_scale == actual_scale
+        conforms = exact or not forbidden[number].all()
         lines.append(
-            Line(_SCALE, given_scale, wanted_scale, actual_scale, exact, exact or not forbidden[number].all())
+            Line(
+                _SCALE_LABEL,
+                input=given_scale,
+                expected=wanted_scale,
+                actual=actual_scale,
+                exact=exact,
+                conforms=conforms,
+            )
         )
     lanes = [f"lane {n}" for n in range(LANE_COUNT)]
+    # An NVVM cast packs the results of two operands into one word, with b in the low half and a in the high.
     labels = {CastKind.PLAIN: [""], CastKind.NVVM: ["b", "a"]}.get(conversion.kind, lanes)
     if conversion.kind is CastKind.ENCODE:
-        labels[np.abs(values_of(np.array(operand), conversion.source)).argmax()] += _MAXIMUM
+        labels[np.abs(values_of(np.array(operand), conversion.source)).argmax()] += _MAXIMUM_SUFFIX
     for lane, label in enumerate(labels):
         given = cell_of(operand[lane], conversion.source, conversion.unsigned)
         wanted, got = (cell_of(codes[lane], conversion.result) for codes in (expected, actual))
         conforms = not forbidden[number, lane]
-        exact = conforms and (wanted == got or not wrong[number, lane])  # a wrong scale marks all its lanes
-        lines.append(Line(label, given, wanted, got, exact, conforms))
+        exact = conforms and (wanted == got or not wrong[number, lane])
+        lines.append(Line(label, input=given, expected=wanted, actual=got, exact=exact, conforms=conforms))
     shape = evidence.operand.shape
     index = tuple(map(int, np.unravel_index(number * conversion.lanes, shape))) if shape else ()
     return Failure(number, index, tuple(lines))

@@ -32,8 +32,8 @@ class DissentingLanes(NamedTuple):
 def dissenting_lanes(sample: Sample, fit: Choices, declared: Choices) -> DissentingLanes | None:
     """Return the few lanes that hold every element which the fit does not give, or None if there are none.
 
-    What those lanes do is told too, if it is a stuck output, a stuck bit, or choices of their own. Those may
-    simply be the design's, `declared`: the fit follows most lanes, even if most lanes are the wrong ones.
+    What those lanes do is told too, if it is a stuck output, a stuck bit, or choices of their own. Their
+    choices may simply be the design's, `declared`, since the fit follows most lanes even if those are wrong.
     """
     misses = sample.misses(fit)
     wrong_counts = misses.elements.sum(axis=0)
@@ -41,16 +41,21 @@ def dissenting_lanes(sample: Sample, fit: Choices, declared: Choices) -> Dissent
     are_few = len(wrong_counts) == LANE_COUNT and 0 < len(lanes) <= _MOST_LANES
     if not are_few or wrong_counts[wrong_counts > 0].min() < _FEWEST_WRONG_IN_A_LANE:
         return None
-    alone = sample.ignoring(~np.isin(LANES, lanes), rows=misses.scales)
+    # Only the elements in these lanes are judged from here on, and only under scales that the fit gives.
+    alone = sample.ignoring(elements=~np.isin(LANES, lanes), rows=misses.scales)
     if stuck := _what_is_stuck(alone, fit, lanes):
-        return DissentingLanes(lanes, stuck)
-    own_fit = best_fit(alone, fit, [fit], alone.misses(fit).rows)
+        return DissentingLanes(lanes, fault=stuck)
+    # These lanes get a fit of their own, which starts from the main one and changes as little as it can.
+    own_fit = best_fit(alone, declared=fit, known=[fit], wrong=alone.misses(fit).rows)
     if score(alone, own_fit):
-        return DissentingLanes(lanes)
-    contradicted = frozenset(differing(own_fit, fit))
-    of_all_lanes = undone(fit, contradicted, declared)
-    _, own_findings = findings(alone, own_fit, of_all_lanes, alone.misses(of_all_lanes).rows)
-    return DissentingLanes(lanes, " and ".join(map(with_alternatives, own_findings)), contradicted)
+        return DissentingLanes(lanes, fault=None)
+    # With the keys on which the two fits disagree put back to the design's, what remains is shared by all the
+    # lanes. That is reported elsewhere, so the findings of these lanes are measured against it.
+    disputed_keys = frozenset(differing(own_fit, fit))
+    shared = undone(fit, disputed_keys, declared)
+    _, own_findings = findings(alone, own_fit, declared=shared, mismatched=alone.misses(shared).rows)
+    fault = " and ".join(map(with_alternatives, own_findings))
+    return DissentingLanes(lanes, fault, contradicted=disputed_keys)
 
 
 def _what_is_stuck(alone: Sample, fit: Choices, lanes: Sequence[int]) -> str | None:
@@ -58,17 +63,21 @@ def _what_is_stuck(alone: Sample, fit: Choices, lanes: Sequence[int]) -> str | N
 
     `alone` holds a converter's results with only those lanes judged. Return None if nothing is stuck.
     """
-    if len(codes := np.unique(alone.results(fit)[:, lanes])) == 1:
+    actual_codes = alone.actual_codes(fit)  # The fit only says in which order the lanes come out.
+    if len(codes := np.unique(actual_codes[:, lanes])) == 1:
         return f"an output stuck at code {int(codes[0]):#x}"
     if not (stuck := stuck_bit(alone, fit, lanes)):
         return None
     mistake, masks = stuck
+    # Score the fit again, with the stuck bit forced into the codes that it predicts.
     with_stuck_bit = alone.uncached()
     with_stuck_bit.stuck_bits, with_stuck_bit.ignored = masks, alone.ignored
     return None if score(with_stuck_bit, fit) else mistake.description
 
 
-def by_lanes(found: Sequence[Finding], dissent: DissentingLanes | None) -> tuple[list[Finding], list[str]]:
+def split_by_lanes(
+    found: Sequence[Finding], dissent: DissentingLanes | None
+) -> tuple[list[Finding], list[str]]:
     """Return the findings that hold in every lane, and a clause for each group of lanes with its own fault.
 
     `found` holds the findings of the fit, and `dissent` the lanes that do not follow the fit, if there are
@@ -76,11 +85,13 @@ def by_lanes(found: Sequence[Finding], dissent: DissentingLanes | None) -> tuple
     """
     if not dissent:
         return list(found), []
-    partial = [each for each in found if each.is_sure and not dissent.contradicted.isdisjoint(each.keys)]
+    of_other_lanes = [
+        each for each in found if each.is_sure and not dissent.contradicted.isdisjoint(each.keys)
+    ]
     other_lanes = tuple(np.setdiff1d(LANES, dissent.lanes).tolist())
     faults = {
-        other_lanes: " and ".join(map(with_alternatives, partial)),
+        other_lanes: " and ".join(map(with_alternatives, of_other_lanes)),
         dissent.lanes: "an unknown fault" if dissent.fault is None else dissent.fault,
     }
     clauses = [f"in {lanes_in_words(lanes)} alone, {fault}" for lanes, fault in faults.items() if fault]
-    return [each for each in found if each not in partial], clauses
+    return [each for each in found if each not in of_other_lanes], clauses

@@ -4,26 +4,30 @@ Most names come from the wording in the table of keys. This module adds those th
 whose words depend on the value. A fault without a name is still found, and is stated as `key = value`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tosa_mx.designs import LANE_COUNT, CastKind, Changes, Conversion, Name, lane_words
 from tosa_mx.designs.converter import KEYS, NARROWINGS
-from tosa_mx.diagnosis.casts.changes import choice_key, meaning_key
+from tosa_mx.diagnosis.casts.changes import meaning_key, undotted_key
 from tosa_mx.formats import FloatFormat
 from tosa_mx.numerics import NAN_SCALE, limit_of
 
+ANY_NUMBER = ...  # In a key's `wording`, this stands for every number that is not listed.
+
 
 class Named(NamedTuple):
-    """A fault with a name. It has several variants if the name leaves a detail open."""
+    """A fault with a name. Each variant is a set of choices, and any one of them amounts to the fault."""
 
     name: str
     description: str  # a phrase that follows "matches"
     variants: tuple[Changes, ...]
 
 
-def with_details(name: str, description: str, base: Changes, *details: Changes) -> Named:
+def with_details(name: str, description: str, base: Changes, details: Iterable[Changes] = ()) -> Named:
     """Return a named fault that consists of the choices in `base`, with or without one of the `details`.
 
     A detail is a further choice that often comes with the fault, and that its name covers as well.
@@ -47,16 +51,18 @@ def known_names(conversion: Conversion) -> tuple[Named, ...]:
     possible = [
         named._replace(variants=variants)
         for named in listed
-        if (variants := tuple(each for each in named.variants if set(map(choice_key, each)) <= set(keys)))
+        if (variants := tuple(each for each in named.variants if set(map(undotted_key, each)) <= set(keys)))
     ]
-    return tuple(sorted(possible, key=lambda named: keys.index(choice_key(next(iter(named.variants[0]))))))
+    return tuple(sorted(possible, key=lambda named: keys.index(undotted_key(next(iter(named.variants[0]))))))
 
 
-def filled_in(name: Name, key: str, values: tuple[Any, ...], conversion: Conversion) -> Named:
+def fault_from_template(template: Name, key: str, values: tuple[Any, ...], conversion: Conversion) -> Named:
     """Return the named fault for some values of a key, from the template that the table of keys has for them.
 
-    The blanks in the template's identifier and phrase are filled in for the first value and this conversion.
-    The fault has a variant for each value, alone and with each further choice that the name covers.
+    The blanks in the template's identifier and phrase are filled in for the first value and this conversion:
+    "scale byte {value} for a zero block" becomes "scale byte 127 for a zero block". The fault has a variant,
+    or set of choices that amounts to it, for each value, alone and with each of the template's details. So
+    {"rounding": "toward-zero"} is one variant, and the same with {"overflow": "saturates"} is another.
     """
     source, value = str(conversion.source), values[0]
     blanks = {
@@ -68,18 +74,22 @@ def filled_in(name: Name, key: str, values: tuple[Any, ...], conversion: Convers
     }
     if isinstance(value, int):
         blanks |= {"size": abs(value), "high_or_low": "high" if value > 0 else "low"}
-    variants = tuple({key: each, **detail} for each in values for detail in ({}, *name.details))
-    return Named(name.identifier.format(**blanks), name.phrase.format(**blanks), variants)
+    variants = tuple({key: each, **detail} for each in values for detail in ({}, *template.details))
+    return Named(template.identifier.format(**blanks), template.phrase.format(**blanks), variants)
 
 
 def _from_table(conversion: Conversion) -> Iterator[Named]:
-    """Yield each fault that the table of design keys names for fixed values, if this conversion has it."""
+    """Yield each fault that the table of design keys names for a listed value, if this conversion has it.
+
+    A key's `wording` maps a value, or a tuple of values that share one name, to a template for the fault's
+    identifier and description. `rounding = "ties-away"`, for example, is "ties rounded away from zero".
+    """
     for key in KEYS.values():
-        for listed, name in key.wording.items():
-            # The wording under `...` is for all other values, so it is used only once a value is measured.
-            if listed is not ... and name.when(conversion):
+        for listed, template in key.wording.items():
+            # The template for any number is used only once a number has been measured.
+            if listed is not ANY_NUMBER and template.when(conversion):
                 values = listed if isinstance(listed, tuple) else (listed,)
-                yield filled_in(name, key.name, values, conversion)
+                yield fault_from_template(template, key.name, values, conversion)
 
 
 def _both_specials(conversion: Conversion, reading: str) -> Changes:
@@ -90,10 +100,12 @@ def _both_specials(conversion: Conversion, reading: str) -> Changes:
 def _ignored_specials(conversion: Conversion) -> Iterator[Named]:
     """Yield the named faults in which NaN, Inf or both are ignored, each with the choices that can cause it.
 
-    In encoding, these names describe the scale alone. The code of the NaN or Inf may be anything.
+    In encoding, these names describe the scale alone. The code of the NaN or Inf may be anything. A unit may
+    read the value as zero, or its search for the maximum may overlook it, which `specials_found` states.
     """
     encodes = conversion.kind is CastKind.ENCODE
     ignored = "ignored in choosing the scale" if encodes else "ignored, or taken for zero"
+    # The search notices a NaN never, only if the whole block is NaN, or only if it is in lane 0.
     skipping = [{"specials_found": word} for word in ("nan-never", "nan-if-all", "nan-in-lane-0")]
     zeroing = [each | {"special_elements": "zero"} for each in skipping]
     yield Named("nan-ignored", f"NaN {ignored}", ({"nan": "zero"}, *skipping, *zeroing))
@@ -102,6 +114,7 @@ def _ignored_specials(conversion: Conversion) -> Iterator[Named]:
     if encodes:
         variants = _both_specials(conversion, "zero"), {"specials_found": "never"}
         yield Named("specials-ignored", f"NaN and Inf {ignored}", variants)
+        # This fault shares the identifier of the one above, but needs words of its own.
         description = "NaN ignored, and Inf taken for the largest finite input"
         yield with_details("specials-ignored", description, {"nan": "zero", "infinity": "largest"})
 
@@ -109,38 +122,48 @@ def _ignored_specials(conversion: Conversion) -> Iterator[Named]:
 def _narrowings(conversion: Conversion) -> Iterator[Named]:
     """Yield the named faults in which values lose precision by passing through a narrower type.
 
-    Each has a variant for each place where that can happen: after scaling, before it, or before both scaling
-    and finding the block's maximum.
+    The first is an encoder's quotient that is held in the input's own type. Each of the others has a variant,
+    or set of choices, for each way to narrow and each place where that can happen: after scaling, before it,
+    or before both scaling and finding the block's maximum. "bf16-significand" narrows a value to the
+    precision of bf16, but not to its range.
     """
     if conversion.kind is CastKind.ENCODE and (source := str(conversion.source)) in NARROWINGS:
         description = f"a quotient that is held in {source}, where a tiny one underflows"
         yield with_details(f"through-{source}", description, {"results_through": source})
-    places = ["results_through"], ["inputs_through"], ["inputs_through", "maximum_through"]
-    for name, description, *words in (
-        ("through-bf16", "double rounding through bf16", "bf16", "bf16-significand"),
-        ("through-f16", "double rounding through f16", "f16", "f16-significand"),
-        ("cut-to-bf16", "values truncated to bf16 on the way", "bf16-truncated"),
-        ("cut-to-f16", "values truncated to f16 on the way", "f16-truncated"),
-        ("through-f32", "double rounding through f32", "f32"),
+    keys_of_places = ["results_through"], ["inputs_through"], ["inputs_through", "maximum_through"]
+    for name, description, narrowings in (
+        ("through-bf16", "double rounding through bf16", ["bf16", "bf16-significand"]),
+        ("through-f16", "double rounding through f16", ["f16", "f16-significand"]),
+        ("cut-to-bf16", "values truncated to bf16 on the way", ["bf16-truncated"]),
+        ("cut-to-f16", "values truncated to f16 on the way", ["f16-truncated"]),
+        ("through-f32", "double rounding through f32", ["f32"]),
     ):
-        yield Named(name, description, tuple(dict.fromkeys(keys, word) for word in words for keys in places))
+        variants = (dict.fromkeys(keys, narrowing) for narrowing in narrowings for keys in keys_of_places)
+        yield Named(name, description, tuple(variants))
 
 
 def _scale_rules(conversion: Conversion) -> Iterator[Named]:
     """Yield the named faults in how an encoder chooses its scale that the table of keys cannot name.
 
-    Each takes several keys to describe, or has words that depend on the element type.
+    Each takes several keys to describe, or has words that depend on the element type. A fault is a base set
+    of choices, and each of its `details` may be laid over that to make another variant of the same fault.
     """
-    element, infinity = conversion.result, {"infinity_scale": NAN_SCALE}
+    element = conversion.result
+    # The floor and rceil rules give a block with Inf a finite scale, but a unit may give it the NaN scale.
+    nan_for_inf = {"infinity_scale": NAN_SCALE}
     if emax := element.max_exponent:
         description = f"a scale of floor(log2(maximum)), without the element's emax of {emax}"
         changes = {"scale_rule": "floor", "scale_offset": emax}
-        yield with_details("rule-floor-without-emax", description, changes, infinity)
-    legacy_side = "steps" if limit_of(element, "tosa-legacy").inclusive else "rule"
+        yield with_details("rule-floor-without-emax", description, changes, details=[nan_for_inf])
+    # rceil is ceil(log2(maximum / largest)). If a maximum exactly on the threshold steps the scale up as
+    # well, it is the floor plus one, and an offset of -1 leaves the floor.
+    floor_of_ratio = {"scale_rule": "rceil", "on_threshold": "steps", "scale_offset": -1}
+    # tosa-legacy has the same threshold, and for most types its own rule already steps up on it.
+    legacy_stays = limit_of(element, "tosa-legacy").inclusive
+    as_legacy = {"scale_rule": "tosa-legacy", "on_threshold": "steps" if legacy_stays else "rule"}
     description = f"a scale of floor(log2(maximum / {element.largest:.9g})), which rounds the ratio down"
-    rceil = {"scale_rule": "rceil", "on_threshold": "steps", "scale_offset": -1}
-    legacy = {"scale_rule": "tosa-legacy", "on_threshold": legacy_side}
-    yield with_details("rule-floor-of-ratio", description, rceil, infinity, legacy, legacy | infinity)
+    details: list[Changes] = [nan_for_inf, as_legacy, as_legacy | nan_for_inf]
+    yield with_details("rule-floor-of-ratio", description, floor_of_ratio, details=details)
     if isinstance(element, FloatFormat) and not element.has_infinity:
         largest = 2.0**emax * (1 - 2.0**-element.precision)
         description = (
@@ -150,7 +173,7 @@ def _scale_rules(conversion: Conversion) -> Iterator[Named]:
         yield with_details("ieee-top-exponent", description, {"scale_offset": 1, "largest_element": largest})
     past_254 = ({"highest_scale": NAN_SCALE - 1, "above_highest": word} for word in ("nan", "wraps"))
     description = "a scale that runs past byte 254 into NaN"
-    yield with_details("high-clamp-missing", description, {"highest_scale": NAN_SCALE}, *past_254)
+    yield with_details("high-clamp-missing", description, {"highest_scale": NAN_SCALE}, details=past_254)
     for lanes in (range(LANE_COUNT // 2), range(LANE_COUNT // 2, LANE_COUNT), range(1, LANE_COUNT, 2)):
         yield lanes_left_out(tuple(lanes))
 
@@ -159,7 +182,7 @@ def _scale_bytes(conversion: Conversion) -> Iterator[Named]:
     """Yield the named faults in which a block cast takes a scale byte for the wrong number.
 
     They are the common wrong meanings of single bytes, such as 255 taken for infinity, and the common errors
-    in the exponent bias.
+    in the exponent bias, by which every byte is stored or read some steps too high or too low.
     """
     meanings = [(0, "2^-126"), (0, "2^0"), (254, "infinity"), (254, "2^126")]
     if conversion.kind is CastKind.ENCODE:
@@ -172,26 +195,34 @@ def _scale_bytes(conversion: Conversion) -> Iterator[Named]:
         infinite = {meaning_key(NAN_SCALE): "infinity"}
         description = "a scale byte shifted into an f32 exponent, so that 0 is zero and 255 infinity"
         yield with_details("scale-shifted", description, {meaning_key(0): "zero"} | infinite)
+        # Byte 134 stands for 2^7 = 128, which is also the exponent that the NaN byte, 255, would stand for.
         description = "a NaN test on the decoded scale, so that byte 134 is NaN and 255 infinity"
         yield with_details("scale-nan-test", description, {meaning_key(134): "nan"} | infinite)
     emax = conversion.block.value.max_exponent
-    yield from (bias_error(steps, conversion) for steps in (1, -1, -emax) if steps)
+    # A byte is too low by emax, the element's largest exponent, if the unit subtracts that twice.
+    yield from (bias_error_fault(steps, conversion) for steps in (1, -1, -emax) if steps)
 
 
 def lanes_in_words(lanes: tuple[int, ...]) -> str:
-    """Return a short phrase for some lanes, such as "lanes 3, 9", "lanes 0-15" or "the odd lanes"."""
+    """Return a short phrase for sorted lanes, such as "lanes 3, 9", "lanes 0-6, 8-31" or "the odd lanes"."""
     if lanes == tuple(range(1, LANE_COUNT, 2)):
         return "the odd lanes"
-    is_a_run = len(lanes) > 2 and lanes == tuple(range(lanes[0], lanes[-1] + 1))
-    return f"lanes {lanes[0]}-{lanes[-1]}" if is_a_run else lane_words(lanes)
+    runs = np.split(np.array(lanes), np.flatnonzero(np.diff(lanes) > 1) + 1)
+    if all(len(run) <= 2 for run in runs):
+        return lane_words(lanes)
+    parts = (f"{run[0]}-{run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs)
+    return f"lanes {', '.join(parts)}"
 
 
 def lanes_left_out(lanes: tuple[int, ...]) -> Named:
     """Return the named fault of an encoder that leaves these lanes out when it finds a block's maximum."""
     words = lanes_in_words(lanes)
-    name = "maximum-without-" + "-".join(words.removeprefix("the ").replace(",", "").split())
+    # An identifier has hyphens for commas, so it cannot mix ranges with a list, and lists every lane instead.
+    in_identifier = lane_words(lanes) if "," in words else words.removeprefix("the ")
+    name = "maximum-without-" + "-".join(in_identifier.replace(",", "").split())
     description = f"{words} left out of the maximum"
-    return with_details(name, description, {"maximum_without": lanes}, {"specials_found": "by-maximum"})
+    specials_too = {"specials_found": "by-maximum"}  # A NaN or Inf in those lanes may be missed as well.
+    return with_details(name, description, {"maximum_without": lanes}, details=[specials_too])
 
 
 def scale_meaning(byte: int, text: str, conversion: Conversion) -> Named:
@@ -205,7 +236,7 @@ def scale_meaning(byte: int, text: str, conversion: Conversion) -> Named:
     return with_details(f"scale-{byte}-as-{name}", f"scale byte {byte} taken for {words}", changes)
 
 
-def bias_error(steps: int, conversion: Conversion) -> Named:
+def bias_error_fault(steps: int, conversion: Conversion) -> Named:
     """Return the named fault of a unit that stores or reads every scale byte `steps` too high.
 
     `steps` is negative if the byte is too low. The description gives the likely cause if the number matches
@@ -224,4 +255,4 @@ def bias_error(steps: int, conversion: Conversion) -> Named:
         description += ": the element's exponent offset subtracted twice"
     elif isinstance(value, FloatFormat) and size == value.bias > 1:
         description += f" ({size} is the element's exponent bias)"
-    return with_details(name, description, {"bias_error": steps}, {"bias_error_wraps": True})
+    return with_details(name, description, {"bias_error": steps}, details=[{"bias_error_wraps": True}])

@@ -6,9 +6,10 @@ from tosa_mx.designs import Conversion, assignment
 from tosa_mx.designs.converter import KEYS, Choices
 from tosa_mx.diagnosis.casts.changes import differing, holds, value_of
 from tosa_mx.diagnosis.casts.names import (
+    ANY_NUMBER,
     Named,
-    bias_error,
-    filled_in,
+    bias_error_fault,
+    fault_from_template,
     known_names,
     lanes_left_out,
     scale_meaning,
@@ -27,7 +28,8 @@ class NamedChange(NamedTuple):
 def named_changes(conversion: Conversion, choices: Choices, declared: Choices) -> list[NamedChange]:
     """Group the keys in which `choices` differs from the design, `declared`, and name each group as a fault.
 
-    The faults to choose from are the known ones that `choices` has, and one made up for each single key.
+    A fault has variants, each a set of choices that amounts to it. The faults to choose from are the known
+    ones of which `choices` has a variant, and one made up for each single key.
     The fault that covers the most keys which still lack a name is taken first, and among equals the one with
     the fewest other keys. Known faults with just the same keys become its synonyms.
     """
@@ -52,8 +54,9 @@ def named_changes(conversion: Conversion, choices: Choices, declared: Choices) -
 def _fault_for_key(conversion: Conversion, key: str, choices: Choices, declared: Choices) -> Named:
     """Return a fault, with an identifier and a description, for the value that `choices` gives one key.
 
-    Numbers and lists get words of their own, from the table of keys or from here. Any other value is stated
-    as `key = value`, beside the value in the design, `declared`.
+    Numbers, lanes, the meaning of a scale byte and a scale that is not clamped at the top get words of their
+    own, from the table of keys or from here. Any other word, a flag, or a number that is the key's default is
+    stated as `key = value`, beside the value in the design, `declared`.
     """
     value = value_of(choices, key)
     if key not in KEYS:  # It is the meaning of one scale byte, such as `scale_meanings.255`.
@@ -61,14 +64,15 @@ def _fault_for_key(conversion: Conversion, key: str, choices: Choices, declared:
     if key == "maximum_without":
         return lanes_left_out(value)
     if key in ("highest_scale", "above_highest") and choices.above_highest != "clamped":
-        return _past_the_highest(choices)
+        return _unclamped_top_fault(choices)
     changes, name, description = {key: value}, f"{key}={str(value).lower()}", assignment(key, value)
     if isinstance(value, str | bool) or value == KEYS[key].default:
         description += f", where the design has {assignment(key, value_of(declared, key))}"
-    elif wording := KEYS[key].wording.get(...):  # The entry under `...` words any number.
-        return filled_in(KEYS[key].wording.get(value, wording), key, (value,), conversion)
+    elif ANY_NUMBER in (templates := KEYS[key].wording):
+        template = templates.get(value, templates[ANY_NUMBER])  # Some numbers have words of their own.
+        return fault_from_template(template, key, (value,), conversion)
     elif key == "bias_error":
-        return bias_error(value, conversion)
+        return bias_error_fault(value, conversion)
     elif key == "scale_rule":
         verb = "passes" if choices.on_threshold == "stays" else "reaches"
         name, changes["on_threshold"] = f"step-at-{value!r}", choices.on_threshold
@@ -82,11 +86,12 @@ def _fault_for_key(conversion: Conversion, key: str, choices: Choices, declared:
     return Named(name, description, (changes,))
 
 
-def _past_the_highest(choices: Choices) -> Named:
+def _unclamped_top_fault(choices: Choices) -> Named:
     """Return the fault of an encoder whose scale is not clamped at its highest byte.
 
-    Its identifier and description give that byte, and what becomes of a scale above it: it turns into NaN, it
-    wraps, or it turns into a fixed byte.
+    Its identifier and description give that byte, and what becomes of a scale above it. It may turn into NaN.
+    It may wrap, which is worded as "is not clamped". Or it may turn into a fixed byte, and all the block's
+    elements then become zero.
     """
     highest, beyond = choices.highest_scale, choices.above_highest
     outcomes: dict[str | int, str] = {"nan": "becomes NaN", "wraps": "is not clamped"}

@@ -43,21 +43,21 @@ from tosa_mx.designs.converter import (
 from tosa_mx.diagnosis.evidence import Evidence, gathered
 from tosa_mx.numerics import NAN_SCALE, Array, power_of_two
 
-CHOOSING_THE_SCALE = frozenset(
+AFFECTING_ONLY_THE_SCALE = frozenset(
     keys_in(KEYS, Stage.MAXIMUM, Stage.SCALE_RULE, Stage.SCALE_ARITHMETIC, Stage.CLAMPS)
     + keys_in(KEYS, Stage.SPECIAL_SCALES, Stage.SCALE_SOURCE)
 )
-AFFECTING_THE_SCALE = CHOOSING_THE_SCALE.union(keys_in(KEYS, Stage.READING, Stage.STORING))
-# Cached arrays are looked up by the values of the keys that they depend on.
-_reading = attrgetter(*keys_in(KEYS, Stage.READING))
-_finding_maxima = attrgetter(*keys_in(KEYS, Stage.READING, Stage.MAXIMUM))
-_choosing_scales = attrgetter(*AFFECTING_THE_SCALE)
+AFFECTING_THE_SCALE = AFFECTING_ONLY_THE_SCALE.union(keys_in(KEYS, Stage.READING, Stage.STORING))
+# A cached array is looked up by the choices that it depends on. Each of these functions picks those out.
+_choices_affecting_inputs = attrgetter(*keys_in(KEYS, Stage.READING))
+_choices_affecting_maxima = attrgetter(*keys_in(KEYS, Stage.READING, Stage.MAXIMUM))
+_choices_affecting_scales = attrgetter(*AFFECTING_THE_SCALE)
 Key = TypeVar("Key")
 Value = TypeVar("Value")
-_KEPT = 6  # arrays in each cache
+_CACHE_SIZE = 6  # arrays in each cache
 _BLOCKS_PICKED, _SCALES_PICKED = 16, 96
 # Encoders often leave a block with NaN or Inf to chance, so such blocks must not outvote the others.
-_WEIGHT_OF_SPECIAL_BLOCKS = 1 / 64
+_WEIGHT_OF_SPECIALS = 1 / 64
 
 
 class StuckBits(NamedTuple):
@@ -82,7 +82,7 @@ class Misses(NamedTuple):
         """Return a mask of the rows (blocks, or plain results) whose scale or any element is marked."""
         return np.asarray(self.scales | self.elements.any(axis=1))
 
-    def less(self, other: "Misses") -> "Misses":
+    def excluding(self, other: "Misses") -> "Misses":
         """Return these masks of wrong scales and elements, without the entries that `other` marks."""
         return Misses(self.scales & ~other.scales, self.elements & ~other.elements)
 
@@ -96,8 +96,8 @@ class Sample:
         """Hold a converter's results in one conversion, with a row for each block or plain result.
 
         `inputs` and `outputs` are tables of codes. `scales` has each row's scale byte: the one that an
-        encoder gave or a decoder was given, and 127 in a plain cast. `shapes` says how each case arranges its
-        rows.
+        encoder gave or a decoder was given, and 127 in a plain cast. `shapes` has each case's shape, counted
+        in rows: a 2 x 64 tensor of blocks has the shape (2, 2).
         """
         self.conversion, self.inputs, self.outputs = conversion, inputs, outputs
         self.scales, self.shapes = scales, shapes
@@ -146,19 +146,21 @@ class Sample:
         part.ignored = self.ignored and Misses(self.ignored.scales[rows], self.ignored.elements[rows])
         return part
 
-    def ignoring(self, elements: Array, rows: Array | None = None) -> "Sample":
+    def ignoring(self, *, elements: Array | bool = False, rows: Array | None = None) -> "Sample":
         """Return a view of the same results in which some are not judged, and so never count as wrong.
 
-        `elements` marks such elements, and `rows` marks whole rows, with their scales. What this sample
-        already ignores stays ignored. The caches that do not depend on it are shared.
+        `elements` marks such elements, and is broadcast: it may be a mask of lanes, or True for them all.
+        `rows` marks whole rows, with their scales. What this sample already ignores stays ignored. The caches
+        that do not depend on what is ignored are shared.
         """
         other = self.uncached()
         other._origin, other._values, other._maxima = self._origin, self._values, self._maxima
         other._chosen, other._misses = self._chosen, self._misses
         rows = np.zeros(len(self), bool) if rows is None else rows
-        other.ignored = Misses(rows, np.broadcast_to(elements | rows[:, None], self.inputs.shape))
+        elements = np.broadcast_to(elements | rows[:, None], self.inputs.shape)
         if self.ignored:
-            other.ignored = Misses(rows | self.ignored.scales, other.ignored.elements | self.ignored.elements)
+            rows, elements = rows | self.ignored.scales, elements | self.ignored.elements
+        other.ignored = Misses(scales=rows, elements=elements)
         return other
 
     def uncached(self) -> "Sample":
@@ -168,25 +170,25 @@ class Sample:
         return other
 
     @cached_property
-    def numbers(self) -> Array:
+    def input_values(self) -> Array:
         """Return the true values of the input elements as float64, without any scale applied."""
         return np.asarray(self.values(TOSA), np.float64)
 
     @cached_property
     def has_specials(self) -> Array:
         """Return a mask of the rows that have a NaN or Inf among their inputs."""
-        return np.asarray(~np.isfinite(self.numbers).all(axis=1))
+        return np.asarray(~np.isfinite(self.input_values).all(axis=1))
 
     @cached_property
-    def _weights(self) -> Array | float:
+    def _row_weights(self) -> Array | float:
         """Return how much each row's error counts: 1, but far less for an encoder's block with NaN or Inf."""
-        return np.where(self.has_specials, _WEIGHT_OF_SPECIAL_BLOCKS, 1) if self.encodes else 1
+        return np.where(self.has_specials, _WEIGHT_OF_SPECIALS, 1) if self.encodes else 1
 
     def values(self, choices: Choices) -> Array:
         """Return the inputs as a converter with these choices reads them: with subnormals flushed, say."""
-        if (key := _reading(choices)) not in self._values:
-            _keep(self._values, key, read(choices, self.conversion, self.inputs))
-        return self._values[key]
+        if (cache_key := _choices_affecting_inputs(choices)) not in self._values:
+            _store_in_cache(self._values, cache_key, read(choices, self.conversion, self.inputs))
+        return self._values[cache_key]
 
     def maxima(self, choices: Choices) -> Array:
         """Return the maximum from which an encoder with these choices takes each block's scale.
@@ -195,10 +197,11 @@ class Sample:
         one works it out.
         """
         if choices.scale_from != "own" and self._origin:
-            return np.asarray(self._origin[0].maxima(choices)[self._origin[1]])
-        if (key := _finding_maxima(choices)) not in self._maxima:
-            _keep(self._maxima, key, block_maxima(choices, self.values(choices)))
-        return self._from_neighbours(choices, self._maxima[key])
+            whole, our_rows = self._origin
+            return np.asarray(whole.maxima(choices)[our_rows])
+        if (cache_key := _choices_affecting_maxima(choices)) not in self._maxima:
+            _store_in_cache(self._maxima, cache_key, block_maxima(choices, self.values(choices)))
+        return self._from_neighbours(choices, self._maxima[cache_key])
 
     def applied_scales(self, choices: Choices) -> Array:
         """Return the scale byte under which a decoder with these choices decodes each block.
@@ -207,14 +210,20 @@ class Sample:
         one works it out.
         """
         if choices.scale_from != "own" and self._origin:
-            return np.asarray(self._origin[0].applied_scales(choices)[self._origin[1]])
+            whole, our_rows = self._origin
+            return np.asarray(whole.applied_scales(choices)[our_rows])
         return self._from_neighbours(choices, self.scales)
 
     def chosen_scales(self, choices: Choices) -> Scales:
-        """Return each block's scale byte under these choices: as stored, as used, and before clamping."""
-        if (key := _choosing_scales(choices)) not in self._chosen:
-            _keep(self._chosen, key, choose_scales(choices, self.conversion, self.maxima(choices)))
-        return self._chosen[key]
+        """Return three scale bytes for each block, as an encoder with these choices works them out.
+
+        `unclamped` is the byte that the scale rule gives. `used` is that byte after clamping, and the
+        elements are divided by it. `stored` is the output, to which a faulty encoder adds its `bias_error`.
+        """
+        if (cache_key := _choices_affecting_scales(choices)) not in self._chosen:
+            scales = choose_scales(choices, self.conversion, self.maxima(choices))
+            _store_in_cache(self._chosen, cache_key, scales)
+        return self._chosen[cache_key]
 
     def chosen_bytes(self, choices: Choices) -> Array:
         """Return the scale bytes that an encoder with these choices stores, or another cast's given bytes."""
@@ -224,26 +233,27 @@ class Sample:
         """Return a mask of the blocks for which these choices give another scale byte than the unit did."""
         return np.asarray(self.chosen_bytes(choices) != self.scales)
 
-    def results(self, choices: Choices) -> Array:
+    def actual_codes(self, choices: Choices) -> Array:
         """Return the unit's output codes, put back in their inputs' lanes if the choices reorder lanes."""
         if choices.lane_order == "in-order":
             return self.outputs
         return self.outputs[:, np.argsort(lane_sources(choices.lane_order, self.conversion.lanes))]
 
-    def result_values(self, choices: Choices) -> Array:
+    def actual_values(self, choices: Choices) -> Array:
         """Return the values of the unit's output elements, without scales, in the lanes of their inputs."""
-        return np.asarray(values_of(self.results(choices), self.conversion.result), np.float64)
+        return np.asarray(values_of(self.actual_codes(choices), self.conversion.result), np.float64)
 
     def unrounded(self, choices: Choices) -> Array:
         """Return what each result would be, under these choices, if it were not rounded.
 
         That is the input divided by the scale that the unit really gave in encoding, the input times its
-        scale in decoding, and the input itself in a plain cast.
+        scale in decoding, and the input itself in a plain cast. The choices may say that the unit applies
+        another scale than its byte shows: one from before clamping, or one that is `bias_error` steps away.
         """
         values = np.asarray(self.values(choices), np.float64)
         if self.encodes:
-            _, used, unclamped = self._actual_scales(choices)
-            return np.asarray(values / divisors(choices, used, unclamped)[:, None])
+            scales = self._actual_scales(choices)
+            return np.asarray(values / divisors(choices, scales.used, scales.unclamped)[:, None])
         if self.conversion.kind is CastKind.DECODE:
             exponents = self.applied_scales(choices) - E8M0.bias + choices.bias_error
             return np.asarray(values * power_of_two(exponents)[:, None])
@@ -256,33 +266,35 @@ class Sample:
         scale. Any stuck bits that the sample allows for are applied to the predicted codes first.
         """
         if choices not in self._misses:
-            wrong_scales, codes = self.wrong_scales(choices), self.codes(choices)
+            wrong_scales, codes = self.wrong_scales(choices), self.predicted_codes(choices)
             wrong = unequal_codes(
-                self.stuck_bits.applied_to(codes), self.results(choices), self.conversion.result
+                self.stuck_bits.applied_to(codes), self.actual_codes(choices), self.conversion.result
             )
             if self.encodes:
                 wrong[self.scales == NAN_SCALE] = False
-            _keep(self._misses, choices, Misses(wrong_scales, wrong), most=4 * _KEPT)
-        return self._misses[choices].less(self.ignored) if self.ignored else self._misses[choices]
+            _store_in_cache(self._misses, choices, Misses(wrong_scales, wrong), most=4 * _CACHE_SIZE)
+        return self._misses[choices].excluding(self.ignored) if self.ignored else self._misses[choices]
 
     def errors(self, choices: Choices) -> Array:
         """Return a number for each row that says how far these choices are from giving the unit's result.
 
         It is the share of the row's elements that are wrong, plus 1 if its scale is wrong. An encoder's
-        blocks with NaN or Inf count for far less, since encoders often leave those to chance.
+        blocks with NaN or Inf count for far less, since encoders often leave those to chance. So do its
+        elements that come to 0 / 0.
         """
         if choices not in self._errors:
             misses = self.misses(choices)
             wrong = misses.elements
-            if self.encodes and any(meaning == 0 for _, meaning in choices.scale_meanings):
-                # A zero divisor makes a NaN of each zero, whose code is left to chance as well.
-                wrong = np.where(np.isnan(self.unrounded(choices)), _WEIGHT_OF_SPECIAL_BLOCKS, 1) * wrong
+            takes_a_scale_for_zero = any(meaning == 0 for _, meaning in choices.scale_meanings)
+            if self.encodes and takes_a_scale_for_zero:
+                # Under that scale a zero input gives 0 / 0, a NaN whose code is left to chance as well.
+                wrong = np.where(np.isnan(self.unrounded(choices)), _WEIGHT_OF_SPECIALS, 1) * wrong
             lanes = self.conversion.lanes  # A matrix product sums short rows much faster than `sum` does.
             errors = misses.scales + wrong.astype(np.float32) @ np.full(lanes, 1 / lanes, np.float32)
-            _keep(self._errors, choices, errors * self._weights)
+            _store_in_cache(self._errors, choices, errors * self._row_weights)
         return self._errors[choices]
 
-    def codes(self, choices: Choices) -> Array:
+    def predicted_codes(self, choices: Choices) -> Array:
         """Return the output codes that a converter with these choices gives, in the lanes of the inputs.
 
         An encoder's elements are computed under the scales that the unit really gave, so that a wrong scale
@@ -297,11 +309,11 @@ class Sample:
         return write(choices, conversion, values)
 
     def _actual_scales(self, choices: Choices) -> Scales:
-        """Return the scale bytes that the encoder really stored, with what they were as used and unclamped.
+        """Return three scale bytes for each block, worked back from the one that the encoder really gave.
 
-        A stored byte does not tell what the scale was before clamping. That is taken from the choices where
-        they give the same byte. Elsewhere, the choices' bias error is removed, and the scale is assumed not
-        to have been clamped.
+        `stored` is that byte, `used` is the one by which the elements were divided, and `unclamped` is that
+        one before clamping. Where `choices` predicts the stored byte, the other two are its predictions too.
+        Elsewhere both are taken to be the stored byte less `bias_error`, which the encoder adds in storing.
         """
         chosen = self.chosen_scales(choices)
         if (agrees := chosen.stored == self.scales).all():
@@ -310,7 +322,9 @@ class Sample:
         if choices.bias_error_wraps:
             used %= BYTE_VALUES
         return Scales(
-            self.scales, np.where(agrees, chosen.used, used), np.where(agrees, chosen.unclamped, used)
+            stored=self.scales,
+            used=np.where(agrees, chosen.used, used),
+            unclamped=np.where(agrees, chosen.unclamped, used),
         )
 
     def _from_neighbours(self, choices: Choices, per_block: Array) -> Array:
@@ -345,7 +359,7 @@ class ScalesOnly:
         return ScalesOnly(self.sample.take(rows))
 
 
-def _keep(cache: dict[Key, Value], key: Key, value: Value, most: int = _KEPT) -> None:
+def _store_in_cache(cache: dict[Key, Value], key: Key, value: Value, most: int = _CACHE_SIZE) -> None:
     """Store a value in a cache that holds at most `most` entries.
 
     If the cache is full, its second oldest entry makes room. The oldest stays, because it is used most.

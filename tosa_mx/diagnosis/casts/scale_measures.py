@@ -1,6 +1,7 @@
 """Measures an encoder's scale as a function of the block's maximum, and suggests changes that match."""
 
 from collections.abc import Iterator
+from fractions import Fraction
 from itertools import product
 
 import numpy as np
@@ -20,26 +21,26 @@ _MUCH_SHORTER = 8  # the ratio of two denominators at which the shorter number i
 
 
 def measured_scales(sample: Sample, choices: Choices) -> Iterator[Changes]:
-    """Yield changes to `choices` that might give those of an encoder's scale bytes that they get wrong.
+    """Yield changes to `choices` that might explain the scale bytes which an encoder gave and they do not.
 
     Each is read off the results, and is only a suggestion for the search: another scale rule, lanes left out
-    of the maximum, flushed inputs, a clamp, or a byte for special blocks. A block is ordinary if its maximum
-    is finite and not zero.
+    of the maximum, flushed inputs, or a fixed byte, either as a clamp or for blocks of zeros, NaN or Inf. A
+    block is ordinary if its maximum is finite and not zero.
     """
     wrong, maxima = sample.wrong_scales(choices), sample.maxima(choices)
     ordinary = np.isfinite(maxima) & (maxima > 0)
     if (wrong & ordinary).any():
-        # A rule comes with its own byte for Inf, which must not count against it.
+        # A new rule would also change the byte for a block with Inf, so keep that byte if it is right now.
         right_infinite = sample.scales[np.isinf(maxima) & ~wrong]
         kept = {"infinity_scale": commonest(right_infinite)[0]} if len(right_infinite) else {}
-        used = _used_bytes(sample, choices)[ordinary]
+        used = _bytes_less_bias_error(sample, choices)[ordinary]
         yield from ({**rule, **kept} for rule in _closest_rules(sample.conversion, maxima[ordinary], used))
         yield from _lanes_left_out(sample, wrong & ordinary)
         yield from _flushed_blocks(sample, choices)
-    yield from measured_bytes(sample, choices)
+    yield from fixed_byte_changes(sample, choices)
 
 
-def measured_bytes(sample: Sample, choices: Choices) -> Iterator[Changes]:
+def fixed_byte_changes(sample: Sample, choices: Choices) -> Iterator[Changes]:
     """Yield changes to `choices` that set a fixed scale byte, read off an encoder's wrong scales.
 
     They are the clamps, and the bytes for a block of zeros, with NaN or with Inf. Each is only a suggestion.
@@ -58,7 +59,7 @@ def measured_bytes(sample: Sample, choices: Choices) -> Iterator[Changes]:
             (byte,) = commonest(sample.scales[blocks])
             yield {key: byte}
     if (wrong & (maxima == 0)).any():
-        yield {"lowest_scale": commonest(_used_bytes(sample, choices)[maxima == 0])[0]}
+        yield {"lowest_scale": commonest(_bytes_less_bias_error(sample, choices)[maxima == 0])[0]}
 
 
 def step_bracket(sample: Sample, choices: Choices) -> tuple[float, float] | None:
@@ -72,22 +73,20 @@ def step_bracket(sample: Sample, choices: Choices) -> tuple[float, float] | None
     assert isinstance(source, FloatFormat)
     if any(getattr(choices, key) != value for key, value in _EXACT_ARITHMETIC.items()):
         return None
-    steps, stays = (
-        ~sample.wrong_scales(choices.changed({"scale_rule": end, "on_threshold": "steps"}))
-        for end in (1.0, 2.0)
-    )
-    is_evidence = np.isfinite(maxima) & (maxima > 0) & (steps != stays) & ~sample.wrong_scales(choices)
+    # A number as the rule is the significand at which the scale steps up: 1.0 always does, and 2.0 never.
+    always_steps = choices.changed({"scale_rule": 1.0, "on_threshold": "steps"})
+    never_steps = choices.changed({"scale_rule": 2.0, "on_threshold": "steps"})
+    stepped, stayed = ~sample.wrong_scales(always_steps), ~sample.wrong_scales(never_steps)
+    is_evidence = np.isfinite(maxima) & (maxima > 0) & (stepped != stayed) & ~sample.wrong_scales(choices)
     significands = _significands(maxima[is_evidence])
-    low, high = (
-        significands[stays[is_evidence]].max(initial=1),
-        significands[steps[is_evidence]].min(initial=2),
-    )
-    is_open = high - low > 2.0**-source.fraction_bits
-    return (float(low), float(high)) if is_open else None
+    low = significands[stayed[is_evidence]].max(initial=1)
+    high = significands[stepped[is_evidence]].min(initial=2)
+    has_inputs_between = high - low > 2.0**-source.fraction_bits
+    return (float(low), float(high)) if has_inputs_between else None
 
 
-def _used_bytes(sample: Sample, choices: Choices) -> Array:
-    """Return the scale bytes that an encoder stored, less the bias error that `choices` says it adds.
+def _bytes_less_bias_error(sample: Sample, choices: Choices) -> Array:
+    """Return the scale bytes that an encoder stored, less the `bias_error` that it adds under `choices`.
 
     The NaN scale, byte 255, stays as it is, unless the error wraps and so may have led to that byte.
     """
@@ -103,44 +102,50 @@ def _significands(maxima: Array) -> Array:
 def _closest_rules(conversion: Conversion, maxima: Array, used: Array) -> Iterator[Changes]:
     """Yield the scale rules that come closest to giving the scale bytes `used` to blocks with these maxima.
 
-    Each named rule is tried with either treatment of a maximum on its threshold, and with its best offset.
-    If none is exact, also yield each in rounded arithmetic, and a rule with a measured threshold.
+    Each named rule is tried with its best offset, and with each treatment of a maximum that is exactly on its
+    threshold. Those that get at most twice as many blocks wrong as the best one are yielded, best first. If
+    none is exact, also yield each with its threshold, division or log2 rounded to a float type, and a rule
+    with a measured threshold.
     """
+    # The lowest and highest bytes may be clamps, which hide the rule. Drop them if enough others remain.
     is_inside = (used > used.min()) & (used < used.max())
-    if (
-        len(np.unique(used[is_inside])) > 2
-    ):  # The lowest and highest bytes may be clamps, which hide the rule.
+    if len(np.unique(used[is_inside])) > 2:
         used, maxima = used[is_inside], maxima[is_inside]
     ranked = []
-    for name, side in product(_RULES, KEYS["on_threshold"].words):
-        rule = _EXACT_ARITHMETIC | {"scale_rule": name, "on_threshold": side}
+    for name, on_threshold in product(_RULES, KEYS["on_threshold"].words):
+        rule = _EXACT_ARITHMETIC | {"scale_rule": name, "on_threshold": on_threshold}
         offsets = (used - unclamped_bytes(TOSA.changed(rule), conversion, maxima)) % BYTE_VALUES
         counts = np.bincount(offsets)
-        offset = signed_byte(int(counts.argmax()))
-        rank = len(used) - int(counts.max()), side != "rule", abs(offset)
-        ranked.append((rank, rule | {"scale_offset": offset}))
+        offset, wrong_blocks = signed_byte(int(counts.argmax())), len(used) - int(counts.max())
+        overrides_rule = on_threshold != "rule"  # The value "rule" keeps the scale rule's own treatment.
+        ranked.append(((wrong_blocks, overrides_rule, abs(offset)), rule | {"scale_offset": offset}))
     ranked.sort(key=lambda pair: pair[0])
-    (fewest_errors, *_), _ = ranked[0]
-    yield from (rule for (errors, *_), rule in ranked if errors <= 2 * fewest_errors)
-    if fewest_errors:
+    (fewest_wrong, _, _), _ = ranked[0]
+    yield from (rule for (wrong_blocks, _, _), rule in ranked if wrong_blocks <= 2 * fewest_wrong)
+    if fewest_wrong:
         usual = [rule for _, rule in ranked if rule["on_threshold"] == "rule"]
         yield from ({**rule, **way} for rule, way in product(usual, _rounded_arithmetic(conversion)))
-        yield from _measured_rule(conversion, maxima, used, fewest_errors)
+        yield from _measured_rule(conversion, maxima, used, to_beat=fewest_wrong)
 
 
 def _measured_rule(conversion: Conversion, maxima: Array, used: Array, to_beat: int) -> Iterator[Changes]:
     """Yield a scale rule whose threshold is measured from the bytes `used` for blocks with these maxima.
 
     Such a rule gives the floor rule's byte plus an offset, and one more once the maximum's significand
-    reaches the threshold. It is yielded only if it clearly does better than `to_beat` wrong blocks.
+    reaches the threshold. Its arithmetic is exact, so the change also resets the keys that round it. It is
+    yielded only if it gets fewer than `to_beat` blocks wrong. A block on the wrong side of the threshold
+    counts twice there, because a threshold that is fitted to these very blocks has an unfair advantage.
     """
     floor_bytes = exponent_of(maxima) - conversion.result.max_exponent + E8M0.bias
     counts = np.bincount((used - floor_bytes) % BYTE_VALUES, minlength=BYTE_VALUES)
     offset = int((counts + np.roll(counts, -1)).argmax())  # the lower of the commonest two neighbours
     steps = (used - floor_bytes - offset) % BYTE_VALUES
-    split = best_split(_significands(maxima[steps < 2]), steps[steps < 2] == 1, 1.0, 2.0)
-    if 2 * split.errors + count(steps > 1) < to_beat:
-        yield _step_within(split, conversion) | {"scale_offset": signed_byte(offset)} | _EXACT_ARITHMETIC
+    has_either_byte = steps < 2
+    significands, stepped = _significands(maxima[has_either_byte]), steps[has_either_byte] == 1
+    split = best_split(significands, has_changed=stepped, start=1.0, end=2.0)
+    if 2 * split.errors + count(~has_either_byte) < to_beat:
+        rule = _rule_with_threshold_in(split, conversion)
+        yield rule | {"scale_offset": signed_byte(offset)} | _EXACT_ARITHMETIC
 
 
 def signed_byte(number: int) -> int:
@@ -160,20 +165,21 @@ def _rounded_arithmetic(conversion: Conversion) -> Iterator[Changes]:
         yield {"ratio_type": working_type, "log2_type": working_type, "log2_of": "ratio"}
 
 
-def _step_within(split: Split, conversion: Conversion) -> dict[str, object]:
-    """Return the choices of a scale rule whose threshold is the shortest number that the split allows.
+def _rule_with_threshold_in(split: Split, conversion: Conversion) -> dict[str, object]:
+    """Return the choices of a scale rule whose threshold has the fewest fraction bits that the split allows.
 
-    The scale was seen to stay at the significand `split.before`, and to step up at `split.after`. If no input
-    lies between them and the first is much shorter, the rule steps just above it: `x > 1.25` is likelier than
-    `x >= 1.2500001`, and holds for every input type.
+    The scale was seen to stay where the significand x of the block's maximum is `split.before`, and to step
+    up at `split.after`. If no input lies between them and the first has far fewer bits, the rule steps just
+    above it: `x > 1.25` is likelier than `x >= 1.2500001`, and holds for every input type.
     """
     source = conversion.source
     assert isinstance(source, FloatFormat)
-    number = shortest_binary(split.before, split.after)
+    threshold = shortest_binary(split.before, split.after)
     are_adjacent = split.after - split.before <= 2.0**-source.fraction_bits
-    if are_adjacent and _MUCH_SHORTER * split.before.as_integer_ratio()[1] <= number.as_integer_ratio()[1]:
-        return {"scale_rule": split.before, "on_threshold": "stays"}
-    return {"scale_rule": number, "on_threshold": "rule"}
+    has_far_fewer_bits = _MUCH_SHORTER * Fraction(split.before).denominator <= Fraction(threshold).denominator
+    if are_adjacent and has_far_fewer_bits:
+        return {"scale_rule": split.before, "on_threshold": "stays"}  # It steps if x > split.before.
+    return {"scale_rule": threshold, "on_threshold": "rule"}  # It steps if x >= threshold.
 
 
 def _clamps(sample: Sample, choices: Choices, ordinary: Array, wrong: Array) -> Iterator[Changes]:
@@ -181,16 +187,16 @@ def _clamps(sample: Sample, choices: Choices, ordinary: Array, wrong: Array) -> 
 
     `ordinary` marks the blocks with a finite, nonzero maximum, and `wrong` those whose scale `choices` does
     not give. A clamp is suggested at the commonest wrong bytes, and at each end of the range of bytes that
-    follow the scale rule, with every treatment of what lies beyond. The last change has a fixed byte above
-    that range.
+    follow the scale rule, with every treatment of a scale beyond it: clamping, wrapping, NaN and so on. The
+    last change says that every block beyond the top of that range gets one fixed byte.
     """
-    used, unclamped = _used_bytes(sample, choices), sample.chosen_scales(choices).unclamped
+    used, unclamped = _bytes_less_bias_error(sample, choices), sample.chosen_scales(choices).unclamped
     followed = used[ordinary & (used == unclamped) & (used != NAN_SCALE)]
     for key, treatment, beyond, end in (
         ("lowest_scale", "below_lowest", used > unclamped, followed.min(initial=NAN_SCALE)),
         ("highest_scale", "above_highest", used < unclamped, followed.max(initial=0)),
     ):
-        yield from ({key: byte} for byte in commonest(used[wrong & ordinary & beyond], 2))
+        yield from ({key: byte} for byte in commonest(used[wrong & ordinary & beyond], most=2))
         if len(followed):
             yield from ({key: int(end), treatment: word} for word in KEYS[treatment].words)
     if len(followed) and (overflowing := wrong & ordinary & (unclamped > followed.max())).any():
@@ -208,7 +214,7 @@ def _flushed_blocks(sample: Sample, choices: Choices) -> Iterator[Changes]:
     is_tiny = maxima < 2.0**source.min_exponent
     is_normal, tiny_bytes = np.isfinite(maxima) & ~is_tiny, np.unique(sample.scales[is_tiny])
     if len(tiny_bytes) == 1 and is_normal.any():
-        lowest = int(_used_bytes(sample, choices)[is_normal].min())
+        lowest = int(_bytes_less_bias_error(sample, choices)[is_normal].min())
         yield {"subnormal_inputs": "flushed", "zero_block_scale": int(tiny_bytes[0]), "lowest_scale": lowest}
 
 
@@ -219,7 +225,7 @@ def _lanes_left_out(sample: Sample, wrong: Array) -> Iterator[Changes]:
     maximum is in them. One change names the worst lane, one those before the largest drop in that rate, and
     one every lane with any wrong scale.
     """
-    lane_of_maximum = np.abs(sample.numbers).argmax(axis=1)
+    lane_of_maximum = np.abs(sample.input_values).argmax(axis=1)
     wrong_counts = np.bincount(lane_of_maximum[wrong], minlength=LANE_COUNT)
     if wrong_counts.max() < _FEWEST_FOR_A_LANE:
         return

@@ -32,10 +32,12 @@ def best_split(positions: Array, has_changed: Array, start: float, end: float) -
     points, places = np.unique(positions, return_inverse=True)
     changed = np.bincount(places, has_changed, len(points))
     unchanged = np.bincount(places, ~has_changed, len(points))
+    # A split before every point has all the unchanged observations on the wrong side. Moving it past a point
+    # puts that point's unchanged ones on the right side, and its changed ones on the wrong side.
     errors = np.append(0, np.cumsum(changed - unchanged)) + unchanged.sum()
     at = int(errors.argmin())
-    bounds = [start, *points[max(at - 1, 0) : at + 1].tolist(), end]
-    before, after = bounds[:2] if at == 0 else bounds[1:3]
+    before = points[at - 1].item() if at > 0 else start
+    after = points[at].item() if at < len(points) else end
     return Split(before, after, int(errors[at]))
 
 

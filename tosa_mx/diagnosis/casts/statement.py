@@ -25,17 +25,20 @@ def statement(
 ) -> Diagnosis:
     """Return a converter's diagnosis, without remarks: one sentence, and the identifiers of sure findings.
 
-    The sentence begins "matches" if the fit, `choices`, gives every judged result in `sample`. It begins
-    "the lanes differ" if the scales are all explained and there are `lane_clauses`, which say what only some
-    lanes do. Otherwise it begins "no exact match", and counts the rows that are left unexplained.
+    The sentence begins "matches" if there is a sure finding, and the fit, `choices`, gives every judged
+    result in `sample`. It begins "the lanes differ" if the scales are all explained and there are
+    `lane_clauses`, which say what only some lanes do. Otherwise it begins "no exact match", and counts the
+    rows that are left unexplained. Only a match gives the identifiers as `faults` as well as `findings`.
     """
     sure = [finding for finding in findings if finding.is_sure]
     clauses, names = [*map(with_alternatives, sure), *lane_clauses], tuple(finding.names for finding in sure)
-    listed = f"{len(clauses)} faults together: " * (len(clauses) > 1) + "; and ".join(clauses)
+    listed = "; and ".join(clauses)
+    if len(clauses) > 1:
+        listed = f"{len(clauses)} faults together: {listed}"
     misses = sample.misses(choices)
     if sure and not misses.rows.any():
         but = ". The codes of NaN or Inf are unexplained" if any(each.unexplained for each in aspects) else ""
-        return Diagnosis(f"matches {listed}{but}", names, (), names, aspects)
+        return Diagnosis(f"matches {listed}{but}", faults=names, findings=names, aspects=aspects)
 
     is_only_in_lanes = len(lane_clauses) == len(clauses) == 1
     found = listed if is_only_in_lanes else f"found {listed}" if clauses else "nothing is found for sure"
@@ -43,7 +46,7 @@ def statement(
     text = f"no exact match: {found}. The closest design leaves {left} unexplained"
     if lane_clauses and not misses.scales.any():
         text = f"the lanes differ: {found}{'; the other lanes are right' if is_only_in_lanes else ''}"
-    return Diagnosis(text, (), (), names, aspects)
+    return Diagnosis(text, findings=names, aspects=aspects)
 
 
 def with_alternatives(finding: Finding) -> str:
@@ -75,8 +78,9 @@ def aspect_reports(sample: Sample, choices: Choices, labels: Sequence[str]) -> t
 def aspect_remarks(reports: Sequence[AspectReport], row_noun: str, omits_elements: bool) -> Iterator[str]:
     """Yield remarks that say which aspects are settled, untested, only bracketed, or partly unexplained.
 
-    `row_noun` is the word for a row of results, such as "block". `omits_elements` leaves out the remarks on
-    unexplained elements, for when a fault in some lanes accounts for them and they would read as another.
+    An aspect is bracketed if the results only show a range in which its threshold lies. `row_noun` is the
+    word for a row of results, such as "block". `omits_elements` leaves out the remarks on unexplained
+    elements. That is for when a fault in some lanes accounts for them, and they would read as a second fault.
     """
     for heading, names in (
         ("settled", [report.name for report in reports if report.settled]),
@@ -103,6 +107,7 @@ def _place(sample: Sample, labels: Sequence[str], row: int) -> tuple[str, int]:
 
     The sample holds the rows of all its cases one after another, and `labels` names those cases.
     """
-    starts = np.cumsum([0, *map(np.prod, sample.shapes)])
+    row_counts = map(np.prod, sample.shapes)  # Each case's shape is counted in rows, and not in elements.
+    starts = np.cumsum([0, *row_counts])
     case = int(np.searchsorted(starts, row, side="right")) - 1
     return labels[case], int(row - starts[case])

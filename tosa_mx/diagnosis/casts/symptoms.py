@@ -29,6 +29,7 @@ _MOST_RANGES, _WIDEST_TABULATED = 32, 6  # A format of more bits would need too 
 _NO_EXPONENT = -1023
 _CLASSES = "", "zero", "subnormal", "infinite", "NaN"
 _PLACES = "", "representable", "below a tie", "a tie", "above a tie"
+_EVERY_PLACE = " or ".join(_PLACES[1:])
 
 
 @np.errstate(all="ignore")
@@ -71,8 +72,8 @@ def _in_common(
         """Return what sets the wrong elements of these rows apart from the elements of some right rows."""
         rows = np.concatenate([some_wrong_rows, right_rows])
         properties = _element_properties(conversion, cases, gathered([joined], conversion.lanes, rows), rows)
-        anywhere = " or ".join(_PLACES[1:])  # To lie anywhere between two results is no clue.
-        return [clause for clause in shared_values(wrong[rows], properties) if anywhere not in clause]
+        # "Representable or below a tie or a tie or above a tie" is no clue: every number is one of those.
+        return [clause for clause in shared_values(wrong[rows], properties) if _EVERY_PLACE not in clause]
 
     # If a few of the wrong rows have nothing in common, there is no need to look at them all.
     if not len(wrong_rows) or (len(wrong_rows) > few and not clauses_for(spread(wrong_rows, few))):
@@ -80,7 +81,7 @@ def _in_common(
     return clauses_for(wrong_rows)
 
 
-def wrong_ranges(sample: Sample, fit: Choices, declared: Choices) -> list[str]:
+def rounding_table_lines(sample: Sample, fit: Choices, declared: Choices) -> list[str]:
     """Return lines of text that tabulate how an encoder rounds, if even the fit does not give its elements.
 
     Each line is a range of |input / scale| in which the encoder gives one magnitude and the design,
@@ -90,20 +91,25 @@ def wrong_ranges(sample: Sample, fit: Choices, declared: Choices) -> list[str]:
     format = sample.conversion.result
     if not (sample.encodes and format.bits <= _WIDEST_TABULATED and sample.misses(fit).elements.any()):
         return []
-    is_ordinary = np.abs(sample.numbers) >= smallest_normal(sample.conversion.source)
+    is_ordinary = np.abs(sample.input_values) >= smallest_normal(sample.conversion.source)
     is_ordinary &= (~sample.has_specials & (sample.scales > 0) & (sample.scales < NAN_SCALE - 1))[:, None]
     if not sample.misses(fit).elements[is_ordinary].any():
         return []
-    designed = values_of(sample.codes(declared), format)
-    columns = sample.unrounded(declared), designed, sample.result_values(declared)
+    designed = values_of(sample.predicted_codes(declared), format)
+    columns = sample.unrounded(declared), designed, sample.actual_values(declared)
     table = np.abs([column[is_ordinary] for column in columns])
     quotients, wanted, got = table[:, np.argsort(table[0])]
     # A range is a run of sorted quotients that share both their expected and their actual magnitude.
     firsts = np.flatnonzero(np.append(True, (np.diff(wanted) != 0) | (np.diff(got) != 0)))
-    ranges = [(a, b) for a, b in zip(firsts, [*firsts[1:] - 1, -1], strict=True) if wanted[a] != got[a]]
-    if not 0 < len(ranges) <= _MOST_RANGES or (np.diff(quotients) == 0)[np.diff(got) != 0].any():
+    lasts = [*firsts[1:] - 1, -1]
+    ranges = [(first, last) for first, last in zip(firsts, lasts, strict=True) if wanted[first] != got[first]]
+    equal_quotients_differ = (np.diff(quotients) == 0)[np.diff(got) != 0].any()
+    if not 0 < len(ranges) <= _MOST_RANGES or equal_quotients_differ:
         return []
-    lines = [_range_line(quotients[a], quotients[b], wanted[a], got[a], format) for a, b in ranges]
+    lines = [
+        _range_line(quotients[first], quotients[last], wanted[first], got[first], format)
+        for first, last in ranges
+    ]
     return ["by the magnitude of input / scale, for ordinary inputs:", *lines]
 
 
@@ -117,7 +123,8 @@ def _range_line(low: float, high: float, wanted: float, got: float, format: Numb
     line = f"  {span} gives {got:g}, not {wanted:g}"
     if high < smallest_normal(format):
         return f"{line}, in the subnormal range"
-    loses_carry = wanted > low and np.frexp(wanted)[0] == 0.5 and got == wanted / 2
+    is_power_of_two = np.frexp(wanted)[0] == 0.5
+    loses_carry = wanted > low and is_power_of_two and got == wanted / 2
     return f"{line}, as if the carry into the exponent were lost" if loses_carry else line
 
 
@@ -139,7 +146,9 @@ def _block_properties(
     inputs = lane_values(conversion, joined.operand)
     lanes = np.abs(inputs).argmax(axis=1)
     maxima = inputs[np.arange(len(inputs)), lanes]
-    wanted, got = (np.asarray(tensor.scales, np.int64).reshape(-1) for tensor in joined[1:])
+    wanted, got = (
+        np.asarray(tensor.scales, np.int64).reshape(-1) for tensor in (joined.expected, joined.actual)
+    )
     starts_a_row = [
         np.arange(0, case.operand.data.size, LANE_COUNT) % case.operand.shape[-1] == 0 for case in cases
     ]
@@ -190,7 +199,7 @@ def _element_properties(
             properties["the scale byte is"] = Property(tensor.scales)
             exact = apply_scale(inputs, scale_values(tensor))
     if is_real(conversion.source) or is_real(conversion.result):
-        fraction = np.abs(exact) / spacing(exact, conversion.result) % 1  # of the way to the next result
+        fraction = np.abs(exact) / spacing(exact, conversion.result) % 1  # of the way to the next value up
         place = np.select([fraction == 0, fraction < 0.5, fraction == 0.5, fraction > 0.5], [1, 2, 3, 4])
         properties["the unrounded magnitude is"] = Property(place, _PLACES.__getitem__)
     return properties
