@@ -33,16 +33,19 @@ class Account:
     def __init__(self, sample: DotSample, declared: Accumulator, learnt: Learnt, symptoms: Symptoms) -> None:
         """Choose the fit, list how it differs from the design's accumulator `declared`, and say so.
 
-        If the symptoms name a kind of result that holds all the unexplained ones, that kind is set aside, and
-        only the others are judged. The fit is credible if it gives many of those, and very nearly all.
+        The learnt accumulator is the fit if it has under half the design's mismatches, or if the symptoms
+        name a kind of result that holds all its mismatches. Otherwise the design stays the fit. Such a kind
+        is set aside, and only the other results are judged. The fit is credible if it gives many of those,
+        and very nearly all.
         """
         self._sample, self._declared, self._symptoms = sample, declared, symptoms
         # Among so many candidates, one always explains a few more results by chance.
         is_clearly_better = 2 * count(sample.wrong(learnt.fit)) < count(sample.wrong(declared))
-        self.fit = learnt.fit if is_clearly_better or symptoms.words else declared
+        fails_on_one_kind = bool(symptoms.words)
+        self.fit = learnt.fit if is_clearly_better or fails_on_one_kind else declared
         self._wrong = sample.wrong(self.fit)
         self.unexplained = count(self._wrong)
-        self._judged = ~symptoms.confined
+        self._judged = ~symptoms.confined  # `confined` marks that kind, or nothing if there is none.
         self._explained = self._judged & ~self._wrong
         is_nearly_exact = (self._judged & self._wrong).mean() <= _NEGLIGIBLE_SHARE
         self._is_credible = count(self._explained) >= _FEWEST_EXPLAINED and is_nearly_exact
@@ -56,10 +59,8 @@ class Account:
         If some results are unexplained, only alternatives to the findings are returned, because those results
         may well decide the other keys.
         """
-        survey, explained = (
-            learnt.survey.where(~learnt.survey.wrong(self.fit)),
-            self._sample.where(self._explained),
-        )
+        survey = learnt.survey.where(~learnt.survey.wrong(self.fit))
+        explained = self._sample.where(self._explained)
         found = alternatives_to(self.fit, self._declared, learnt.moves, survey, explained)
         return [
             each for each in found if not self.unexplained or each.changes.keys() <= self._changes().keys()
@@ -68,25 +69,33 @@ class Account:
     def _changes(self) -> dict[str, object]:
         """Return the fit's choices that differ from the design's, by paths such as `terms.bits`.
 
-        A key that reports always state (`is_main`) is included even with its default value, if it had no
-        effect in the design.
+        A main key is one that every report prints, such as `bits`. It is included even with its default value
+        if it has an effect in the fit, but had none in the design.
         """
-        declared, changes = choices_by_path(self._declared), {}
+        declared, changes = choices_by_path(self._declared), {}  # This leaves out keys that have no effect.
         for path, value in choices_by_path(self.fit).items():
-            is_newly_in_effect = KEYS[depth_and_key(path)[1]].is_main and path not in declared
+            _, key = depth_and_key(path)
+            is_newly_in_effect = KEYS[key].is_main and path not in declared
             if value != value_or_default(declared, path) or is_newly_in_effect:
                 changes[path] = value
-        if len(self.fit.levels()) < len(
-            self._declared.levels()
-        ):  # The design has a level that the fit lacks.
-            changes["terms." * (len(self.fit.levels()) - 1) + "terms"] = "products"
+        level_count = len(self.fit.levels())
+        if level_count < len(self._declared.levels()):
+            # The fit's innermost level adds products, where the design's has a further level.
+            changes["terms." * (level_count - 1) + "terms"] = "products"
         return changes
 
     def _finding(self, path: str, value: object) -> Finding:
-        """Return the finding that the key at `path` has this value, with other values that fit as well."""
+        """Return the finding that the key at `path` has this value, with other values that fit as well.
+
+        It has a name for each value, such as `terms.bits=13`, and describes the fit's own value in words.
+        """
         others = [each.changes[path] for each in self._alternatives if path in each.changes]
-        names = tuple(dict.fromkeys(_identifier(path, each) for each in (value, *others)))
-        return Finding((path,), names, (phrase(self.fit, path),), self._is_credible and self._is_sure(path))
+        return Finding(
+            keys=(path,),
+            names=tuple(dict.fromkeys(_identifier(path, each) for each in (value, *others))),
+            descriptions=(phrase(self.fit, path),),
+            is_sure=self._is_credible and self._is_sure(path),
+        )
 
     def _is_sure(self, path: str) -> bool:
         """Return whether enough results confirm the finding on the key at `path`, and none contradicts it.
@@ -102,24 +111,28 @@ class Account:
         if without == self.fit:  # The choice cannot be undone by itself.
             without = self._declared
         is_changed = self._judged & unequal(sample.predicted(self.fit), sample.predicted(without))
-        return is_sure(is_changed, self._wrong, self._judged)
+        return is_sure(is_changed, unexplained=self._wrong, related=self._judged)
 
     def _diagnosis(self) -> Diagnosis:
         """Return what the report says about the unit's arithmetic.
 
         A fit that gives every result is stated by its findings if it is built like the design, and otherwise
-        as a list of steps. Any other fit comes with what it leaves unexplained, and its guesses.
+        as a list of steps. A fit is only partial if it leaves some unexplained, or if there are too few
+        results for it to be credible. It then comes with what it leaves unexplained, and its guesses.
         """
         sure = [finding for finding in self.findings if finding.is_sure]
         names = tuple(finding.names for finding in sure)
-        found = "; ".join(finding.descriptions[0] for finding in sure if len(finding.names) == 1)
+        without_alternatives = [finding for finding in sure if len(finding.names) == 1]
+        found = "; ".join(finding.descriptions[0] for finding in without_alternatives)
         found = found or ("as the design says" if self.fit == self._declared else "no one choice is settled")
         remarks = (*self._remarks_on_extremes(), *self._remarks_on_alternatives())
+        # The sure findings are also listed as `faults`, but only if they explain every result.
         if self.unexplained or not self._is_credible:
             remarks = (*remarks, *self._remarks_on_symptoms(), *self._remarks_on_guesses())
-            return Diagnosis(self._text_of_partial_fit(found), (), remarks, names, symptoms=remarks)
+            text = self._text_of_partial_fit(found)
+            return Diagnosis(text, faults=(), findings=names, remarks=remarks, symptoms=remarks)
         text = f"{found}. The fitted design gives every result"
-        by_findings = Diagnosis(text, names, remarks, names, symptoms=remarks)
+        by_findings = Diagnosis(text, faults=names, findings=names, remarks=remarks, symptoms=remarks)
         if is_built_alike(self.fit, self._declared):
             return by_findings
         steps = pipeline(self.fit, self._sample.product)

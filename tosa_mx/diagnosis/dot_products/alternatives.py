@@ -16,6 +16,7 @@ from tosa_mx.numerics import Array
 
 # The trials hold no NaN and no infinity, so they cannot show that two values of these keys differ.
 _NAN_AND_INFINITY_KEYS = "nan_scale", "nan_element", "infinite_element", "nan_product", "nan_result"
+_CASE_OF_EXTREMES = "extremes"  # This is the name of the aimed trial that is near overflow and underflow.
 _MOST_FOR_THE_SAME_KEYS, _MOST_ALTERNATIVES = 3, 12
 
 
@@ -51,23 +52,26 @@ def alternatives_to(
 ) -> list[Alternative]:
     """Return a few small changes to the fit that explain the sample as well, but differ on other data.
 
-    Each is tried first on `survey`, which is a small part of the sample, and `declared`, the design's
-    accumulator, shows which results tell most. A change is left out if it adds to one that is already listed.
+    The other data is the random cases that a suite generated from the fit would add. Each change is tried
+    first on `survey`, which is a small part of the sample. The results that `declared`, the design's
+    accumulator, gets wrong tell most. A change is left out if it adds to one that is already listed.
     """
-    on_survey = AsGoodAs(fit, survey, survey.wrong(declared))
-    on_sample = AsGoodAs(fit, sample, sample.wrong(declared))
+    is_as_good_on_survey = AsGoodAs(fit, survey, telling=survey.wrong(declared))
+    is_as_good_on_sample = AsGoodAs(fit, sample, telling=sample.wrong(declared))
     next_suite, fitted, found = _NextSuite(fit, sample.product), choices_by_path(fit), list[Alternative]()
     for other in dict.fromkeys(_neighbours(fit, declared, moves)):
-        if not (on_survey.is_plausible(other) and on_sample.is_plausible(other)):
+        # This is a quick test on a few results. The full test is slow, and comes last.
+        if not (is_as_good_on_survey.is_plausible(other) and is_as_good_on_sample.is_plausible(other)):
             continue
         choices = choices_by_path(other).items()
         changes = {path: value for path, value in choices if value != value_or_default(fitted, path)}
         if not changes or _is_covered(changes, found):
             continue
+        # Those cases hold no NaN or infinity, so a change in how these are treated is taken to show.
         is_about_nan = not changes.keys().isdisjoint(_NAN_AND_INFINITY_KEYS)
-        separating_case = "extremes" if is_about_nan else next_suite.first_case_that_separates(other)
-        if separating_case and on_survey(other) and on_sample(other):
-            found.append(Alternative(changes, shows_on_ordinary_data=separating_case != "extremes"))
+        separating_case = _CASE_OF_EXTREMES if is_about_nan else next_suite.first_case_that_separates(other)
+        if separating_case and is_as_good_on_survey(other) and is_as_good_on_sample(other):
+            found.append(Alternative(changes, shows_on_ordinary_data=separating_case != _CASE_OF_EXTREMES))
             if len(found) == _MOST_ALTERNATIVES:
                 break
     return found
@@ -108,7 +112,11 @@ class _NextSuite:
 
     @cached_property
     def _cases(self) -> dict[str, tuple[DotOperands, Array]]:
-        """Return by name each case that is aimed at the fit's widths: its operands and the fit's results."""
+        """Return, by name, the operands of each case that the suite would add, and the fit's results on them.
+
+        A trial is the recipe for one such case: random sums whose small terms lie about as far below the
+        large ones as the fit's adders are wide, so that a slightly different adder gives other results.
+        """
         trials = aimed_trials(self._fit, self._product)
         operands = {
             name: each.operands(self._product) for name, each in trials.items() if each.suits(self._product)

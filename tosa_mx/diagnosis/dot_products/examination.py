@@ -36,30 +36,33 @@ def examine(
     sample = DotSample.of(product, cases)
     mismatched = unequal(values_in(case.expected for case in cases), sample.actual)
     if not mismatched.any():
-        return Fit(sample, declared, 0, (), [None] * len(cases))
+        return Fit(sample, declared, unexplained=0, remarks=(), diagnoses=[None] * len(cases))
     fit, findings, unexplained = declared, list[Finding](), count(mismatched)
     if mistake := _bench_mistake(product, cases):
         diagnosis = Diagnosis(f"found {mistake.description}")
     else:
         location, of_arithmetic = locate(product, declared, cases), None
-        if (mismatched & location.usable).any():
+        if (mismatched & location.usable).any():  # The usable results are those that no misread spoils.
             known = list(dict.fromkeys([declared, *reversed(earlier)]))
             account = _account_of_arithmetic(sample, cases, location.usable, known)
             fit, findings, of_arithmetic = account.fit, account.findings, account.diagnosis
             unexplained = account.unexplained + count(~location.usable)
         diagnosis = location.added_to(of_arithmetic)
     remarks = (diagnosis.text, *diagnosis.symptoms) if unexplained else diagnosis.symptoms
-    diagnoses = [diagnosis if mismatches else None for mismatches in np.bincount(sample.cases, mismatched)]
+    mismatches_by_case = np.bincount(sample.cases, weights=mismatched)
+    diagnoses = [diagnosis if mismatches else None for mismatches in mismatches_by_case]
     return Fit(sample, fit, unexplained, remarks, diagnoses, findings)
 
 
 def _bench_mistake(product: DotProduct, cases: Sequence[DotEvidence]) -> BenchMistake | None:
     """Return the bench mistake if a dot product's output is stuck, late, early or transposed, or None."""
-    # The checks were written for casts, so each case is passed as a cast of its expected results.
-    outputs = [Evidence(case.expected, case.expected, case.actual) for case in cases]
+    # The checks were written for casts. So each case is passed as a cast to the result's type, with its
+    # expected results standing in for the operand.
+    as_cast = product.result_cast
+    outputs = [Evidence(operand=case.expected, expected=case.expected, actual=case.actual) for case in cases]
     transposed = BenchMistake("transposed", "an output in which the results are transposed", _transposed)
-    stuck = stuck_output(product.result_cast, outputs, "result")
-    return stuck or misplaced_output(product.result_cast, outputs, "result", [transposed])
+    stuck = stuck_output(as_cast, outputs, noun="result")
+    return stuck or misplaced_output(as_cast, outputs, noun="result", others=[transposed])
 
 
 def _transposed(case: Evidence) -> Evidence:
@@ -78,8 +81,10 @@ def _account_of_arithmetic(
     results, declared = sample.where(usable), known[0]
     learnt = learn(results, known)
     if results.fits(learnt.fit):
-        return Account(results, declared, learnt, Symptoms("", np.zeros(len(results), bool), ()))
+        no_symptoms = Symptoms(words="", confined=np.zeros(len(results), bool), remarks=())
+        return Account(results, declared, learnt, no_symptoms)
     symptoms = symptoms_of(sample.product, learnt.fit, cases, sample.predicted(learnt.fit), usable)
+    # If a kind holds all the unexplained results, `words` names it and `confined` marks all its results.
     if symptoms.words and (rest := usable & ~symptoms.confined).any():
         revised = learn(sample.where(rest), [declared, learnt.fit], is_revision=True)
         wrong, revised_wrong = sample.wrong(learnt.fit), sample.wrong(revised.fit)

@@ -1,8 +1,8 @@
 """The moves that change an accumulator: one key, a level's whole way of adding, or the levels themselves."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import product as combinations_of
 
 from tosa_mx.designs import LANE_COUNT, Changes
 from tosa_mx.designs.accumulator import EXACT, JOINS, KEYS, WHOLE_ROW, Accumulator, DotProduct
@@ -11,6 +11,8 @@ from tosa_mx.diagnosis.dot_products.edits import (
     SUM_KEYS,
     changed,
     changed_together,
+    has_effect,
+    has_inner_level,
     inner_level,
     levels_of,
     regrouped,
@@ -21,7 +23,7 @@ from tosa_mx.diagnosis.dot_products.edits import (
 )
 from tosa_mx.diagnosis.dot_products.grouping import Grouping
 from tosa_mx.diagnosis.dot_products.key_changes import EXACT_SCALE_SUM, KeyChanges
-from tosa_mx.diagnosis.dot_products.likely_types import LikelyTypes, float_types
+from tosa_mx.diagnosis.dot_products.likely_types import LikelyTypes, float_types, wide_range_floats
 from tosa_mx.diagnosis.dot_products.measures import Measures
 from tosa_mx.diagnosis.search import Move
 from tosa_mx.formats import span_bits
@@ -30,9 +32,13 @@ AccumulatorMove = Move[Accumulator]
 
 _DEFAULT_SUM = {key: getattr(EXACT, key) for key in SUM_KEYS}
 _USUAL_ROUNDINGS = "ties-even", "toward-zero"
-_USUAL_CUTS = "toward-zero", "downward", "ties-even"
+_TRUNCATIONS = "toward-zero", "downward"  # These drop the low bits of a magnitude, and of a two's complement.
+_USUAL_CUTS = *_TRUNCATIONS, "ties-even"
 _USUAL_ALIGN_TO = "exponents", "leading-bit"
 _EVERY_WIDTH = range(3, 50)
+_EVERY_SMALL_GROUP = range(3, LANE_COUNT)
+# A rounding or an alignment is hidden if it is so wide that it seldom shows. These bound the search for one.
+_NARROWEST_HIDDEN, _WIDEST_HIDDEN_FLOAT, _WIDEST_HIDDEN_ALIGNMENT = 3, 35, 39
 _EVERY_LOWEST_ALIGNMENT = range(-160, -110)
 _WIDEST_ALIGNMENT = 250
 _USUAL_REACHES = 32, 48, 64  # in binades. The search goes on from the nearest.
@@ -65,7 +71,7 @@ class Moves:
             partial(changed, depth, changes)
             for depth in depths or range(len(levels))
             for key in keys
-            if depth < len(levels) and levels[depth].has_key(key) and not levels[depth].idled_by(key)
+            if depth < len(levels) and has_effect(key, levels[depth])
             for changes in self._changes.of(key, levels[depth])
         ]
 
@@ -73,23 +79,25 @@ class Moves:
         """Return moves that replace all the keys by which the level at `depth` adds (0 is the outermost).
 
         They make it add exactly, in sequence, by groups, or by aligning, with the measured widths and groups.
+        To keep the list short, an inner level tries its rarer forms only with the likeliest group.
         """
         level = levels_of(accumulator)[depth]
-        f32, groups = self._types.as_key_value("f32", level), self._changes.measured_groups(level)
+        f32, groups = self._types.as_result_if_same("f32", level), self._changes.measured_groups(level)
+        likeliest_group = groups[0]
         types = list(dict.fromkeys([f32, *self._types.measured(level)]))
         # An exact sum needs no key. In an inner level, it may then be rounded once to a type.
         ways: list[Changes] = [{}, *({"type": each} for each in types if level.is_inner)]
-        for join, type_ in combinations_of(JOINS["sequence"], types):
+        for join, type_ in itertools.product(JOINS["sequence"], types):
             ways.append({"sum": "sequence", "join": join, "type": type_})
-        for group, type_ in combinations_of(groups, types):
-            joins = JOINS["blocks"] if group == groups[0] or not level.is_inner else ["fused"]
+        for group, type_ in itertools.product(groups, types):
+            joins = JOINS["blocks"] if group == likeliest_group or not level.is_inner else ["fused"]
             ways += [{"sum": "blocks", "group": group, "join": join, "type": type_} for join in joins]
         aligned_types = dict.fromkeys([f32, *self._types.as_narrow_as_the_results(level)])
-        widths = self._measures.widths or [EXACT.bits]
-        for group, bits, join in combinations_of(groups, widths, ("fused", "apart")):
+        widths = self._measures.widths or [KEYS["bits"].default]
+        for group, bits, join in itertools.product(groups, widths, ("fused", "apart")):
             aligned = {"sum": "aligned", "bits": bits, "join": join, "group": group}
-            exact = ["exact"] if level.is_inner and group == groups[0] else []
-            ways += [{**aligned, "type": each} for each in [*aligned_types, *exact]]
+            unrounded = ["exact"] if level.is_inner and group == likeliest_group else []
+            ways += [{**aligned, "type": each} for each in [*aligned_types, *unrounded]]
         return [partial(changed, depth, {**_DEFAULT_SUM, **way}) for way in ways]
 
     def of_levels(self, accumulator: Accumulator) -> Iterator[AccumulatorMove]:
@@ -103,7 +111,7 @@ class Moves:
         if levels[-1].length != 1:  # A level of length 1 rounds each product already.
             types = ["f32", "bf16", "f16", *self._types.measured(inner_level(Grouping(1)))]
             types += float_types(self._measures.product_fraction_bits)
-            for type_, rounding in combinations_of(dict.fromkeys(types), _USUAL_ROUNDINGS):
+            for type_, rounding in itertools.product(dict.fromkeys(types), _USUAL_ROUNDINGS):
                 each_product = inner_level(Grouping(1), type=type_, rounding=rounding)
                 yield partial(with_level, len(levels), each_product)
 
@@ -112,10 +120,12 @@ class Moves:
 
         There are none unless the unit's single products were measured to lie on such a grid.
         """
-        for type_, rounding in combinations_of(self._types.fixed_point(is_scaled=True), _USUAL_CUTS):
+        # After scaling: the total has that type, and each product is rounded to it before it is added.
+        for type_, rounding in itertools.product(self._types.fixed_point(is_scaled=True), _USUAL_CUTS):
             way = {"sum": "sequence", "join": "rounded", "type": type_, "rounding": rounding}
             yield partial(changed, 0, way | {"result_rounding": "ties-even"})
-        for type_, rounding in combinations_of(self._types.fixed_point(is_scaled=False), _USUAL_CUTS):
+        # Before scaling: an inner level of one product rounds it, and then multiplies it by both scales.
+        for type_, rounding in itertools.product(self._types.fixed_point(is_scaled=False), _USUAL_CUTS):
             each_product = inner_level(Grouping(1), type=type_, rounding=rounding, apply_scales="both")
             yield partial(with_level, 1, each_product)
 
@@ -133,21 +143,24 @@ class Moves:
         In an accumulator of one level, the sums of its groups are first made into an inner level.
         """
         inner_levels = list(enumerate(levels_of(unfolded(self._product.result, accumulator))))[1:]
-        for (depth, _), order in combinations_of(inner_levels, ("both", "a-then-b", "b-then-a")):
+        for (depth, _), order in itertools.product(inner_levels, ("both", "a-then-b", "b-then-a")):
+            # Only if both scales are applied at once are they first multiplied together, exactly or in f32.
             for scale_sum in ("exact", "f32") if order == "both" else ("exact",):
-                unscaled_operands = EXACT_SCALE_SUM | {"operands": "exact", "scale_sum": scale_sum}
-                move = partial(changed_together, [(0, unscaled_operands), (depth, {"apply_scales": order})])
+                # Converted operands may only have mimicked this, so that choice is undone, with any offset.
+                of_outermost = {"scale_sum": scale_sum, "scale_offset": 0, "operands": "exact"}
+                move = partial(changed_together, [(0, of_outermost), (depth, {"apply_scales": order})])
                 yield partial(self._after_unfolding, move)
         # An inner sum that loses no bits may still have the range of f32.
         for depth in (depth for depth, level in inner_levels if self._types.rounded_to(level) is None):
-            for rounding, overflow in combinations_of(_USUAL_ROUNDINGS, ("ieee", "infinity")):
+            for rounding, overflow in itertools.product(_USUAL_ROUNDINGS, ("ieee", "infinity")):
                 in_f32 = {"type": "f32", "rounding": rounding, "overflow": overflow, "apply_scales": "no"}
                 yield partial(self._after_unfolding, partial(changed, depth, in_f32))
 
     def _after_unfolding(self, move: AccumulatorMove, accumulator: Accumulator) -> Accumulator:
-        """Rewrite the sums of an accumulator's groups as an inner level, and return that after the move.
+        """Rewrite an accumulator of one level as two, make the move on that, and return the outcome.
 
-        If the move changes nothing there, the accumulator is returned as it was given.
+        For example, `sum = "blocks", group = 32` gets an inner level of length 32, so that the move can
+        change how a group is summed. If the move changes nothing, the accumulator is returned as it was.
         """
         nested = unfolded(self._product.result, accumulator)
         return accumulator if (moved := move(nested)) == nested else moved
@@ -172,43 +185,58 @@ class Moves:
 
     def _of_hidden_roundings(self, accumulator: Accumulator) -> Iterator[AccumulatorMove]:
         """Yield moves that round inner sums to a type so nearly wide enough that it seldom shows."""
-        if isinstance(accumulator.terms, Accumulator):
-            # The rounding that seems to end the inner level may be that of the total's adder.
-            for way, rounding in combinations_of(("exact", "sequence"), (*_USUAL_CUTS, "ties-away")):
+        if has_inner_level(accumulator):
+            # The rounding that seems to end the inner level may be that of the total's adder. So the outer
+            # level rounds each inner sum before it adds it, and the inner level works in f32 instead.
+            for way, rounding in itertools.product(("exact", "sequence"), (*_USUAL_CUTS, "ties-away")):
                 wider = {"sum": way, "type": "f32", "rounding": rounding}
                 yield partial(changed_together, [(0, {"join": "rounded"}), (1, wider)])
         elif accumulator.sum in ("blocks", "aligned"):
-            # A new inner level sums a few unscaled products, in a type about as wide as those can span.
+            # These ways have groups, so a new inner level can sum a few unscaled products within a group. Its
+            # type is from 6 bits narrower to 1 bit wider than those products can span.
             lengths = [each for each in (2, 4, 8, 16) if each < accumulator.group]
-            widths = range(max(3, self._product_span_bits - 6), min(self._product_span_bits + 2, 36))
-            for length, bits, rounding in combinations_of(lengths, widths, _USUAL_CUTS):
-                choices = {"type": float_types(bits)[-1], "rounding": rounding, "apply_scales": "both"}
-                yield partial(with_level, 1, inner_level(Grouping(length), **choices))
+            narrowest = max(self._product_span_bits - 6, _NARROWEST_HIDDEN)
+            widest = min(self._product_span_bits + 1, _WIDEST_HIDDEN_FLOAT)
+            types = wide_range_floats(range(narrowest, widest + 1))
+            for length, type_, rounding in itertools.product(lengths, types, _USUAL_CUTS):
+                new = inner_level(Grouping(length), type=type_, rounding=rounding, apply_scales="both")
+                yield partial(with_level, 1, new)
 
     def _exhaustive_changes(self, level: Accumulator) -> Iterator[Changes]:
-        """Yield changes that try every plausible number in one level: its width, group and alignment."""
+        """Yield changes that try every plausible width of type and size of group in one level.
+
+        A level that aligns its terms also tries every alignment. Any other tries losing bits in a way that
+        seldom shows.
+        """
         roundings = dict.fromkeys([level.rounding, *(_USUAL_ROUNDINGS if level.is_inner else ())])
-        for bits, rounding in combinations_of(_EVERY_WIDTH, roundings):
-            yield {"type": self._types.as_key_value(float_types(bits)[-1], level), "rounding": rounding}
+        for type_, rounding in itertools.product(wide_range_floats(_EVERY_WIDTH), roundings):
+            yield {"type": self._types.as_result_if_same(type_, level), "rounding": rounding}
         if level.sum in ("blocks", "aligned"):
-            yield from ({"group": group} for group in range(3, LANE_COUNT))
+            yield from ({"group": group} for group in _EVERY_SMALL_GROUP)
         if level.sum == "aligned":
             yield from ({"bits": bits} for bits in _EVERY_WIDTH)
             yield from ({"lowest_alignment": exponent} for exponent in _EVERY_LOWEST_ALIGNMENT)
-            for align_to, cut in combinations_of(_USUAL_ALIGN_TO, KEYS["cut"].words):
+            for align_to, cut in itertools.product(_USUAL_ALIGN_TO, KEYS["cut"].words):
                 yield {"align_to": align_to, "cut": cut}
-            return
-        # A level that seems not to align its terms may do so, or may overflow, in a way that seldom shows.
+        else:
+            yield from self._with_hidden_losses(level)
+
+    def _with_hidden_losses(self, level: Accumulator) -> Iterator[Changes]:
+        """Yield changes by which a level that seems not to align its terms does so after all, or overflows.
+
+        These alignments and types are so nearly wide enough that the measurements can miss them.
+        """
         yield from self._with_guard_bits(level)
         yield from _dropping_a_small_total(level)
-        if level.sum != "sequence":
-            type_ = level.type if self._types.rounded_to(level) else "exact"
-            for bits, cut in combinations_of(range(3, min(self._product_span_bits, 40)), _USUAL_CUTS[:2]):
+        if level.sum != "sequence":  # It adds many terms at once, and may align those apart from the total.
+            type_ = "exact" if self._types.rounded_to(level) is None else level.type
+            widest = min(self._product_span_bits - 1, _WIDEST_HIDDEN_ALIGNMENT)
+            for bits, cut in itertools.product(range(_NARROWEST_HIDDEN, widest + 1), _TRUNCATIONS):
                 yield {"sum": "aligned", "join": "apart", "type": type_, "bits": bits, "cut": cut}
-        if level.is_inner and level.sum != "blocks":
-            for type_, overflow in combinations_of(
-                self._types.overflowing_fixed_point(level), ("ieee", "wraps")
-            ):
+        if level.is_inner and level.sum in ("exact", "sequence"):
+            # It has a single running sum, which may be of unscaled products, in too few integer bits.
+            short_types = self._types.overflowing_fixed_point(level)
+            for type_, overflow in itertools.product(short_types, ("ieee", "wraps")):
                 yield {"type": type_, "overflow": overflow, "apply_scales": "both"}
 
     def _with_guard_bits(self, level: Accumulator) -> Iterator[Changes]:
@@ -220,46 +248,55 @@ class Moves:
         if (bits_of_total := self._types.fraction_bits(level)) is not None:
             group = 1 if level.sum == "sequence" else level.group
             aligned = {"sum": "aligned", "join": "fused", "group": group, "align_to": "leading-bit"}
-            for guard_bits, cut in combinations_of(_GUARD_BITS, (*_USUAL_CUTS, "ties-away")):
+            for guard_bits, cut in itertools.product(_GUARD_BITS, (*_USUAL_CUTS, "ties-away")):
                 yield aligned | {"bits": bits_of_total + guard_bits, "cut": cut}
 
 
 def _dropping_a_small_total(level: Accumulator) -> Iterator[Changes]:
     """Yield changes by which a level that adds exact groups drops a total that is far below the next group.
 
-    Only an aligning adder has the key for that, `total_reach`, so the level becomes one that is too wide to
-    lose any other bit. Without these changes, a narrower one would mimic the fault on most results.
+    The key for that is `total_reach`, which is how many binades below the group a total may lie. Only an
+    aligning adder has it, so the level becomes one that is too wide to lose any other bit. Without these
+    changes, a narrower one would mimic the fault on most results.
     """
-    if level.sum == "blocks" and level.join == "fused" and level.terms == EXACT.terms:
+    adds_exact_groups = level.sum == "blocks" and level.join == "fused"
+    if adds_exact_groups and not has_inner_level(level):
         lossless = {
             "sum": "aligned",
             "bits": _WIDEST_ALIGNMENT,
             "align_to": "leading-bit",
-            "presum": level.group,
+            "presum": level.group,  # Each group is added exactly, and then aligned as one term.
         }
         yield from (lossless | {"total_reach": reach} for reach in _USUAL_REACHES)
 
 
 def _groupings_near(level: Accumulator) -> list[Grouping]:
-    """Return ways to group products that are like an inner level's: half or twice as long, or interleaved."""
-    length = level.length if isinstance(level.length, int) else WHOLE_ROW
-    return [
-        *(Grouping(each, level.interleave) for each in (length // 2, min(length * 2, LARGEST_GROUP))),
-        *(Grouping(length, interleave) for interleave in (1, 2, 4, 8)),
-        *(Grouping(length * factor, level.interleave * factor) for factor in (2, 4) if length <= LANE_COUNT),
-    ]
+    """Return ways to group products that are like an inner level's: half or twice as long, or interleaved.
+
+    A level that spans the whole row keeps that length, since `WHOLE_ROW` is 0.
+    """
+    length = level.length if isinstance(level.length, int) else WHOLE_ROW  # Its only word is "row".
+    resized = [Grouping(each, level.interleave) for each in (length // 2, min(length * 2, LARGEST_GROUP))]
+    interleaved = [Grouping(length, interleave) for interleave in (1, 2, 4, 8)]
+    # These keep the size of each group, but deal a longer span of products to more groups.
+    spread = [Grouping(length * factor, level.interleave * factor) for factor in (2, 4)]
+    return [*resized, *interleaved, *(spread if length <= LANE_COUNT else [])]
 
 
 def _to_scaled_elements(accumulator: Accumulator) -> Iterator[AccumulatorMove]:
-    """Yield moves by which a unit applies the scales to each element, before it multiplies, and not later."""
+    """Yield moves by which a unit applies the scales to each element, before it multiplies, and not later.
+
+    The two scales then never meet, so each move also undoes any fault in the sum of their exponents.
+    """
     levels = list(enumerate(levels_of(accumulator)))
     for depth, level in levels:
-        if level.apply_scales != "no":
+        if level.apply_scales != "no":  # The level stops scaling its own sums, as its terms come scaled.
             type_ = "e8m10" if level.type == "f16" else level.type  # A scaled sum needs the range of f32.
-            yield partial(
-                changed_together, [(0, EXACT_SCALE_SUM), (depth, {"apply_scales": "no", "type": type_})]
-            )
-    # Elements seem to be normalised if they are converted to a wider type, until scales make them subnormal.
+            of_scaled_terms = {"apply_scales": "no", "type": type_}
+            yield partial(changed_together, [(0, EXACT_SCALE_SUM), (depth, of_scaled_terms)])
+    # With "normalised-exponents", a subnormal element is aligned by its leading bit, and not by its exponent
+    # field. A unit that aligns by plain "exponents" seems to do that if it first converts scaled elements to
+    # a wider type, in which they are normal.
     for depth, level in levels:
         for type_ in ("bf16", "tf32", "f16", "f32") if level.align_to == "normalised-exponents" else ():
             converted = {"operands": type_, **EXACT_SCALE_SUM}

@@ -14,7 +14,7 @@ from tosa_mx.designs.accumulator import (
     type_words,
 )
 from tosa_mx.diagnosis.dot_products.alternatives import depth_and_key
-from tosa_mx.diagnosis.dot_products.edits import levels_of
+from tosa_mx.diagnosis.dot_products.edits import has_effect, has_inner_level, levels_of
 
 _ALIGNED_TO = {
     "exponents": "the largest exponent (for a product, the sum of its factors')",
@@ -78,12 +78,12 @@ def pipeline(accumulator: Accumulator, product: DotProduct) -> list[str]:
 def _notable_choices(level: Accumulator, keys: Iterable[str]) -> Iterator[str]:
     """Yield the phrase for each of these keys that has an effect in a level, unless it goes without saying.
 
-    A default goes without saying, except for the keys that reports always state (`is_main`). Of those, `join`
+    A default goes without saying, except for the main keys, which every report prints. Of those, `join`
     is left out, because the caller's phrase for the way of adding covers its default.
     """
     for key in keys:
         is_notable = getattr(level, key) != getattr(EXACT, key) or (KEYS[key].is_main and key != "join")
-        if is_notable and not level.idled_by(key):
+        if is_notable and has_effect(key, level):
             yield choice_words(level, key)
 
 
@@ -100,8 +100,7 @@ def _heading(level: Accumulator) -> str:
 
 def _adding(level: Accumulator, product: DotProduct) -> Iterator[str]:
     """Yield the phrases that say how one level of an accumulator adds its terms, and rounds the sum."""
-    has_inner_level = isinstance(level.terms, Accumulator)
-    terms = "those sums" if has_inner_level else "the products"
+    terms = "those sums" if has_inner_level(level) else "the products"
     if level.sum in ("blocks", "aligned") and not level.is_one_group and level.group != WHOLE_ROW:
         terms += f" in groups of {level.group}" if level.group > 1 else " one at a time"
     if level.sum == "aligned":

@@ -42,13 +42,15 @@ class Refiner:
         """Return whether the candidate accumulator gives all but a small share of these results."""
         return count(self.results.wrong(candidate)) <= _NEARLY_RIGHT_SHARE * len(self.results)
 
-    def ranked(self, candidates: Iterable[Accumulator], start: Accumulator) -> list[Accumulator]:
-        """Return the candidates, best first, judged mostly by the results that `start` gets wrong.
+    def ranked(
+        self, candidates: Iterable[Accumulator], *, on_mismatches_of: Accumulator
+    ) -> list[Accumulator]:
+        """Return the candidates, best first, judged mostly by the results that another one gets wrong.
 
         All are scored on a very few results, and the best of them again on some more.
         """
-        excerpt = self._excerpt(start)
-        wrong = excerpt.wrong(start)
+        excerpt = self._excerpt(on_mismatches_of)
+        wrong = excerpt.wrong(on_mismatches_of)
         fewer = excerpt.take(
             np.union1d(excerpt.pick(wrong, _RESULTS_OF_EACH_KIND // 2), excerpt.pick(~wrong))
         )
