@@ -1,8 +1,8 @@
 """Says where a dot-product unit goes wrong, and what it read in place of the right operands.
 
-An error is *gross* if it is more than 1/64 of the size of the terms: their root sum of squares, or their sum
-if that is larger. It is *severe* beyond 1/8. Where most gross errors are severe, only those decide the
-region. Results under extreme scales are not judged.
+An error is *beyond rounding* if it is more than 1/64 of the size of the terms: their root sum of squares, or
+their sum if that is larger. It is *far beyond rounding* above 1/8. Where most such errors are far beyond,
+only those decide the region. Results under extreme scales are not judged.
 
 A *region* is the results that meet up to four conditions: on the row, column or batch of a result, on the
 shape of its case, and on the length of its rows. The conditions hold only on the shapes in the suite, so a

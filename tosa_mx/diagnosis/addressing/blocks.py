@@ -1,6 +1,6 @@
 """The ways in which a unit may leave out part of a row, or count part of it twice."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -13,8 +13,9 @@ from tosa_mx.numerics import Array
 DOUBLED = "doubled"  # the name of the one fault here that a design can state
 
 _STEPS = (2, 3, 4, 8, 16, 32, 64, 128)  # in blocks
+_LONGEST_OVERRUNNING_STEP = 8  # in blocks
 _COUNTER_LIMITS = (32, 64, 128, 256, 512)
-_TREATMENTS = {
+_TREATMENTS_BY_WEIGHT = {
     0: ("left-out", "leaves out {}"),
     2: ("twice", "counts {} twice"),
     -1: ("negated", "subtracts {}"),
@@ -25,33 +26,34 @@ def listed_block_misreads() -> Iterator[Misread]:
     """Yield the usual ways to drop, repeat or negate part of a row: at its ends, or as a loop miscounts."""
     # In each lambda, `k` holds the numbers of a row's blocks, and `n` is how many there are.
     yield _left_out("no-blocks", "adds no product, as if it never computed the result", all_blocks)
-    yield Misread(DOUBLED, "doubles the sum of the products", partial(_weighted, all_blocks, 2))
-    yield Misread("negated", "negates the sum of the products", partial(_weighted, all_blocks, -1))
+    yield Misread(DOUBLED, "doubles the sum of the products", partial(_weighted, all_blocks, weight=2))
+    yield Misread("negated", "negates the sum of the products", partial(_weighted, all_blocks, weight=-1))
     for step in _STEPS:
         loop = "takes blocks in pairs, and" if step == 2 else f"takes {step} blocks at a time, and"
         tail = "an odd last block" if step == 2 else "the blocks that are left over at the end"
         for misread in _miscounts(f"tail-of-{step}", tail, partial(in_tail, step)):
             yield misread._replace(words=f"{loop} {misread.words}")
-        if step <= 8:
+        if step <= _LONGEST_OVERRUNNING_STEP:
             yield Misread(f"overrun-of-{step}", f"{loop} reads on into the next row", partial(_overrun, step))
     yield from _miscounts("last-block", "the last block", lambda k, n: k == n - 1)
-    yield from _miscounts("first-block", "the first block", partial(_is_block, 0))
+    yield from _miscounts("first-block", "the first block", lambda k, _: k == 0)
     yield _left_out("only-last-block", "keeps only the last block", lambda k, n: k < n - 1)
     for step in _STEPS:
         words = f"starts its total again after every {step} blocks"
-        yield _left_out(f"restarts-after-{step}", words, partial(in_whole_steps, step, 1))
+        yield _left_out(f"restarts-after-{step}", words, partial(before_last_step, step))
     for limit in _COUNTER_LIMITS:
         words = f"counts blocks modulo {limit}, and adds only that many from the start of the row"
-        yield _left_out(f"count-modulo-{limit}", words, partial(_past_wrapped_count, limit, 0))
-        yield _left_out(f"last-index-modulo-{limit}", words, partial(_past_wrapped_count, limit, 1))
+        # The counter holds either the number of blocks or the index of the last. The two differ only if that
+        # number is a multiple of the limit, so they share their words.
+        for name, holds_last_index in (("count", False), ("last-index", True)):
+            never_reached = partial(_past_wrapped_counter, limit, holds_last_index)
+            yield _left_out(f"{name}-modulo-{limit}", words, never_reached)
     for size in (1, 2, 4, 8, 16):
         words = f"leaves out the last {f'{size} elements' if size > 1 else 'element'} of the row"
-        read = partial(_cut_short, lambda length, size: length - size, size)
-        yield Misread(f"last-{size}-elements-left-out", words, read)
+        yield Misread(f"last-{size}-elements-left-out", words, partial(_without_last_elements, size))
     for size in (2, 4, 8, 16):
         words = f"takes {size} elements at a time, and leaves out those that are left over at the end"
-        read = partial(_cut_short, lambda length, size: length // size * size, size)
-        yield Misread(f"elements-past-{size}-left-out", words, read)
+        yield Misread(f"elements-past-{size}-left-out", words, partial(_without_leftover_elements, size))
 
 
 def measured_block_misreads(block_sums: Array, excess: Array) -> Iterator[Misread]:
@@ -68,6 +70,7 @@ def measured_block_misreads(block_sums: Array, excess: Array) -> Iterator[Misrea
         """
         return int(((changes - excess[:, None]) ** 2).sum(axis=0).argmin())
 
+    # Column k has what a result loses if the unit stops before block k.
     sums_to_the_end = np.cumsum(block_sums[:, ::-1], axis=1)[:, ::-1]
     if kept := closest(-sums_to_the_end):
         words = f"adds only the first {kept} blocks ({kept * LANE_COUNT} elements), and ignores the rest"
@@ -88,26 +91,30 @@ def all_blocks(blocks: Array, _: int) -> Array:
     return np.ones(len(blocks), bool)
 
 
-def in_whole_steps(step: int, kept_back: int, blocks: Array, total: int) -> Array:
-    """Return a mask of the block numbers that a kernel's main loop covers, in a row of `total` blocks.
-
-    The loop takes `step` blocks at a time, and leaves at least `kept_back` for the code that follows it.
-    """
-    return blocks < (total - kept_back) // step * step
+def in_whole_steps(step: int, blocks: Array, total: int) -> Array:
+    """Return a mask of the block numbers that fill whole steps, if `total` are taken `step` at a time."""
+    return blocks < total // step * step
 
 
 def in_tail(step: int, blocks: Array, total: int) -> Array:
     """Return a mask of the block numbers left over when `total` blocks are taken `step` at a time."""
-    return ~in_whole_steps(step, 0, blocks, total)
+    return blocks >= total // step * step
 
 
-def _past_wrapped_count(limit: int, bias: int, blocks: Array, total: int) -> Array:
+def before_last_step(step: int, blocks: Array, total: int) -> Array:
+    """Return a mask of the block numbers before the last step, whole or not, of a loop over `total` blocks.
+
+    The loop takes `step` blocks at a time. With steps of 4, that is blocks 0 to 3 in a row of 5 to 8.
+    """
+    return blocks < (total - 1) // step * step
+
+
+def _past_wrapped_counter(limit: int, holds_last_index: bool, blocks: Array, total: int) -> Array:
     """Return a mask of the block numbers that a unit never reaches if its counter wraps at `limit`.
 
-    The row has `total` blocks. `bias` is 0 if the counter holds that number, and 1 if it holds the index of
-    the last block.
+    The row has `total` blocks. The counter holds that number, or else the index of the last block.
     """
-    return blocks >= (total - bias) % limit + bias
+    return blocks > (total - 1) % limit if holds_last_index else blocks >= total % limit
 
 
 def _is_block(number: int, blocks: Array, _: int) -> Array:
@@ -125,16 +132,18 @@ def _miscounts(name: str, words: str, chosen: BlockChoice) -> Iterator[Misread]:
 
     `name` and `words` stand for those blocks in each misread's identifier and description.
     """
-    for weight, (treatment, sentence) in _TREATMENTS.items():
-        yield Misread(f"{name}-{treatment}", sentence.format(words), partial(_weighted, chosen, weight))
+    for weight, (treatment, sentence) in _TREATMENTS_BY_WEIGHT.items():
+        yield Misread(
+            f"{name}-{treatment}", sentence.format(words), partial(_weighted, chosen, weight=weight)
+        )
 
 
 def _left_out(name: str, words: str, chosen: BlockChoice) -> Misread:
     """Return the misread, with this name and these words, that omits the blocks which `chosen` marks."""
-    return Misread(name, words, partial(_weighted, chosen, 0))
+    return Misread(name, words, partial(_weighted, chosen, weight=0))
 
 
-def _weighted(chosen: BlockChoice, weight: int, matrices: Matrices) -> Matrices:
+def _weighted(chosen: BlockChoice, matrices: Matrices, *, weight: int) -> Matrices:
     """Return matrices in which each row's blocks that `chosen` marks count `weight` times: 0, -1 or 2."""
     a, b = matrices.a, matrices.b
     mask = chosen(np.arange(matrices.blocks), matrices.blocks)
@@ -147,10 +156,20 @@ def _weighted(chosen: BlockChoice, weight: int, matrices: Matrices) -> Matrices:
     return matrices._replace(a=a, b=b)
 
 
-def _cut_short(kept_length: Callable[[int, int], int], size: int, matrices: Matrices) -> Matrices:
-    """Return the matrices with zeros after the first `kept_length(row length, size)` elements of each row."""
+def _without_last_elements(number: int, matrices: Matrices) -> Matrices:
+    """Return the matrices with zeros in place of the last `number` elements of each row."""
+    return _cut_short(matrices, kept_length=matrices.length - number)
+
+
+def _without_leftover_elements(step: int, matrices: Matrices) -> Matrices:
+    """Return the matrices with zeros for the elements left over when a row is taken `step` at a time."""
+    return _cut_short(matrices, kept_length=matrices.length // step * step)
+
+
+def _cut_short(matrices: Matrices, kept_length: int) -> Matrices:
+    """Return the matrices with zeros after the first `kept_length` elements of each row."""
     positions = np.arange(matrices.blocks * LANE_COUNT).reshape(-1, LANE_COUNT)
-    is_kept = positions < kept_length(matrices.length, size)
+    is_kept = positions < kept_length
     return matrices.with_each("ab", lambda each: each._replace(elements=np.where(is_kept, each.elements, 0)))
 
 

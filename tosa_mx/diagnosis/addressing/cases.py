@@ -36,7 +36,11 @@ class JoinedCases:
     """The results of all the cases, one case after another. Every mask of results has that order."""
 
     def __init__(self, cases: Sequence[DotEvidence]) -> None:
-        """Decode the cases, and compute `exact`: each dot product in float64, before any unit's rounding."""
+        """Decode the cases, and keep three flat arrays that have a value for each result.
+
+        `actual` is what the unit gave, `expected` is what the design gives, and `exact` is the dot product in
+        float64, before any unit's rounding.
+        """
         self._cases = cases
         self.matrices = [Matrices.of(case.operands) for case in cases]
         self.actual = values_in(case.actual for case in cases)

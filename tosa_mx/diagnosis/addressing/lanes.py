@@ -27,7 +27,8 @@ def lane_misreads(product: DotProduct, errors: Errors, wrong: Array) -> Iterator
     """Yield ways in which a unit may multiply the wrong lanes together, or drop or repeat some lanes.
 
     The usual permutations come first. Then comes the pairing of lanes that is solved for from the results
-    marked `wrong`, if it is a new one. A pairing gives a weight to the product of each two lanes.
+    marked `wrong`, if it is a new one. A pairing is a 32 by 32 array, in which `[i, j]` is how many times the
+    unit counts lane i of arg0 times lane j of arg1. The correct one is the identity.
     """
     pairings = [(name, words, _IDENTITY[partners]) for name, words, partners in _usual_permutations(product)]
     measured = _measured_pairing(errors, wrong)
@@ -35,7 +36,9 @@ def lane_misreads(product: DotProduct, errors: Errors, wrong: Array) -> Iterator
         # Rows that are shorter than a block say nothing of the lanes beyond them.
         used = max(each.length for each in errors.matrices)
         measured[used:] = _IDENTITY[used:]
-        known = [measured[0, 0] * _IDENTITY, *(weights for *_, weights in pairings)]
+        # One factor on every lane only scales the whole sum, and is no misread of lanes.
+        uniformly_scaled = measured[0, 0] * _IDENTITY
+        known = [uniformly_scaled, *(weights for *_, weights in pairings)]
         if not any((measured == weights)[:used].all() for weights in known):
             pairings.append((*_described(measured), measured))
     for name, words, weights in pairings:
@@ -73,8 +76,8 @@ def _measured_pairing(errors: Errors, wrong: Array) -> Array | None:
     products, sums = [], []
     for _, matrices, results, start in parts:
         results = spread(results, 2 * _RESULTS_MEASURED // len(parts) + 1)
-        a, b = matrices.rows_behind(results)
-        sizes = errors.term_sizes[start + results]
+        a, b = matrices.rows_behind(results)  # by result, block and lane
+        sizes = errors.size_of_terms[start + results]  # Dividing by these gives every result the same weight.
         products.append((a.swapaxes(1, 2) @ b).reshape(len(results), -1) / sizes[:, None])
         sums.append((errors.actual[start + results] - matrices.addends()[results]) / sizes)
     terms, targets = np.vstack(products), np.concatenate(sums)
@@ -85,8 +88,8 @@ def _measured_pairing(errors: Errors, wrong: Array) -> Array | None:
     norms = np.linalg.norm(terms[kept], axis=1)
     weights = _sparse_solution(terms[kept] / norms[:, None], targets[kept] / norms)
     rounded = np.rint(2 * weights) / 2
-    is_plain = abs(weights - rounded).max() < 0.1 and rounded.any()
-    return rounded.reshape(LANE_COUNT, LANE_COUNT) if is_plain else None
+    is_convincing = abs(weights - rounded).max() < 0.1 and rounded.any()
+    return rounded.reshape(LANE_COUNT, LANE_COUNT) if is_convincing else None
 
 
 def _sparse_solution(terms: Array, targets: Array) -> Array:

@@ -22,7 +22,7 @@ from tosa_mx.numerics import Array
 _STATED_BY_DESIGNS = (LANES_LEFT_OUT, DOUBLED)
 _LEAST_USABLE_SHARE = 0.1  # A smaller share of the results is too odd a sample for a fit of the arithmetic.
 _MOST_FAULTS = 3
-_MOST_UNEXPLAINED_SHARE = 0.05  # of the severe errors, which the recognised faults may leave
+_MOST_UNEXPLAINED_SHARE = 0.05  # of the largest errors, which the recognised faults may leave
 
 
 @np.errstate(all="ignore")
@@ -31,9 +31,12 @@ def locate(product: DotProduct, declared: Accumulator, cases: Sequence[DotEviden
 
     `declared` is the design's accumulator. The location also marks the results that these faults do not
     touch, to which the unit's arithmetic can be fitted. If there is no such fault, it marks them all.
+
+    A total that is carried over from the previous result is looked for first, and then the listed misreads.
+    If those leave many of the largest errors, the report may only say which rows, columns or shapes fail.
     """
     errors = Errors(product, cases)
-    wrong = errors.is_gross & errors.is_dense
+    wrong = errors.is_beyond_rounding & errors.would_show_misreads
     no_fault = Location(usable=np.ones_like(wrong))
     if count(wrong) < FEWEST_WRONG:
         return no_fault
@@ -41,16 +44,21 @@ def locate(product: DotProduct, declared: Accumulator, cases: Sequence[DotEviden
         return uncleared
     positions = Positions(cases)
     faults = _recognised_faults(product, errors, positions, wrong)
-    severe = unexplained = wrong & errors.is_severe
+    far_off = unexplained = wrong & errors.is_far_beyond_rounding
     for fault in faults:
         unexplained = unexplained & ~fault.region
-    if not faults or count(unexplained) > _MOST_UNEXPLAINED_SHARE * count(severe):
-        # A misread that holds only in part may be a special case of some other fault.
+    if not faults:
+        return describe_unrecognised(errors, positions, wrong) or no_fault
+    if count(unexplained) > _MOST_UNEXPLAINED_SHARE * count(far_off):
+        # A misread that holds only in part may be a special case of some other fault. So a general
+        # description wins if it names a fault of its own, or if the misreads leave most of the wrong results.
         general = describe_unrecognised(errors, positions, wrong)
-        if general and (general.findings or not faults or 2 * count(unexplained) > count(wrong)):
+        if general and (general.findings or 2 * count(unexplained) > count(wrong)):
             return general
+    # A design has keys for a few misreads, if no condition confines them to some rows, columns or shapes. The
+    # fit of the arithmetic will name those.
     if all(not fault.conditions and fault.misreads[0].name in _STATED_BY_DESIGNS for fault in faults):
-        return no_fault  # A design has keys for these faults, so the fit of the arithmetic will name them.
+        return no_fault
     is_complete = len(faults) == 1 and any(
         _gives_every_result(product, declared, errors, faults[0].region, misread)
         for misread in faults[0].misreads
@@ -77,21 +85,23 @@ def _recognised_faults(
 def _location_of(faults: Sequence[AddressingFault], errors: Errors, is_complete: bool) -> Location:
     """Return the findings, text and remarks that report these faults, and the results left for a fit.
 
+    A fault is a region of results, with the misreads that explain it equally well, the likeliest first.
     `is_complete` says that the design gives every bit once the misread is allowed for. No result is then
     left for a fit of the arithmetic, and nor is any if the faults touch nearly all of them.
     """
     findings, sentences, remarks = [], [], []
     for fault in faults:
         descriptions = {misread.name: f"the unit {misread.words}" for misread in fault.misreads}
-        findings.append(Finding((), tuple(descriptions), tuple(descriptions.values()), is_sure=True))
-        likeliest, *alternatives = dict.fromkeys(descriptions.values())
+        names, words = tuple(descriptions), tuple(descriptions.values())
+        findings.append(Finding(keys=(), names=names, descriptions=words, is_sure=True))
+        likeliest, *alternatives = dict.fromkeys(words)
         where = f"in the results that {all_of(fault.conditions)}, " if fault.conditions else ""
         sentences.append(where + likeliest)
         remarks += [f"not settled: the same results follow if {each}" for each in alternatives]
     if not is_complete:
-        if unknown := sum(count(fault.unknown) for fault in faults):
+        if unchecked := sum(count(fault.reads_unknown_data) for fault in faults):
             remarks.append(
-                f"not checked: {unknown} results, for which it would read outside an operand, or a NaN"
+                f"not checked: {unchecked} results, for which it would read outside an operand, or a NaN"
             )
         explained = count(np.any([fault.explained for fault in faults], axis=0))
         remarks.append(
@@ -100,7 +110,9 @@ def _location_of(faults: Sequence[AddressingFault], errors: Errors, is_complete:
     untouched = ~_touched_by(faults, errors)
     is_worth_fitting = not is_complete and untouched.mean() >= _LEAST_USABLE_SHARE
     usable = untouched & is_worth_fitting
-    return Location(usable, tuple(findings), tuple(remarks), "; ".join(sentences), is_complete)
+    return Location(
+        usable, tuple(findings), tuple(remarks), text="; ".join(sentences), is_complete=is_complete
+    )
 
 
 def _touched_by(faults: Sequence[AddressingFault], errors: Errors) -> Array:
@@ -122,7 +134,7 @@ def _with_other_errors(
     """
     if count(unexplained) < FEWEST_WRONG:
         return location
-    conditions = positions.separating_conditions(unexplained, errors.is_dense & ~unexplained)
+    conditions = positions.separating_conditions(unexplained, errors.would_show_misreads & ~unexplained)
     where = f", all of which {all_of(conditions)}" if conditions else ""
     remark = f"not settled: that leaves {count(unexplained)} grossly wrong results{where}"
     usable = location.usable & ~positions.meeting(conditions) if conditions else location.usable

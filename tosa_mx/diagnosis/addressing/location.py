@@ -20,16 +20,20 @@ class Location(NamedTuple):
         """Return one diagnosis that states these addressing faults first, and then the unit's arithmetic.
 
         `arithmetic` is the diagnosis of the usable results, which are those that the addressing faults do
-        not touch. It is None if they are all exact. If it explains every result, it is returned alone.
+        not touch. It is None if they are all exact. It is returned alone if no addressing fault was found, or
+        if it explains every result of the unit.
+
+        A diagnosis lists its sure `findings`, and repeats them as `faults` only if they explain every result.
+        The addressing faults do so if they are complete: the design gives every bit from what the unit reads.
         """
         if arithmetic and (not self.text or (arithmetic.faults and self.usable.all())):
             return arithmetic
         names = tuple(finding.names for finding in self.findings if finding.is_sure)
+        alone = Diagnosis(self.text, remarks=self.remarks, findings=names, symptoms=self.remarks)
         if self.is_complete:
-            text = f"{self.text}. With that, the design gives every result"
-            return Diagnosis(text, names, self.remarks, names, symptoms=self.remarks)
+            return alone._replace(text=f"{self.text}. With that, the design gives every result", faults=names)
         if arithmetic is None:
-            return Diagnosis(self.text, (), self.remarks, names, symptoms=self.remarks)
+            return alone
         scope = (
             "Of the arithmetic"
             if self.usable.all()

@@ -139,6 +139,7 @@ class Matrices(NamedTuple):
 
     def block_sums(self, results: Array) -> Array:
         """Return the sum of each block's scaled products, with a row for each result index in `results`."""
+        # The axes r, k and l are result, block and lane.
         return np.asarray(np.einsum("rkl,rkl->rk", *self.rows_behind(results)))
 
     def changed_by(self, other: "Matrices") -> Array:

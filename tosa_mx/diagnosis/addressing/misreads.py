@@ -11,7 +11,7 @@ from tosa_mx.diagnosis.addressing.addresses import BlockIndex, wrong_addresses
 from tosa_mx.diagnosis.addressing.matrices import Matrices, Operand
 from tosa_mx.numerics import Array
 
-SIDES = {"arg0": "a", "arg1": "b", "both operands": "ab"}
+SIDES_BY_WORDS = {"arg0": "a", "arg1": "b", "both operands": "ab"}
 
 BlockChoice = Callable[[Array, int], Array]  # It marks blocks, given their numbers and how many a row has.
 _AddendChange = Callable[[Array, int], Array]  # It is given the addends, and how many blocks a row has.
@@ -36,9 +36,11 @@ def address_misreads(product: DotProduct) -> Iterator[Misread]:
     Of two that give the same results, the likelier is first.
     """
     nouns = {"scales": "scales", "blocks": "elements and scales", "elements": "elements, but not the scales,"}
-    for part, noun in nouns.items() if product.has_scales else [("blocks", "elements")]:
+    if not product.has_scales:
+        nouns = {"blocks": "elements"}
+    for part, noun in nouns.items():
         for name, words, offsets_of in wrong_addresses():
-            for operand, sides in SIDES.items():
+            for operand, sides in SIDES_BY_WORDS.items():
                 read = partial(_readdressed, offsets_of, part, sides)
                 yield Misread(f"{part}-of-{sides}-{name}", f"reads the {noun} of {operand} {words}", read)
 
@@ -55,12 +57,15 @@ def _readdressed(
     def readdressed(operand: Operand) -> Operand:
         """Return one operand with its scales, its elements or both (as `part` says) read from wrong offsets.
 
-        A block that is read from outside the operand gets a scale of NaN.
+        What lies outside the operand is unknown. A block that is read from there gets a scale of NaN, which
+        makes its results NaN, so that they count neither for the misread nor against it.
         """
-        batches, rows, blocks = operand.scales.shape
-        batch, row, block = np.ix_(range(batches), range(rows), range(blocks))
-        other_rows = sum(matrices.shape[1:]) - rows
-        offsets = offsets_of(BlockIndex(batch, row, block, batches, rows, blocks, other_rows))
+        batch_count, row_count, block_count = operand.scales.shape
+        batch, row, block = np.ix_(range(batch_count), range(row_count), range(block_count))
+        _, rows_of_a, rows_of_b = matrices.shape
+        other_row_count = rows_of_b if row_count == rows_of_a else rows_of_a
+        index = BlockIndex(batch, row, block, batch_count, row_count, block_count, other_row_count)
+        offsets = offsets_of(index)
         if part == "scales":
             return operand._replace(scales=operand.scales_at(offsets))
         if part == "blocks":
@@ -83,6 +88,9 @@ def addend_misreads() -> Iterator[Misread]:
         ("from-first-row", "reads the addend from its first row", lambda c, _: c[:, :1]),
         ("from-first-column", "reads the addend from its first column", lambda c, _: c[:, :, :1]),
         ("from-first-batch", "reads the addend from the first batch", lambda c, _: c[:1]),
+        # The last two differ only if C is not square. The first takes C's rows for columns, and so reads
+        # [[0, 1, 2], [3, 4, 5]] as [[0, 2, 4], [1, 3, 5]]. The second does the reverse, and reads it as
+        # [[0, 3, 1], [4, 2, 5]].
         (
             "transposed",
             "reads the addend transposed",

@@ -10,10 +10,10 @@ from tosa_mx.diagnosis.symptoms import Kind
 from tosa_mx.numerics import Array
 
 _TILES = (2, 4, 8, 16, 32, 64, 128)
-_MULTIPLES = [1 << power for power in range(1, 13)]
+_POWERS_OF_TWO = [1 << power for power in range(1, 13)]
 _MOST_CONDITIONS = 4
 _FEWEST_RESULTS_RULED_OUT = 3  # right ones, for a condition to be stated
-_FEWEST_CASES_RULED_OUT = 0.3  # unless that is half of what is left
+_FEWEST_CASES_RULED_OUT = 0.3  # A case can be ruled out in part.
 _ABOUT_AS_MANY = 0.85  # A plainer condition is preferred if it rules out this share of what the best does.
 
 
@@ -35,21 +35,26 @@ class Positions:
         """Return a few conditions that all the `wrong` results meet, and that rule out the most `right` ones.
 
         A condition is on a result's position or its case's shape, such as "lie in the last row". They are
-        chosen greedily, for as long as one rules out enough to be worth stating.
+        chosen greedily, for as long as one rules out enough to be worth stating. Of those that rule out about
+        as much, the plainest is chosen.
         """
-        # Every case counts alike, however many results it has.
+        # Every case counts alike, however many results it has, so the weights count cases.
         weights = right / (self._batches * self._rows * self._columns)
         chosen: list[Kind] = []
-        conditions = self.shared_conditions(wrong, right)
-        while conditions and len(chosen) < _MOST_CONDITIONS:
-            total = weights.sum()
-            ruled_out = total - np.array([weights @ condition.mask for condition in conditions])
+        plainest_first = self.shared_conditions(wrong, right)
+        while plainest_first and len(chosen) < _MOST_CONDITIONS:
+            cases_left = weights.sum()
+            ruled_out = cases_left - np.array([weights @ condition.mask for condition in plainest_first])
             # A condition that leaves no right result is preferred even to a plainer one.
-            is_final = np.isclose(ruled_out, total, rtol=1e-9)
+            is_final = np.isclose(ruled_out, cases_left, rtol=1e-9)
             is_good = is_final if is_final.any() else ruled_out >= _ABOUT_AS_MANY * ruled_out.max()
-            best = conditions[int(is_good.argmax())]
-            is_telling = ruled_out.max() >= min(total / 2, max(_FEWEST_CASES_RULED_OUT, total / 20))
-            if not is_telling or count((weights > 0) & ~best.mask) < _FEWEST_RESULTS_RULED_OUT:
+            best = plainest_first[int(is_good.argmax())]
+            # A condition is worth stating if it rules out half of what is left, or else both a twentieth of
+            # that and a fair part of a case.
+            rules_out_half = ruled_out.max() >= cases_left / 2
+            rules_out_enough = ruled_out.max() >= max(_FEWEST_CASES_RULED_OUT, cases_left / 20)
+            results_ruled_out = count((weights > 0) & ~best.mask)
+            if not (rules_out_half or rules_out_enough) or results_ruled_out < _FEWEST_RESULTS_RULED_OUT:
                 break
             chosen.append(best)
             weights = weights * best.mask
@@ -80,11 +85,13 @@ class Positions:
         Limits are taken from the lengths of the results marked `wrong`, and of those marked `right`.
         """
         length = self._length
-        is_odd = -(-length // LANE_COUNT) % 2 == 1
+        block_count = -(-length // LANE_COUNT)  # This rounds up.
+        is_odd = block_count % 2 == 1
         yield Kind("have an odd number of blocks", is_odd)
         yield Kind("have an even number of blocks", ~is_odd)
-        # Where the suite's lengths cannot tell two multiples apart, the larger claims less.
-        multiples = [each for each in _MULTIPLES if (length % (2 * each) == each).any()]
+        # Unless some length is a multiple of m but not of 2m, the two mark the same results. Only the larger
+        # is then kept, since "not a multiple of 64" claims less than "not a multiple of 32".
+        multiples = [m for m in _POWERS_OF_TWO if ((length % m == 0) & (length % (2 * m) != 0)).any()]
         for multiple in multiples:
             yield Kind(f"have a length that is not a multiple of {multiple}", length % multiple != 0)
         lowest, highest = length[wrong].min(), length[wrong].max()

@@ -33,16 +33,16 @@ class AddressingFault(NamedTuple):
     conditions: list[Kind]
     region: Array  # a mask of the results that meet the conditions
     explained: Array  # a mask of the results that are clearly the misread's
-    unknown: Array  # a mask of the results for which it reads outside an operand
+    reads_unknown_data: Array  # a mask of the results for which it reads outside an operand, or a NaN
 
 
 class _Votes(NamedTuple):
-    """Masks of the results that a misread clearly gives, that it clearly does not, and that are unknown."""
+    """Masks of the results that a misread clearly gives, and that it clearly does not."""
 
     misread: Misread
     agrees: Array
     disagrees: Array
-    unknown: Array
+    reads_unknown_data: Array  # a mask of the results for which it reads outside an operand, or a NaN
 
 
 def recognise(
@@ -69,13 +69,15 @@ def _best_fault(
 ) -> AddressingFault | None:
     """Return the misread that explains the most results marked `wrong`, with the region that it spoils.
 
-    `all_votes` says which results agree and disagree with each misread. The region is described by rows,
-    columns and shapes. The answer is None if each of the best misreads is contradicted inside its region.
+    `all_votes` says which results agree and disagree with each misread, and for which it reads unknown data
+    from outside an operand. The region is described by rows, columns and shapes. The fault also lists any
+    other misreads that get the very same votes. The answer is None if each of the best misreads is
+    contradicted inside its region.
     """
 
     def credit(votes: _Votes) -> float:
         """Count the wrong results that a misread gives. Those for which it reads unknown data count half."""
-        return count(votes.agrees & wrong) + count(votes.unknown & wrong) / 2
+        return count(votes.agrees & wrong) + count(votes.reads_unknown_data & wrong) / 2
 
     supported = [votes for votes in all_votes if count(votes.agrees & wrong) >= FEWEST_WRONG]
     most_credit = max(map(credit, supported), default=0)
@@ -83,25 +85,31 @@ def _best_fault(
     # Among those that explain about as much, the best needs the fewest conditions.
     best.sort(key=lambda votes: len(positions.separating_conditions(votes.agrees, votes.disagrees)))
     for votes in best:
-        affected = votes.agrees | (votes.unknown & wrong)
+        affected = votes.agrees | (votes.reads_unknown_data & wrong)
         spared = votes.disagrees | ~errors.over_cases(partial(_could_change, votes.misread))
         # A right result cannot have come from outside an operand.
-        spared |= votes.unknown & errors.is_dense & ~errors.is_gross
+        spared |= votes.reads_unknown_data & errors.is_rightly_read
         conditions = positions.separating_conditions(affected, spared & ~affected)
         region = positions.meeting(conditions)
         if _is_hardly_contradicted(errors, votes.agrees, votes.disagrees & region):
             alike = [each.misread for each in best if _are_alike(each, votes)]
-            unknown = votes.unknown & region & errors.is_dense
-            return AddressingFault(alike, conditions, region, votes.agrees, unknown)
+            unchecked = votes.reads_unknown_data & region & errors.would_show_misreads
+            return AddressingFault(
+                alike, conditions, region, explained=votes.agrees, reads_unknown_data=unchecked
+            )
     return None
 
 
 def _is_hardly_contradicted(errors: Errors, agrees: Array, disagrees: Array) -> bool:
     """Return whether few results contradict a misread, and few whole cases do, however small those are.
 
-    The masks mark the results that the misread clearly gives, and those that it clearly does not.
+    The masks mark the results that the misread clearly gives, and those that it clearly does not. A case
+    takes the side of most of its results, counting only those with enough nonzero products to show nearly any
+    misread. So a case of sparse sums, which tests the arithmetic, takes no side.
     """
-    in_favour, against = (errors.count_by_case(mask & errors.is_dense) for mask in (agrees, disagrees))
+    in_favour, against = (
+        errors.count_by_case(mask & errors.would_show_misreads) for mask in (agrees, disagrees)
+    )
     few_results_against = count(disagrees) <= MOST_DISSENT * count(agrees)
     few_cases_against = count(against > in_favour) <= MOST_DISSENT * count(in_favour)
     return few_results_against and few_cases_against
@@ -119,8 +127,8 @@ def _shortlist(
 
     If `on_top_of` is given, each misread is tried together with that one, and the pairs are returned.
     """
-    if count(wrong & errors.is_severe) >= FEWEST_WRONG:
-        wrong = wrong & errors.is_severe  # The smaller errors may come from a coarse rounding.
+    if count(wrong & errors.is_far_beyond_rounding) >= FEWEST_WRONG:
+        wrong = wrong & errors.is_far_beyond_rounding  # The smaller errors may come from a coarse rounding.
     excerpt = _excerpt(errors, wrong)
     misreads = [
         *listed_block_misreads(),
@@ -134,7 +142,8 @@ def _shortlist(
         misreads = [on_top_of.then(misread) for misread in misreads]
     supports = [(_support_for(misread, errors, excerpt), misread) for misread in misreads]
     supports.sort(key=lambda each: -each[0])
-    to_beat = _SHORTLISTED_SHARE_OF_BEST * supports[0][0]
+    best_support, _ = supports[0]
+    to_beat = _SHORTLISTED_SHARE_OF_BEST * best_support
     return [misread for support, misread in supports[:_MOST_SHORTLISTED] if support > to_beat]
 
 
@@ -143,7 +152,7 @@ def _measured_misreads(errors: Errors, excerpt: Sequence[CasePart]) -> Iterable[
     by_name: dict[str, Misread] = {}
     for part in excerpt:
         # Dividing by the size of its terms gives every result the same weight.
-        sizes = errors.term_sizes[part.joined_indices]
+        sizes = errors.size_of_terms[part.joined_indices]
         excess = (errors.actual - errors.exact)[part.joined_indices] / sizes
         block_sums = part.matrices.block_sums(part.results) / sizes[:, None]
         by_name |= {misread.name: misread for misread in measured_block_misreads(block_sums, excess)}
@@ -179,8 +188,10 @@ def _excerpt(errors: Errors, wrong: Array) -> list[CasePart]:
 def _support_for(misread: Misread, errors: Errors, excerpt: Sequence[CasePart]) -> float:
     """Return the share of each case's results in the excerpt that a misread gives, summed over the cases.
 
-    To save time, the answer is 0 as soon as more than a case's worth of results contradict a misread that
-    has explained hardly any.
+    A result agrees if it is within rounding of the misread's sum, and far nearer to that than to the design's
+    result. It disagrees if rounding cannot explain its distance from the sum, and any other abstains. To save
+    time, the answer is 0 as soon as more than a case's worth disagree with a misread that has explained
+    hardly any.
     """
     support = contradicted = 0.0
     for part in excerpt:
@@ -196,14 +207,17 @@ def _support_for(misread: Misread, errors: Errors, excerpt: Sequence[CasePart]) 
 def _votes_on(misread: Misread, errors: Errors) -> _Votes:
     """Recompute every result as the misread would give it, and return which of the unit's results agree.
 
-    Only a result that is wrong by more than rounding can agree. A sum is unknown if the misread makes it NaN.
+    A result agrees if it is within rounding of the misread's sum, and is itself wrong by more than rounding.
+    A sum becomes NaN where the misread goes outside an operand or meets a NaN, and is then unknown.
     """
     sums = errors.over_cases(lambda matrices: misread.read(matrices).sums())
     agrees, disagrees = errors.votes(sums)
     # Where a case is mostly wrong in some other way, a few of its results agree by chance.
-    in_favour, against = (errors.count_by_case(mask & errors.is_gross) for mask in (agrees, disagrees))
-    agrees &= errors.is_gross & np.repeat(in_favour >= against, errors.case_sizes)
-    return _Votes(misread, agrees, disagrees, unknown=np.isnan(sums) & ~np.isnan(errors.exact))
+    in_favour, against = (
+        errors.count_by_case(mask & errors.is_beyond_rounding) for mask in (agrees, disagrees)
+    )
+    agrees &= errors.is_beyond_rounding & np.repeat(in_favour >= against, errors.case_sizes)
+    return _Votes(misread, agrees, disagrees, reads_unknown_data=np.isnan(sums) & ~np.isnan(errors.exact))
 
 
 def _could_change(misread: Misread, matrices: Matrices) -> Array:

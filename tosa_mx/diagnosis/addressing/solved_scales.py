@@ -13,7 +13,7 @@ from tosa_mx.numerics import Array
 _FEWEST_SPARE_RESULTS = 3  # beyond the number of unknown scales, so that a solution is also a test
 _MOST_SPARE_RESULTS, _MOST_BLOCKS = 12, 16
 _ROWS_FROM_A_CASE, _FEWEST_ROWS = 6, 3
-_WIDEST_RANGE = 16  # in binades. Among scales further apart, the small ones leave no trace.
+_MOST_BINADES_APART = 16  # Among scales further apart, the small ones leave no trace.
 _NEARLY_ALL, _LARGE_SHARE = 0.8, 0.05
 
 
@@ -25,10 +25,18 @@ class _Row(NamedTuple):
     part: CasePart
 
 
-def wrong_scales(errors: Errors, wrong: Array) -> tuple[str, str, list[str]] | None:
+class WrongScales(NamedTuple):
+    """A report that a unit applies the wrong scales to the right elements."""
+
+    name: str  # the identifier in the JSON report
+    words: str  # They complete "the unit ...".
+    examples: list[str]  # remarks that show a row's right and wrong scale bytes
+
+
+def wrong_scales(errors: Errors, wrong: Array) -> WrongScales | None:
     """Return a report if the results marked `wrong` come from the right elements under other scales, or None.
 
-    The report is an identifier, words that complete "the unit ...", and remarks that give examples.
+    The scales of each operand are solved for in turn. Side 0 is arg0, and side 1 is arg1.
     """
     found = {side: each for side in (0, 1) if (each := _wrong_scales_of(side, errors, wrong)) is not None}
     if not found:
@@ -36,7 +44,7 @@ def wrong_scales(errors: Errors, wrong: Array) -> tuple[str, str, list[str]] | N
     operands = " and ".join(f"arg{side}" for side in found)
     name = f"wrong-scales-of-{''.join('ab'[side] for side in found)}"
     examples = [example for each in found.values() for example in each]
-    return name, f"applies the wrong scales to the right elements of {operands}", examples
+    return WrongScales(name, f"applies the wrong scales to the right elements of {operands}", examples)
 
 
 def _wrong_scales_of(side: int, errors: Errors, wrong: Array) -> list[str] | None:
@@ -66,32 +74,41 @@ def _solvable_rows(side: int, errors: Errors, wrong: CasePart) -> Iterator[_Row]
     The results of one row are linear in its scales. So each row comes with more results than it has scales,
     from which the scales that the unit used can be solved for.
     """
-    matrices, own_axis, other_axis = wrong.matrices, 1 + side, 2 - side
-    scales = (matrices.a, matrices.b)[side].scales
+    matrices = wrong.matrices
+    # The results have the axes batch, row of arg0, and row of arg1.
+    operand, own_axis, other_axis = (matrices.a, 1, 2) if side == 0 else (matrices.b, 2, 1)
+    # Where scales lie far apart, the blocks under the small ones are lost in rounding. A NaN scale fails too.
+    are_scales_close = np.ptp(np.log2(operand.scales)) <= _MOST_BINADES_APART
     most_blocks = min(_MOST_BLOCKS, matrices.shape[other_axis] - _FEWEST_SPARE_RESULTS)
-    if not np.ptp(np.log2(scales)) <= _WIDEST_RANGE or matrices.blocks > most_blocks:
+    if not are_scales_close or matrices.blocks > most_blocks:
         return
     results_by_row = np.moveaxis(np.arange(np.prod(matrices.shape)).reshape(matrices.shape), own_axis, 1)
     # Only a row's first results are used, since the other operand may be wrong further on.
     most_results = matrices.blocks + _MOST_SPARE_RESULTS
     index = np.unravel_index(wrong.results, matrices.shape)
-    wrong_rows = np.unique(np.c_[index[0], index[own_axis]][index[other_axis] < most_results], axis=0)
+    batches_and_rows = np.column_stack([index[0], index[own_axis]])
+    wrong_rows = np.unique(batches_and_rows[index[other_axis] < most_results], axis=0)
     for batch, row in spread(wrong_rows, _ROWS_FROM_A_CASE).tolist():
         results = results_by_row[batch, row, :most_results]
-        results = results[errors.is_dense[wrong.start + results]]
+        # A result with few nonzero products says little about the scales.
+        results = results[errors.would_show_misreads[wrong.start + results]]
         if len(results) >= matrices.blocks + _FEWEST_SPARE_RESULTS:
-            yield _Row(row, scales[batch % len(scales), row], wrong._replace(results=results))
+            scales = operand.scales[batch % len(operand.scales), row]  # One batch of arg1 may serve for all.
+            yield _Row(row, scales, wrong._replace(results=results))
 
 
 def _block_factors(errors: Errors, part: CasePart) -> Array | None:
     """Return a power of two for each block, such that the blocks' sums times these give the unit's results.
 
-    `part` holds results that share one row of an operand. The answer is None if no such factors give them.
+    `part` holds results that share one row of an operand. The factors are fitted by least squares, and
+    rounded to powers of two. The answer is None if a result is then further off than rounding can explain, or
+    unless the results that clearly agree, and are wrong without the factors, outnumber the factors.
     """
     sums, addends = part.matrices.block_sums(part.results), part.matrices.addends()[part.results]
-    targets, sizes = errors.actual[part.joined_indices] - addends, errors.term_sizes[part.joined_indices]
+    targets, sizes = errors.actual[part.joined_indices] - addends, errors.size_of_terms[part.joined_indices]
     if not np.isfinite(targets).all():
         return None
+    # Dividing by the size of its terms gives every result the same weight.
     solution = np.linalg.lstsq(sums / sizes[:, None], targets / sizes, rcond=None)[0]
     factors = np.exp2(np.rint(np.log2(abs(solution))))
     agrees, disagrees = errors.votes(sums @ factors + addends, part.joined_indices)

@@ -11,7 +11,8 @@ from tosa_mx.numerics import Array, Tensor, encode
 def significant_bits(values: Array) -> Array:
     """Return how many bits each value has from its highest set bit to its lowest, such as 2 for 1.5 or 6."""
     significands = np.ldexp(abs(np.frexp(values)[0]), F64.precision).astype(np.int64)
-    trailing_zeros = leading_bit(significands & -significands)
+    lowest_set_bits = significands & -significands
+    trailing_zeros = leading_bit(lowest_set_bits)  # This is the exponent of each.
     return np.asarray(F64.precision - trailing_zeros)
 
 

@@ -21,23 +21,29 @@ def error_pattern(
 ) -> str | None:
     """Return words that complete "each unexplained result ...", or None if the `wrong` ones share no pattern.
 
-    `predicted` holds the fit's values, in the type `format`. A stuck bit or a fixed grid must hold in all the
-    results that `usable` marks, and not only in the wrong ones.
+    `predicted` holds the fit's values, in the type `format`. The patterns are tried in this order: one value,
+    the wrong sign, the wrong class (NaN, infinite or finite), a stuck bit, a fixed grid, one unit in the last
+    place, and last any shared relation to the fit, such as "is 2 times the fit".
+
+    `usable` marks the results that were fitted, which are all but those that an addressing fault touches. A
+    stuck bit or a fixed grid must hold in all of those, and not only in the wrong ones.
     """
     got, fitted = cases.actual[wrong], predicted[wrong]
-    if not unequal(got, got[:1]).any() and (len(got) > 1 or not np.isfinite(got[0])):
+    are_all_alike = not unequal(got, got[:1]).any()
+    if are_all_alike and (len(got) > 1 or not np.isfinite(got[0])):  # One finite result is no pattern.
         return _one_value(got[0], fitted)
     if (got == -fitted).all():
         return "differs from the fit in its sign alone"
-    if not np.isfinite(got + fitted).any():
+    are_both_finite = np.isfinite(got + fitted)
+    if not are_both_finite.any():
         return _wrong_class(got, fitted)
-    if words := _stuck_bit(format, predicted, cases.actual, wrong, usable) or _grid(
-        cases.actual[usable], got, fitted
-    ):
+    if words := _stuck_bit(format, predicted, cases.actual, wrong, usable):
+        return words
+    if words := _grid(cases.actual[usable], got, fitted):
         return words
     if (abs(codes_in(format, got) - codes_in(format, fitted)) == 1).all():
         return _off_by_one(format, cases.exact[wrong], got, fitted)
-    return _larger_errors(format, got, fitted) if len(got) >= _FEWEST_RESULTS else None
+    return _relation_to_fit(format, got, fitted) if len(got) >= _FEWEST_RESULTS else None
 
 
 def _one_value(value: float, fitted: Array) -> str:
@@ -88,10 +94,8 @@ def _grid(results: Array, got: Array, fitted: Array) -> str | None:
         return None
     exponent = int(last_bit(numbers).min())
     is_off_the_grid = np.isfinite(fitted) & (np.fmod(fitted, 2.0**exponent) != 0)
-    if (
-        count(is_off_the_grid) < max(_FEWEST_RESULTS, len(fitted) / 4)
-        or not (abs(got) == 2.0**exponent).any()
-    ):
+    are_many_off_the_grid = count(is_off_the_grid) >= max(_FEWEST_RESULTS, len(fitted) / 4)
+    if not are_many_off_the_grid or not (abs(got) == 2.0**exponent).any():
         return None
     return f"lies on a fixed grid: every finite result of the unit is a multiple of 2^{exponent}"
 
@@ -107,13 +111,14 @@ def _stuck_bit(
     is_number = usable & ~np.isnan(actual) & ~np.isnan(predicted)
     got, fitted = codes_in(format, actual[is_number]), codes_in(format, predicted[is_number])
     stuck = dict(stuck_bits(got, fitted, format.bits))
-    if not stuck or ((got ^ fitted)[wrong[is_number]] & ~sum(1 << bit for bit in stuck)).any():
+    wrong_bits, stuck_mask = (got ^ fitted)[wrong[is_number]], sum(1 << bit for bit in stuck)
+    if not stuck or (wrong_bits & ~stuck_mask).any():
         return None
     levels = ", ".join(f"{level} in bit {bit}" for bit, level in stuck.items())
     return f"has a stuck bit: every result but a NaN has {levels}"
 
 
-def _larger_errors(format: FloatFormat, got: Array, fitted: Array) -> str | None:
+def _relation_to_fit(format: FloatFormat, got: Array, fitted: Array) -> str | None:
     """Return words for the first relation that all the unit's results have to the fit's, or else None.
 
     They may be a constant times it, a constant above it, always larger, always smaller, or always near it.
@@ -128,5 +133,5 @@ def _larger_errors(format: FloatFormat, got: Array, fitted: Array) -> str | None
     if (abs(got) < abs(fitted)).all():
         return "is smaller in size than the fit"
     distance = abs(codes_in(format, got) - codes_in(format, fitted)).max()
-    has_half_its_bits_right = distance < 1 << format.precision // 2
+    has_half_its_bits_right = distance < 2 ** (format.precision // 2)
     return f"is within {distance} units in the last place of the fit" if has_half_its_bits_right else None

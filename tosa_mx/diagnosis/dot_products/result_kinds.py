@@ -1,8 +1,9 @@
 """The kinds of result to which a fault that no accumulator has may be confined."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
-from itertools import product as combinations_of
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,9 +17,25 @@ from tosa_mx.numerics import Array
 
 _Test = Callable[[Array], Array]  # It marks the elements of a class.
 _Factors = tuple[int | None, int | None]  # an element of each operand, as the bits of an f32, or None for any
-_OFTEN = 0.2  # a share of the results of a kind
+_LEAST_FAILING_SHARE = 0.2  # of the results of a kind, for it to fail often
 _EXTREME_EXPONENT = 100  # of a scale
 _MOST_SHARED = 8  # elements, or products, that are tried
+_RESULTS_COMPARED = 8  # from each case, to find the elements that they share
+_MOST_ELEMENT_BITS = 8  # in a significand
+
+
+class _LoneProducts(NamedTuple):
+    """The one nonzero product of each result, and its addend. Each array has an entry for every result.
+
+    The entries mean nothing for a result that has no nonzero product, or several.
+    """
+
+    lane: Array
+    element_of_a: Array
+    scale_of_a: Array
+    element_of_b: Array
+    scale_of_b: Array
+    addend: Array
 
 
 class ResultKinds:
@@ -41,8 +58,9 @@ class ResultKinds:
         """Yield lists of the kinds of result that a fault may keep to, the plainest list first.
 
         A kind is words, such as "have a NaN scale", and a mask. Those with a threshold take it from the
-        results marked `wrong` and `right`. The later lists cost more, so each is made only when it is asked
-        for.
+        results marked `wrong` and `right`. The lists go by values, classes of number and scales; by codes,
+        lanes and widths of products; by steps of the adder; and by positions. The later ones cost more, so
+        each is made only when it is asked for.
         """
         yield [*self._by_value, *self._by_class_of_operand, *self._by_scale(wrong)]
         yield [
@@ -75,8 +93,10 @@ class ResultKinds:
         def of_case(matrices: Matrices) -> Array:
             """Mark the results of one case whose row of operand `side` has a number that passes the test."""
             passes = test(getattr((matrices.a, matrices.b)[side], part))
-            rows = passes.reshape(*passes.shape[:2], -1).any(axis=2)
-            return np.broadcast_to(np.expand_dims(rows, 2 - side), matrices.shape).reshape(-1)
+            rows = np.asarray(passes.reshape(*passes.shape[:2], -1).any(axis=2))  # by batch and row
+            # The results have the axes batch, row of arg0, and row of arg1.
+            by_result = rows[:, :, None] if side == 0 else rows[:, None, :]
+            return np.broadcast_to(by_result, matrices.shape).reshape(-1)
 
         return self._cases.over_cases(of_case)
 
@@ -117,6 +137,7 @@ class ResultKinds:
         """Return the kinds of result that have a class of number, such as a NaN, or multiply two classes.
 
         Each is given for one side, as in "have a NaN in arg0", and for either side. The latter come first.
+        Two classes are paired only if they are the same, or if one of them is NaN or infinity.
         """
         of_a, of_b = _classes(self._product.a), _classes(self._product.b)
         one_sided, either_side = list[Kind](), dict[str, Array]()
@@ -130,8 +151,8 @@ class ResultKinds:
             for words, test in classes.items():
                 if words != "a zero":  # Nearly every row has one.
                     add(f"have {words} in arg{side}", f"have {words}", self._has(side, "elements", test))
-        for (first, in_a), (second, in_b) in combinations_of(of_a.items(), of_b.items()):
-            if _is_worth_pairing(first, second):
+        for (first, in_a), (second, in_b) in itertools.product(of_a.items(), of_b.items()):
+            if _may_be_a_special_case(first, second):
                 either_way = "multiply {} by {}".format(*sorted((first, second), key=list(of_a).index))
                 add(
                     f"multiply {first} of arg0 by {second} of arg1",
@@ -145,44 +166,45 @@ class ResultKinds:
 
     @cached_property
     def _scale_extremes(self) -> Array:
-        """Return eight rows, with a column for each result, that say how large and small its scales get."""
+        """Return the extreme exponents of each result's scales, in an array of shape (4, 2, results).
+
+        The first axis is for the scales of either operand, of arg0, of arg1, and for the product of a block's
+        two scales. The second has the highest exponent in any block, and then the lowest one negated.
+        """
         return self._cases.over_cases(_scale_extremes)
 
     def _by_scale(self, wrong: Array) -> Iterator[Kind]:
         """Yield kinds such as "have a scale of 2^100 or more", whose limits the `wrong` results reach."""
         nouns = ("a scale of", "a scale in arg0 of", "a scale in arg1 of", "scales that multiply to")
-        # Each row of exponents is negated if it holds the lowest ones, so that larger is always more extreme.
-        for (noun, sign), exponents in zip(
-            combinations_of(nouns, (1, -1)), self._scale_extremes, strict=True
-        ):
-            # The second limit serves a fault that shows at both ends of the range.
-            extreme = exponents[wrong & (exponents > _EXTREME_EXPONENT)]
-            for limit in {exponents[wrong].min(), extreme.min(initial=np.inf)}:
-                # Each case has its own scales, so a mild limit is a clue only if results often fail there.
-                fails_often = _OFTEN * count(exponents >= limit) <= count(wrong)
-                if 0 < limit < np.inf and (limit > _EXTREME_EXPONENT or fails_often):
-                    side = "more" if sign > 0 else "less"
-                    yield Kind(f"have {noun} 2^{sign * limit:.0f} or {side}", exponents >= limit)
+        for noun, (highest, negated_lowest) in zip(nouns, self._scale_extremes, strict=True):
+            # Both have an exponent for each result, and in both a larger number is more extreme.
+            for exponents, sign, side in ((highest, 1, "more"), (negated_lowest, -1, "less")):
+                # The first limit holds all the wrong results. The second holds only those that are extreme at
+                # this end of the range, and can be united with the other end if a fault shows at both.
+                extreme = exponents[wrong & (exponents > _EXTREME_EXPONENT)]
+                for limit in {exponents[wrong].min(), extreme.min(initial=np.inf)}:
+                    # Each case has its own scales, so a mild limit is a clue only if results often fail
+                    # there. Only the first limit can be mild, so every wrong result counts.
+                    fails_often = count(wrong) >= _LEAST_FAILING_SHARE * count(exponents >= limit)
+                    if 0 < limit < np.inf and (limit > _EXTREME_EXPONENT or fails_often):
+                        yield Kind(f"have {noun} 2^{sign * limit:.0f} or {side}", exponents >= limit)
 
     def _by_shared_code(self, wrong: Array) -> Iterator[Kind]:
-        """Yield a kind for each nonzero code, or product of two, that the `wrong` results seem to share."""
-        shared = sorted((each for each in self._shared_factors(wrong) if 0 not in each), key=str)
-        elements, products = (
-            [each for each in shared if None in each],
-            [each for each in shared if None not in each],
-        )
+        """Yield a kind for each code, or product of two, that the `wrong` results seem to share, but +0."""
+        # Each is a pair: the f32 bits of arg0's element, and those of arg1's. None stands for any element.
+        shared = sorted((pair for pair in self._shared_factors(wrong) if 0 not in pair), key=str)
+        elements = [pair for pair in shared if None in pair]
+        products = [pair for pair in shared if None not in pair]
         for bits_of_a, bits_of_b in (*elements[:_MOST_SHARED], *products[:_MOST_SHARED]):
-            code_of_a, code_of_b = (
-                _code_words(self._product.a, bits_of_a),
-                _code_words(self._product.b, bits_of_b),
-            )
+            code_of_a = _code_words(self._product.a, bits_of_a)
+            code_of_b = _code_words(self._product.b, bits_of_b)
             if code_of_a and code_of_b:
                 words = f"multiply code {code_of_a} by {code_of_b}"
             else:
                 words = f"have code {code_of_a} in arg0" if code_of_a else f"have code {code_of_b} in arg1"
             mask = self._count_products(partial(_has_bits, bits_of_a), partial(_has_bits, bits_of_b)) > 0
             # The results of one case share many codes, so one is a clue only if it often fails.
-            if _OFTEN * count(mask) <= count(wrong):
+            if count(wrong) >= _LEAST_FAILING_SHARE * count(mask):
                 yield Kind(words, mask)
 
     def _shared_factors(self, wrong: Array) -> set[_Factors]:
@@ -192,10 +214,11 @@ class ResultKinds:
         """
         shared: set[_Factors] | None = None
         for _, matrices, results, _ in self._cases.by_case(wrong):
-            for result in results[:: len(results) // 8 + 1].tolist():
+            for result in results[:: len(results) // _RESULTS_COMPARED + 1].tolist():
                 batch, row, column = np.unravel_index(result, matrices.shape)
                 a = _f32_bits(matrices.a.elements[batch, row]).ravel().tolist()
-                b = _f32_bits(matrices.b.elements[batch % len(matrices.b.scales), column]).ravel().tolist()
+                batch_of_b = batch % len(matrices.b.scales)  # One batch of arg1 may serve for all.
+                b = _f32_bits(matrices.b.elements[batch_of_b, column]).ravel().tolist()
                 factors = {*zip(a, b, strict=True), *((x, None) for x in a), *((None, y) for y in b)}
                 if not (shared := factors if shared is None else shared & factors):
                     return set()
@@ -210,13 +233,13 @@ class ResultKinds:
         lone = np.flatnonzero((self.product_counts == 1) & (wrong | right))
         if not wrong[lone].any():
             return
-        lanes, *operands = self._lone_products[:, lone]
-        same_data = np.unique(np.transpose(operands), axis=0, return_inverse=True)[1].reshape(-1)
-        goes_both_ways = np.isin(same_data, same_data[wrong[lone]]) & np.isin(
-            same_data, same_data[right[lone]]
-        )
-        faulty = np.unique(lanes[goes_both_ways & wrong[lone]]).astype(int)
-        if len(faulty) and not np.isin(lanes[goes_both_ways & right[lone]], faulty).any():
+        lanes, *operands = (each[lone] for each in self._lone_products)
+        is_wrong, is_right = wrong[lone], right[lone]
+        # Results get the same label if they have the same elements, scales and addend.
+        labels = np.unique(np.transpose(operands), axis=0, return_inverse=True)[1].reshape(-1)
+        goes_both_ways = np.isin(labels, labels[is_wrong]) & np.isin(labels, labels[is_right])
+        faulty = np.unique(lanes[goes_both_ways & is_wrong]).astype(int)
+        if len(faulty) and not np.isin(lanes[goes_both_ways & is_right], faulty).any():
             is_faulty = np.isin(LANES, faulty)
             mask = self._count_products(lambda x: (x != 0) & is_faulty, _is_nonzero) > 0
             words = (
@@ -233,19 +256,19 @@ class ResultKinds:
         is_lone = (self.product_counts == 1) & np.isfinite(self._cases.exact)
         if not ((is_lone & wrong).any() and (is_lone & right).any()):
             return
-        _, a, _, b, *_ = self._lone_products
-        significands = _odd_part(a) * _odd_part(b)
+        # A product has as many significant bits as the product of its factors' odd significands.
+        lone = self._lone_products
+        significands = _odd_significand(lone.element_of_a) * _odd_significand(lone.element_of_b)  # by result
         safe_bits = int(significands[is_lone & wrong].min()).bit_length() - 1
-        if (
-            safe_bits < 1
-            or np.mean(wrong[is_lone & (wrong | right) & (significands >> safe_bits > 0)]) < 1 / 2
-        ):
+        is_wider = is_lone & (wrong | right) & (significands >> safe_bits > 0)
+        if safe_bits < 1 or np.mean(wrong[is_wider]) < 1 / 2:
             return
+        # Products are counted by a separate test on each factor. So each odd significand of arg0 is taken in
+        # turn, with the elements of arg1 that make its product too wide.
         mask = np.zeros_like(wrong)
-        for odd in np.unique(_odd_part(every_value(self._product.a))).tolist():
-            mask |= (
-                self._count_products(partial(_has_odd_part, odd), partial(_makes_wide, odd, safe_bits)) > 0
-            )
+        for odd in np.unique(_odd_significand(every_value(self._product.a))).tolist():
+            in_a, in_b = partial(_has_odd_significand, odd), partial(_makes_wide, odd, safe_bits)
+            mask |= self._count_products(in_a, in_b) > 0
         yield Kind(f"have a product of more than {safe_bits} significant bits", mask)
 
     def _by_block_sum(self, wrong: Array) -> Iterator[Kind]:
@@ -264,17 +287,15 @@ class ResultKinds:
         return self._cases.over_cases(_largest_block_sums)
 
     @cached_property
-    def _lone_products(self) -> Array:
-        """Return six rows, with a column for each result, that describe its product if it has only one.
-
-        They are the lane, arg0's element and scale, arg1's element and scale, and the addend.
-        """
-        return self._cases.over_cases(_lone_products)
+    def _lone_products(self) -> _LoneProducts:
+        """Return the lane, elements, scales and addend of each result that has only one nonzero product."""
+        return _LoneProducts(*self._cases.over_cases(_lone_products))
 
 
 def _classes(format: NumberFormat) -> dict[str, _Test]:
     """Return a test for each notable class of number in a format, such as "a subnormal", by its words."""
-    lowest = -format.largest if smallest_normal(format) else every_value(format).min()
+    is_float = smallest_normal(format) != 0  # An integer format has one more negative value than positive.
+    lowest = -format.largest if is_float else every_value(format).min()
     return {
         "a NaN": np.isnan,
         "an infinity": np.isinf,
@@ -287,8 +308,11 @@ def _classes(format: NumberFormat) -> dict[str, _Test]:
     }
 
 
-def _is_worth_pairing(first: str, second: str) -> bool:
-    """Return whether a multiplier may treat two classes of number apart: they match, or one is not finite."""
+def _may_be_a_special_case(first: str, second: str) -> bool:
+    """Return whether a multiplier may have a special case for the product of two classes of number.
+
+    It may if they are the same class, as two subnormals are, or if one is not finite, as in infinity times 0.
+    """
     return first == second or not {first, second}.isdisjoint(("a NaN", "an infinity"))
 
 
@@ -297,20 +321,25 @@ def _is_nonzero(elements: Array) -> Array:
     return np.asarray(elements != 0)
 
 
-def _odd_part(elements: Array) -> Array:
+def _odd_significand(elements: Array) -> Array:
     """Return each element's significand as an odd integer, such as 3 for 1.5, or 0 for zero, NaN or Inf."""
-    integers = np.ldexp(abs(np.frexp(np.where(np.isfinite(elements), elements, 0))[0]), 8).astype(np.int32)
-    return np.asarray(integers // np.maximum(integers & -integers, 1))
+    fractions, _ = np.frexp(np.where(np.isfinite(elements), elements, 0))
+    integers = np.ldexp(abs(fractions), _MOST_ELEMENT_BITS).astype(np.int32)
+    lowest_set_bits = integers & -integers
+    return np.asarray(integers // np.maximum(lowest_set_bits, 1))
 
 
-def _has_odd_part(odd: int, elements: Array) -> Array:
+def _has_odd_significand(odd: int, elements: Array) -> Array:
     """Return a mask of the elements whose size is this odd integer times a power of two."""
-    return np.asarray(_odd_part(elements) == odd)
+    return np.asarray(_odd_significand(elements) == odd)
 
 
 def _makes_wide(odd: int, bits: int, elements: Array) -> Array:
-    """Return a mask of the elements whose product with the integer `odd` has over `bits` significant bits."""
-    return np.asarray((odd * _odd_part(elements)) >> bits > 0)
+    """Return a mask of the elements whose product with the integer `odd` has over `bits` significant bits.
+
+    An element's odd significand is 3 for 0.75, 1.5 or 6. With an `odd` of 5 that gives 15, which has 4 bits.
+    """
+    return np.asarray((odd * _odd_significand(elements)) >> bits > 0)
 
 
 def _f32_bits(values: Array) -> Array:
@@ -345,15 +374,16 @@ def _has_opposite_infinities(matrices: Matrices) -> Array:
 
 
 def _scale_extremes(matrices: Matrices) -> Array:
-    """Return eight rows, with a column for each result of a case, that hold its scales' extreme exponents.
+    """Return the extreme exponents of the scales of each result of a case, with the shape (4, 2, results).
 
-    The rows are in pairs: the highest exponent in any block, and the lowest one negated. The pairs are for
-    either operand, for arg0, for arg1, and for the product of the two scales.
+    The first axis is for either operand, for arg0, for arg1, and for the product of a block's two scales. The
+    second has the highest exponent in any block, and then the lowest one negated.
     """
+    # The axes are batch, row of arg0, row of arg1, and block.
     a, b = matrices.a.scale_exponents()[:, :, None], matrices.b.scale_exponents()[:, None]
     of_a, of_b, of_product = ([each.max(axis=3), -each.min(axis=3)] for each in (a, b, a + b))
-    rows = [*map(np.maximum, of_a, of_b), *of_a, *of_b, *of_product]
-    return np.array([np.broadcast_to(row, matrices.shape).reshape(-1) for row in rows], float)
+    extremes = [*map(np.maximum, of_a, of_b), *of_a, *of_b, *of_product]
+    return np.array([np.broadcast_to(each, matrices.shape) for each in extremes], float).reshape(4, 2, -1)
 
 
 def _largest_block_sums(matrices: Matrices) -> Array:
@@ -363,14 +393,16 @@ def _largest_block_sums(matrices: Matrices) -> Array:
 
 
 def _lone_products(matrices: Matrices) -> Array:
-    """Return six rows, with a column for each result of a case: lane, element and scale of each side, addend.
+    """Return an array of shape (6, results) that describes each result of a case that has only one product.
 
-    Each of the first five is summed over the result's nonzero products. So where there is only one, the rows
-    are its lane, arg0's element and scale, and arg1's element and scale. Elsewhere they mean nothing.
+    The six are its lane, arg0's element, arg0's scale, arg1's element, arg1's scale, and the addend. The
+    first five are summed over the result's nonzero products, so they mean nothing where there are several.
     """
-    a, b = (each.elements != 0 for each in (matrices.a, matrices.b))
-    of_a = np.arange(LANE_COUNT), matrices.a.elements, matrices.a.scales[..., None]
-    of_b = matrices.b.elements, matrices.b.scales[..., None]
-    sums = [row_products(np.nan_to_num(a * each), b) for each in of_a]
-    sums += [row_products(a, np.nan_to_num(b * each)) for each in of_b]
-    return np.nan_to_num([*sums, matrices.addends()])
+    a, b = matrices.a, matrices.b
+    in_a, in_b = a.elements != 0, b.elements != 0  # by batch, row, block and lane
+    # A dot product with the other operand's mask picks out the value at the one position that both mark.
+    of_a = np.arange(LANE_COUNT), a.elements, a.scales[..., None]
+    of_b = b.elements, b.scales[..., None]
+    picked = [row_products(np.nan_to_num(in_a * values), in_b) for values in of_a]
+    picked += [row_products(in_a, np.nan_to_num(in_b * values)) for values in of_b]
+    return np.nan_to_num([*picked, matrices.addends()])

@@ -20,10 +20,11 @@ _RESULTS_IN_AN_EXCERPT, _LENGTHS_IN_AN_EXCERPT, _LONG_ROW = 32, 2, 256
 _ORDINARY_EXPONENT, _ORDINARY_EXPONENT_SUM = 72, 88
 _COST_OF_A_CANDIDATE, _COST_OF_A_CALL = 20_000, 3_000  # in products that take as long to compute
 _ERROR_OF_A_WRONG_RESULT = 1 / 1024
+_GOLDEN_RATIO = 0.6180339887498949
 
 
 class RowGroup(NamedTuple):
-    """Some results whose rows have one length, so that they can be computed in one call."""
+    """Some results whose rows are of equal length, so that they can be computed in one call."""
 
     indices: Array  # of the results in their sample
     pairs: RowPairs
@@ -42,26 +43,27 @@ class Work:
         return self.limit - self.products
 
     def allow(self, products: int) -> None:
-        """Let the search compute this many more products from now on, up to a fixed cap on all its work."""
+        """Set what the search may still compute to this many products, up to a fixed cap on all its work."""
         self.limit = min(self.products + products, _MOST_WORK)
 
 
 class DotSample:
-    """The search's `Results` for a dot product."""
+    """Some results of a dot-product unit, with their operands, on which the search scores its candidates."""
 
     def __init__(
         self, product: DotProduct, row_groups: Sequence[RowGroup], actual: Array, cases: Array
     ) -> None:
-        """Hold a unit's results, `actual`, with their operands in groups whose rows have one length.
+        """Hold a unit's results, `actual`, with their operands in groups whose rows are of equal length.
 
         `cases` has the number of the case that each result is from. `work` counts the products that are
         computed for candidates, here and in every sample that is taken from this one.
         """
         self.product, self.row_groups, self.actual, self.cases = product, row_groups, actual, cases
         self.work = Work()
-        self._signs_of_zeros_count = True
+        self._zero_signs_matter = True
+        # Trying one candidate on this sample takes as long as computing this many products.
         self._cost = _COST_OF_A_CANDIDATE + sum(_COST_OF_A_CALL + each.pairs.a.size for each in row_groups)
-        self._wrong: dict[Accumulator, Array] = {}
+        self._wrong_by_candidate: dict[Accumulator, Array] = {}
 
     @classmethod
     def of(cls, product: DotProduct, cases: Sequence[DotEvidence]) -> "DotSample":
@@ -93,7 +95,7 @@ class DotSample:
         joined = (map(np.concatenate, zip(*pieces, strict=True)) for pieces in by_length.values())
         row_groups = [RowGroup(group_indices, RowPairs(*operands)) for group_indices, *operands in joined]
         taken = DotSample(self.product, row_groups, self.actual[indices], self.cases[indices])
-        taken.work, taken._signs_of_zeros_count = self.work, self._signs_of_zeros_count
+        taken.work, taken._zero_signs_matter = self.work, self._zero_signs_matter
         return taken
 
     def where(self, mask: Array) -> "DotSample":
@@ -104,7 +106,7 @@ class DotSample:
         """Return the results far from NaN, overflow and underflow, in a sample where -0 equals +0."""
         taken = self.take(np.flatnonzero(self.is_ordinary))
         taken.actual += 0.0  # This turns -0 into +0.
-        taken._signs_of_zeros_count = False
+        taken._zero_signs_matter = False
         return taken
 
     def for_each(self, function: Callable[[RowPairs], Array | int], dtype: type = float) -> Array:
@@ -139,7 +141,7 @@ class DotSample:
         """Return a mask of the results that have finite operands, and are far from overflow and underflow."""
         mask = self.for_each(self._have_ordinary_operands, bool)
         if self.product.result.max_exponent < F32.max_exponent:  # Moderate scales can still overflow f16.
-            mask &= _is_zero_or_normal(self.actual, self.product.result)
+            mask &= _is_zero_or_mid_range(self.actual, self.product.result)
         return mask
 
     def _have_ordinary_operands(self, pairs: RowPairs) -> Array:
@@ -151,7 +153,7 @@ class DotSample:
         mask = is_moderate.all(axis=1)
         mask &= _are_finite(pairs.a, self.product.a) & _are_finite(pairs.b, self.product.b)
         if pairs.addend is not None:
-            mask &= _is_zero_or_normal(pairs.addend, self.product.result)
+            mask &= _is_zero_or_mid_range(pairs.addend, self.product.result)
         return np.asarray(mask)
 
     def from_each_case(self, mask: Array, products: int) -> Array:
@@ -165,42 +167,44 @@ class DotSample:
             return indices
         indices = indices[np.argsort(self.cases[indices], kind="stable")]
         by_case = np.split(indices, np.flatnonzero(np.diff(self.cases[indices])) + 1)
-        chosen = [_scattered(each, max(2, products // int(self.lengths[each[0]]))) for each in by_case]
+        chosen = [_evenly_spread(each, max(2, products // int(self.lengths[each[0]]))) for each in by_case]
         return np.concatenate(chosen)
 
     def pick(self, mask: Array, most: int = _RESULTS_IN_AN_EXCERPT) -> Array:
         """Return the indices of up to `most` marked results, on which many candidates can be tried quickly.
 
-        They come from the row lengths that are common and short. Up to half are sums of very few terms, which
-        depend on few choices.
+        Each length of row costs a separate call, so they come from the few lengths that are common and short.
+        There may thus be fewer than `most` even if more are marked. Up to half are sums of very few terms,
+        which depend on few choices.
         """
         indices = np.flatnonzero(mask)
-        if len(indices) <= most // 4:
+        if len(indices) <= most // 4:  # So few are cheap enough, whatever their lengths.
             return indices
         lengths, counts = np.unique(self.lengths[indices], return_counts=True)
         best_lengths = lengths[np.argsort(-counts / lengths, kind="stable")[:_LENGTHS_IN_AN_EXCERPT]]
         indices = indices[np.isin(self.lengths[indices], best_lengths)]
         wanted = max(2, min(most, most * _LONG_ROW // int(best_lengths.max())))  # Long rows get fewer.
-        sparse = _scattered(indices[self.term_counts[indices] <= MOST_SPARSE_TERMS], wanted // 2)
-        return np.concatenate([sparse, _scattered(np.setdiff1d(indices, sparse), wanted - len(sparse))])
+        sparse = _evenly_spread(indices[self.term_counts[indices] <= MOST_SPARSE_TERMS], wanted // 2)
+        return np.concatenate([sparse, _evenly_spread(np.setdiff1d(indices, sparse), wanted - len(sparse))])
 
     def predicted(self, candidate: Accumulator) -> Array:
         """Return the value that a candidate accumulator gives for each result, and count the work done."""
         self.work.products += self._cost
         values = self.for_each(lambda pairs: pair_results(candidate, self.product, pairs))
-        return values if self._signs_of_zeros_count else values + 0.0  # The addition turns -0 into +0.
+        return values if self._zero_signs_matter else values + 0.0  # The addition turns -0 into +0.
 
     def wrong(self, candidate: Accumulator) -> Array:
         """Return a mask of the unit's results that a candidate accumulator does not give. It is cached."""
-        if (wrong := self._wrong.get(candidate)) is None:
-            wrong = self._wrong[candidate] = unequal(self.predicted(candidate), self.actual)
+        if (wrong := self._wrong_by_candidate.get(candidate)) is None:
+            wrong = self._wrong_by_candidate[candidate] = unequal(self.predicted(candidate), self.actual)
         return wrong
 
     def errors(self, candidate: Accumulator) -> Array:
         """Return the search's error for each result: 0 if the candidate gives it, and else a small constant.
 
-        The search distrusts small gains where errors are near 1, since a cast can then be matched by chance.
-        A dot product hardly can, so the constant is far below that.
+        Where the mean error is high, the search discounts a move that gains only a few results, as luck. That
+        suits casts, whose results have few bits. A dot product is hardly ever right by luck, so its error is
+        kept too small for that rule to apply.
         """
         return self.wrong(candidate) * _ERROR_OF_A_WRONG_RESULT
 
@@ -209,7 +213,7 @@ class DotSample:
         return not self.wrong(candidate).any()
 
 
-def _scattered(indices: Array, most: int) -> Array:
+def _evenly_spread(indices: Array, most: int) -> Array:
     """Return up to `most` of the indices: one from each of that many equal stretches of them.
 
     The place within the stretch moves on by the golden ratio, lest they all fall in one column of a case.
@@ -217,7 +221,7 @@ def _scattered(indices: Array, most: int) -> Array:
     if len(indices) <= most:
         return indices
     starts = np.arange(most + 1) * len(indices) // most
-    offsets = np.arange(most) * 0.6180339887498949 % 1 * np.diff(starts)
+    offsets = np.arange(most) * _GOLDEN_RATIO % 1 * np.diff(starts)
     return np.asarray(indices[starts[:-1] + offsets.astype(int)])
 
 
@@ -233,8 +237,11 @@ def _are_finite(codes: Array, format: NumberFormat) -> Array | bool:
     return np.asarray((codes & (format.sign_bit - 1)).max(axis=1) <= format.largest_code)
 
 
-def _is_zero_or_normal(values: Array, format: FloatFormat) -> Array:
-    """Return a mask of the values that are zero, or lie between the format's least normal and top binade."""
+def _is_zero_or_mid_range(values: Array, format: FloatFormat) -> Array:
+    """Return a mask of the values that are zero, or above the least normal and below the top binade in size.
+
+    The least normal itself may come from an underflow, and a value in the top binade may have saturated.
+    """
     sizes = abs(values)
     is_in_range = (sizes > 2.0**format.min_exponent) & (sizes < 2.0**format.max_exponent)
     return np.asarray((sizes == 0) | is_in_range)

@@ -23,7 +23,10 @@ from tosa_mx.numerics import Array
 _MOST_INTERSECTED, _MOST_UNITED = 3, 4  # kinds
 _NARROWING_SHARE = 0.6  # A further condition must leave at most this share of the explained results.
 _LARGEST_TELLING_SHARE = 0.5  # A kind that holds a larger share of the explained results tells nothing.
-_MOSTLY, _RARE = 0.9, 0.05
+_MOSTLY = 0.9
+_RARE_SHARE = 0.05  # A kind is rare if it holds at most this share of the explained results.
+_OFTEN_FAILING_RATIO = 0.05  # A kind often fails if it has this many wrong results for each right one.
+_NEGLIGIBLE_RATIO = 10  # A kind needs no narrowing if it has this many wrong results for each right one.
 _NOTABLE_SHARE = 0.1  # A pattern in a smaller share of the unexplained results would distract from the rest.
 _BY_CHANCE = 0.01  # Among so many kinds, only one that is this unlikely to hold the results is a clue.
 
@@ -50,15 +53,20 @@ def symptoms_of(
     """Return what the `usable` results that differ from `predicted`, the fit's values, have in common.
 
     That is a kind of result which holds them all, such as those that "have a subnormal in arg0", if there is
-    one. The remarks say how they are wrong, and write out the smallest.
+    one. They may instead be split into parts by their outcome, such as "are NaN" and "should be zero", if
+    that describes them better. Each part then has its own kind, and the kinds are joined by "or".
+
+    `confined` marks every usable result of those kinds, right or wrong. It marks none, and there are no
+    words, if some part has no kind. The remarks say how the results are wrong, and write out the smallest.
     """
     joined = JoinedCases(cases)
     wrong = usable & unequal(joined.actual, predicted)
+    no_kind = Symptoms(words="", confined=np.zeros_like(wrong), remarks=())
     if not wrong.any():
-        return Symptoms("", wrong, ())
+        return no_kind
     kinds = ResultKinds(product, fit, joined, Positions(cases), predicted)
     by_outcome = dict(_split_by_outcome(joined.actual, predicted, wrong))
-    parts = _parts(kinds, wrong, usable & ~wrong, list(by_outcome.values()))
+    parts = _as_one_part_or_by_outcome(kinds, wrong, usable & ~wrong, list(by_outcome.values()))
     pattern_of = partial(error_pattern, joined, product.result, predicted, usable=usable)
     example_of = partial(smallest_failure, joined, product.result, kinds.product_counts, predicted=predicted)
     remarks = []
@@ -76,9 +84,9 @@ def symptoms_of(
         remarks.append(example_of(wrong))
     found = [part.kind for part in parts if part.kind]
     if len(found) < len(parts):
-        return Symptoms("", np.zeros_like(wrong), tuple(remarks))
+        return no_kind._replace(remarks=tuple(remarks))
     words = ", or ".join(dict.fromkeys(kind.words for kind in found))
-    return Symptoms(words, covered(found) & usable, tuple(remarks))
+    return Symptoms(words, confined=covered(found) & usable, remarks=tuple(remarks))
 
 
 def _remark_on(part: _Part, usable: Array, pattern: str | None) -> str:
@@ -111,11 +119,17 @@ def _split_by_outcome(actual: Array, predicted: Array, wrong: Array) -> Iterator
     yield from ((words, wrong & mask) for words, mask in masks.items() if (wrong & mask).any())
 
 
-def _parts(kinds: ResultKinds, wrong: Array, right: Array, by_outcome: list[Array]) -> list[_Part]:
+def _as_one_part_or_by_outcome(
+    kinds: ResultKinds, wrong: Array, right: Array, by_outcome: list[Array]
+) -> list[_Part]:
     """Return the `wrong` results with the narrowest kind that holds them: as one part, or as several.
 
-    `by_outcome` splits them by how they went wrong, such as by being NaN. They are returned so split only if
-    those parts have kinds that describe them far better. A narrow kind holds few `right` results.
+    A narrow kind holds few `right` results. `by_outcome` splits the wrong ones by how they went wrong, such
+    as by being NaN. They are returned so split in three cases:
+
+    - the whole has no kind, but some part has one in which at least half of the results are wrong;
+    - the whole's kind only strings together those of the parts, as in "A or B";
+    - the parts' kinds take in far fewer right results for each wrong one than the whole's does.
     """
     whole = [_Part(wrong, _narrowest_kind(kinds, wrong, right))]
     if len(by_outcome) == 1:
@@ -124,8 +138,9 @@ def _parts(kinds: ResultKinds, wrong: Array, right: Array, by_outcome: list[Arra
     if (kind := whole[0].kind) is None:
         is_clearer = any(part.kind and count(part.kind.mask & right) <= count(part.wrong) for part in apart)
     else:
-        named_in_whole = {part.kind.words for part in apart if part.kind and part.kind.words in kind.words}
-        is_only_their_union = len(named_in_whole) == len(apart)
+        words_of_parts = {part.kind.words for part in apart if part.kind}
+        each_has_its_own_kind = len(words_of_parts) == len(apart)
+        is_only_their_union = each_has_its_own_kind and all(words in kind.words for words in words_of_parts)
         is_clearer = is_only_their_union or 2 * _vagueness(apart, right) < _vagueness(whole, right)
     return apart if is_clearer else whole
 
@@ -146,35 +161,40 @@ def _vagueness(parts: Sequence[_Part], right: Array) -> float:
 def _narrowest_kind(kinds: ResultKinds, wrong: Array, right: Array) -> Kind | None:
     """Return a kind of result that holds all the `wrong` ones and few `right` ones, if one stands out.
 
-    It may combine a few kinds with "and" or with "or". Plainer kinds are tried first, and a less plain one
-    replaces them only if it holds clearly fewer right results.
+    It may combine a few kinds with "and" or with "or". The kinds come in tiers, with the plainest to state
+    first: values, classes of number and scales; then codes, lanes and widths of products; then steps of the
+    adder; then positions. A later kind replaces the best so far only if it holds clearly fewer right results.
+
+    The best stands out if it is rare or often fails, leaves out at least half of all the results, and is
+    unlikely to hold all the wrong ones by chance.
     """
     best: Kind | None = None
     available: list[Kind] = []
+    right_to_beat = _LARGEST_TELLING_SHARE * count(right)
     for tier in kinds.tiers(wrong, right):
         available += tier
         for option in (_intersection(available, wrong, right), _union(available, wrong, right)):
-            to_beat = (
-                _NARROWING_SHARE * count(best.mask & right) if best else _LARGEST_TELLING_SHARE * count(right)
-            )
-            if option and count(option.mask & right) < to_beat:
-                best = option
+            if option and count(option.mask & right) < right_to_beat:
+                best, right_to_beat = option, _NARROWING_SHARE * count(option.mask & right)
         if best and not (best.mask & right).any():
             break
-    return best if best and _is_a_clue(best.mask, wrong, right) else None
+    return best if best and _stands_out(best.mask, wrong, right) else None
 
 
-def _is_a_clue(mask: Array, wrong: Array, right: Array) -> bool:
+def _stands_out(mask: Array, wrong: Array, right: Array) -> bool:
     """Return whether a kind of result, whose `mask` holds all the `wrong` ones, is worth reporting.
 
     It must be rare among the `right` results or often fail, must not hold most results, and must be unlikely
     to hold all the wrong ones by chance.
     """
     share_of_right = count(mask & right) / count(right)
-    is_narrow = share_of_right <= _RARE or count(wrong) >= _RARE * count(mask & right)
+    is_rare = share_of_right <= _RARE_SHARE
+    fails_often = count(wrong) >= _OFTEN_FAILING_RATIO * count(mask & right)
     holds_most = count(mask & (wrong | right)) > _LARGEST_TELLING_SHARE * count(wrong | right)
-    # Some narrow kind holds any one result, so only the others are evidence.
-    return bool(is_narrow and not holds_most and share_of_right ** (count(wrong) - 1) <= _BY_CHANCE)
+    # This is the chance that results picked at random would all be of the kind. One wrong result is not
+    # counted, because some kind can be found to fit any single result.
+    chance = share_of_right ** (count(wrong) - 1)
+    return bool((is_rare or fails_often) and not holds_most and chance <= _BY_CHANCE)
 
 
 def _intersection(kinds: Sequence[Kind], wrong: Array, right: Array) -> Kind | None:
@@ -190,7 +210,7 @@ def _intersection(kinds: Sequence[Kind], wrong: Array, right: Array) -> Kind | N
         share_left = min(right_left) / max(count(right), 1)
         # A further condition is worth stating only if it rules out many, and is unlikely to hold by chance.
         is_telling = share_left <= _NARROWING_SHARE and share_left ** len(indices) <= _BY_CHANCE
-        is_narrow_enough = 10 * count(right) <= len(indices)
+        is_narrow_enough = len(indices) >= _NEGLIGIBLE_RATIO * count(right)
         if chosen and (is_narrow_enough or not is_telling):
             break
         chosen.append(holding_all[int(np.argmin(right_left))])
