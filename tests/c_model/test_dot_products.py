@@ -1,7 +1,6 @@
 """The C model of a design gives the bits of the numpy definition: here, on Arm, and through DPI-C."""
 
 import math
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -104,12 +103,11 @@ def test_rows_without_scales_and_a_sum_that_is_open(tmp_path):
     assert call([(fp4, random_operands(random, fp4).pairs(np.arange(1)))]).tolist() == [[OPEN_SUM], [0]]
 
 
-@pytest.mark.skipif(not shutil.which("clang"), reason="clang is not installed")
 @pytest.mark.parametrize("language", ["c", "c++"])
 def test_clang_finds_nothing_to_warn_of(tmp_path, language):
     write_c_model(tmp_path, Design("hopper"))
     flags = ["-x", language, "-fsyntax-only", "-Wall", "-Wextra", "-Werror"]
-    subprocess.run(["clang", *flags, tmp_path / "tosa_mx.c"], check=True)
+    subprocess.run([program("clang"), *flags, tmp_path / "tosa_mx.c"], check=True)
 
 
 @pytest.mark.slow
