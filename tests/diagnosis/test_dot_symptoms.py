@@ -29,7 +29,7 @@ def vectors():
     ]
 
 
-def described(unit):
+def described(unit, fit=BLOCKS):
     """Return the words and remarks for a unit that takes the right results and the two operands."""
     with np.errstate(all="ignore"):
         cases = [
@@ -45,7 +45,7 @@ def described(unit):
             values_in(case.actual for case in cases),
         )
     found = symptoms_of(
-        PRODUCT, accumulators_of(BLOCKS).of(PRODUCT), cases, predicted, np.ones(len(actual), bool)
+        PRODUCT, accumulators_of(fit).of(PRODUCT), cases, predicted, np.ones(len(actual), bool)
     )
     assert not found.words or found.confined[unequal(predicted, actual)].all()
     return "\n".join([found.words, *found.remarks])
@@ -142,6 +142,13 @@ def test_a_fault_is_described_and_no_lane_is_blamed(unit, phrases):
     text = described(unit)
     assert all(phrase in text for phrase in phrases), text
     assert "lane" not in text
+
+
+@slow
+def test_the_steps_of_a_fit_with_two_levels_are_those_of_its_total():
+    same_in_two_levels = tosa_mx.Design(accumulator={"sum": "sequence", "terms": {"length": 32}})
+    words = described(no_sticky_bit, same_in_two_levels).splitlines()[0]
+    assert "block to a total that is 33 or more binades below it" in words
 
 
 @slow

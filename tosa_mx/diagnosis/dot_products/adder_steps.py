@@ -8,6 +8,7 @@ import numpy as np
 from tosa_mx.designs import LANE_COUNT, count
 from tosa_mx.designs.accumulator import WHOLE_ROW, Accumulator, DotProduct
 from tosa_mx.diagnosis.addressing import JoinedCases, Matrices
+from tosa_mx.diagnosis.dot_products.edits import products_in_a_term
 from tosa_mx.diagnosis.symptoms import Kind
 from tosa_mx.formats import F32
 from tosa_mx.numerics import Array
@@ -40,16 +41,13 @@ class AdderSteps:
     def __init__(self, product: DotProduct, fit: Accumulator, cases: JoinedCases) -> None:
         """List every addition of a group's sum to the running total, in all the results of the cases.
 
-        A group is a single product if the fit's outermost level adds in sequence, and a block if that level
-        is exact or takes the whole row at once. Otherwise it has as many products as that level's `group`.
-        The total is the sum of the addend and the earlier groups, rounded to f32 unless the fit keeps more.
+        A group has the products that the fit's outermost level adds in one step. It is a block if that level
+        is exact or takes the whole row at once. The total is the sum of the addend and the earlier groups,
+        rounded to f32 unless the fit keeps more.
         """
-        if fit.sum == "sequence":
-            size = 1
-        elif fit.sum == "exact" or fit.group == WHOLE_ROW:
+        size = products_in_a_term(fit) * (1 if fit.sum == "sequence" else fit.group)
+        if fit.sum == "exact" or size == WHOLE_ROW:
             size = LANE_COUNT
-        else:
-            size = fit.group
         self._noun = "product" if size == 1 else "block" if size == LANE_COUNT else f"group of {size}"
         self._product, self._result_count = product, len(cases.actual)
         dtype = np.float64 if fit.sum == "exact" or fit.type in ("exact", "f64") else np.float32
