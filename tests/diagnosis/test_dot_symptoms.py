@@ -148,7 +148,7 @@ def test_a_fault_is_described_and_no_lane_is_blamed(unit, phrases):
 def test_the_steps_of_a_fit_with_two_levels_are_those_of_its_total():
     same_in_two_levels = tosa_mx.Design(accumulator={"sum": "sequence", "terms": {"length": 32}})
     words = described(no_sticky_bit, same_in_two_levels).splitlines()[0]
-    assert "block to a total that is 33 or more binades below it" in words
+    assert words.startswith("add a block") and words.endswith("a total that is 33 or more binades below it")
 
 
 @slow
