@@ -49,8 +49,9 @@ def rows() -> Iterator[Row]:
 
 def _beside_copy(cast: Cast, x: Array) -> Iterator[Row]:
     ours, copy = best_times(cast.ours, x.copy, repeats=15)
-    # A cast to f32 fills as much new memory as the copy, and one to f16 must round. Both can only draw level.
-    yield Row(cast.work, ours, "f32 x.copy()", copy, 1.3 if cast.work.endswith(("to f32", "to f16")) else 1.0)
+    # A cast from block-scaled can only draw level: it fills up to as much new memory as the copy, and first
+    # reads any fp4 or fp6 codes once more, to check them.
+    yield Row(cast.work, ours, "f32 x.copy()", copy, 1.3 if isinstance(cast.whole, BlockScaled) else 1.0)
 
 
 def _casts(inputs: Mapping[str, Array]) -> Iterator[Cast]:

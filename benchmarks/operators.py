@@ -77,6 +77,6 @@ def rows() -> Iterator[Row]:
     for name, element, recipe, goal in BINARY_GOALS:
         operands = [sample(element), sample(element, seed=1)]
         yield timed(f"`{name}` in {element}", Work(name, operands, recipe), goal)
-    yield from worst_and_median(list(other_operators(goal=8)), "operators and types", 2)
+    yield from worst_and_median(list(other_operators(goal=10)), "operators and types", 2)
     yield tiny_operators(2000)
     sample.cache_clear()

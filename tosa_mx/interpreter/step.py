@@ -28,7 +28,7 @@ from tosa_mx.numerics import (
 from tosa_mx.support.diagnostics import Source
 
 _CHUNK = 1 << 14  # elements; a few float64 temporaries of this size stay in the cache
-_NARROW_CHUNK = 1 << 16
+_NARROW_CHUNK_BYTES = 1 << 18
 
 Kernel = TypeVar("Kernel", bound=Callable[..., object])
 
@@ -146,7 +146,9 @@ class Step:
             numbers = [each.data for each in operands if each.element is F32 or each.data.dtype.kind in "ib"]
             if len(numbers) == len(operands):  # nothing is decoded, so there are no temporaries to keep small
                 return self.round(function(*numbers))
-        return self._map(function, operands, narrow_values, _NARROW_CHUNK)
+        first = operands[0].data
+        width = first.itemsize if first.dtype.kind == "i" else F32.code_bytes
+        return self._map(function, operands, narrow_values, _NARROW_CHUNK_BYTES // width)
 
     def _look_up(self, function: Callable[..., Array], operand: Tensor) -> Tensor:
         """Compute a function once for each code of the operand's format, and look up every element."""
