@@ -38,14 +38,14 @@ class JoinedCases:
     def __init__(self, cases: Sequence[DotEvidence]) -> None:
         """Decode the cases, and keep three flat arrays that have a value for each result.
 
-        `actual` is what the unit gave, `expected` is what the design gives, and `exact` is the dot product in
-        float64, before any unit's rounding.
+        `actual` is what the unit gave, `expected` is what the design gives, and `exact_sums` is the dot
+        product in float64, before any unit's rounding.
         """
         self._cases = cases
         self.matrices = [Matrices.of(case.operands) for case in cases]
         self.actual = values_in(case.actual for case in cases)
         self.expected = values_in(case.expected for case in cases)
-        self.exact = self.over_cases(Matrices.sums)
+        self.exact_sums = self.over_cases(Matrices.sums)
         self.case_sizes = np.array([case.actual.data.size for case in cases])
         self.starts = np.cumsum(self.case_sizes) - self.case_sizes  # the index of each case's first result
 

@@ -34,7 +34,7 @@ class Errors(JoinedCases):
         """Measure each result's error against the size of its terms, and classify the results by these masks.
 
         The error is the distance of the unit's result, `actual`, from the design's, `expected`. The size of
-        the terms is their root sum of squares, or their unrounded sum, `exact`, if that is larger.
+        the terms is their root sum of squares, or their unrounded sum, if that is larger.
 
         - `is_ordinary`: it is far from overflow and underflow. Each other mask marks only such results.
         - `would_show_misreads`: many of its products are nonzero, and neither of its rows mostly repeats one
@@ -47,7 +47,7 @@ class Errors(JoinedCases):
         self._product = product
         lengths = np.repeat([case.operands.length for case in cases], self.case_sizes)
 
-        self.size_of_terms = sizes = np.maximum(self.over_cases(_root_sum_of_squares), abs(self.exact))
+        self.size_of_terms = sizes = np.maximum(self.over_cases(_root_sum_of_squares), abs(self.exact_sums))
         self.tolerance = sizes * _ROUNDING_SHARE
         self.error = np.nan_to_num(abs(self.actual - self.expected), nan=np.inf, posinf=np.inf)
 
@@ -85,7 +85,7 @@ class Errors(JoinedCases):
         error = self.error[results]  # the distance of the unit's result from the design's
         tolerance = self.tolerance[results]  # the error that a usual rounding may cause
         is_ordinary = self.is_ordinary[results]  # far from overflow and underflow
-        misread_shows = is_ordinary & (abs(sums - self.exact[results]) > tolerance)
+        misread_shows = is_ordinary & (abs(sums - self.exact_sums[results]) > tolerance)
         distance = np.nan_to_num(abs(self.actual[results] - sums), nan=np.inf)
         # The tolerance grows if the misread's sum is larger than the true terms. A NaN sum makes the growth
         # NaN, so that its result is neither near nor far, while a NaN from the unit is infinitely far.

@@ -50,12 +50,17 @@ def recognise(
 ) -> AddressingFault | None:
     """Return the misread that explains the most of the results marked `wrong`, and the region where it holds.
 
-    It may be two misreads at once. The answer is None if no misread holds throughout a region.
+    A region is the results that meet a condition on their position, such as those from row 16 on. Each
+    result votes on each misread: it agrees if the misread clearly gives its value, disagrees if it clearly
+    does not, and otherwise abstains. `errors` has the operands and the unit's results.
+
+    The fault may be two misreads at once. The answer is None if no misread holds throughout a region.
     """
     votes = [_votes_on(misread, errors) for misread in _shortlist(product, errors, wrong)]
     if (fault := _best_fault(errors, positions, wrong, votes)) or not votes:
         return fault
-    # The closest misread may be one of two faults, so every other is tried on top of it.
+    # The closest misread may be one of two faults, so others are tried on top of it. That needs enough
+    # results that support it, whether right or wrong, and enough wrong ones that it leaves unexplained.
     closest = max(votes, key=lambda each: count(each.agrees & wrong))
     unexplained = wrong & closest.disagrees
     if min(count(closest.agrees), count(unexplained)) < FEWEST_WRONG:
@@ -153,7 +158,7 @@ def _measured_misreads(errors: Errors, excerpt: Sequence[CasePart]) -> Iterable[
     for part in excerpt:
         # Dividing by the size of its terms gives every result the same weight.
         sizes = errors.size_of_terms[part.joined_indices]
-        excess = (errors.actual - errors.exact)[part.joined_indices] / sizes
+        excess = (errors.actual - errors.exact_sums)[part.joined_indices] / sizes
         block_sums = part.matrices.block_sums(part.results) / sizes[:, None]
         by_name |= {misread.name: misread for misread in measured_block_misreads(block_sums, excess)}
     return by_name.values()
@@ -217,7 +222,9 @@ def _votes_on(misread: Misread, errors: Errors) -> _Votes:
         errors.count_by_case(mask & errors.is_beyond_rounding) for mask in (agrees, disagrees)
     )
     agrees &= errors.is_beyond_rounding & np.repeat(in_favour >= against, errors.case_sizes)
-    return _Votes(misread, agrees, disagrees, reads_unknown_data=np.isnan(sums) & ~np.isnan(errors.exact))
+    return _Votes(
+        misread, agrees, disagrees, reads_unknown_data=np.isnan(sums) & ~np.isnan(errors.exact_sums)
+    )
 
 
 def _could_change(misread: Misread, matrices: Matrices) -> Array:

@@ -69,7 +69,7 @@ def _parts_of_a_row() -> Iterator[tuple[str, str, BlockChoice]]:
 def _reinterpreted(meaning: _Meaning, sides: str, chosen: BlockChoice, matrices: Matrices) -> Matrices:
     """Return the matrices with `meaning(scale)` in place of the scale of each block that `chosen` marks.
 
-    `sides` names the operands that are changed: "a", "b" or "ab".
+    The scales are numbers, not bytes. `sides` names the operands that are changed: "a", "b" or "ab".
     """
     mask = chosen(np.arange(matrices.blocks), matrices.blocks)
     return matrices.with_each(sides, lambda x: x._replace(scales=np.where(mask, meaning(x.scales), x.scales)))

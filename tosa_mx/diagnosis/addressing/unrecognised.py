@@ -22,7 +22,7 @@ def total_never_cleared(errors: Errors, wrong: Array) -> Location | None:
     The report leaves no result usable for a fit of the arithmetic.
     """
     previous_results = np.roll(errors.actual, 1)
-    agrees, disagrees = errors.votes(errors.exact + previous_results)
+    agrees, disagrees = errors.votes(errors.exact_sums + previous_results)
     most_agree = 2 * count(agrees & wrong) > count(wrong)
     if not most_agree or count(disagrees & wrong) > MOST_DISSENT * count(agrees):
         return None

@@ -175,16 +175,18 @@ class _Attempt:
     def _without_special_codes(self, results: Sample) -> Sample:
         """Return an encoder's results, with the codes that it gave for NaN and Inf inputs left unjudged.
 
-        So are those for a zero under a scale that the fit takes for zero, since 0 / 0 is NaN too. Encoders
-        often leave such codes to chance, so they must not stand in the way of a finding. They stay judged if
-        nothing else breaks the design, and in the other kinds of cast.
+        So are those for a zero under a scale byte that the fit reads as zero, since 0 / 0 is NaN too.
+        Encoders often leave such codes to chance, so they must not stand in the way of a finding. They stay
+        judged if nothing else breaks the design, and in the other kinds of cast.
         """
         if not results.encodes:
             return results
         quotients = results.unrounded(self.fitted_choices)  # each input divided by its scale
-        ordinary = results.ignoring(elements=~np.isfinite(results.input_values) | np.isnan(quotients))
-        has_other_faults = self.mistake or ordinary.misses(self.declared).rows[self.mismatched].any()
-        return ordinary if has_other_faults else results
+        without_them = results.ignoring(elements=~np.isfinite(results.input_values) | np.isnan(quotients))
+        # A row can differ from the design's bits and yet be allowed by an open key, so it must be both.
+        breaks_design = without_them.misses(self.declared).rows & self.mismatched
+        has_bench_mistake = self.mistake is not None
+        return without_them if has_bench_mistake or breaks_design.any() else results
 
     def _faults_without_a_key(self) -> list[Finding]:
         """Return a sure finding for each known fault that no key of a design can state.

@@ -91,7 +91,7 @@ def aspect_remarks(reports: Sequence[AspectReport], row_noun: str, omits_element
     for report in reports:
         if report.bracket:
             words = bracket_words(_BRACKETED_KEYS[report.name], report.bracket)
-            yield f"only bracketed: {words}. A suite from --save-design closes in"
+            yield f"only bracketed: {words}. A suite for the saved design narrows the range"
     for report in reports:
         noun = "scale" if report.name in SCALE_ASPECTS else "element"
         if report.unexplained and not (omits_elements and noun == "element"):

@@ -22,8 +22,8 @@ def error_pattern(
     """Return words that complete "each unexplained result ...", or None if the `wrong` ones share no pattern.
 
     `predicted` holds the fit's values, in the type `format`. The patterns are tried in this order: one value,
-    the wrong sign, the wrong class (NaN, infinite or finite), a stuck bit, a fixed grid, one unit in the last
-    place, and last any shared relation to the fit, such as "is 2 times the fit".
+    the wrong sign, the wrong class (NaN, infinite or finite), a stuck bit, a grid (all are multiples of one
+    power of two), one unit in the last place, and last any shared relation, such as "is 2 times the fit".
 
     `usable` marks the results that were fitted, which are all but those that an addressing fault touches. A
     stuck bit or a fixed grid must hold in all of those, and not only in the wrong ones.
@@ -42,7 +42,7 @@ def error_pattern(
     if words := _grid(cases.actual[usable], got, fitted):
         return words
     if (abs(codes_in(format, got) - codes_in(format, fitted)) == 1).all():
-        return _off_by_one(format, cases.exact[wrong], got, fitted)
+        return _off_by_one(format, cases.exact_sums[wrong], got, fitted)
     return _relation_to_fit(format, got, fitted) if len(got) >= _FEWEST_RESULTS else None
 
 

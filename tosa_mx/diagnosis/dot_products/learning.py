@@ -156,7 +156,7 @@ class _Learner:
         self._work.allow(self._work.left - reserve)
         best = start if start == EXACT and not ordinary.is_nearly_right(start) else self._polished(start)
         self._work.allow(max(self._work.left, 0) + reserve)
-        for grouping in self._untried_groupings if not ordinary.is_done(best) else ():
+        for grouping in self._untried_groupings if not ordinary.is_exact_or_out_of_work(best) else ():
             if grouping is None:
                 one_level = self._exact_sum_with_fitted_reading
                 built = self._with_best_way_of_adding([one_level], ordinary, depth=0)
@@ -165,7 +165,7 @@ class _Learner:
             is_close_to_best = ordinary.score(built) < _MOST_ERROR_WORTH_POLISHING * ordinary.score(best)
             if is_close_to_best or ordinary.is_nearly_right(built):  # Polishing is too costly for the others.
                 best = min(best, self._polished(built), key=ordinary.score)
-            if ordinary.is_done(best):
+            if ordinary.is_exact_or_out_of_work(best):
                 break
         return best
 
@@ -207,13 +207,14 @@ class _Learner:
     def _with_best_way_of_adding(
         self, starts: Sequence[Accumulator], refiner: Refiner, *, depth: int
     ) -> Accumulator:
-        """Return one of the starts, with the way of adding at `depth` that best fits `refiner.results`.
+        """Return the accumulator that best fits `refiner.results`, among the starts with any way of adding.
 
-        Every value of `sum` is tried in that level. The best candidates of the two best ways then have their
-        keys refined. Depth 0 is the outermost level.
+        Every value of `sum` is tried in the level at `depth` of each start. These candidates are ranked on a
+        few results, many of which the best start gets wrong. The best candidates of the two best ways then
+        have their keys refined.
         """
         best = min(starts, key=refiner.score)
-        if refiner.is_done(best):
+        if refiner.is_exact_or_out_of_work(best):
             return best
         moves = self._usual_moves
         candidates = dict.fromkeys(
@@ -227,7 +228,7 @@ class _Learner:
             best_of_each_way.setdefault((level.sum, has_exact_groups), candidate)
         moves_in_level = partial(moves.of_keys, ADDING_KEYS, depths=[depth])
         for candidate in list(best_of_each_way.values())[:_WAYS_REFINED]:
-            if not refiner.is_done(best):
+            if not refiner.is_exact_or_out_of_work(best):
                 best = min(best, refiner.refined(candidate, moves_in_level), key=refiner.score)
         return best
 
@@ -249,7 +250,7 @@ class _Learner:
         if with_outer.operands != "exact" or self._measures.scaled_fixed_points:
             starts.append(with_outer)
         with_both = self._with_best_way_of_adding(starts, ordinary, depth=1)
-        if with_both in starts or apart.is_done(with_both):
+        if with_both in starts or apart.is_exact_or_out_of_work(with_both):
             return with_both
         # The inner level changes even a single term, and the outer one was fitted to make up for that.
         return self._with_best_way_of_adding([with_both], ordinary, depth=0)
@@ -283,7 +284,7 @@ class _Learner:
         # The floor on the alignment and the rounding may have been bent to suit the old way, and are reset.
         defaults = {"lowest_alignment": EXACT.lowest_alignment, "rounding": EXACT.rounding}
         for depth in reversed(range(len(best.levels()))):
-            if not survey.is_done(best):
+            if not survey.is_exact_or_out_of_work(best):
                 other = self._with_best_way_of_adding([changed(depth, defaults, best)], survey, depth=depth)
                 best = min(best, survey.refined(other, edge_moves, adding_moves), key=survey.score)
         best = self._without_lucky_choices(best, survey)  # Those explain a few extreme results by chance.
@@ -300,7 +301,7 @@ class _Learner:
         for depth, level in enumerate(levels_of(best)):
             non_default_keys = level.departures().keys()
             for key in non_default_keys:
-                if key in (*EDGE_KEYS, *READING_KEYS) and not survey.is_done(best):
+                if key in (*EDGE_KEYS, *READING_KEYS) and not survey.is_exact_or_out_of_work(best):
                     undone = changed(depth, {key: getattr(EXACT, key)}, best)
                     # The key itself is moved again only when no other key helps.
                     other = survey.refined(undone, partial(edge_moves, except_key=key), edge_moves)

@@ -34,7 +34,7 @@ class Refiner:
         """Return the candidate accumulator's total error on these results. It is 0 if it gives them all."""
         return score(self.results, candidate)
 
-    def is_done(self, candidate: Accumulator) -> bool:
+    def is_exact_or_out_of_work(self, candidate: Accumulator) -> bool:
         """Return whether the candidate gives every result, or the search has used up its allowed work."""
         return self.results.work.left <= 0 or self.results.fits(candidate)
 
@@ -67,7 +67,11 @@ class Refiner:
         if those before it did not help.
         """
         for _ in range(_MOST_ROUNDS):
-            attempts = (self._improved(candidate, each) for each in move_lists if not self.is_done(candidate))
+            attempts = (
+                self._improved(candidate, each)
+                for each in move_lists
+                if not self.is_exact_or_out_of_work(candidate)
+            )
             better = next((each for each in attempts if self.score(each) < self.score(candidate)), None)
             if better is None:
                 break

@@ -108,7 +108,7 @@ class ResultKinds:
     @cached_property
     def _by_value(self) -> list[Kind]:
         """Return the kinds of result that are defined by the fit's value, the exact sum, or the addend."""
-        values, exact, format = self._predicted, self._cases.exact, self._product.result
+        values, exact, format = self._predicted, self._cases.exact_sums, self._product.result
         sizes, counts = abs(values), self.product_counts
         kinds = [
             Kind("should be zero", values == 0),
@@ -253,7 +253,7 @@ class ResultKinds:
         It does if results of a single product are `wrong` only from some width on, and mostly wrong from
         there.
         """
-        is_lone = (self.product_counts == 1) & np.isfinite(self._cases.exact)
+        is_lone = (self.product_counts == 1) & np.isfinite(self._cases.exact_sums)
         if not ((is_lone & wrong).any() and (is_lone & right).any()):
             return
         # A product has as many significant bits as the product of its factors' odd significands.
