@@ -49,7 +49,8 @@ def plain_casts() -> dict[tuple[str, str], Row]:
 
 def other_operators(goal: float) -> Iterator[Row]:
     for work in every_operator():
-        yield timed(f"`{work.operator}` in {format_of(work.inputs[-1].dtype)}", work, goal, repeats=3)
+        largest = max(work.inputs, key=lambda array: array.nbytes)
+        yield timed(f"`{work.operator}` in {format_of(largest.dtype)}", work, goal, repeats=3)
 
 
 def tiny_operators(count: int) -> Row:
