@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from functools import lru_cache
 
 from tosa_mx.designs import count
 from tosa_mx.designs.accumulator import KEYS, Accumulator
@@ -39,6 +40,7 @@ class Account:
         and very nearly all.
         """
         self._sample, self._declared, self._symptoms = sample, declared, symptoms
+        self._predicted = lru_cache(maxsize=3)(sample.predicted)  # Every finding asks for the fit's values.
         # Among so many candidates, one always explains a few more results by chance.
         is_clearly_better = 2 * count(sample.wrong(learnt.fit)) < count(sample.wrong(declared))
         fails_on_one_kind = bool(symptoms.words)
@@ -110,7 +112,7 @@ class Account:
         without = changed(depth, {key: value_or_default(choices_by_path(self._declared), path)}, self.fit)
         if without == self.fit:  # The choice cannot be undone by itself.
             without = self._declared
-        is_changed = self._judged & unequal(sample.predicted(self.fit), sample.predicted(without))
+        is_changed = self._judged & unequal(self._predicted(self.fit), self._predicted(without))
         return is_sure(is_changed, unexplained=self._wrong, related=self._judged)
 
     def _diagnosis(self) -> Diagnosis:
