@@ -110,7 +110,7 @@ def run(
     results = execute(
         model,
         function,
-        [_read_only(tensor) for tensor in tensors],
+        [tensor.map_arrays(_read_only) for tensor in tensors],
         settings,
         keep_intermediates=keep_intermediates,
         refuse_doubtful_casts=not allow_overflow,
@@ -139,10 +139,7 @@ def _user_results(results: Mapping[str, Tensor]) -> dict[str, Array | BlockScale
         returned_memory.add(id(memory))
         return array
 
-    return {
-        name: to_user(Tensor(each.element, own(each.data), None if each.scales is None else own(each.scales)))
-        for name, each in results.items()
-    }
+    return {name: to_user(tensor.map_arrays(own)) for name, tensor in results.items()}
 
 
 def settings_for(
@@ -311,10 +308,8 @@ def quantize(
     return quantized
 
 
-def _read_only(tensor: Tensor) -> Tensor:
+def _read_only(array: Array) -> Array:
     """Return a read-only view of an input, so that `run` copies any result that is still a view of it."""
-    data, scales = tensor.data.view(), None if tensor.scales is None else tensor.scales.view()
-    data.setflags(write=False)
-    if scales is not None:
-        scales.setflags(write=False)
-    return Tensor(tensor.element, data, scales)
+    view = array.view()
+    view.setflags(write=False)
+    return view

@@ -17,7 +17,6 @@ from tosa_mx.numerics import (
     is_all_zeros,
     real_values,
     slices,
-    take_rows,
 )
 from tosa_mx.support.diagnostics import counted
 from tosa_mx.tensor_files import require_within
@@ -70,7 +69,7 @@ def _quantise(rows: Tensor, to: BlockFormat, scale_rule: str) -> tuple[Array, Ar
         return whole.data, whole.scales
     codes, scales, exact = np.empty_like(rows.data), np.empty_like(rows.scales), _exact_format(rows)
     for some in slices(len(codes), _BLOCKS_AT_A_TIME):
-        codes[some], scales[some] = _quantise(cast(take_rows(rows, some), exact), to, scale_rule)
+        codes[some], scales[some] = _quantise(cast(rows.part(some), exact), to, scale_rule)
     return codes, scales
 
 
@@ -97,7 +96,7 @@ def _describe_spoilt_blocks(rows: Tensor, scales: Array, block: BlockFormat) -> 
     neighbours = infinite = clamped = 0
     extreme = np.flatnonzero(scales >= _first_extreme_scale(block))
     for some in slices(extreme.size, _BLOCKS_AT_A_TIME):
-        values = real_values(take_rows(rows, extreme[some]))
+        values = real_values(rows.part(extreme[some]))
         finite = np.isfinite(values)
         neighbours += int(np.count_nonzero(finite[~finite.all(axis=1)]))
         infinite += int(np.count_nonzero(np.isinf(values)))

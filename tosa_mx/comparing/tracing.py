@@ -17,7 +17,7 @@ from tosa_mx.ir import (
     TensorType,
     Value,
     input_names,
-    modules,
+    module_of,
     output_names,
 )
 from tosa_mx.numerics import Tensor
@@ -48,7 +48,7 @@ class Subject(NamedTuple):
     @property
     def module(self) -> Model:
         """The module that holds the function, and those that it may call."""
-        return next(each for each in modules(self.model) if self.function in each.functions)
+        return module_of(self.model, self.function)
 
     def outputs(self, inputs: Sequence[Tensor], refuse_doubtful_casts: bool = False) -> dict[str, Tensor]:
         """Run the model without following it, and return its outputs by name."""

@@ -19,7 +19,6 @@ from tosa_mx.numerics import (
     limit_of,
     real_values,
     scale_bytes,
-    take_rows,
 )
 from tosa_mx.support.diagnostics import counted
 from tosa_mx.support.errors import UsageError
@@ -95,7 +94,7 @@ def _pick(tensor: Tensor, index: int) -> Tensor:
         raise UsageError(
             f"there is no block {index}: the tensor has {counted(rows.shape[0], 'block')}, from 0"
         )
-    return take_rows(rows, slice(index, index + 1))
+    return rows.part(slice(index, index + 1))
 
 
 def _describe(name: str, tensor: Tensor, index: int) -> str:

@@ -22,7 +22,6 @@ from tosa_mx.numerics import (
     real_values,
     scale_bytes,
     slices,
-    take_rows,
 )
 from tosa_mx.support.diagnostics import counted
 from tosa_mx.support.errors import UsageError
@@ -59,7 +58,7 @@ class FormatComparison:
             rows = Tensor(F64, np.concatenate([real_values(each) for each in (rows, *more)]))
         for part in slices(rows.shape[0], _PIECE_BLOCKS):
             on_piece()
-            self._add_piece(as_floats(take_rows(rows, part)))
+            self._add_piece(as_floats(rows.part(part)))
 
     def sqnr(self, tally: Tally) -> float:
         """Return the SQNR in decibels. It is infinite if nothing was lost, and NaN if all inputs are 0."""
@@ -91,7 +90,7 @@ class FormatComparison:
         # One NaN would swallow every total, and the square of a huge f64 would overflow.
         usable = maxima <= F32.largest
         if not usable.all():
-            piece, inputs, maxima = take_rows(piece, usable), inputs[usable], maxima[usable]
+            piece, inputs, maxima = piece.part(usable), inputs[usable], maxima[usable]
         self.blocks += len(inputs)
         self.blocks_left_out += len(usable) - len(inputs)
         self.signal += float(np.square(inputs).sum())
@@ -109,7 +108,7 @@ class FormatComparison:
                 np.copyto(measures, their_measures, where=scales == their_scales)
                 new &= scales != their_scales
             if new.any():
-                measures[:, new] = _measure(take_rows(piece, new), inputs[new], maxima[new], format, rule)
+                measures[:, new] = _measure(piece.part(new), inputs[new], maxima[new], format, rule)
             earlier.append((scales, measures))
 
             tally, (noise, clipped, flushed) = self.tallies[format, rule], measures.sum(axis=1)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeAlias
 
 from tosa_mx.interpreter.failures import FailedRequire
-from tosa_mx.numerics import Tensor
 
 PIECE_ELEMENTS = 1 << 19  # a kernel holds about ten arrays of this many numbers at most
 
@@ -42,11 +41,6 @@ def box_shape(box: Box) -> tuple[int, ...]:
 
 def with_span(box: Box, axis: int, span: slice) -> Box:
     return (*box[:axis], span, *box[axis + 1 :])
-
-
-def part(tensor: Tensor, *index: slice | int) -> Tensor:
-    """Return a view of part of a tensor. The last axis of a block-scaled tensor must stay whole."""
-    return Tensor(tensor.element, tensor.data[index], None if tensor.scales is None else tensor.scales[index])
 
 
 def for_each(pieces: Iterable[Box], work: Callable[[Box], None]) -> None:

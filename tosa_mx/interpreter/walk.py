@@ -21,7 +21,7 @@ from tosa_mx.ir import (
     Value,
     input_names,
     locate,
-    modules,
+    module_of,
     output_names,
     stored_type,
 )
@@ -124,7 +124,7 @@ class _Program(NamedTuple):
 
 def _program(model: Model, entry: Function, max_tensor_bytes: int) -> _Program:
     assert entry.body is not None
-    module = next(module for module in modules(model) if entry in module.functions)
+    module = module_of(model, entry)
     declarations = [operation for operation in module.operations if operation.name == "tosa.variable"]
     body = Region(entry.body.arguments, (*declarations, *entry.body.operations))
     open_inputs = [

@@ -24,6 +24,7 @@ from tosa_mx.ir.model import (
     called_names,
     chooses_scales,
     entry_function,
+    module_of,
     modules,
     require_model,
     variable_type,

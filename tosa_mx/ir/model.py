@@ -66,6 +66,11 @@ def modules(model: Model) -> Iterator[Model]:
         pending.extend(reversed(module.modules))
 
 
+def module_of(model: Model, function: Function) -> Model:
+    """Return the module that holds a function, and so also the functions that it may call."""
+    return next(module for module in modules(model) if function in module.functions)
+
+
 def all_operations(model: Model) -> Iterator[Operation]:
     """Yield the operations of every module, function and region in the model."""
     for module in modules(model):

@@ -12,7 +12,7 @@ from tosa_mx.numerics.api import (
     to_block_scaled,
     to_user,
 )
-from tosa_mx.numerics.block_rows import as_rows, take_rows
+from tosa_mx.numerics.block_rows import as_rows
 from tosa_mx.numerics.blocks import product_table
 from tosa_mx.numerics.casts import (
     cast,

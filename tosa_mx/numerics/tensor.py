@@ -1,5 +1,6 @@
 """A tensor with its element type, as the interpreter and the tensor files pass it around."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,3 +33,16 @@ class Tensor:
     @property
     def type(self) -> TensorType:
         return TensorType(self.shape, self.element)
+
+    def map_arrays(self, function: Callable[[Array], Array]) -> "Tensor":
+        """Return the tensor with a function applied to its elements, and to its scales if it has any."""
+        scales = None if self.scales is None else function(self.scales)
+        return Tensor(self.element, function(self.data), scales)
+
+    def part(self, *index: slice | int | Array) -> "Tensor":
+        """Return the part at an index. The last axis of a block-scaled tensor must stay whole."""
+        return self.map_arrays(lambda array: array[index])
+
+    def copy(self) -> "Tensor":
+        """Return the same tensor in memory of its own, in C order."""
+        return self.map_arrays(lambda array: array.copy())

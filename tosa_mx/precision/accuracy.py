@@ -172,11 +172,9 @@ def _beside_a_lost_block(errors: Array, exact: Array, magnitudes: Array, length:
 def _weighed(deviations: Array, exact: Array) -> tuple[float, float]:
     """Return the mean square of the deviations, and the chance that normal ones would have it so far from 1.
 
-    The chance is Chernoff's bound on a chi-squared distribution. A sum that is rightly zero, as in a row of
-    padding, shows nothing, and equal sums show no more than one of them does.
+    The chance is Chernoff's bound on a chi-squared distribution. Equal sums count as one.
     """
-    is_telling = (exact != 0) | (deviations != 0)
-    telling = exact[is_telling]
+    telling = exact[_is_telling(deviations, exact)]
     if not telling.size:
         return 0, 0
     mean_square = float(np.square(np.minimum(deviations, _LARGEST_DEVIATION)).sum()) / telling.size
@@ -184,12 +182,17 @@ def _weighed(deviations: Array, exact: Array) -> tuple[float, float]:
     return mean_square, (mean_square * math.exp(1 - mean_square)) ** (count / 2)
 
 
+def _is_telling(deviations: Array, exact: Array) -> Array:
+    """Mark the sums that are evidence. One that is rightly zero, as in a row of padding, shows nothing."""
+    return np.asarray((exact != 0) | (deviations != 0))
+
+
 def _outliers(deviations: Array, exact: Array) -> Array:
     """Mark the sums that err about as much as a lost block would, and far more than most of the others."""
     is_large = np.asarray(deviations > _FAR_BELOW)
     if not is_large.any():
         return is_large
-    usual = np.median(deviations[(exact != 0) | (deviations != 0)])
+    usual = np.median(deviations[_is_telling(deviations, exact)])
     return np.asarray(is_large & (deviations > _OUTLIER_RATIO * usual))
 
 

@@ -15,7 +15,7 @@ from tosa_mx.ir import (
     Value,
     all_operations,
     defined_names,
-    modules,
+    module_of,
 )
 from tosa_mx.rewrites.inline import without_calls
 from tosa_mx.rewrites.walk import RegionBuilder, Rewrite
@@ -80,7 +80,7 @@ def _unnamed(port: Port) -> Port:
 
 def _module_of(model: Model, function: Function) -> Model:
     """Return the module that holds the function, with the attributes that it inherits."""
-    module = next(each for each in modules(model) if function in each.functions)
+    module = module_of(model, function)
     return replace(module, source=model.source, annotations={**model.annotations, **module.annotations})
 
 

@@ -63,7 +63,7 @@ class Device:
             if was_rounded and not is_real(tensor.format):
                 raise DeviceError(f"the device gave fractions for {quoted(name)}, which is {tensor.type}")
         # A function may use the same memory for the outputs of its next run.
-        return [output._replace(tensor=_copied(output.tensor)) for output in outputs]
+        return [output._replace(tensor=output.tensor.copy()) for output in outputs]
 
     def _results(
         self, model: Model, inputs: Sequence[Tensor], names: Sequence[str], max_bytes: int
@@ -85,10 +85,6 @@ def device_from(given: object, timeout: float | None) -> Device | None:
     return _Function(given)
 
 
-def _copied(tensor: Tensor) -> Tensor:
-    return Tensor(tensor.element, tensor.data.copy(), None if tensor.scales is None else tensor.scales.copy())
-
-
 @contextmanager
 def _blaming_the_device() -> Iterator[None]:
     try:
@@ -105,7 +101,7 @@ class _Function(Device):
     def _results(
         self, model: Model, inputs: Sequence[Tensor], names: Sequence[str], max_bytes: int
     ) -> Iterator[Results]:
-        arrays = [to_user(_copied(each)) for each in inputs]  # The function may write to its inputs.
+        arrays = [to_user(each.copy()) for each in inputs]  # The function may write to its inputs.
         try:
             outputs = self._function(model, arrays)
         except (Exception, SystemExit) as error:  # A script's `main` may exit, even with a status of 0.

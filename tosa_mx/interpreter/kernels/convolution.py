@@ -9,9 +9,8 @@ import numpy as np
 
 from tosa_mx.interpreter.arithmetic import accumulated, apply_add, number_type
 from tosa_mx.interpreter.exact_products import Factors, make_exact, may_be_inexact
-from tosa_mx.interpreter.kernels.data_layout import move
 from tosa_mx.interpreter.kernels.type_conversion import block_scaled
-from tosa_mx.interpreter.pieces import Box, box_shape, boxes, part, per_piece, spans
+from tosa_mx.interpreter.pieces import Box, box_shape, boxes, per_piece, spans
 from tosa_mx.interpreter.products import Tap, factors, matrix_product, taps, windows
 from tosa_mx.interpreter.step import KERNELS, Step, kernel
 from tosa_mx.interpreter.unit import Unit
@@ -74,11 +73,11 @@ def depthwise_conv2d(
     biases = real_values(bias)
 
     def convolved(box: Box) -> Array:
-        images = part(input_, box[0])
+        images = input_.part(box[0])
         total = np.zeros((*box_shape(box[:-1]), *weight.shape[2:]), number_type(step.format))
         for tap in _taps_in_box(weight.shape[:2], input_.shape[1:-1], pad, stride, dilation, box[1:-1]):
-            values = factors(part(images, *tap.inputs), input_zp)
-            total[tap.outputs] += values[..., None] * factors(part(weight, *tap.position), weight_zp)
+            values = factors(images.part(*tap.inputs), input_zp)
+            total[tap.outputs] += values[..., None] * factors(weight.part(*tap.position), weight_zp)
         return _with_bias(step, total.reshape(box_shape(box)), biases)
 
     *positions, channels = step.shape
@@ -131,11 +130,11 @@ def _convolve(
 
     def convolved(box: Box) -> Array:
         batches, *area, panel = box
-        images, filters = part(input_, batches), part(weight, panel)
+        images, filters = input_.part(batches), weight.part(panel)
         total = np.zeros(box_shape(box), number_type(step.format))
         for tap in taps_in(tuple(area)):
-            values = factors(part(images, *tap.inputs), input_zp)
-            weights = factors(part(filters, slice(None), *tap.position), weight_zp)
+            values = factors(images.part(*tap.inputs), input_zp)
+            weights = factors(filters.part(slice(None), *tap.position), weight_zp)
             total[tap.outputs] += _mix_channels(values, weights.T)
         if input_.scales is None or weight.scales is None:
             return _with_bias(step, total, biases[panel])
@@ -143,8 +142,8 @@ def _convolve(
         for rows in slices(len(sums), CHUNK_ELEMENTS // total.shape[-1] + 1):
             sums[rows] = add_to_odd(sums[rows], biases[panel])
         if windows_in is not None:
-            flat = move(filters, lambda array: array.reshape(len(array), -1))
-            right = Factors(lambda rows: real_values(part(flat, rows)), weight.format.precision)
+            flat = filters.map_arrays(lambda array: array.reshape(len(array), -1))
+            right = Factors(lambda rows: real_values(flat.part(rows)), weight.format.precision)
             make_exact(sums, windows_in(box[:-1]), right, biases[panel], step.format)
         return total
 
@@ -160,12 +159,12 @@ def _convolve_on(
     """Let a unit multiply each window by each filter, with the bias as its addend."""
     *positions, channels = step.shape
     window_rows = _window_rows(input_, weight.shape[1:-1], positions, taps_in)
-    filters = move(weight, lambda array: array.reshape(1, channels, -1))
+    filters = weight.map_arrays(lambda array: array.reshape(1, channels, -1))
     output = np.empty((math.prod(positions), channels), step.format.storage)
     for rows in slices(len(output), per_piece(filters.shape[-1])):
         addend = Tensor(step.format, np.broadcast_to(bias.data, (1, *output[rows].shape)))
         output[rows] = unit.multiply(
-            move(window_rows(rows), lambda x: x[None]), filters, addend, step.format
+            window_rows(rows).map_arrays(lambda x: x[None]), filters, addend, step.format
         ).data
     return Tensor(step.format, output.reshape(step.shape))
 

@@ -1,18 +1,12 @@
 """Operators that move elements. Codes and scales are copied as they are, never requantised."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from tosa_mx.formats import BlockFormat
 from tosa_mx.interpreter.step import Step, kernel
-from tosa_mx.numerics import Array, Tensor
-
-
-def move(tensor: Tensor, rearrange: Callable[[Array], Array]) -> Tensor:
-    """Return the tensor with `rearrange` applied to its codes, and to its scales if it has any."""
-    scales = None if tensor.scales is None else rearrange(tensor.scales)
-    return Tensor(tensor.element, rearrange(tensor.data), scales)
+from tosa_mx.numerics import Tensor
 
 
 @kernel
@@ -31,7 +25,7 @@ def pad(step: Step, input1: Tensor, padding: Tensor, pad_const: Tensor) -> Tenso
 
 @kernel
 def reshape(step: Step, input1: Tensor, shape: Tensor) -> Tensor:
-    return move(input1, lambda array: array.reshape((*step.shape[:-1], -1) if step.shape else ()))
+    return input1.map_arrays(lambda array: array.reshape((*step.shape[:-1], -1) if step.shape else ()))
 
 
 @kernel
@@ -42,7 +36,7 @@ def reshape_block_scaled(step: Step, *operands: Tensor) -> tuple[Tensor, ...]:
 
 @kernel
 def reverse(step: Step, input1: Tensor, *, axis: int) -> Tensor:
-    return move(input1, lambda array: np.flip(array, axis))
+    return input1.map_arrays(lambda array: np.flip(array, axis))
 
 
 @kernel
@@ -58,12 +52,12 @@ def slice_(step: Step, input1: Tensor, start: Tensor, size: Tensor) -> Tensor:
 @kernel
 def tile(step: Step, input1: Tensor, multiples: Tensor) -> Tensor:
     repeats = [after // before for after, before in zip(step.shape, input1.shape, strict=True)]
-    return move(input1, lambda array: np.tile(array, repeats))
+    return input1.map_arrays(lambda array: np.tile(array, repeats))
 
 
 @kernel
 def transpose(step: Step, input1: Tensor, *, perms: tuple[int, ...]) -> Tensor:
-    return move(input1, lambda array: array.transpose(perms))
+    return input1.map_arrays(lambda array: array.transpose(perms))
 
 
 def _box(starts: Sequence[int], sizes: Sequence[int]) -> tuple[slice, ...]:

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tosa_mx.formats import BF16, F16, FloatFormat, NumberFormat
-from tosa_mx.interpreter.kernels.data_layout import move
 from tosa_mx.interpreter.pieces import Box, boxes, per_piece
 from tosa_mx.interpreter.step import Step, kernel
 from tosa_mx.numerics import Array, Tensor, decode, encode
@@ -43,7 +42,7 @@ def resize(step: Step, input_: Tensor, scale: Tensor, offset: Tensor, border: Te
     x = _samples(input_.shape[2], step.shape[2], x_n, x_d, offset.data.item(1))
     if mode == "NEAREST_NEIGHBOR":
         rows, columns = y.nearest(input_.format), x.nearest(input_.format)
-        return move(input_, lambda array: array[:, rows[:, None], columns])
+        return input_.map_arrays(lambda array: array[:, rows[:, None], columns])
 
     def interpolated(box: Box) -> Array:
         images = input_.data[box[0], ..., box[3]]

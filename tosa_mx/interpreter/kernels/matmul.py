@@ -6,9 +6,8 @@ import numpy as np
 
 from tosa_mx.interpreter.arithmetic import accumulated
 from tosa_mx.interpreter.exact_products import Factors, make_exact, may_be_inexact
-from tosa_mx.interpreter.kernels.data_layout import move
 from tosa_mx.interpreter.kernels.type_conversion import block_scaled
-from tosa_mx.interpreter.pieces import Box, boxes, for_each, part, per_piece, spans
+from tosa_mx.interpreter.pieces import Box, boxes, for_each, per_piece, spans
 from tosa_mx.interpreter.products import factors, matrix_product
 from tosa_mx.interpreter.step import Step, kernel
 from tosa_mx.numerics import Array, Tensor, is_real
@@ -18,7 +17,7 @@ _PANEL = 2048  # the most rows of weights in a tile
 
 @kernel
 def matmul(step: Step, a: Tensor, b: Tensor, a_zp: Tensor, b_zp: Tensor) -> Tensor:
-    return matmul_t(step, a, move(b, np.matrix_transpose), a_zp, b_zp)
+    return matmul_t(step, a, b.map_arrays(np.matrix_transpose), a_zp, b_zp)
 
 
 @kernel
@@ -57,14 +56,14 @@ def _as_batches(matrices: Tensor, result_shape: tuple[int, ...]) -> Tensor:
     def flattened(array: Array) -> Array:
         return np.broadcast_to(array, (*result_shape[:-2], *array.shape[-2:])).reshape(-1, *array.shape[-2:])
 
-    return move(matrices, flattened)
+    return matrices.map_arrays(flattened)
 
 
 def _rows(matrices: Tensor, batch: Box, rows: slice) -> Tensor:
     """Return some rows of a batch of matrices, broadcasting any batch axis that is missing or has size 1."""
     sizes = matrices.shape[:-2]
     aligned = zip(batch[len(batch) - len(sizes) :], sizes, strict=True)
-    return part(matrices, *(span if size > 1 else slice(None) for span, size in aligned), rows)
+    return matrices.part(*(span if size > 1 else slice(None) for span, size in aligned), rows)
 
 
 def _sums(step: Step, a: Tensor, b: Tensor, values: Array, weights: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from tosa_mx.formats import I32, IntFormat
 from tosa_mx.interpreter.arithmetic import accumulated, apply_max, apply_scale_32
-from tosa_mx.interpreter.pieces import Box, boxes, part, per_piece
+from tosa_mx.interpreter.pieces import Box, boxes, per_piece
 from tosa_mx.interpreter.products import factors
 from tosa_mx.interpreter.step import Step, kernel
 from tosa_mx.numerics import Array, Tensor, narrow_values, real_values
@@ -41,7 +41,7 @@ class _Pool(NamedTuple):
     def combined(self, combine: Combine, box: Box) -> Array:
         """Combine the elements of each window that are not padding: along its rows, then down the results."""
         top, bottom = self.ends(box, 0)
-        band = part(self.input, box[0], slice(top[0], bottom[-1]), slice(None), box[3])
+        band = self.input.part(box[0], slice(top[0], bottom[-1]), slice(None), box[3])
 
         def columns(chosen: Array) -> Array:
             codes = band.data[:, :, chosen]

@@ -9,8 +9,8 @@ import numpy as np
 
 from tosa_mx.formats import IntFormat
 from tosa_mx.interpreter.arithmetic import apply_add, index_of_max, index_of_min, require_fits
-from tosa_mx.interpreter.kernels.data_layout import move, reverse
-from tosa_mx.interpreter.pieces import Box, boxes, for_each, part, per_piece, spans, with_span
+from tosa_mx.interpreter.kernels.data_layout import reverse
+from tosa_mx.interpreter.pieces import Box, boxes, for_each, per_piece, spans, with_span
 from tosa_mx.interpreter.step import Step, kernel
 from tosa_mx.numerics import Array, Tensor, narrow_values, real_values
 
@@ -70,9 +70,9 @@ def reduce_sum(step: Step, input_: Tensor, *, axis: int) -> Tensor | Array:
         return _integer_sums(step, input_, axis)
     # numpy's order of summation follows the order in memory, which the pieces must keep.
     order = np.argsort([-abs(stride) for stride in input_.data.strides], kind="stable").tolist()
-    stored, along = move(input_, lambda array: array.transpose(order)), order.index(axis)
+    stored, along = input_.map_arrays(lambda array: array.transpose(order)), order.index(axis)
     sums = _reduce(step, stored, along, lambda lines: real_values(lines).sum(along, keepdims=True, initial=0))
-    return move(sums, lambda array: array.transpose(np.argsort(order)))
+    return sums.map_arrays(lambda array: array.transpose(np.argsort(order)))
 
 
 def _integer_sums(step: Step, input_: Tensor, axis: int) -> Array:
@@ -102,7 +102,7 @@ def _reduce(step: Step, input_: Tensor, axis: int, function: Callable[[Tensor], 
     shape = (*input_.shape[:axis], 1, *input_.shape[axis + 1 :])
     pieces = boxes(shape, max(per_piece(input_.shape[axis]), 3))
     return replace(step, shapes=[shape]).fill(
-        lambda box: function(part(input_, *with_span(box, axis, slice(None)))), pieces
+        lambda box: function(input_.part(*with_span(box, axis, slice(None)))), pieces
     )
 
 

@@ -3,7 +3,6 @@
 import numpy as np
 
 from tosa_mx.interpreter.failures import require, require_between
-from tosa_mx.interpreter.kernels.data_layout import move
 from tosa_mx.interpreter.step import Step, kernel
 from tosa_mx.numerics import Array, Tensor
 
@@ -11,7 +10,7 @@ from tosa_mx.numerics import Array, Tensor
 @kernel
 def gather(step: Step, values: Tensor, indices: Tensor) -> Tensor:
     rows = _rows(values, indices, 1)
-    return move(values, lambda array: array[rows])
+    return values.map_arrays(lambda array: array[rows])
 
 
 @kernel
@@ -23,7 +22,7 @@ def row_gather(step: Step, values: Tensor, indices: Tensor, row_count: Tensor) -
         runs = np.lib.stride_tricks.sliding_window_view(array, count, axis=1).mT  # [N, first row, count, C]
         return np.asarray(runs[first_rows].reshape(len(array), -1, array.shape[-1]))
 
-    return move(values, gathered)
+    return values.map_arrays(gathered)
 
 
 @kernel
@@ -41,7 +40,7 @@ def scatter(step: Step, values_in: Tensor, indices: Tensor, input_: Tensor) -> T
         is_first = np.zeros(rows.shape, bool)
         is_first.flat[np.unique(batches * values_in.shape[1] + rows, return_index=True)[1]] = True
         require(is_first, "row {} is written twice", rows)
-    output = move(values_in, np.copy)
+    output = values_in.map_arrays(np.copy)
     output.data[batches, rows] = input_.data
     if output.scales is not None:
         output.scales[batches, rows] = input_.scales

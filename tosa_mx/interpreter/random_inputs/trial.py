@@ -10,7 +10,7 @@ from tosa_mx.formats import BOOL
 from tosa_mx.interpreter import Hook, Settings, Site, execute
 from tosa_mx.interpreter.random_inputs.inputs import Inputs
 from tosa_mx.interpreter.random_inputs.uses import cannot_cast_nan
-from tosa_mx.ir import Operation, Port, Region, Value, modules
+from tosa_mx.ir import Operation, Port, Region, Value, module_of
 from tosa_mx.numerics import Tensor, real_values
 from tosa_mx.support.errors import Error, InvalidModelError, Status
 
@@ -62,7 +62,7 @@ class Trial:
     ) -> None:
         function = inputs.function
         assert function.body is not None
-        self._module = next(module for module in modules(inputs.model) if function in module.functions)
+        self._module = module_of(inputs.model, function)
         self._callees = [each for each in self._module.functions if each is not function]
         # A variable carries values along no operand, so a model that has one is always run whole.
         self._has_variables = any(each.name == "tosa.variable" for each in self._module.operations)

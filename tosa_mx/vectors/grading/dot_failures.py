@@ -44,7 +44,7 @@ def dot_failure(form: DotForm, results: Results, number: int, conforms: bool) ->
         for each in (operands.c, results.expected, results.actual)
     )
     batch, row, column = map(int, np.unravel_index(number, form.shape))
-    rows = _row(operands.a, batch, row), _row(operands.b, 0 if form.broadcasts else batch, column)
+    rows = operands.a.part(batch, row), operands.b.part(0 if form.broadcasts else batch, column)
     line = Line("", addend, expected, actual, False, conforms)
     return _DotFailure(number, (batch, row, column), (line,), tuple(_products(*rows)), form.shape[0] > 1)
 
@@ -64,11 +64,6 @@ def _products(a: Tensor, b: Tensor) -> Iterator[str]:
         yield f"and {count - _PRODUCTS_SHOWN} more that are no larger"
     elif not count:
         yield "every product is zero"
-
-
-def _row(operand: Tensor, batch: int, number: int) -> Tensor:
-    scales = None if operand.scales is None else operand.scales[batch, number]
-    return Tensor(operand.element, operand.data[batch, number], scales)
 
 
 def _factor(row: Tensor, position: int) -> str:

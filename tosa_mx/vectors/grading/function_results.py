@@ -22,7 +22,7 @@ def call(function: Implementation, entry: ManifestEntry, operands: Sequence[Tens
     form = entry.form.for_function()
     arguments, [type_] = form.to_ports("operand", operands).values(), form.ports("result").values()
     try:
-        returned = function(*(to_user(_copy(argument)) for argument in arguments))
+        returned = function(*(to_user(argument.copy()) for argument in arguments))
     except Exception as error:
         shapes = " and ".join(str(argument.type) for argument in arguments)
         error.add_note(f"tosa_mx.verify called the {role} on the case {entry.name}: {shapes}")
@@ -47,7 +47,7 @@ def _result_of(returned: object, type_: TensorType) -> Tensor:
         given = {"result": _shaped(codes, shape, element.size)}
         given["result" + SCALE_SUFFIX] = _shaped(scales, shape, element.size)
     with warnings.catch_warnings(action="error", category=UserWarning):  # rounding could hide a fault
-        return _copy(fit_inputs(given, [Wanted(("result",), type_)])[0])
+        return fit_inputs(given, [Wanted(("result",), type_)])[0].copy()
 
 
 def _codes_and_scales(returned: object, block: BlockFormat) -> tuple[Array, Array]:
@@ -72,8 +72,3 @@ def _shaped(returned: Any, shape: tuple[int, ...], lanes: int) -> Array:
         return array.reshape(()) if array.size == 1 else array
     is_flat = array.ndim == 1 or (array.ndim == 2 and len(array) * lanes == math.prod(shape))
     return array.reshape(*shape[:-1], -1) if is_flat and array.size and not array.size % rows else array
-
-
-def _copy(tensor: Tensor) -> Tensor:
-    """Copy a tensor, since the function may write to its operands or reuse one buffer for its results."""
-    return Tensor(tensor.element, tensor.data.copy(), None if tensor.scales is None else tensor.scales.copy())
