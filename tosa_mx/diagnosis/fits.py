@@ -1,11 +1,12 @@
-"""The records in which a diagnosis is returned. They are the same for casts and for dot products."""
+"""The records of a diagnosis, and the choice among fits. They are the same for casts and for dot products."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 ChoicesT = TypeVar("ChoicesT")
 SampleT = TypeVar("SampleT")
+_Candidate = TypeVar("_Candidate", contravariant=True)
 
 Bracket = tuple[float, float]  # two numbers between which a measured threshold lies
 Names = tuple[tuple[str, ...], ...]  # for each finding, its identifier and those of its alternatives
@@ -58,3 +59,20 @@ class Fit(Generic[ChoicesT, SampleT]):
     def guessed_keys(self) -> frozenset[str]:
         """Return the design keys that the fit sets only as a guess, because their finding is not sure."""
         return frozenset(key for finding in self.findings if not finding.is_sure for key in finding.keys)
+
+
+class Explainable(Protocol[_Candidate]):
+    """The fit of one conversion, which tells whether other choices explain its results too."""
+
+    def is_explained_by(self, candidate: _Candidate, /) -> bool:
+        """Return whether the candidate explains the conversion's results as well as its own fit does."""
+
+
+def explaining_most(candidates: Iterable[ChoicesT], fits: Sequence[Explainable[ChoicesT]]) -> ChoicesT:
+    """Return the first candidate that explains the most conversions as well as their own fits do.
+
+    The candidates are the choices of converters, or else accumulators.
+    """
+    return max(
+        dict.fromkeys(candidates), key=lambda candidate: sum(fit.is_explained_by(candidate) for fit in fits)
+    )
