@@ -82,7 +82,7 @@ class Machine:
     unit: Unit | None
     functions: Mapping[str, Function]
     variables: dict[str, Tensor]  # the variables that hold a value, by name
-    refuses_doubtful_casts: bool = False  # otherwise they only warn
+    refuses_doubtful_casts: bool = False  # If this is false, such a cast only gives a warning.
     warned: set[Operation] = field(default_factory=set)  # so that a loop does not repeat a warning
     # Each `tosa.const` that has run, with its tensor only if it has run twice, so that weights that are used
     # once can be freed.

@@ -46,7 +46,8 @@ INLINE int32_t f32_of_f16(int32_t word) {
 /* Return the f32 from which a cast to the type `to` rounds a number. */
 INLINE int32_t f32_toward(int to, double x) { return to == F32 ? bits_of((float)x) : odd_f32(x); }
 
-/* Do the same for an i32, without the slower doubles. One of over 24 bits is rounded to an odd multiple of 256. */
+/* Return the f32 from which a cast to the type `to` rounds an i32. This avoids doubles, which are slower.
+ * If a second rounding follows, an integer that needs over 24 bits is first rounded to odd at bit 8. */
 INLINE int32_t f32_of_i32_toward(int to, int32_t x) {
     int32_t odd = (x | ((x & 0xFF) + 0xFF)) & ~0xFF;
     return bits_of((float)choose((to != F32) & ((x < -(1 << 24)) | (x > 1 << 24)), odd, x));

@@ -19,7 +19,8 @@ class Inaccuracy(NamedTuple):
 
     elements: Array  # a mask of the elements that are not accurate
     right_bits: int  # in the worst of them
-    doubt: str | None = None  # if rounding explains the errors, but so might a fault; it follows "the result"
+    # If both rounding and a fault could explain the errors, these words complete "the result ...".
+    doubt: str | None = None
 
 
 class Allowance(NamedTuple):

@@ -68,9 +68,8 @@ class Stored:
     axis: int | None = None  # the original position of the block axis, if it was moved last
     is_readable: bool = True
     as_bytes: "Stored | None" = None  # for an opaque format, the same data undecoded
-    must_keep_type: bool = (
-        False  # whether a copy as ui8 is refused, since text or codes would pass for numbers
-    )
+    # If this is set, a copy as ui8 is refused, since its text or codes would then pass for numbers.
+    must_keep_type: bool = False
 
     def __post_init__(self) -> None:
         # Even an empty array needs strides that fit in 64 bits.

@@ -65,7 +65,7 @@ def intdiv(step: Step, input1: Tensor, input2: Tensor) -> Tensor:
     def quotient(a: Array, b: Array) -> Array:
         require(b != 0, "{} is divided by zero", a)
         require((a != format_.minimum) | (b != -1), f"{{}} / -1 overflows {format_}", a)
-        if format_.bits <= 32:  # float64 never rounds such a quotient to a whole number that it is not
+        if format_.bits <= 32:  # float64 is precise enough that truncating its quotient is always right.
             return np.asarray(a / b).astype(format_.storage)
         return np.asarray((a - np.fmod(a, b)) // b)  # toward zero
 

@@ -31,7 +31,7 @@ def abs_(step: Step, input1: Tensor) -> Tensor:
         return step.map_narrow(lambda value: np.abs(_negatable(value, format_)), input1)
     if format_ is input1.format and format_.has_infinity:
         magnitudes = input1.data.view(code_dtype(format_)) & (format_.sign_bit - 1)
-        if magnitudes.max() <= format_.largest_code + 1:  # there is no NaN to replace by the canonical one
+        if magnitudes.max() <= format_.largest_code + 1:  # No NaN needs to be made canonical.
             return Tensor(format_, np.asarray(magnitudes, order="C").view(format_.storage))
     return step.map_narrow(np.abs, input1)
 

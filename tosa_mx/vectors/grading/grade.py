@@ -41,8 +41,8 @@ class Grade:
     reason: str | None = None  # why it is not exact
     failure: Failure | None = None
     diagnosis: Diagnosis | None = None
-    sum_is_open: bool = False  # it counts as exact because the design allows any way of summing
-    is_undecided: bool = False  # it is far off, but under an open sum rounding could be the cause
+    sum_is_open: bool = False  # The case counts as exact because the design allows any way of summing.
+    is_undecided: bool = False  # A result is far off, but under an open sum rounding could be the cause.
 
     def passes(self, require: Requirement) -> bool:
         return self.exact if require == "exact" else self.conforms
