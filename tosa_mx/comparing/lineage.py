@@ -6,8 +6,8 @@ from itertools import count
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from tosa_mx.comparing.tracing import CONSTANTS, Event
-from tosa_mx.ir import Operation, TensorType
+from tosa_mx.comparing.tracing import Event
+from tosa_mx.ir import CONSTANTS, Operation, TensorType
 from tosa_mx.numerics import Tensor
 
 

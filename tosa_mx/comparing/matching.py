@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
-from tosa_mx.comparing.tracing import CONSTANTS, Subject
+from tosa_mx.comparing.tracing import Subject
 from tosa_mx.interpreter import Site
-from tosa_mx.ir import Function, Operation, TensorType, Type, output_names
+from tosa_mx.ir import CONSTANTS, Function, Operation, TensorType, Type, output_names
 from tosa_mx.port_marks import lowered_inputs, lowered_outputs
 from tosa_mx.support.diagnostics import Source, counted
 from tosa_mx.support.errors import UsageError

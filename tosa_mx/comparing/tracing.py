@@ -29,7 +29,6 @@ if TYPE_CHECKING:
     from tosa_mx.designs import Emulator
 
 BRANCHES = ("tosa.cond_if", "tosa.while_loop")
-CONSTANTS = ("tosa.const", "tosa.const_shape")
 _TERMINATORS = ("tosa.yield", "func.return")
 
 

@@ -56,9 +56,9 @@ class FormatComparison:
         rows, *more = (as_rows(tensor, self.block_size) for tensor in tensors)
         if more:
             rows = Tensor(F64, np.concatenate([real_values(each) for each in (rows, *more)]))
-        for part in slices(rows.shape[0], _PIECE_BLOCKS):
+        for some in slices(rows.shape[0], _PIECE_BLOCKS):
             on_piece()
-            self._add_piece(as_floats(rows.part(part)))
+            self._add_piece(as_floats(rows.part(some)))
 
     def sqnr(self, tally: Tally) -> float:
         """Return the SQNR in decibels. It is infinite if nothing was lost, and NaN if all inputs are 0."""

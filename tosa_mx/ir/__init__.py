@@ -15,7 +15,7 @@ from tosa_mx.ir.attributes import (
     no_data,
 )
 from tosa_mx.ir.entry import SCALE_SUFFIX, FileKeys, input_names, output_names, stored_type
-from tosa_mx.ir.graph import TENSOR_NAME, Function, Operation, Port, Region, Value, element_of
+from tosa_mx.ir.graph import CONSTANTS, TENSOR_NAME, Function, Operation, Port, Region, Value, element_of
 from tosa_mx.ir.literals import location_literal, round_decimal, round_exact, string_literal
 from tosa_mx.ir.model import (
     TARGET_ENVIRONMENT,

@@ -8,6 +8,7 @@ from tosa_mx.ir.attributes import Attributes
 from tosa_mx.ir.types import Element, TensorType, Type
 
 TENSOR_NAME = "tosa.tensor_name"
+CONSTANTS = ("tosa.const", "tosa.const_shape")
 
 
 class Value(NamedTuple):

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from tosa_mx.formats import BOOL, F32, I8, INDEX, NumberFormat
 from tosa_mx.ir import (
+    CONSTANTS,
     Constant,
     Dimensions,
     Operation,
@@ -20,7 +21,7 @@ from tosa_mx.ir import (
     stored_type,
 )
 from tosa_mx.numerics import Tensor, constant_of, encode
-from tosa_mx.rewrites import CONSTANTS, BaseEmitter, RegionBuilder, Rewrite
+from tosa_mx.rewrites import BaseEmitter, RegionBuilder, Rewrite
 from tosa_mx.support.diagnostics import Source, clip, quoted
 from tosa_mx.support.errors import Problem
 

@@ -8,8 +8,6 @@ from tosa_mx.ir import Attribute, Element, Operation, Port, TensorType, Type, Va
 from tosa_mx.rewrites.walk import RegionBuilder
 from tosa_mx.spec import operator
 
-CONSTANTS = ("tosa.const", "tosa.const_shape")
-
 _Typed = TypeVar("_Typed", Value, Port)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from tosa_mx.checker import inferred
 from tosa_mx.formats import INDEX
 from tosa_mx.ir import (
+    CONSTANTS,
     Constant,
     Dimensions,
     FreshNames,
@@ -22,7 +23,6 @@ from tosa_mx.ir import (
     entry_function,
     input_names,
 )
-from tosa_mx.rewrites.emitter import CONSTANTS
 from tosa_mx.rewrites.inline import without_calls
 from tosa_mx.rewrites.walk import RegionBuilder, Rewrite
 from tosa_mx.spec import find_operator

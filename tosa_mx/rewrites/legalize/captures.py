@@ -6,8 +6,7 @@ MLIR lets a region capture the values around it, but TOSA requires them to be ar
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tosa_mx.ir import FreshNames, Operation, Region, TensorType, Value, defined_names
-from tosa_mx.rewrites.emitter import CONSTANTS
+from tosa_mx.ir import CONSTANTS, FreshNames, Operation, Region, TensorType, Value, defined_names
 from tosa_mx.rewrites.legalize.changes import Change
 from tosa_mx.rewrites.legalize.emitter import Emitter, Pass
 from tosa_mx.rewrites.walk import RegionBuilder, Rewrite

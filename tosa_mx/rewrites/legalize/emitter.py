@@ -6,6 +6,7 @@ from functools import cache
 
 from tosa_mx.formats import FORMATS, I8, INDEX
 from tosa_mx.ir import (
+    CONSTANTS,
     Attribute,
     Constant,
     Element,
@@ -18,7 +19,7 @@ from tosa_mx.ir import (
     locate,
     used_names,
 )
-from tosa_mx.rewrites.emitter import CONSTANTS, BaseEmitter
+from tosa_mx.rewrites.emitter import BaseEmitter
 from tosa_mx.rewrites.legalize.changes import Change, Log
 from tosa_mx.rewrites.walk import RegionBuilder, Rewrite
 from tosa_mx.support.diagnostics import Source
